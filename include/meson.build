@@ -1,0 +1,10 @@
+weir_include = include_directories('.')
+
+weir_headers = files(
+  'weir/cache.h',
+  'weir/weir.h',
+)
+
+if not meson.is_subproject()
+  install_headers(weir_headers, subdir: 'weir')
+endif

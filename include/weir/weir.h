@@ -1,0 +1,432 @@
+/* weir: thread-safe pools of objects of one size.
+ *
+ * An object is built (it exists), and is then free or in use. A function that returns int returns
+ * 0 or an error number. One that creates or acquires returns NULL and sets errno. Any calls on one
+ * pool may overlap, unless their comments say otherwise. None is async-signal-safe.
+ *
+ * Names that end in an underscore are private. */
+#ifndef WEIR_WEIR_H
+#define WEIR_WEIR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WEIR_VERSION "0.1.0"
+
+/* noplt saves a jump on every call into the shared library. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define WEIR_API_ __attribute__((visibility("default"), noplt))
+#elif defined(__GNUC__)
+#define WEIR_API_ __attribute__((visibility("default")))
+#else
+#define WEIR_API_
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The most objects that one pool can hold. */
+#define WEIR_MAX_OBJECTS 268435454u
+/** As `cache_size`: no caches. Every call goes to the shared lock-free stack. */
+#define WEIR_NO_CACHE SIZE_MAX
+/** As a timeout: wait without limit. */
+#define WEIR_FOREVER INT64_MAX
+
+/** Flag: no misuse checks, and so no handles, iteration or weir_release_all(). */
+#define WEIR_UNCHECKED 0x1u
+/** Flag: zero each object on release, so that every acquire gets zeros. */
+#define WEIR_WIPE 0x2u
+/** Flag: ask for transparent huge pages. Memory then comes and goes 2 MiB at a time. */
+#define WEIR_HUGE_PAGES 0x4u
+/** Flag: never call membarrier(2) for this pool. Every acquire and release pays for a fence. */
+#define WEIR_NO_MEMBARRIER 0x8u
+
+/** A pool of objects of one size. */
+typedef struct weir_pool weir_pool;
+
+/** How many objects a pool builds when it runs short. Never more than its capacity allows. */
+typedef enum weir_growth {
+    WEIR_GROW_DEFAULT,   /* geometric; with `construct`, one, and only when all others are in use */
+    WEIR_GROW_GEOMETRIC, /* doubles the number built */
+    WEIR_GROW_STEP,      /* `grow_step` at a time */
+    WEIR_GROW_NEVER,     /* only `initial` and weir_reserve() build objects */
+    WEIR_GROW_CUSTOM     /* `grow` says how many; at least one is built */
+} weir_growth;
+
+/** The mistakes that a pool notices. */
+typedef enum weir_misuse_kind {
+    WEIR_MISUSE_FOREIGN = 1, /* a pointer that is not the start of one of the pool's objects */
+    WEIR_MISUSE_NOT_IN_USE,  /* an object that is already free: a double release */
+    WEIR_MISUSE_LEAKED       /* objects were still in use when the pool was destroyed */
+} weir_misuse_kind;
+
+/** What `on_misuse` is told. Valid only during the call. */
+typedef struct weir_misuse {
+    weir_misuse_kind kind;
+    weir_pool *pool;
+    const char *name;    /* the pool's */
+    const void *pointer; /* the one refused; NULL for a leak */
+    size_t count;        /* of objects leaked; otherwise 1 */
+    const char *message; /* one line that says all of this */
+} weir_misuse;
+
+/**
+ * How a pool behaves. A field left zero means the default.
+ *
+ * Hooks run outside every lock, on several threads at once, and may use other pools. They must
+ * return: no longjmp, exception or thread exit.
+ */
+typedef struct weir_config {
+    const char *name;   /* for reports; copied */
+    size_t object_size; /* the only required field */
+    size_t alignment;   /* a power of two; 0: as malloc, and 64 for objects of 64 bytes or more */
+    size_t initial;     /* built and paged in by weir_create() */
+    size_t capacity;    /* most objects that may exist; 0: no limit */
+    size_t cache_size;  /* objects per thread; 0: chosen from size and capacity; or WEIR_NO_CACHE */
+    unsigned flags;     /* WEIR_UNCHECKED, WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER */
+    weir_growth growth;
+    size_t grow_step;                            /* for WEIR_GROW_STEP */
+    size_t (*grow)(size_t built, void *context); /* for WEIR_GROW_CUSTOM */
+    const void *prototype;                       /* copied; fills the object on every acquire */
+    /* Once, when the object is built. An error number fails that acquire; EINPROGRESS, EAGAIN,
+     * ENOBUFS and ECANCELED become EIO. Excludes `prototype` and WEIR_WIPE. */
+    int (*construct)(void *object, void *context);
+    /* On every release. Nonzero discards the object. */
+    int (*reset)(void *object, void *context);
+    /* Once, when the object is discarded or trimmed, or the pool is destroyed. */
+    void (*destruct)(void *object, void *context);
+    /* On every misuse. By default a pool's first misuse, and a leak, go to stderr. */
+    void (*on_misuse)(const weir_misuse *misuse, void *context);
+    void *context;      /* passed to every hook */
+    void *memory;       /* the caller's own memory for the objects; never given to the system */
+    size_t memory_size; /* see weir_memory_needed() */
+} weir_config;
+
+/** A pool's counters. Those from `grows` on only rise. */
+typedef struct weir_stats {
+    const char *name;            /* valid until the pool is destroyed */
+    uint64_t capacity;           /* 0: no limit */
+    uint64_t built;              /* objects that exist */
+    uint64_t peak_built;         /* the most that ever did */
+    uint64_t in_use;             /* as weir_in_use() */
+    uint64_t waiters;            /* waiting now */
+    uint64_t bytes_committed;    /* memory that holds objects, or has not been given back since */
+    uint64_t grows;              /* times that the pool ran short and built more */
+    uint64_t drains;             /* times that every cache was closed and emptied */
+    uint64_t exhausted;          /* acquires that found too few, whether or not they then waited */
+    uint64_t waits;              /* acquires that waited */
+    uint64_t wait_ns;            /* the length of all finished waits */
+    uint64_t timeouts;           /* waits that ran out */
+    uint64_t construct_failures; /* calls of `construct` that failed */
+    uint64_t discarded;          /* objects, by weir_discard() or `reset` */
+    uint64_t trimmed;            /* objects, by weir_trim() or weir_set_capacity() */
+    uint64_t misuses;            /* calls refused */
+} weir_stats;
+
+/**
+ * A request for an object, to be answered later. Zero it before its first use, and keep it in
+ * place until `ready` has run or weir_waiter_cancel() has returned true.
+ *
+ * `ready` runs once, outside every lock, usually on the thread that released the object, and
+ * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
+ * fibers. It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM,
+ * or EAGAIN. EAGAIN means that there is room to construct an object. The room is kept for this
+ * waiter, which must stay in place until it asks again or cancels.
+ */
+typedef struct weir_waiter {
+    void (*ready)(struct weir_waiter *waiter, void *object, int error);
+    void *context;
+    uint64_t private_[14];
+} weir_waiter;
+
+/** A position in a walk over the objects in use. */
+typedef struct weir_iter {
+    uintptr_t private_[8];
+} weir_iter;
+
+/** Names one use of one object, from its acquire to its release. 0 is no object. */
+typedef uint64_t weir_handle;
+
+/* These take the size of the caller's struct, so that later versions can append fields. C and C++
+ * call the inline functions below; bindings for other languages call these. */
+WEIR_API_ const char *weir_config_error_sized(const weir_config *config, size_t size);
+WEIR_API_ size_t weir_memory_needed_sized(const weir_config *config, size_t size);
+WEIR_API_ weir_pool *weir_create_sized(const weir_config *config, size_t size);
+WEIR_API_ void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size);
+
+/**
+ * Says what is wrong with a config.
+ *
+ * @return NULL if it is valid, or a static message that names the field and its limit.
+ */
+static inline const char *weir_config_error(const weir_config *config) {
+    return weir_config_error_sized(config, sizeof *config);
+}
+
+/**
+ * Says how large `memory` must be.
+ *
+ * Ask in the process that creates the pool: under ASan and Valgrind, objects get red zones.
+ *
+ * @return The bytes that hold `capacity` objects (or else `initial`) at any address, or 0 if the
+ *         config gives neither or is invalid. `memory` and `memory_size` are ignored.
+ */
+static inline size_t weir_memory_needed(const weir_config *config) {
+    return weir_memory_needed_sized(config, sizeof *config);
+}
+
+/**
+ * Creates a pool.
+ *
+ * Allocates, and builds `initial` objects.
+ *
+ * @return The pool, or NULL with errno set: EINVAL (weir_config_error() says why), ENOMEM, or what
+ *         `construct` returned.
+ */
+static inline weir_pool *weir_create(const weir_config *config) {
+    return weir_create_sized(config, sizeof *config);
+}
+
+/**
+ * Makes every waiter and every later acquire fail with ECANCELED.
+ *
+ * Releases still work. Takes the pool's lock, and runs `ready` callbacks.
+ */
+WEIR_API_ void weir_shutdown(weir_pool *pool);
+
+/**
+ * Destroys a pool, its caches and all of its objects.
+ *
+ * Every other call on the pool must have returned: to end waits, call weir_shutdown() and join the
+ * threads. Waiters get ECANCELED. Objects still in use are reported to `on_misuse`, and destructed
+ * with the rest. NULL does nothing.
+ *
+ * @return How many objects were still in use.
+ */
+WEIR_API_ size_t weir_destroy(weir_pool *pool);
+
+/**
+ * Takes one object out of the pool.
+ *
+ * The object holds what its last user left in it, after `reset`, WEIR_WIPE or `prototype`.
+ * May grow or drain the pool, and so lock and make system calls; never waits for a release.
+ *
+ * @return The object, or NULL with errno set: ENOBUFS if all `capacity` objects were in use at
+ *         some instant of the call, ENOMEM, ECANCELED if the pool is shut down, or what
+ *         `construct` returned.
+ */
+WEIR_API_ void *weir_acquire(weir_pool *pool);
+
+/**
+ * Takes one object, waiting for a release if need be.
+ *
+ * Waiters are served oldest first, though running threads may overtake one during its first
+ * millisecond. The clock is monotonic, and signals do not end the wait. It is a cancellation point.
+ *
+ * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
+ * between threads.
+ *
+ * @return 0, or with `*out` NULL: ETIMEDOUT, or an error of weir_acquire().
+ */
+WEIR_API_ int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out);
+
+/**
+ * Takes one object now, or queues a waiter for one.
+ *
+ * As weir_acquire(), it never waits for a release. A queued waiter is never overtaken.
+ *
+ * @return 0 with the object in `*out`; EINPROGRESS if `ready` will be called; EINVAL if `ready` is
+ *         NULL; EBUSY if the waiter is already waiting; or an error of weir_acquire() other than
+ *         ENOBUFS.
+ */
+WEIR_API_ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out);
+
+/**
+ * Withdraws a waiter's request, and gives up any room that is kept for it.
+ *
+ * Takes the pool's lock, and may run other waiters' `ready`.
+ *
+ * @return true if `ready` will never run for its last request; false if it has run or will.
+ */
+WEIR_API_ bool weir_waiter_cancel(weir_waiter *waiter);
+
+/**
+ * Takes `n` objects, or none.
+ *
+ * A request that fails never makes another acquire fail. Blocks and allocates as weir_acquire().
+ *
+ * @return 0, or an error of weir_acquire(). ENOBUFS means that fewer than `n` were to be had.
+ */
+WEIR_API_ int weir_acquire_many(weir_pool *pool, void **out, size_t n);
+
+/**
+ * Takes as many objects as there are, up to `n`.
+ *
+ * Blocks and allocates as weir_acquire().
+ *
+ * @return How many. If that is less than `n`, errno says why, as for weir_acquire().
+ */
+WEIR_API_ size_t weir_acquire_some(weir_pool *pool, void **out, size_t n);
+
+/**
+ * Gives an object back, from any thread.
+ *
+ * Lock-free, unless it serves a waiter or runs a hook. A thread's first call on a pool allocates
+ * its cache. NULL does nothing.
+ *
+ * Two mistakes go unnoticed: two releases of one object that race, and a stale pointer to an object
+ * that has been acquired again. weir_claim() rules out both.
+ *
+ * @return 0; or, after calling `on_misuse` and changing nothing, EINVAL for a pointer that is not
+ *         one of the pool's objects, or EALREADY for an object that is not in use.
+ */
+WEIR_API_ int weir_release(weir_pool *pool, void *object);
+
+/**
+ * Gives `n` objects back, going on past any that is refused.
+ *
+ * Blocks and allocates as weir_release().
+ *
+ * @return 0, or the first error of weir_release().
+ */
+WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n);
+
+/**
+ * Releases every object in use, as at the end of a frame or a level.
+ *
+ * Nobody else may be using the pool. Objects that this hands to waiters stay in use.
+ *
+ * @return How many; 0 with errno EINVAL in a pool with WEIR_UNCHECKED.
+ */
+WEIR_API_ size_t weir_release_all(weir_pool *pool);
+
+/**
+ * Destructs an object in use instead of releasing it, which frees its share of the capacity.
+ *
+ * Takes the pool's lock, and may run `ready` callbacks. NULL does nothing.
+ *
+ * @return 0, or an error of weir_release().
+ */
+WEIR_API_ int weir_discard(weir_pool *pool, void *object);
+
+/**
+ * Builds objects and pages them in, until `total` exist.
+ *
+ * Works under every growth policy. Locks, allocates, and may run `ready` callbacks.
+ *
+ * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOMEM; ECANCELED; or
+ *         what `construct` returned. Objects built before an error stay.
+ */
+WEIR_API_ int weir_reserve(weir_pool *pool, size_t total);
+
+/**
+ * Destructs all but `keep_free` free objects, and gives their pages back to the system.
+ *
+ * Other threads may go on working. Locks, drains and makes system calls.
+ *
+ * @return How many objects it destructed.
+ */
+WEIR_API_ size_t weir_trim(weir_pool *pool, size_t keep_free);
+
+/**
+ * Changes the capacity.
+ *
+ * 0 lifts the limit, or raises it to what the caller's memory holds. Lowering it trims; raising it
+ * serves waiters. Caches keep the size that they were given at first. Locks, and may drain.
+ *
+ * @return 0; or, changing nothing, EBUSY if more than that many are in use, or EINVAL above
+ *         WEIR_MAX_OBJECTS or what the caller's memory holds.
+ */
+WEIR_API_ int weir_set_capacity(weir_pool *pool, size_t capacity);
+
+/**
+ * Counts the objects in use.
+ *
+ * Lock-free; reads every cache.
+ *
+ * @return The count: exact while no other call is in progress, otherwise an estimate.
+ */
+WEIR_API_ size_t weir_in_use(const weir_pool *pool);
+
+/**
+ * Says whether a pointer is the start of one of the pool's objects, free or in use.
+ *
+ * Lock-free. Never reads through the pointer.
+ */
+WEIR_API_ bool weir_owns(const weir_pool *pool, const void *pointer);
+
+/** Returns the `object_size` that the pool was created with. */
+WEIR_API_ size_t weir_object_size(const weir_pool *pool);
+
+/** Returns the alignment that every object has. */
+WEIR_API_ size_t weir_alignment(const weir_pool *pool);
+
+/**
+ * Reads the pool's counters.
+ *
+ * Takes the pool's lock briefly. Never drains, and costs the fast path nothing.
+ */
+static inline void weir_get_stats(const weir_pool *pool, weir_stats *stats) {
+    weir_get_stats_sized(pool, stats, sizeof *stats);
+}
+
+/** Returns the version of the library that is running; WEIR_VERSION is that of the header. */
+WEIR_API_ const char *weir_version(void);
+
+/**
+ * Starts a walk over one of `parts` disjoint parts of the objects in use.
+ *
+ * Part 0 of 1 is all of them. Each part may be walked by a different thread. Lock-free.
+ *
+ * @return The walk. It is empty, with errno EINVAL, if `part` is not below `parts` or the pool has
+ *         WEIR_UNCHECKED.
+ */
+WEIR_API_ weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts);
+
+/**
+ * Steps to the next object in use.
+ *
+ * Releasing during a walk is fine. Objects acquired during it may or may not be visited. The walk
+ * neither pins an object nor orders other threads' writes to it. Lock-free.
+ *
+ * @return The object, or NULL at the end.
+ */
+WEIR_API_ void *weir_next(weir_iter *iter);
+
+/**
+ * Makes a handle for an object in use.
+ *
+ * The handle is void once the object is released or claimed, though it can match again after 2^31
+ * more uses of the same slot. Lock-free.
+ *
+ * @return The handle, or 0 with errno set: EALREADY if the object is not in use, or EINVAL for a
+ *         foreign pointer or a pool with WEIR_UNCHECKED.
+ */
+WEIR_API_ weir_handle weir_handle_of(weir_pool *pool, const void *object);
+
+/**
+ * Finds the object that a handle names.
+ *
+ * Does not pin it: another thread may release it at once. Lock-free.
+ *
+ * @return The object, or NULL if the handle is void.
+ */
+WEIR_API_ void *weir_resolve(const weir_pool *pool, weir_handle handle);
+
+/**
+ * Voids a handle and takes its object, which stays in use.
+ *
+ * Of several callers that race, one gets the object. It decides only between claims: where one may
+ * race, the owner claims too before it releases. Lock-free.
+ *
+ * @return The object, or NULL if the handle was already void.
+ */
+WEIR_API_ void *weir_claim(weir_pool *pool, weir_handle handle);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

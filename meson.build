@@ -1,0 +1,26 @@
+project('weir', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: [
+    'c_std=c11',
+    'cpp_std=c++17',
+    'buildtype=debugoptimized',
+    'default_library=both',
+    'warning_level=2',
+  ],
+)
+
+cc = meson.get_compiler('c')
+threads_dep = dependency('threads')
+sanitizer = get_option('b_sanitize')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+subdir('include')
+subdir('src')
+
+foreach part : ['stress', 'examples', 'tests', 'bench']
+  if get_option(part) and not meson.is_subproject()
+    subdir(part)
+  endif
+endforeach

@@ -1,0 +1,47 @@
+/* Arithmetic and compiler hints that every layer uses. */
+#ifndef WEIR_BASE_H
+#define WEIR_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define CACHE_LINE 64
+
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+
+#define container_of(pointer, type, field)                                                         \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
+
+static inline size_t min_size(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+/* a - b, or 0 if b is the larger. */
+static inline size_t excess(size_t a, size_t b) {
+    return a > b ? a - b : 0;
+}
+
+static inline size_t round_up(size_t n, size_t power_of_two) {
+    return (n + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+/* Copies a struct between two versions of itself. Fields that the source lacks become zero.
+ * Returns false if the source has set a field that the destination lacks. */
+static inline bool copy_sized(void *to, size_t to_size, const void *from, size_t from_size) {
+    memset(to, 0, to_size);
+    memcpy(to, from, min_size(to_size, from_size));
+    for (size_t i = to_size; i < from_size; i++)
+        if (((const char *)from)[i])
+            return false;
+    return true;
+}
+
+#endif
