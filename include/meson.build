@@ -1,7 +1,9 @@
 weir_include = include_directories('.')
 
 weir_headers = files(
+  'weir/buf.h',
   'weir/cache.h',
+  'weir/io.h',
   'weir/weir.h',
 )
 

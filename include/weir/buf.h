@@ -1,0 +1,294 @@
+/* Network buffers: size classes under one budget, reference-counted buffers, and byte queues.
+ *
+ * A block is memory of one size class. A buffer is one reference to some bytes of a block. A block
+ * is in use, and counts in full against the budget, until its last buffer is released.
+ *
+ * Any calls on one buffer pool may overlap. A weir_buf or weir_chain has one user at a time, on any
+ * thread; calls that take it as const may overlap with each other. */
+#ifndef WEIR_BUF_H
+#define WEIR_BUF_H
+
+#include <weir/weir.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The most size classes that one buffer pool can have. */
+#define WEIR_MAX_CLASSES 32
+
+/** Pools of blocks in several sizes, which share one budget. */
+typedef struct weir_bufpool weir_bufpool;
+
+/**
+ * How a buffer pool behaves. A field left zero means the default.
+ *
+ * A block costs its class's size plus `headroom`, each rounded up to `alignment` if one is given.
+ * The default classes are the powers of two from 256 bytes to 64 KiB, less those that are below the
+ * alignment or above the budget.
+ */
+typedef struct weir_bufpool_config {
+    const char *name;    /* for reports; copied */
+    const size_t *sizes; /* the size classes, rising, each at most 1 GiB; copied */
+    size_t size_count;
+    size_t budget;       /* most bytes that blocks of all classes may cost; 0: no limit */
+    size_t resume_bytes; /* how much must be free before weir_bufpool_notify() calls back */
+    size_t headroom;     /* bytes before a new buffer's `data`, for weir_buf_grow_front() */
+    size_t alignment;    /* of a new buffer's `data`; a power of two; 0: none is promised */
+    unsigned flags;      /* WEIR_UNCHECKED, WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER */
+} weir_bufpool_config;
+
+/** A buffer pool's counters. */
+typedef struct weir_bufpool_stats {
+    const char *name;         /* valid until the buffer pool is destroyed */
+    uint64_t budget;          /* 0: no limit */
+    uint64_t bytes_in_use;    /* the cost of blocks in use; exact while no call is in progress */
+    uint64_t bytes_built;     /* the cost of blocks that exist; never above the budget */
+    uint64_t bytes_committed; /* memory held, bookkeeping included */
+    uint64_t waiters;         /* waiting now */
+    uint64_t exhausted;       /* acquires that found the budget spent; only rises */
+} weir_bufpool_stats;
+
+/**
+ * One reference to `len` bytes of a block. A zeroed one refers to nothing.
+ *
+ * Its user may narrow it, by lowering `len` or advancing `data`. Copying the struct moves the
+ * reference; weir_buf_slice() makes another. Bytes that two buffers share are for reading only.
+ */
+typedef struct weir_buf {
+    unsigned char *data;
+    size_t len;
+    void *private_;
+} weir_buf;
+
+/**
+ * A queue of bytes, held as a series of buffers called pieces.
+ *
+ * Copying the struct moves the chain. An empty chain holds no memory.
+ */
+typedef struct weir_chain {
+    size_t len; /* bytes queued; read only */
+    uintptr_t private_[19];
+} weir_chain;
+
+/* These take the size of the caller's struct, as weir_create_sized() does. */
+WEIR_API_ const char *weir_bufpool_config_error_sized(const weir_bufpool_config *config,
+                                                      size_t size);
+WEIR_API_ weir_bufpool *weir_bufpool_create_sized(const weir_bufpool_config *config, size_t size);
+WEIR_API_ void weir_bufpool_get_stats_sized(const weir_bufpool *pool, weir_bufpool_stats *stats,
+                                            size_t size);
+
+/**
+ * Says what is wrong with a buffer pool's config.
+ *
+ * @return NULL if it is valid, or a static message that names the field and its limit.
+ */
+static inline const char *weir_bufpool_config_error(const weir_bufpool_config *config) {
+    return weir_bufpool_config_error_sized(config, sizeof *config);
+}
+
+/**
+ * Creates a buffer pool.
+ *
+ * Allocates, but builds no block.
+ *
+ * @return The buffer pool, or NULL with errno set: EINVAL (weir_bufpool_config_error() says why) or
+ *         ENOMEM.
+ */
+static inline weir_bufpool *weir_bufpool_create(const weir_bufpool_config *config) {
+    return weir_bufpool_create_sized(config, sizeof *config);
+}
+
+/**
+ * Makes every waiter and every later acquire fail with ECANCELED.
+ *
+ * Buffers in use stay valid, and releases still work. Locks, and runs `ready` callbacks.
+ */
+WEIR_API_ void weir_bufpool_shutdown(weir_bufpool *pool);
+
+/**
+ * Destroys a buffer pool and all of its blocks.
+ *
+ * Every other call on it, its buffers and its chains must have returned. Waiters get ECANCELED.
+ * Blocks still in use are reported on stderr, and their buffers must not be used or released
+ * afterwards. NULL does nothing.
+ *
+ * @return How many blocks were still in use.
+ */
+WEIR_API_ size_t weir_bufpool_destroy(weir_bufpool *pool);
+
+/**
+ * Gives free blocks back to the system, keeping at most `keep_bytes` of them, small ones first.
+ *
+ * Other threads may go on working. Locks, drains and makes system calls.
+ *
+ * @return The cost in bytes of the blocks that it gave up.
+ */
+WEIR_API_ size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes);
+
+/**
+ * Reads a buffer pool's counters.
+ *
+ * Locks briefly. Never drains.
+ */
+static inline void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool_stats *stats) {
+    weir_bufpool_get_stats_sized(pool, stats, sizeof *stats);
+}
+
+/**
+ * Asks to be told when the budget has room for a buffer of `size` bytes.
+ *
+ * It checks and queues the waiter in one step, so no release is missed. It reserves nothing: the
+ * next acquire may still fail, and the caller then asks again. Locks, and may drain.
+ *
+ * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the buffer fits and
+ * at least `resume_bytes` are free, or with ECANCELED. weir_waiter_cancel() withdraws the request.
+ *
+ * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE above the largest
+ *         class; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.
+ */
+WEIR_API_ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter);
+
+/**
+ * Takes a buffer of `size` bytes, in a block of the smallest class that holds it.
+ *
+ * Its bytes are what the block's last user left, or zero with WEIR_WIPE. May build a block, or trim
+ * other classes to make room, and so lock and make system calls; never waits for a release.
+ *
+ * @return 0, or with `*out` zeroed: ENOBUFS if, at some instant of the call, the blocks in use left
+ *         too little of the budget; EMSGSIZE above the largest class; ENOMEM; or ECANCELED.
+ */
+WEIR_API_ int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out);
+
+/**
+ * Takes a buffer, waiting for room in the budget if need be.
+ *
+ * Room goes to the oldest blocked thread whose buffer fits in it, whatever `resume_bytes` is. The
+ * clock is monotonic, and signals do not end the wait. It is a cancellation point. With a timeout
+ * of 0 or less this is weir_buf_acquire().
+ *
+ * @return 0, or with `*out` zeroed: ETIMEDOUT, or an error of weir_buf_acquire().
+ */
+WEIR_API_ int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t timeout_ns,
+                                     weir_buf *out);
+
+/**
+ * Makes another reference to `len` of a buffer's bytes, from `offset` on, without copying.
+ *
+ * If `out` is `buf`, it narrows that buffer instead. Lock-free; needs no budget.
+ *
+ * @return 0; or, changing nothing, EINVAL if the range is not within the buffer, or the buffer is
+ *         zeroed or reaches outside its block; or EOVERFLOW if the block has 2^31 references.
+ */
+WEIR_API_ int weir_buf_slice(const weir_buf *buf, size_t offset, size_t len, weir_buf *out);
+
+/** Returns how far weir_buf_grow_front() can go: 0 while the block is shared. Lock-free. */
+WEIR_API_ size_t weir_buf_headroom(const weir_buf *buf);
+
+/** Returns how far weir_buf_grow_back() can go: 0 while the block is shared. Lock-free. */
+WEIR_API_ size_t weir_buf_tailroom(const weir_buf *buf);
+
+/**
+ * Extends a buffer over the `n` bytes before `data`, for a header.
+ *
+ * Lock-free.
+ *
+ * @return 0; or, changing nothing, EBUSY if the block is shared, ENOSPC if it has too little room,
+ *         or EINVAL if the buffer is zeroed or reaches outside its block.
+ */
+WEIR_API_ int weir_buf_grow_front(weir_buf *buf, size_t n);
+
+/**
+ * Extends a buffer over the `n` bytes after its end.
+ *
+ * Lock-free.
+ *
+ * @return 0, or an error of weir_buf_grow_front().
+ */
+WEIR_API_ int weir_buf_grow_back(weir_buf *buf, size_t n);
+
+/**
+ * Gives up a reference, from any thread, and zeroes the buffer.
+ *
+ * The last reference frees the block. Lock-free, unless that serves a waiter, whose `ready` it then
+ * runs. NULL or a zeroed buffer does nothing.
+ */
+WEIR_API_ void weir_buf_release(weir_buf *buf);
+
+/**
+ * Makes an empty chain, which takes blocks from `pool` when it needs them.
+ *
+ * It may hold buffers of any buffer pool. With a NULL `pool`, or in a zeroed chain, calls that need
+ * a new block fail with EINVAL. Never allocates.
+ */
+WEIR_API_ void weir_chain_init(weir_chain *chain, weir_bufpool *pool);
+
+/** Releases all that a chain holds, as weir_buf_release() does. The chain stays usable. */
+WEIR_API_ void weir_chain_clear(weir_chain *chain);
+
+/**
+ * Puts a buffer at the end of a chain, which takes over the reference, and zeroes `buf`.
+ *
+ * An empty buffer is released. Needs no budget, but may allocate for the list of pieces.
+ *
+ * @return 0; or, changing nothing, ENOMEM, EINVAL if the buffer reaches outside its block, or
+ *         EOVERFLOW if `len` would pass SIZE_MAX.
+ */
+WEIR_API_ int weir_chain_append(weir_chain *chain, weir_buf *buf);
+
+/**
+ * Copies `n` bytes to the end of a chain: all of them, or none.
+ *
+ * Fills the last piece's block if that is not shared, then acquires as weir_buf_acquire() does,
+ * using smaller blocks if the budget has no room for a large one.
+ *
+ * @return 0; or, changing nothing, ENOBUFS, ENOMEM, ECANCELED, EINVAL or EOVERFLOW.
+ */
+WEIR_API_ int weir_chain_add(weir_chain *chain, const void *bytes, size_t n);
+
+/**
+ * Appends `n` of one chain's bytes, from `offset` on, to another or itself, without copying.
+ *
+ * Needs no budget, but may allocate for the list of pieces.
+ *
+ * @return 0; or, changing nothing, EINVAL if the range is not within `from`, ENOMEM or EOVERFLOW.
+ */
+WEIR_API_ int weir_chain_share(weir_chain *to, const weir_chain *from, size_t offset, size_t n);
+
+/**
+ * Moves the first `n` bytes of one chain to the end of another, without copying.
+ *
+ * Needs no budget, but may allocate for the list of pieces.
+ *
+ * @return 0; or, changing nothing, EINVAL if `from` is `to` or has too few, ENOMEM or EOVERFLOW.
+ */
+WEIR_API_ int weir_chain_move(weir_chain *to, weir_chain *from, size_t n);
+
+/**
+ * Copies out up to `n` bytes, from `offset` on, and leaves them in the chain.
+ *
+ * Never locks or allocates.
+ *
+ * @return How many: fewer than `n` only if the chain ends first.
+ */
+WEIR_API_ size_t weir_chain_peek(const weir_chain *chain, size_t offset, void *to, size_t n);
+
+/**
+ * Makes the first `n` bytes contiguous, and points `*out` at them.
+ *
+ * If they span pieces it copies, and may acquire as weir_buf_acquire() does; earlier pointers to
+ * those bytes are then void. `*out` is valid until they are consumed, moved or pulled up again.
+ *
+ * @return 0; or, changing nothing, EINVAL if the chain has too few, or an error of
+ *         weir_buf_acquire().
+ */
+WEIR_API_ int weir_chain_pullup(weir_chain *chain, size_t n, const void **out);
+
+/** Drops the first `n` bytes, or all if there are fewer. Releases as weir_buf_release() does. */
+WEIR_API_ void weir_chain_consume(weir_chain *chain, size_t n);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

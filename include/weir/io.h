@@ -1,0 +1,64 @@
+/* Scatter and gather I/O between chains and file descriptors.
+ *
+ * These calls block if the descriptor does, and are then cancellation points. They retry after
+ * EINTR, and return the system's other errors as they are: EAGAIN is always the descriptor's. */
+#ifndef WEIR_IO_H
+#define WEIR_IO_H
+
+#include <sys/uio.h>
+#include <weir/buf.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * Describes a chain's first pieces, up to `max` of them, for the caller's own I/O.
+ *
+ * The entries stay valid while more is appended, until their bytes are consumed, moved or pulled
+ * up. Never locks or allocates.
+ *
+ * @return How many entries it filled.
+ */
+WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, struct iovec *vector, size_t max);
+
+/**
+ * Reads up to `max` bytes to the end of a chain, with one system call.
+ *
+ * It fills the last piece's block, then new ones. It asks for less than `max` if the budget is
+ * short, or if that is more than 16 blocks of the largest class. A read that gets nothing keeps no
+ * block, and one that gets little is copied to a small block if the budget has room for that.
+ *
+ * @return 0 with the count in `*n`, which is 0 at end of file. Otherwise, with `*n` 0: ENOBUFS if
+ *         the budget has no room even for the smallest class, EINVAL if `max` is 0, another error
+ *         of weir_chain_add(), or one of readv(2).
+ */
+WEIR_API_ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n);
+
+/**
+ * Writes from the front of a chain, and consumes what was written.
+ *
+ * It goes on until the chain is empty, or a write is short or fails. One system call takes up to
+ * 256 pieces. Needs no budget. Raises SIGPIPE as write(2) does.
+ *
+ * @return 0 with the count in `*n`, if anything was written or the chain is empty. Otherwise, with
+ *         `*n` 0, an error of writev(2).
+ */
+WEIR_API_ int weir_chain_write(weir_chain *chain, int fd, size_t *n);
+
+/**
+ * Sends from the front of a chain to a socket, as weir_chain_write() does, but never raises
+ * SIGPIPE.
+ *
+ * `flags` are those of sendmsg(2). Sent bytes are released at once, so for MSG_ZEROCOPY use
+ * weir_chain_iovec() instead.
+ *
+ * @return As weir_chain_write(), with the errors of sendmsg(2).
+ */
+WEIR_API_ int weir_chain_send(weir_chain *chain, int fd, int flags, size_t *n);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
