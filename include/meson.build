@@ -4,6 +4,7 @@ weir_headers = files(
   'weir/buf.h',
   'weir/cache.h',
   'weir/io.h',
+  'weir/typed.h',
   'weir/weir.h',
 )
 
