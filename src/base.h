@@ -33,6 +33,14 @@ static inline size_t round_up(size_t n, size_t power_of_two) {
     return (n + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+static inline void reverse_pointers(void **pointers, size_t n) {
+    for (size_t i = 0; i < n / 2; i++) {
+        void *pointer = pointers[i];
+        pointers[i] = pointers[n - 1 - i];
+        pointers[n - 1 - i] = pointer;
+    }
+}
+
 /* Copies a struct between two versions of itself. Fields that the source lacks become zero.
  * Returns false if the source has set a field that the destination lacks. */
 static inline bool copy_sized(void *to, size_t to_size, const void *from, size_t from_size) {

@@ -1,0 +1,92 @@
+/* The sanitizers' entry points are weak symbols, which are null unless the program has them.
+ * Valgrind's requests are compiled in if its header is installed. */
+#include "annotate.h"
+
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#define WITH_VALGRIND(request) request
+/* Not RUNNING_ON_VALGRIND: a profiler should see the code that normally runs. */
+#define UNDER_MEMCHECK (VALGRIND_GET_VBITS(&(char){0}, &(char){0}, 1) == 1)
+#else
+#define WITH_VALGRIND(request) (void)0
+#define UNDER_MEMCHECK 0
+#endif
+
+#if defined(__SANITIZE_THREAD__)
+#define BUILT_WITH_TSAN 1
+#elif defined(__has_feature)
+#define BUILT_WITH_TSAN __has_feature(thread_sanitizer)
+#else
+#define BUILT_WITH_TSAN 0
+#endif
+
+#define IF_PRESENT __attribute__((weak, visibility("default")))
+IF_PRESENT void __asan_poison_memory_region(const volatile void *start, size_t size);
+IF_PRESENT void __asan_unpoison_memory_region(const volatile void *start, size_t size);
+IF_PRESENT void __lsan_register_root_region(const void *start, size_t size);
+IF_PRESENT void __lsan_unregister_root_region(const void *start, size_t size);
+IF_PRESENT void __tsan_acquire(void *key);
+IF_PRESENT void __tsan_release(void *key);
+
+bool weir__annotate_checks_memory(void) {
+    return __asan_poison_memory_region || UNDER_MEMCHECK;
+}
+
+bool weir__annotate_checks_races(void) {
+    return !BUILT_WITH_TSAN && __tsan_acquire;
+}
+
+void weir__annotate_hide(const void *start, size_t size) {
+    if (__asan_poison_memory_region)
+        __asan_poison_memory_region(start, size);
+    WITH_VALGRIND(VALGRIND_MAKE_MEM_NOACCESS(start, size));
+}
+
+void weir__annotate_reveal(const void *start, size_t size) {
+    if (__asan_unpoison_memory_region)
+        __asan_unpoison_memory_region(start, size);
+    WITH_VALGRIND(VALGRIND_MAKE_MEM_DEFINED(start, size));
+}
+
+void weir__annotate_pool_created(const void *pool) {
+    (void)pool;
+    /* "Zeroed" makes an acquired object count as initialised: it keeps what it held. */
+    WITH_VALGRIND(VALGRIND_CREATE_MEMPOOL(pool, 0, true));
+}
+
+void weir__annotate_pool_destroyed(const void *pool) {
+    (void)pool;
+    WITH_VALGRIND(VALGRIND_DESTROY_MEMPOOL(pool));
+}
+
+void weir__annotate_acquired(const void *pool, const void *object, size_t size) {
+    (void)pool;
+    WITH_VALGRIND(VALGRIND_MEMPOOL_ALLOC(pool, object, size));
+    weir__annotate_reveal(object, size);
+}
+
+void weir__annotate_released(const void *pool, const void *object, size_t size) {
+    (void)pool;
+    WITH_VALGRIND(VALGRIND_MEMPOOL_FREE(pool, object));
+    weir__annotate_hide(object, size);
+}
+
+void weir__annotate_happens_before(const void *key) {
+    if (!BUILT_WITH_TSAN && __tsan_release)
+        __tsan_release((void *)key);
+}
+
+void weir__annotate_happens_after(const void *key) {
+    if (!BUILT_WITH_TSAN && __tsan_acquire)
+        __tsan_acquire((void *)key);
+}
+
+void weir__annotate_add_root(const void *start, size_t size) {
+    if (__lsan_register_root_region)
+        __lsan_register_root_region(start, size);
+}
+
+void weir__annotate_remove_root(const void *start, size_t size) {
+    if (__lsan_unregister_root_region)
+        __lsan_unregister_root_region(start, size);
+}

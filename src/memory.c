@@ -1,0 +1,40 @@
+/* Small blocks come from malloc. Large ones are mapped, so that untouched pages cost nothing. */
+#include "memory.h"
+
+#include "annotate.h"
+#include "base.h"
+#include "os.h"
+#include <stdlib.h>
+
+enum { LARGE_BLOCK = 16 * 1024 };
+
+void *weir__alloc(size_t size) {
+    if (size < LARGE_BLOCK) {
+        size = round_up(max_size(size, 1), CACHE_LINE);
+        void *block = aligned_alloc(CACHE_LINE, size);
+        return block ? memset(block, 0, size) : NULL;
+    }
+    if (size > PTRDIFF_MAX)
+        return NULL;
+    size = round_up(size, weir__os_page_size());
+    void *block = weir__os_reserve(size, 1);
+    if (!block)
+        return NULL;
+    if (!weir__os_commit(block, size)) {
+        weir__os_unreserve(block, size);
+        return NULL;
+    }
+    weir__os_advise_huge(block, size, false);
+    weir__annotate_add_root(block, size);
+    return block;
+}
+
+void weir__free(void *block, size_t size) {
+    if (size < LARGE_BLOCK) {
+        free(block);
+    } else if (block) {
+        size = round_up(size, weir__os_page_size());
+        weir__annotate_remove_root(block, size);
+        weir__os_unreserve(block, size);
+    }
+}

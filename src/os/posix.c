@@ -1,0 +1,25 @@
+/* Plain POSIX: no heavy fence, so every pool uses real fences, and no huge pages. */
+#include "../os.h"
+
+#include <sys/mman.h>
+
+bool weir__os_has_heavy_fence(void) {
+    return false;
+}
+
+bool weir__os_heavy_fence(void) {
+    return false;
+}
+
+void weir__os_advise_huge(void *start, size_t size, bool huge) {
+    (void)start;
+    (void)size;
+    (void)huge;
+}
+
+/* posix_madvise may do nothing, and on glibc does. Mapping fresh pages over the old always works.
+ */
+bool weir__os_give_back(void *start, size_t size) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    return mmap(start, size, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
+}

@@ -1,0 +1,24 @@
+/* Small ids for threads. A thread owns nothing else: whatever is kept under its id passes to the
+ * next thread with that id, so thread exit and pool destruction never meet. */
+#ifndef WEIR_THREAD_H
+#define WEIR_THREAD_H
+
+#include "os.h"
+#include "sync.h"
+
+/* Ids are below this. 0 is no id. */
+#ifndef WEIR_MAX_THREADS
+#define WEIR_MAX_THREADS 4096
+#endif
+
+extern SYNC_TLS size_t PER_THREAD(weir__thread_id)
+OS_FAST_TLS
+__attribute__((visibility("hidden")));
+
+/* Gives the calling thread an id if it has none, and returns it. 0 if the thread is exiting or
+ * there is none to be had. Lock-free. */
+size_t weir__thread_identify(void);
+/* Frees the ids of the threads that a fork left behind. */
+void weir__thread_forget_others(void);
+
+#endif
