@@ -1,0 +1,117 @@
+/* The gate, and the refill and spill behind it. */
+#include "cache.h"
+
+#include "memory.h"
+
+bool weir__cache_init(weir_cache *cache, weir_pool *pool, struct depot *depot, bool fenced) {
+    const struct settings *settings = depot->slots->settings;
+    cache->size = settings->cache_size;
+    cache->front.objects = weir__alloc(cache->size * sizeof(void *));
+    if (!cache->front.objects)
+        return false;
+    cache->front.trailer = settings->layout.trailer;
+    cache->front.inverse = settings->layout.inverse;
+    cache->front.shift = settings->layout.shift;
+    cache->appetite = depot->batch;
+    cache->pool = pool;
+    cache->depot = depot;
+    cache->fenced = fenced;
+    weir__depot_add_shelf(depot, &cache->shelf);
+    return true;
+}
+
+void weir__cache_destroy(weir_cache *cache) {
+    weir__free(cache->front.objects, cache->size * sizeof(void *));
+    if (cache->separate)
+        weir__free(cache, sizeof *cache);
+}
+
+void weir__cache_remember(weir_cache *cache, const struct extent *extent) {
+    cache->front.base = (uintptr_t)extent->base;
+    cache->front.slots = extent_used(extent);
+}
+
+void weir__cache_set_gate(weir_cache *cache, bool open) {
+    bool inline_too = open && !cache->fenced && cache->depot->slots->settings->plain;
+    /* Release: pairs with the acquire in enter_gate(). The owner must see that we emptied it. */
+    store_release(&cache->open, open);
+    /* Release: pairs with the acquire in weir_enter_(), for the same reason. */
+    store_release(as_atomic(&cache->front.limit), inline_too ? cache->size : 0);
+}
+
+bool weir__cache_busy(const weir_cache *cache) {
+    /* Acquire: pairs with the release in weir_leave_(), after the owner wrote the array. */
+    return load_acquire(as_atomic(&cache->front.busy));
+}
+
+size_t weir__cache_empty(weir_cache *cache) {
+    uint32_t count = cache_count(cache);
+    weir__depot_put_loose(cache->depot, cache->front.objects, count);
+    cache_set_count(cache, 0);
+    /* Objects are short. Caches that took a whole batch at once would soon force another drain. */
+    cache->appetite = 1;
+    return count;
+}
+
+/* weir_leave_() must follow, whatever this returns. */
+static bool enter_gate(weir_cache *cache) {
+    store_relaxed(as_atomic(&cache->front.busy), 1);
+    /* Pairs with the fence in weir__drain_shut(): either it sees `busy`, or we see the gate shut.
+     */
+    if (cache->fenced)
+        full_fence();
+    else
+        light_fence();
+    /* Acquire: pairs with the release in weir__cache_set_gate(). */
+    return load_acquire(&cache->open);
+}
+
+static uint32_t refill(weir_cache *cache) {
+    uint32_t count =
+        weir__depot_get_batch(cache->depot, &cache->shelf, cache->front.objects, cache->appetite);
+    cache->appetite = (uint32_t)min_size(2 * cache->appetite, cache->depot->batch);
+    cache_draw(cache, count);
+    return count;
+}
+
+static uint32_t spill(weir_cache *cache) {
+    uint32_t left = cache->size - cache->depot->batch;
+    weir__depot_put_batch(cache->depot, &cache->shelf, cache->front.objects + left);
+    cache_draw(cache, -(size_t)cache->depot->batch);
+    return left;
+}
+
+static void store_objects(weir_cache *cache, void *const *objects, size_t n) {
+    uint32_t count = cache_count(cache);
+    for (size_t i = 0; i < n; i++) {
+        if (count == cache->size)
+            count = spill(cache);
+        cache->front.objects[count++] = objects[i];
+    }
+    cache_set_count(cache, count);
+}
+
+size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most) {
+    size_t taken = 0;
+    if (enter_gate(cache)) {
+        uint32_t count = cache_count(cache);
+        while (taken < most && (count || (count = refill(cache))))
+            out[taken++] = cache->front.objects[--count];
+        cache_set_count(cache, count);
+        /* No drain can finish while we are busy, so nobody fails for want of these. */
+        if (taken < least) {
+            store_objects(cache, out, taken);
+            taken = 0;
+        }
+    }
+    weir_leave_(&cache->front);
+    return taken;
+}
+
+bool weir__cache_put(weir_cache *cache, void *const *objects, size_t n) {
+    bool open = enter_gate(cache);
+    if (open)
+        store_objects(cache, objects, n);
+    weir_leave_(&cache->front);
+    return open;
+}

@@ -1,0 +1,151 @@
+/* A Treiber stack of indices. Every operation is lock-free.
+ *
+ * The head is one word: 28 bits of index, and 36 of a tag that every change advances, so a pop that
+ * stalled fails its CAS even if the same index is back on top. Links are the first word of a
+ * table's entries, never part of an object, so a stale read of one is harmless.
+ *
+ * An empty stack can be marked. It then refuses pushes, and otherwise still looks empty. */
+#ifndef WEIR_STACK_H
+#define WEIR_STACK_H
+
+#include "base.h"
+#include "sync.h"
+#include "table.h"
+
+enum { INDEX_BITS = 28, NO_INDEX = (1 << INDEX_BITS) - 1, STACK_MARK = NO_INDEX - 1 };
+
+struct stack {
+    _Alignas(8) _Atomic uint64_t head;
+};
+
+/* Linked indices that belong to the caller. Only `count` says where they end. */
+struct chain {
+    uint32_t first, last;
+    size_t count;
+};
+
+static inline _Atomic uint32_t *link_at(const struct table *links, uint32_t index) {
+    return table_at(links, index);
+}
+
+/* The bits above the index are for whoever keeps the table. */
+static inline uint32_t link_get(const struct table *links, uint32_t index) {
+    /* Acquire: pairs with the release in link_set(). A stalled walk may follow a link that is
+     * newer than the head it read, into a segment of the table that is newer too. */
+    return load_acquire(link_at(links, index)) & NO_INDEX;
+}
+
+static inline void link_set(const struct table *links, uint32_t index, uint32_t next) {
+    /* Release: pairs with the acquire in link_get(). */
+    store_release(link_at(links, index), next);
+}
+
+static inline void chain_append(struct chain *chain, const struct table *links, uint32_t index) {
+    if (chain->count++)
+        link_set(links, chain->last, index);
+    else
+        chain->first = index;
+    chain->last = index;
+}
+
+/* Takes the first index off a chain that is not empty. */
+static inline uint32_t chain_shift(struct chain *chain, const struct table *links) {
+    uint32_t index = chain->first;
+    if (--chain->count)
+        chain->first = link_get(links, index);
+    return index;
+}
+
+static inline uint32_t head_top(uint64_t head) {
+    return (uint32_t)head & NO_INDEX;
+}
+
+static inline uint64_t head_after(uint64_t head, uint32_t top) {
+    return ((head | NO_INDEX) + 1) | top;
+}
+
+/* Lets the thread that won the CAS go on for a while with the cache line. */
+static inline void back_off(unsigned *spins) {
+    *spins = (unsigned)min_size(*spins * 2 + 4, 256);
+    for (unsigned i = 0; i < *spins; i++)
+        cpu_relax();
+}
+
+static inline void stack_init(struct stack *stack) {
+    store_relaxed(&stack->head, NO_INDEX);
+}
+
+/* How often the stack has changed, modulo 2^32. */
+static inline uint32_t stack_changes(const struct stack *stack) {
+    return (uint32_t)(load_relaxed(&stack->head) >> INDEX_BITS);
+}
+
+static inline bool stack_is_empty(const struct stack *stack) {
+    return head_top(load_relaxed(&stack->head)) >= STACK_MARK;
+}
+
+/* Pushes a chain that is not empty. False if the stack is marked. */
+static ALWAYS_INLINE bool stack_push(struct stack *stack, const struct table *links,
+                                     struct chain chain) {
+    for (unsigned spins = 0;; back_off(&spins)) {
+        /* Acquire: pairs with the release of the last push, so that link_set() passes on the
+         * table's growth along with the index. */
+        uint64_t head = load_acquire(&stack->head);
+        if (head_top(head) == STACK_MARK)
+            return false;
+        link_set(links, chain.last, head_top(head));
+        /* Release: pairs with the acquire in stack_pop(), whose caller uses the entries next. */
+        if (cas_release(&stack->head, &head, head_after(head, chain.first)))
+            return true;
+    }
+}
+
+/* Pops as many as it can, up to `most`, in one step. If at some instant there were fewer than
+ * `least`, pops none and returns false; the chain then only says how many there were. */
+static ALWAYS_INLINE bool stack_pop(struct stack *stack, const struct table *links, size_t least,
+                                    size_t most, struct chain *chain) {
+    for (unsigned spins = 0;; back_off(&spins)) {
+        /* Acquire: pairs with the release in stack_push(), and with that of the CAS below. */
+        uint64_t head = load_acquire(&stack->head);
+        uint32_t next = head_top(head);
+        *chain = (struct chain){.first = next};
+        for (; chain->count < most && next < STACK_MARK; chain->count++) {
+            chain->last = next;
+            next = link_get(links, next);
+        }
+        bool enough = chain->count >= least;
+        if (!chain->count)
+            return enough;
+        /* Too few may be a stale walk: then the CAS changes nothing, and only proves it was not.
+         * Release: pairs with the acquire above, so that whoever finds the stack empty also sees
+         * that the pool reopened before a cache took these. */
+        if (cas_release(&stack->head, &head, enough ? head_after(head, next) : head))
+            return enough;
+    }
+}
+
+static ALWAYS_INLINE bool stack_push_one(struct stack *stack, const struct table *links,
+                                         uint32_t index) {
+    return stack_push(stack, links, (struct chain){index, index, 1});
+}
+
+/* NO_INDEX if the stack is empty. */
+static ALWAYS_INLINE uint32_t stack_pop_one(struct stack *stack, const struct table *links) {
+    struct chain chain;
+    return stack_pop(stack, links, 1, 1, &chain) ? chain.first : NO_INDEX;
+}
+
+/* Sets or clears the mark. False if the stack is not empty. */
+static inline bool stack_set_mark(struct stack *stack, bool marked) {
+    uint32_t wanted = marked ? STACK_MARK : NO_INDEX;
+    uint64_t head = load_relaxed(&stack->head);
+    while (head_top(head) != wanted) {
+        if (head_top(head) < STACK_MARK)
+            return false;
+        if (cas_relaxed(&stack->head, &head, head_after(head, wanted)))
+            break;
+    }
+    return true;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* An array that grows without moving, so that it can be read without a lock. Each segment is twice
+ * as long as the last. Entries start as zero.
+ *
+ * One thread at a time grows it. A reader must have learnt of an index through something that was
+ * published after the table grew to hold it. */
+#ifndef WEIR_TABLE_H
+#define WEIR_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct table {
+    size_t entry_size;
+    uint32_t first_bits; /* the first segment has 2^first_bits entries */
+    char *segments[29];  /* segments[n] has 2^n */
+};
+
+static inline void *table_at(const struct table *table, uint32_t index) {
+    uint32_t position = index + (UINT32_C(1) << table->first_bits);
+    int bits = 31 - __builtin_clz(position);
+    return table->segments[bits] + (position - (UINT32_C(1) << bits)) * table->entry_size;
+}
+
+/* Makes room for `count` entries, at most 2^28. False if out of memory. */
+bool weir__table_grow(struct table *table, size_t count);
+void weir__table_free(struct table *table);
+
+#endif
