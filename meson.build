@@ -20,7 +20,7 @@ subdir('include')
 subdir('src')
 
 foreach part : ['stress', 'examples', 'tests', 'bench']
-  if get_option(part) and not meson.is_subproject()
+  if get_option(part) and not meson.is_subproject() and import('fs').exists(part / 'meson.build')
     subdir(part)
   endif
 endforeach

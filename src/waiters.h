@@ -11,11 +11,11 @@
 
 /* The private part of a weir_waiter. */
 struct __attribute__((may_alias)) waiter {
+    void *object;
+    int error;
     _Atomic(struct waiters *) owner; /* while it is queued or kept */
     _Atomic uint32_t answered;       /* its last request has its answer */
-    int error;
-    void *object;
-    struct waiter *next, *previous; /* in the queue, or among the kept */
+    struct waiter *next, *previous;  /* in the queue, or among the kept */
     struct waiter *next_answered;
     sync_cond *sleeper; /* NULL for a callback */
     bool awake;         /* the blocked thread is the one running `serve` */
@@ -33,7 +33,6 @@ struct waiters {
     void (*serve)(struct waiters *); /* answers whoever can be answered; the lock is held */
     struct waiter_list queue;        /* oldest first */
     struct waiter_list kept;         /* answered, and room is kept for them */
-    struct waiter_list answered;     /* callbacks that are yet to run */
     size_t callbacks;                /* how many in the queue are not blocked threads */
     uint64_t waits, wait_ns, timeouts;
 };

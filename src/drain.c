@@ -1,0 +1,104 @@
+/* The drain: shut every gate, fence, and empty each cache whose owner is out. */
+#include "drain.h"
+
+#include "stock.h"
+
+/* An owner that is running is out within a few hundred nanoseconds. */
+#ifndef WEIR_DRAIN_SPINS
+#define WEIR_DRAIN_SPINS 100
+#endif
+
+static void set_gates(weir_pool *pool, enum gates gates) {
+    pool->gates = gates;
+    weir__stock_publish(pool);
+}
+
+void weir__drain_shut(weir_pool *pool) {
+    if (pool->gates != GATES_OPEN)
+        return;
+    set_gates(pool, GATES_PARTIAL);
+    drain_note_shortage(pool);
+    for_each_cache (cache, &pool->depot) {
+        weir__cache_set_gate(cache, false);
+        cache->emptied = false;
+    }
+    /* Pairs with the fences in enter_gate() and weir_enter_(): from here on, an owner is either
+     * seen to be busy, or sees its gate shut. */
+    if (pool->fenced)
+        full_fence();
+    else if (depot_shelves(&pool->depot) && !weir__os_heavy_fence())
+        pool->lapsed = true;
+}
+
+/* Sleeps rather than yields: the owner may be queued on another core, or have a lower priority. */
+static void await_owner(const weir_cache *cache) {
+    for (unsigned tries = 0; weir__cache_busy(cache); tries++) {
+        if (tries < WEIR_DRAIN_SPINS)
+            cpu_relax();
+        else
+            weir__os_nap();
+    }
+}
+
+size_t weir__drain_cache(weir_pool *pool, weir_cache *cache) {
+    size_t count = weir__cache_empty(cache);
+    if (count)
+        pool_draw(pool, NULL, -count);
+    return count;
+}
+
+/* Returns whether it moved anything. The pool becomes scarce if no cache had to be left out. */
+static bool collect(weir_pool *pool, bool wait) {
+    if (pool->gates == GATES_SCARCE)
+        return false;
+    pool->counts.drains += pool->gates == GATES_OPEN;
+    weir__drain_shut(pool);
+
+    size_t moved = 0;
+    bool complete = true;
+    for_each_cache (cache, &pool->depot) {
+        /* An owner that finds its gate shut is busy for a moment too, so once out is enough. */
+        if (cache->emptied || pool->lapsed)
+            continue;
+        if (wait) {
+            await_owner(cache);
+        } else if (weir__cache_busy(cache)) {
+            complete = false;
+            continue;
+        }
+        moved += weir__drain_cache(pool, cache);
+        cache->emptied = true;
+    }
+    /* Shelves last, since an owner that was still busy may have spilled. */
+    moved += weir__depot_unshelve(&pool->depot, SIZE_MAX);
+    if (complete)
+        set_gates(pool, GATES_SCARCE);
+    return moved;
+}
+
+void weir__drain(weir_pool *pool) {
+    collect(pool, true);
+}
+
+void weir__drain_some(weir_pool *pool) {
+    if (!collect(pool, false))
+        collect(pool, true);
+}
+
+void weir__drain_quiesce(weir_pool *pool) {
+    weir__drain_shut(pool);
+    for_each_cache (cache, &pool->depot)
+        if (!cache->emptied && !pool->lapsed)
+            await_owner(cache);
+}
+
+void weir__drain_reopen(weir_pool *pool) {
+    /* A release into an open cache never looks for waiters. */
+    if (pool->gates == GATES_OPEN || pool->waiters.queue.count || pool->shut_down || pool->lapsed ||
+        !pool->settings.cache_size)
+        return;
+    /* The mode goes first: nobody may still trust "scarce" once an object can enter a cache. */
+    set_gates(pool, GATES_OPEN);
+    for_each_cache (cache, &pool->depot)
+        weir__cache_set_gate(cache, true);
+}

@@ -1,0 +1,81 @@
+port = get_option('port')
+if port == 'auto'
+  port = host_machine.system() == 'linux' ? 'linux' : 'posix'
+endif
+
+# Lowest layer first: a file includes only the headers of those above it in this list. Beneath them
+# all lie base.h, sync.h and os.h; stack.h follows table.c, and state.h follows waiters.c.
+weir_sources = files(
+  'os/common.c',
+  'os' / port + '.c',
+  'annotate.c',
+  'memory.c',
+  'thread.c',
+  'registry.c',
+  'table.c',
+  'config.c',
+  'extent.c',
+  'slots.c',
+  'depot.c',
+  'cache.c',
+  'waiters.c',
+  'misuse.c',
+  'object.c',
+  'stock.c',
+  'drain.c',
+  'serve.c',
+  'growth.c',
+  'supply.c',
+  'owner.c',
+  'acquire.c',
+  'release.c',
+  'wait.c',
+  'inspect.c',
+  'live.c',
+  'trim.c',
+  'process.c',
+  'pool.c',
+)
+weir_private_include = include_directories('.')
+
+library_options = {
+  'include_directories': weir_include,
+  # src/ has a memory.h of its own, which must not stand in for the system's.
+  'implicit_include_directories': false,
+  'dependencies': threads_dep,
+  'gnu_symbol_visibility': 'hidden',
+  'build_by_default': not meson.is_subproject(),
+}
+installed = meson.is_subproject() ? 'none' : get_option('default_library')
+
+# Compiled twice, because only the shared library may use the fast kind of thread-local storage.
+# With nodelete, a thread that exits after dlclose() still finds its exit hook.
+weir_shared = shared_library('weir', weir_sources,
+  c_args: '-DWEIR_SHARED',
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'weir.map',
+    '-Wl,-z,nodelete',
+  ],
+  link_depends: 'weir.map',
+  version: meson.project_version(),
+  install: installed in ['shared', 'both'],
+  kwargs: library_options,
+)
+weir_static = static_library('weir', weir_sources,
+  pic: true,
+  install: installed in ['static', 'both'],
+  kwargs: library_options,
+)
+
+weir_static_dep = declare_dependency(
+  link_with: weir_static, include_directories: weir_include, dependencies: threads_dep)
+weir_dep = get_option('default_library') == 'static' ? weir_static_dep : declare_dependency(
+  link_with: weir_shared, include_directories: weir_include, dependencies: threads_dep)
+meson.override_dependency('weir', weir_dep)
+
+if not meson.is_subproject()
+  import('pkgconfig').generate(installed == 'static' ? weir_static : weir_shared,
+    name: 'weir',
+    description: 'Thread-safe pools for jobs, buffers and objects that are costly to build',
+  )
+endif

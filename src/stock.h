@@ -1,0 +1,45 @@
+/* The count of objects against the capacity. Everything here needs the pool's lock.
+ *
+ * Room is taken by objects that are built, those being constructed, and waiters for which it is
+ * kept. Memory is provided for all of the first two, so giving one a slot cannot fail. */
+#ifndef WEIR_STOCK_H
+#define WEIR_STOCK_H
+
+#include "state.h"
+
+static inline size_t stock_built(const weir_pool *pool) {
+    return load_relaxed(&pool->built);
+}
+
+static inline size_t stock_promised(const weir_pool *pool) {
+    return stock_built(pool) + pool->constructing + pool->waiters.kept.count;
+}
+
+static inline size_t stock_limit(const weir_pool *pool) {
+    return pool->capacity ? pool->capacity : pool->settings.most_objects;
+}
+
+/* How many more objects may exist. */
+static inline size_t stock_room(const weir_pool *pool) {
+    return excess(stock_limit(pool), stock_promised(pool));
+}
+
+/* How many an acquire may build. */
+static inline size_t stock_room_to_grow(const weir_pool *pool) {
+    return pool->settings.config.growth == WEIR_GROW_NEVER ? 0 : stock_room(pool);
+}
+
+/* Provides memory for `n` more objects, for which there is room. False if out of memory. */
+bool weir__stock_provide(weir_pool *pool, size_t n);
+void weir__stock_count_built(weir_pool *pool, size_t n);
+/* Builds `n` unplaced objects, in a pool without `construct`. False if out of memory. */
+bool weir__stock_add(weir_pool *pool, size_t n);
+/* Gives an unplaced object a slot. It is free, and the caller holds it. */
+struct slot weir__stock_place(weir_pool *pool);
+/* Forgets an object that has been destructed. */
+void weir__stock_remove(weir_pool *pool, struct slot slot);
+
+/* Brings the mode word up to date. */
+void weir__stock_publish(weir_pool *pool);
+
+#endif
