@@ -8,3 +8,4 @@ test_env = environment({
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
   'TSAN_OPTIONS': 'halt_on_error=1',
 })
+subdir('typed')
