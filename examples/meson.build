@@ -1,0 +1,37 @@
+# Each example checks its own result, so each is a test too.
+support = declare_dependency(
+  link_with: static_library('support', 'support.c', dependencies: threads_dep),
+  dependencies: [weir_dep, threads_dep],
+)
+
+enemies = executable('enemies', 'enemies.c', dependencies: weir_dep)
+bullets = executable('bullets', 'bullets.c', dependencies: support)
+pipeline = executable('pipeline', 'pipeline.c', dependencies: support)
+compress = executable('compress', 'compress.c', dependencies: [support, dependency('zlib')])
+jobs = executable('jobs',
+  'jobs/context.c',
+  'jobs/deque.c',
+  'jobs/fiber.c',
+  'jobs/job.c',
+  'jobs/main.c',
+  'jobs/sort.c',
+  'jobs/store_malloc.c',
+  'jobs/store_pool.c',
+  'jobs/worker.c',
+  dependencies: support,
+)
+
+foreach name, run : {
+  'enemies': [enemies, ''],
+  'bullets': [bullets, ''],
+  'pipeline': [pipeline, '--jobs 20000'],
+  'pipeline with a spent pool': [pipeline, '--jobs 1000 --producers 3 --capacity 8'],
+  'compress': [compress, '--messages 10'],
+  'compress with little patience': [compress, '--messages 5 --workers 16 --streams 1 --wait 1'],
+  'jobs': [jobs, '--arrays 16'],
+  'jobs with one of everything': [jobs, '--arrays 2 --workers 1 --stacks 1 --jobs 1 --tight 0'],
+  'jobs with fibers fighting for one': [jobs, '--arrays 8 --weir --jobs 1 --tight 0'],
+}
+  test(name, run[0], args: run[1].split(), suite: 'examples', timeout: 120,
+    env: {'UBSAN_OPTIONS': 'halt_on_error=1'})
+endforeach
