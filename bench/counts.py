@@ -1,0 +1,72 @@
+"""Figures that are counted under Valgrind, and so do not depend on how busy the machine is."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from programs import BenchError, Sample, run
+from suites import Case, Contender
+
+LINE_BYTES = 64
+
+
+def instructions(directory: Path, contender: Contender, case: Case) -> Sample:
+    """Instructions per operation, and how many of them are locked."""
+    with tempfile.NamedTemporaryFile("r") as out:
+        options = ["--collect-atstart=no", "--collect-bus=yes", f"--callgrind-out-file={out.name}"]
+        sample = run(directory, contender, case, ["valgrind", "--tool=callgrind", *options])
+        totals = re.search(r"^totals: (\d+)(?: (\d+))?", out.read(), re.MULTILINE)
+    if not totals or not int(totals[1]):
+        raise BenchError(f"callgrind counted nothing for {contender.name}")
+    return {
+        "instructions": int(totals[1]) / sample["operations"],
+        "locked": int(totals[2] or 0) / sample["operations"],
+    }
+
+
+def shared_accesses(trace: Iterable[str]) -> int:
+    """Counts accesses, during the laps, to lines that several threads use and one writes."""
+    accesses: dict[str, Counter[int]] = {}
+    written: set[int] = set()
+    in_laps: set[str] = set()
+    rings = range(0)
+    thread = ""
+    for entry in trace:
+        if entry[0] == "I":
+            continue
+        if entry[0] == " ":  # " L address,size", and S or M for a write
+            if thread in in_laps and (address := int(entry[3 : entry.index(",")], 16)) not in rings:
+                accesses[thread][address // LINE_BYTES] += 1
+                if entry[1] != "L":
+                    written.add(address // LINE_BYTES)
+        elif scheduled := re.search(r"SCHED\[(\d+)\]: +acquired", entry):
+            thread = scheduled[1]
+        elif entry.endswith("** laps\n"):
+            in_laps ^= {thread}
+            accesses.setdefault(thread, Counter())
+        elif bounds := re.search(r"\*\* rings (\w+) (\w+)", entry):
+            rings = range(int(bounds[1], 16), int(bounds[2], 16))
+    if len(accesses) < 2 or not written:
+        raise BenchError("lackey's trace does not show two threads at work")
+    users = Counter(line for lines in accesses.values() for line in lines)
+    shared = [line for line in written if users[line] > 1]
+    return sum(lines[line] for lines in accesses.values() for line in shared)
+
+
+def sharing(directory: Path, contender: Contender, case: Case) -> Sample:
+    with tempfile.NamedTemporaryFile("r") as log:
+        options = [
+            "--trace-mem=yes",
+            "--trace-sched=yes",
+            "--fair-sched=yes",
+            f"--log-file={log.name}",
+        ]
+        sample = run(directory, contender, case, ["valgrind", "--tool=lackey", *options])
+        # In handoff both threads count every object.
+        pairs = sample["operations"] / (2 if case.workload == "handoff" else 1)
+        return {"shared": shared_accesses(log) / pairs}
+
+
+TOOLS = {"callgrind": instructions, "lackey": sharing}

@@ -1,0 +1,44 @@
+# One program for each contender, since an allocator takes over its whole process. run.py builds
+# and drives them. They are not tests: nothing here runs under `meson test`.
+
+# weir's headers ask gcc to skip the PLT, so every other shared library gets the same.
+bench_args = ['-fno-plt', '-falign-functions=64']
+cc.has_header('valgrind/callgrind.h', required: true)
+mimalloc_dep = cc.find_library('mimalloc', has_headers: 'mimalloc.h')
+
+harness_dep = declare_dependency(
+  link_with: static_library('harness', 'harness.c', 'team.c', c_args: bench_args),
+  compile_args: bench_args,
+  dependencies: [threads_dep, cc.find_library('dl', required: false)],
+)
+
+# name: header in contenders/, its macros, its libraries
+contenders = {
+  'weir': ['weir', [], weir_dep],
+  'cache': ['weir', '-DEXPLICIT', weir_dep],
+  'dpdk': ['dpdk', [], dependency('libdpdk', include_type: 'system')],
+  'mimalloc': ['malloc', '-DMIMALLOC', mimalloc_dep],
+  'tcmalloc': ['malloc', '-DTCMALLOC', dependency('libtcmalloc_minimal')],
+  'jemalloc': ['malloc', '-DJEMALLOC', dependency('jemalloc')],
+  'glibc': ['malloc', [], []],
+  'ck': ['ck', [], dependency('ck')],
+  'mutex': ['mutex', [], []],
+  'array': ['array', [], []],
+}
+foreach name, contender : contenders
+  executable('bench-' + name, 'throughput.c', 'latency.c',
+    c_args: ['-DCONTENDER="contenders/@0@.h"'.format(contender[0]), contender[1]],
+    dependencies: [harness_dep, contender[2]],
+    override_options: 'c_std=gnu11', # for DPDK's headers
+  )
+endforeach
+
+# Programs that hold weir and its alternative, once on each allocator.
+foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
+  executable('bench-features-' + name, 'features.c',
+    dependencies: [harness_dep, allocator, weir_dep, dependency('zlib')],
+  )
+  executable('bench-buffers-' + name, 'buffers.c',
+    dependencies: [harness_dep, allocator, weir_dep, dependency('libevent_core')],
+  )
+endforeach
