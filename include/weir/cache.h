@@ -88,7 +88,7 @@ struct weir_front_ {
 /* offset / stride if that divides exactly; otherwise more than any extent has slots. */
 WEIR_INLINE_ uintptr_t weir_divide_(uintptr_t offset, uintptr_t inverse, uint32_t shift) {
     uintptr_t product = offset * inverse;
-    return product >> shift | product << (-shift & (sizeof product * 8 - 1));
+    return product >> shift | product << ((0U - shift) % (sizeof product * 8));
 }
 
 WEIR_INLINE_ uint32_t weir_enter_(struct weir_front_ *front) {
