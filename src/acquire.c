@@ -41,7 +41,7 @@ static NOINLINE void *acquire_slowly(weir_pool *pool, weir_cache *cache) {
 
 NOINLINE void *weir_acquire(weir_pool *pool) {
     void *object;
-    return weir_pop_(thread_cache_place(pool), &object) ? object : acquire_slowly(pool, NULL);
+    return cache_pop(thread_cache_place(pool), &object) ? object : acquire_slowly(pool, NULL);
 }
 
 int weir_acquire_many(weir_pool *pool, void **out, size_t n) {
@@ -64,7 +64,7 @@ size_t weir_acquire_some(weir_pool *pool, void **out, size_t n) {
 
 void *(weir_cache_acquire)(weir_cache *cache) {
     void *object;
-    return weir_pop_(cache, &object) ? object : acquire_slowly(cache->pool, cache);
+    return cache_pop(cache, &object) ? object : acquire_slowly(cache->pool, cache);
 }
 
 void *(weir_cache_try_acquire)(weir_cache *cache) {

@@ -3,27 +3,32 @@
 
 #include "memory.h"
 
-bool weir__cache_init(weir_cache *cache, weir_pool *pool, struct depot *depot, bool fenced) {
+static size_t cache_bytes(uint32_t size, bool separate) {
+    return (separate ? sizeof(weir_cache) : 0) + size * sizeof(void *);
+}
+
+weir_cache *weir__cache_create(weir_cache *place, struct depot *depot, bool fenced) {
     const struct settings *settings = depot->slots->settings;
+    void *block = weir__alloc(cache_bytes(settings->cache_size, !place));
+    if (!block)
+        return NULL;
+    weir_cache *cache = place ? place : block;
+    cache->objects = place ? block : weir_array_of_(cache);
+    cache->separate = !place;
     cache->size = settings->cache_size;
-    cache->front.objects = weir__alloc(cache->size * sizeof(void *));
-    if (!cache->front.objects)
-        return false;
     cache->front.trailer = settings->layout.trailer;
     cache->front.inverse = settings->layout.inverse;
     cache->front.shift = settings->layout.shift;
     cache->appetite = depot->batch;
-    cache->pool = pool;
     cache->depot = depot;
     cache->fenced = fenced;
     weir__depot_add_shelf(depot, &cache->shelf);
-    return true;
+    return cache;
 }
 
 void weir__cache_destroy(weir_cache *cache) {
-    weir__free(cache->front.objects, cache->size * sizeof(void *));
-    if (cache->separate)
-        weir__free(cache, sizeof *cache);
+    void *block = cache->separate ? (void *)cache : cache->objects;
+    weir__free(block, cache_bytes(cache->size, cache->separate));
 }
 
 void weir__cache_remember(weir_cache *cache, const struct extent *extent) {
@@ -46,7 +51,7 @@ bool weir__cache_busy(const weir_cache *cache) {
 
 size_t weir__cache_empty(weir_cache *cache) {
     uint32_t count = cache_count(cache);
-    weir__depot_put_loose(cache->depot, cache->front.objects, count);
+    weir__depot_put_loose(cache->depot, cache->objects, count);
     cache_set_count(cache, 0);
     /* Objects are short. Caches that took a whole batch at once would soon force another drain. */
     cache->appetite = 1;
@@ -68,7 +73,7 @@ static bool enter_gate(weir_cache *cache) {
 
 static uint32_t refill(weir_cache *cache) {
     uint32_t count =
-        weir__depot_get_batch(cache->depot, &cache->shelf, cache->front.objects, cache->appetite);
+        weir__depot_get_batch(cache->depot, &cache->shelf, cache->objects, cache->appetite);
     cache->appetite = (uint32_t)min_size(2 * cache->appetite, cache->depot->batch);
     cache_draw(cache, count);
     return count;
@@ -76,7 +81,7 @@ static uint32_t refill(weir_cache *cache) {
 
 static uint32_t spill(weir_cache *cache) {
     uint32_t left = cache->size - cache->depot->batch;
-    weir__depot_put_batch(cache->depot, &cache->shelf, cache->front.objects + left);
+    weir__depot_put_batch(cache->depot, &cache->shelf, cache->objects + left);
     cache_draw(cache, -(size_t)cache->depot->batch);
     return left;
 }
@@ -86,7 +91,7 @@ static void store_objects(weir_cache *cache, void *const *objects, size_t n) {
     for (size_t i = 0; i < n; i++) {
         if (count == cache->size)
             count = spill(cache);
-        cache->front.objects[count++] = objects[i];
+        cache->objects[count++] = objects[i];
     }
     cache_set_count(cache, count);
 }
@@ -96,7 +101,7 @@ size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most
     if (enter_gate(cache)) {
         uint32_t count = cache_count(cache);
         while (taken < most && (count || (count = refill(cache))))
-            out[taken++] = cache->front.objects[--count];
+            out[taken++] = cache->objects[--count];
         cache_set_count(cache, count);
         /* No drain can finish while we are busy, so nobody fails for want of these. */
         if (taken < least) {

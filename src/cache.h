@@ -14,6 +14,7 @@
 
 struct weir_cache {
     _Alignas(CACHE_LINE) struct weir_front_ front;
+    void **objects;
     _Atomic uint32_t open;
     uint32_t appetite; /* how many single objects a refill takes; guarded as the array is */
 
@@ -26,9 +27,11 @@ struct weir_cache {
     uint32_t size;
     bool fenced;   /* real fences stand in for the heavy one */
     bool emptied;  /* by the drain in progress */
-    bool separate; /* allocated by weir_cache_open() */
+    bool separate; /* allocated by weir_cache_open(), with its array behind it */
     bool idle;     /* and closed since */
 };
+
+_Static_assert(sizeof(weir_cache) == WEIR_ARRAY_OFFSET_, "the inline code must find the array");
 
 static inline weir_cache *cache_of(struct shelf *shelf) {
     return shelf ? container_of(shelf, weir_cache, shelf) : NULL;
@@ -53,6 +56,15 @@ static inline void cache_draw(weir_cache *cache, size_t n) {
 
 /* For the owner. All are lock-free. */
 
+/* A cache hit, in a pool for which the inline code is enough. False if it is not one. */
+static ALWAYS_INLINE bool cache_pop(weir_cache *cache, void **object) {
+    return weir_pop_(&cache->front, cache->objects, object);
+}
+
+static ALWAYS_INLINE bool cache_push(weir_cache *cache, void *object) {
+    return weir_push_(&cache->front, cache->objects, object);
+}
+
 /* Takes from `least` to `most` objects, refilling as needed, or none. Returns how many. */
 size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most);
 /* Stores all `n`, spilling as needed. False if the gate is shut. */
@@ -62,8 +74,9 @@ void weir__cache_remember(weir_cache *cache, const struct extent *extent);
 
 /* For the holder of the pool's lock. */
 
-/* Sets up a zeroed cache, with its gate shut. False if out of memory. */
-bool weir__cache_init(weir_cache *cache, weir_pool *pool, struct depot *depot, bool fenced);
+/* Sets up a cache with its gate shut: in a zeroed place, or else separately. NULL if out of memory.
+ */
+weir_cache *weir__cache_create(weir_cache *place, struct depot *depot, bool fenced);
 void weir__cache_destroy(weir_cache *cache);
 void weir__cache_set_gate(weir_cache *cache, bool open);
 bool weir__cache_busy(const weir_cache *cache);

@@ -2,11 +2,7 @@
 #include "drain.h"
 
 #include "stock.h"
-
-/* An owner that is running is out within a few hundred nanoseconds. */
-#ifndef WEIR_DRAIN_SPINS
-#define WEIR_DRAIN_SPINS 100
-#endif
+#include "tuning.h"
 
 static void set_gates(weir_pool *pool, enum gates gates) {
     pool->gates = gates;

@@ -5,9 +5,7 @@
 #include "base.h"
 #include "memory.h"
 #include "os.h"
-
-/* Committing ahead costs no memory, and saves system calls when objects come one at a time. */
-enum { COMMIT_STEP = 256 * 1024 };
+#include "tuning.h"
 
 static size_t extent_bytes(size_t size, size_t page) {
     return sizeof(struct extent) + size / page / CHAR_BIT + 1;
@@ -53,7 +51,7 @@ void weir__extent_destroy(struct extent *extent) {
 bool weir__extent_commit(struct extent *extent, size_t end) {
     if (end <= extent->committed)
         return true;
-    end = min_size(round_up(end, max_size(COMMIT_STEP, extent->page)), extent->size);
+    end = min_size(round_up(end, max_size(WEIR_COMMIT_STEP, extent->page)), extent->size);
     if (!weir__os_commit(extent->base + extent->committed, end - extent->committed))
         return false;
     extent->committed = end;

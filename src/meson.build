@@ -4,7 +4,7 @@ if port == 'auto'
 endif
 
 # Lowest layer first: a file includes only the headers of those above it in this list. Beneath them
-# all lie base.h, sync.h and os.h; stack.h follows table.c, and state.h follows waiters.c.
+# all lie base.h, tuning.h, sync.h and os.h; stack.h follows table.c, and state.h waiters.c.
 weir_sources = files(
   'os/common.c',
   'os' / port + '.c',

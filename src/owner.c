@@ -2,15 +2,16 @@
 #include "owner.h"
 
 #include "drain.h"
-#include "memory.h"
 #include <errno.h>
 
-static bool set_up_cache(weir_pool *pool, weir_cache *cache) {
-    if (!weir__cache_init(cache, pool, &pool->depot, pool->fenced))
-        return false;
-    cache->emptied = true;
-    weir__cache_set_gate(cache, pool->gates == GATES_OPEN);
-    return true;
+static weir_cache *set_up_cache(weir_pool *pool, weir_cache *place) {
+    weir_cache *cache = weir__cache_create(place, &pool->depot, pool->fenced);
+    if (cache) {
+        cache->pool = pool;
+        cache->emptied = true;
+        weir__cache_set_gate(cache, pool->gates == GATES_OPEN);
+    }
+    return cache;
 }
 
 NOINLINE weir_cache *weir__thread_cache(weir_pool *pool) {
@@ -31,13 +32,7 @@ static weir_cache *find_idle_cache(weir_pool *pool) {
     for_each_cache (cache, &pool->depot)
         if (cache->idle)
             return cache;
-    weir_cache *cache = weir__alloc(sizeof *cache);
-    if (cache && set_up_cache(pool, cache)) {
-        cache->separate = true;
-        return cache;
-    }
-    weir__free(cache, sizeof *cache);
-    return NULL;
+    return set_up_cache(pool, NULL);
 }
 
 weir_cache *weir_cache_open(weir_pool *pool) {

@@ -41,33 +41,34 @@ static NOINLINE int release_slowly(weir_pool *pool, void *object, weir_cache *ca
 }
 
 NOINLINE int weir_release(weir_pool *pool, void *object) {
-    return weir_push_(thread_cache_place(pool), object) ? 0 : release_slowly(pool, object, NULL);
+    return cache_push(thread_cache_place(pool), object) ? 0 : release_slowly(pool, object, NULL);
 }
 
 int(weir_cache_release)(weir_cache *cache, void *object) {
-    return weir_push_(cache, object) ? 0 : release_slowly(cache->pool, object, cache);
+    return cache_push(cache, object) ? 0 : release_slowly(cache->pool, object, cache);
 }
 
 /* weir_push_() for a run of objects, through one opening of the gate. Returns how many it took. */
 static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n) {
-    struct weir_front_ *front = &thread_cache_place(pool)->front;
+    weir_cache *cache = thread_cache_place(pool);
+    struct weir_front_ *front = &cache->front;
     uint32_t limit = weir_enter_(front);
     size_t pushed = 0;
     if (limit) {
         uint32_t count = load_relaxed(as_atomic(&front->count));
         /* A copy stays in registers; the original would be read again after every store. */
         struct weir_front_ copy = {.shift = front->shift,
-                                   .objects = front->objects + count,
                                    .trailer = front->trailer,
                                    .inverse = front->inverse,
                                    .base = front->base,
                                    .slots = front->slots};
+        void **room = cache->objects + count;
         n = min_size(n, limit - count);
         for (; pushed < n; pushed++) {
             void *object = objects[pushed];
             if (!weir_mark_free_(&copy, object))
                 break;
-            copy.objects[pushed] = object;
+            room[pushed] = object;
         }
         store_relaxed(as_atomic(&front->count), count + (uint32_t)pushed);
     }

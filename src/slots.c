@@ -2,17 +2,15 @@
 #include "slots.h"
 
 #include "annotate.h"
+#include "tuning.h"
 
 /* Address space is cheap on a 64-bit machine, and a release is fastest with few extents. */
-enum {
-    FIRST_EXTENT_BYTES = (sizeof(void *) > 4 ? 16 : 1) << 20,
-    EXTENT_GROWTH = sizeof(void *) > 4 ? 8 : 2,
-};
+enum { EXTENT_GROWTH = sizeof(void *) > 4 ? 8 : 2 };
 
 void weir__slots_init(struct slots *slots, const struct settings *settings) {
     slots->settings = settings;
     slots->links = slots->generations =
-        (struct table){.entry_size = sizeof(uint32_t), .first_bits = 8};
+        (struct table){.entry_size = sizeof(uint32_t), .first_bits = WEIR_TABLE_FIRST_BITS};
     slots->vacant = NO_INDEX;
 }
 
@@ -38,7 +36,7 @@ static size_t next_extent_slots(const struct settings *settings, const struct ex
         return settings->most_objects;
     if (!newest && settings->config.capacity)
         return settings->config.capacity;
-    return max_size(FIRST_EXTENT_BYTES / settings->layout.stride,
+    return max_size(WEIR_FIRST_EXTENT_BYTES / settings->layout.stride,
                     newest ? (size_t)newest->slots * EXTENT_GROWTH : 0);
 }
 

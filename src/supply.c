@@ -4,13 +4,8 @@
 #include "drain.h"
 #include "growth.h"
 #include "stock.h"
+#include "tuning.h"
 #include <errno.h>
-
-/* Caches reopen after this many operations without a shortage, which spreads the cost of the next
- * drain thinly however the pool is used. */
-#ifndef WEIR_CALM_OPERATIONS
-#define WEIR_CALM_OPERATIONS 4096
-#endif
 
 enum { UNDECIDED = -1 };
 
@@ -60,7 +55,7 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
 static void stock_cache(weir_pool *pool, weir_cache *cache) {
     uint32_t count = (uint32_t)min_size(pool->unplaced, pool->depot.batch - 1);
     for (uint32_t i = count; i--;)
-        cache->front.objects[i] = weir__stock_place(pool).object;
+        cache->objects[i] = weir__stock_place(pool).object;
     cache_set_count(cache, count);
     cache_draw(cache, count);
 }

@@ -5,12 +5,9 @@
 
 #include "os.h"
 #include "sync.h"
+#include "tuning.h"
 
-/* Ids are below this. 0 is no id. */
-#ifndef WEIR_MAX_THREADS
-#define WEIR_MAX_THREADS 4096
-#endif
-
+/* Below WEIR_MAX_THREADS; 0 is no id. */
 extern SYNC_TLS size_t PER_THREAD(weir__thread_id)
 OS_FAST_TLS
 __attribute__((visibility("hidden")));

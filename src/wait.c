@@ -55,5 +55,5 @@ static NOINLINE int acquire_or_wait(weir_pool *pool, int64_t timeout_ns, void **
 }
 
 NOINLINE int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out) {
-    return weir_pop_(thread_cache_place(pool), out) ? 0 : acquire_or_wait(pool, timeout_ns, out);
+    return cache_pop(thread_cache_place(pool), out) ? 0 : acquire_or_wait(pool, timeout_ns, out);
 }

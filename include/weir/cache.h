@@ -72,13 +72,14 @@ WEIR_API_ void weir_cache_close(weir_cache *cache);
 #define WEIR_NULL_ NULL
 #endif
 
-/* The start of every cache. */
+/* The start of every cache. The array of free objects lies WEIR_ARRAY_OFFSET_ bytes on. */
+#define WEIR_ARRAY_OFFSET_ 128
+
 struct weir_front_ {
     uint32_t busy;  /* the owner is inside the gate */
     uint32_t limit; /* the gate: how many objects fit, or 0 while it is shut */
     uint32_t count;
-    uint32_t shift; /* the stride is an odd number times 2^shift */
-    void **objects;
+    uint32_t shift;    /* the stride is an odd number times 2^shift */
     uintptr_t trailer; /* from an object to its generation; 0 if the pool is unchecked */
     uintptr_t inverse; /* of that odd number */
     uintptr_t base;    /* the extent that was last released into, */
@@ -124,15 +125,14 @@ WEIR_INLINE_ bool weir_mark_free_(struct weir_front_ *front, void *object) {
 }
 
 WEIR_INLINE_ void weir_mark_in_use_(void *object, uintptr_t trailer) {
-    if (trailer) {
+    if (WEIR_LIKELY_(trailer)) {
         uint32_t *generation = weir_trailer_(object, trailer);
         __atomic_store_n(generation, __atomic_load_n(generation, __ATOMIC_RELAXED) + 1,
                          __ATOMIC_RELAXED);
     }
 }
 
-WEIR_INLINE_ bool weir_pop_(weir_cache *cache, void **object) {
-    struct weir_front_ *front = WEIR_CAST_(struct weir_front_ *, cache);
+WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void *const *objects, void **object) {
     uint32_t limit = weir_enter_(front);
     /* An empty cache wraps round, so one test covers both empty and shut. */
     uint32_t top = __atomic_load_n(&front->count, __ATOMIC_RELAXED) - 1;
@@ -141,39 +141,52 @@ WEIR_INLINE_ bool weir_pop_(weir_cache *cache, void **object) {
         return false;
     }
     uintptr_t trailer = front->trailer;
-    *object = front->objects[top];
+    *object = objects[top];
     __atomic_store_n(&front->count, top, __ATOMIC_RELAXED);
     weir_leave_(front);
     weir_mark_in_use_(*object, trailer);
     return true;
 }
 
-WEIR_INLINE_ bool weir_push_(weir_cache *cache, void *object) {
-    struct weir_front_ *front = WEIR_CAST_(struct weir_front_ *, cache);
+WEIR_INLINE_ bool weir_push_(struct weir_front_ *front, void **objects, void *object) {
     uint32_t limit = weir_enter_(front);
     uint32_t count = __atomic_load_n(&front->count, __ATOMIC_RELAXED);
     if (!WEIR_LIKELY_(count < limit && weir_mark_free_(front, object))) {
         weir_leave_(front);
         return false;
     }
-    front->objects[count] = object;
+    objects[count] = object;
     __atomic_store_n(&front->count, count + 1, __ATOMIC_RELAXED);
     weir_leave_(front);
     return true;
 }
 
+WEIR_INLINE_ struct weir_front_ *weir_front_of_(weir_cache *cache) {
+    return WEIR_CAST_(struct weir_front_ *, cache);
+}
+
+WEIR_INLINE_ void **weir_array_of_(weir_cache *cache) {
+    return WEIR_CAST_(void **, weir_front_of_(cache)) + WEIR_ARRAY_OFFSET_ / sizeof(void *);
+}
+
 WEIR_INLINE_ void *weir_cache_acquire_(weir_cache *cache) {
     void *object;
-    return weir_pop_(cache, &object) ? object : weir_cache_acquire(cache);
+    return weir_pop_(weir_front_of_(cache), weir_array_of_(cache), &object)
+               ? object
+               : weir_cache_acquire(cache);
 }
 
 WEIR_INLINE_ void *weir_cache_try_acquire_(weir_cache *cache) {
     void *object;
-    return weir_pop_(cache, &object) ? object : weir_cache_try_acquire(cache);
+    return weir_pop_(weir_front_of_(cache), weir_array_of_(cache), &object)
+               ? object
+               : weir_cache_try_acquire(cache);
 }
 
 WEIR_INLINE_ int weir_cache_release_(weir_cache *cache, void *object) {
-    return weir_push_(cache, object) ? 0 : weir_cache_release(cache, object);
+    return weir_push_(weir_front_of_(cache), weir_array_of_(cache), object)
+               ? 0
+               : weir_cache_release(cache, object);
 }
 
 #define weir_cache_acquire(cache) weir_cache_acquire_(cache)

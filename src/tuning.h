@@ -1,0 +1,37 @@
+/* Numbers that decide speed and size, never correctness. The model checker makes them tiny, so that
+ * a pool of six objects goes through all that a large one does. */
+#ifndef WEIR_TUNING_H
+#define WEIR_TUNING_H
+
+/* One less than this many threads have caches at once. Any more go without. */
+#ifndef WEIR_MAX_THREADS
+#define WEIR_MAX_THREADS 4096
+#endif
+
+/* Caches reopen after this many operations without a shortage, which spreads the cost of the next
+ * drain thinly however the pool is used. */
+#ifndef WEIR_CALM_OPERATIONS
+#define WEIR_CALM_OPERATIONS 4096
+#endif
+
+/* Before a drain sleeps. An owner that is running leaves its cache well within this. */
+#ifndef WEIR_DRAIN_SPINS
+#define WEIR_DRAIN_SPINS 100
+#endif
+
+/* The address space that an unbounded pool starts with. */
+#ifndef WEIR_FIRST_EXTENT_BYTES
+#define WEIR_FIRST_EXTENT_BYTES ((size_t)(sizeof(void *) > 4 ? 16 : 1) << 20)
+#endif
+
+/* Committing ahead costs no memory, and saves system calls when objects come one at a time. */
+#ifndef WEIR_COMMIT_STEP
+#define WEIR_COMMIT_STEP ((size_t)256 << 10)
+#endif
+
+/* The tables of links and generations start with 2^this entries. */
+#ifndef WEIR_TABLE_FIRST_BITS
+#define WEIR_TABLE_FIRST_BITS 8
+#endif
+
+#endif
