@@ -35,6 +35,12 @@ weir_sources = files(
   'trim.c',
   'process.c',
   'pool.c',
+  'buf/classes.c',
+  'buf/budget.c',
+  'buf/bufpool.c',
+  'buf/buffer.c',
+  'buf/chain.c',
+  'buf/io.c',
 )
 weir_private_include = include_directories('.')
 

@@ -4,7 +4,8 @@
  * is in use, and counts in full against the budget, until its last buffer is released.
  *
  * Any calls on one buffer pool may overlap. A weir_buf or weir_chain has one user at a time, on any
- * thread; calls that take it as const may overlap with each other. */
+ * thread; calls that take it as const may overlap with each other. Any call that releases a buffer
+ * may run `ready` callbacks, which must leave alone the chains that it is working on. */
 #ifndef WEIR_BUF_H
 #define WEIR_BUF_H
 
@@ -34,8 +35,8 @@ typedef struct weir_bufpool_config {
     size_t budget;       /* most bytes that blocks of all classes may cost; 0: no limit */
     size_t resume_bytes; /* how much must be free before weir_bufpool_notify() calls back */
     size_t headroom;     /* bytes before a new buffer's `data`, for weir_buf_grow_front() */
-    size_t alignment;    /* of a new buffer's `data`; a power of two; 0: none is promised */
-    unsigned flags;      /* WEIR_UNCHECKED, WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER */
+    size_t alignment;    /* of a new buffer's `data`; a power of two; never less than 64 */
+    unsigned flags;      /* WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER; checks stay on */
 } weir_bufpool_config;
 
 /** A buffer pool's counters. */
@@ -178,7 +179,7 @@ WEIR_API_ int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t ti
  * If `out` is `buf`, it narrows that buffer instead. Lock-free; needs no budget.
  *
  * @return 0; or, changing nothing, EINVAL if the range is not within the buffer, or the buffer is
- *         zeroed or reaches outside its block; or EOVERFLOW if the block has 2^31 references.
+ *         zeroed or reaches outside its block.
  */
 WEIR_API_ int weir_buf_slice(const weir_buf *buf, size_t offset, size_t len, weir_buf *out);
 
@@ -210,8 +211,11 @@ WEIR_API_ int weir_buf_grow_back(weir_buf *buf, size_t n);
 /**
  * Gives up a reference, from any thread, and zeroes the buffer.
  *
- * The last reference frees the block. Lock-free, unless that serves a waiter, whose `ready` it then
- * runs. NULL or a zeroed buffer does nothing.
+ * The last reference frees the block. That is lock-free unless the budget has lately run short; it
+ * then locks, and may serve waiters and run their `ready`. NULL or a zeroed buffer does nothing.
+ *
+ * Releasing a copy of a buffer whose block is free changes nothing, and the first time is reported
+ * on stderr. If the block is in use again, or still, the mistake goes unnoticed.
  */
 WEIR_API_ void weir_buf_release(weir_buf *buf);
 

@@ -1,0 +1,47 @@
+/* The fast paths of a buffer, which chains use inline too. */
+#ifndef WEIR_BUF_BUFFER_H
+#define WEIR_BUF_BUFFER_H
+
+#include "../annotate.h"
+#include "budget.h"
+
+static inline struct block *block_of(const weir_buf *buf) {
+    return (struct block *)buf->private_;
+}
+
+/* Whether a buffer from the user holds a reference, and lies within its block. */
+static inline bool buf_is_sound(const weir_buf *buf) {
+    const struct block *block = block_of(buf);
+    return block && refs_any(&block->refs) && buf->data >= block->start &&
+           buf->data <= block->end && buf->len <= (size_t)(block->end - buf->data);
+}
+
+/* Whether the caller holds the only reference, and so may write anywhere in the block. */
+static inline bool block_is_sole(const struct block *block) {
+    if (!refs_sole(&block->refs))
+        return false;
+    if (!likely(!(load_relaxed(&block->pool->mode) & BUFPOOL_WATCHED)))
+        weir__annotate_happens_after(block);
+    return true;
+}
+
+/* weir_buf_tailroom() of a sound buffer. */
+static inline size_t buf_room(const weir_buf *buf) {
+    const struct block *block = block_of(buf);
+    return block_is_sole(block) ? (size_t)(block->end - buf->data) - buf->len : 0;
+}
+
+/* Acquires up to `size` bytes: fewer if that is above the largest class, or the budget is short. */
+int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out);
+
+void weir__block_release_slowly(struct block *block);
+
+static ALWAYS_INLINE void block_release(struct block *block) {
+    weir_bufpool *pool = block->pool;
+    if (!likely(refs_any(&block->refs) && !load_relaxed(&pool->mode)))
+        weir__block_release_slowly(block);
+    else if (refs_drop(&block->refs))
+        budget_cache(pool, block, false);
+}
+
+#endif

@@ -1,0 +1,283 @@
+/* Chains: queues of bytes. A call that can fail gets all that it needs before it changes any. */
+#include "chain.h"
+
+#include <stdlib.h>
+
+#define CHAIN_FIRST_HEAP 40 /* pieces: just under a kilobyte, which allocators keep at hand */
+
+_Static_assert(sizeof(struct byte_chain) <= sizeof(weir_chain), "the private part must fit");
+
+void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
+    *chain = (weir_chain){0};
+    chain_of(chain)->pool = pool;
+}
+
+void weir__chain_reset(struct byte_chain *chain) {
+    chain->head = chain->tail = 0;
+    if (chain->heap) {
+        free(chain->heap);
+        chain->heap = NULL;
+    }
+}
+
+/* Leaves at least as much room as there are pieces, so that each is moved O(1) times. */
+int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
+    size_t count = chain->tail - chain->head;
+    size_t needed = count + pieces;
+    weir_buf *old = chain_pieces(chain);
+    if (needed <= (chain->heap ? chain->heap_capacity / 2 : CHAIN_INLINE_PIECES)) {
+        memmove(old, old + chain->head, count * sizeof *old);
+    } else {
+        size_t capacity = max_size(needed + count, CHAIN_FIRST_HEAP);
+        weir_buf *heap =
+            capacity <= SIZE_MAX / sizeof *heap ? malloc(capacity * sizeof *heap) : NULL;
+        if (!heap)
+            return ENOMEM;
+        memcpy(heap, old + chain->head, count * sizeof *old);
+        free(chain->heap);
+        chain->heap = heap;
+        chain->heap_capacity = capacity;
+    }
+    chain->head = 0;
+    chain->tail = count;
+    return 0;
+}
+
+/* Drops `n` bytes that the chain has, and keeps its list. */
+static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
+    while (n) {
+        weir_buf *first = &chain_pieces(chain)[chain->head];
+        if (n < first->len) {
+            first->data += n;
+            first->len -= n;
+            chain->len -= n;
+            return;
+        }
+        n -= first->len;
+        chain->len -= first->len;
+        chain->head++;
+        block_release(block_of(first));
+    }
+}
+
+void weir_chain_consume(weir_chain *queue, size_t n) {
+    struct byte_chain *chain = chain_of(queue);
+    drop_bytes(chain, min_size(n, chain->len));
+    if (!chain->len)
+        weir__chain_reset(chain);
+}
+
+void weir_chain_clear(weir_chain *chain) {
+    weir_chain_consume(chain, SIZE_MAX);
+}
+
+int weir_chain_append(weir_chain *queue, weir_buf *buf) {
+    struct byte_chain *chain = chain_of(queue);
+    if (!likely(buf->len)) {
+        weir_buf_release(buf);
+        return 0;
+    }
+    int error = likely(buf_is_sound(buf)) ? chain_reserve(chain, 1, buf->len) : EINVAL;
+    if (!likely(!error))
+        return error;
+    chain_push(chain, buf);
+    *buf = (weir_buf){NULL, 0, NULL};
+    return 0;
+}
+
+/* Copies bytes into new blocks at the end. After an error, some of them may be there. */
+static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
+    while (n) {
+        weir_buf buf;
+        int error = chain_reserve(chain, 1, n);
+        if (error || (error = weir__buf_acquire_some(chain->pool, n, &buf)))
+            return error;
+        memcpy(buf.data, bytes, buf.len);
+        bytes += buf.len;
+        n -= buf.len;
+        chain_push(chain, &buf);
+    }
+    return 0;
+}
+
+/* Undoes additions, until the chain is `len` long. */
+static void cut_chain(struct byte_chain *chain, size_t len) {
+    while (chain->len > len) {
+        weir_buf *last = &chain_pieces(chain)[chain->tail - 1];
+        size_t cut = min_size(last->len, chain->len - len);
+        chain->len -= cut;
+        last->len -= cut;
+        if (!last->len) {
+            chain->tail--;
+            weir_buf_release(last);
+        }
+    }
+    if (!len)
+        weir__chain_reset(chain);
+}
+
+int weir_chain_add(weir_chain *queue, const void *bytes, size_t n) {
+    struct byte_chain *chain = chain_of(queue);
+    size_t len = chain->len;
+    if (!likely(n <= SIZE_MAX - len))
+        return EOVERFLOW;
+    unsigned char *room;
+    size_t fits = min_size(chain_room(chain, &room), n);
+    if (fits) {
+        chain_fill(chain, fits);
+        memcpy(room, bytes, fits);
+    }
+    if (fits == n)
+        return 0;
+    int error = add_blocks(chain, (const unsigned char *)bytes + fits, n - fits);
+    if (!likely(!error))
+        cut_chain(chain, len);
+    return error;
+}
+
+/* The piece that holds the byte at `*offset`, counting from `piece`; `*offset` is then within it.
+ */
+static const weir_buf *seek_piece(const weir_buf *piece, size_t *offset) {
+    for (; *offset >= piece->len; piece++)
+        *offset -= piece->len;
+    return piece;
+}
+
+/* How many pieces `n` bytes touch, from `offset` in `piece` on. `n` is not 0. */
+static size_t count_pieces(const weir_buf *piece, size_t offset, size_t n) {
+    size_t last = offset + n - 1;
+    return (size_t)(seek_piece(piece, &last) - piece) + 1;
+}
+
+/* Pushes another reference to part of a piece, or extends the last piece if they adjoin. */
+static void push_slice(struct byte_chain *chain, const weir_buf *piece, size_t offset, size_t n) {
+    weir_buf slice = {piece->data + offset, n, piece->private_};
+    const weir_buf *last = chain->len ? &chain_pieces(chain)[chain->tail - 1] : NULL;
+    if (last && last->private_ == slice.private_ && last->data + last->len == slice.data) {
+        chain_fill(chain, n);
+    } else {
+        refs_add(&block_of(piece)->refs);
+        chain_push(chain, &slice);
+    }
+}
+
+int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, size_t n) {
+    struct byte_chain *from = chain_of(source);
+    if (offset > from->len || n > from->len - offset)
+        return EINVAL;
+    if (!n)
+        return 0;
+    const weir_buf *first = &chain_pieces(from)[from->head];
+    const weir_buf *piece = seek_piece(first, &offset);
+    size_t skipped = (size_t)(piece - first);
+    int error = chain_reserve(chain_of(to), count_pieces(piece, offset, n), n);
+    if (error)
+        return error;
+    /* Found again, since `to` may be the same chain, whose pieces may just have moved. */
+    for (piece = &chain_pieces(from)[from->head + skipped]; n; piece++, offset = 0) {
+        size_t part = min_size(piece->len - offset, n);
+        push_slice(chain_of(to), piece, offset, part);
+        n -= part;
+    }
+    return 0;
+}
+
+/* Gives a whole list on the heap to an empty chain, in O(1). */
+static void pass_heap(struct byte_chain *to, struct byte_chain *from) {
+    to->len = from->len;
+    to->head = from->head;
+    to->tail = from->tail;
+    to->heap = from->heap;
+    to->heap_capacity = from->heap_capacity;
+    from->len = from->head = from->tail = 0;
+    from->heap = NULL;
+}
+
+int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
+    struct byte_chain *to = chain_of(destination), *from = chain_of(source);
+    if (to == from || n > from->len)
+        return EINVAL;
+    if (!n)
+        return 0;
+    bool all = n == from->len;
+    if (all && from->heap && !to->len) {
+        pass_heap(to, from);
+        return 0;
+    }
+    weir_buf *first = &chain_pieces(from)[from->head], *piece = first;
+    int error = chain_reserve(to, all ? from->tail - from->head : count_pieces(first, 0, n), n);
+    if (error)
+        return error;
+    from->len -= n;
+    for (; n && n >= piece->len; piece++) {
+        n -= piece->len;
+        chain_push(to, piece);
+    }
+    from->head += (size_t)(piece - first);
+    if (n) {
+        push_slice(to, piece, 0, n);
+        piece->data += n;
+        piece->len -= n;
+    }
+    if (all)
+        weir__chain_reset(from);
+    return 0;
+}
+
+size_t weir_chain_peek(const weir_chain *queue, size_t offset, void *to, size_t n) {
+    struct byte_chain *chain = chain_of(queue);
+    n = min_size(n, excess(chain->len, offset));
+    if (!n)
+        return 0;
+    const weir_buf *piece = seek_piece(&chain_pieces(chain)[chain->head], &offset);
+    for (size_t done = 0; done < n; piece++, offset = 0) {
+        size_t part = min_size(piece->len - offset, n - done);
+        memcpy((unsigned char *)to + done, piece->data + offset, part);
+        done += part;
+    }
+    return n;
+}
+
+/* Gives the first piece room to grow to `n` bytes: in its own block if it can, so that a frame can
+ * be completed when the budget is spent. */
+static int widen_first_piece(struct byte_chain *chain, weir_buf *first, size_t n) {
+    struct block *block = block_of(first);
+    if (block_is_sole(block) && n <= (size_t)(block->end - block->start)) {
+        if (n > (size_t)(block->end - first->data)) {
+            bool fits = n <= (size_t)(block->end - block->data);
+            first->data = memmove(fits ? block->data : block->start, first->data, first->len);
+        }
+        return 0;
+    }
+    weir_buf wider;
+    int error = chain->pool ? weir_buf_acquire(chain->pool, n, &wider) : EINVAL;
+    if (error)
+        return error;
+    first->data = memcpy(wider.data, first->data, first->len);
+    first->private_ = wider.private_;
+    block_release(block);
+    return 0;
+}
+
+int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
+    struct byte_chain *chain = chain_of(queue);
+    if (n > chain->len)
+        return EINVAL;
+    weir_buf *first = &chain_pieces(chain)[chain->head];
+    if (n && n > first->len) {
+        int error = widen_first_piece(chain, first, n);
+        if (error)
+            return error;
+        weir_buf whole = {first->data, n, first->private_};
+        size_t missing =
+            weir_chain_peek(queue, first->len, first->data + first->len, n - first->len);
+        /* Set the first piece aside, drop what it has gained, and put it back. */
+        chain->head++;
+        drop_bytes(chain, missing);
+        first = &chain_pieces(chain)[--chain->head];
+        *first = whole;
+        chain->len += missing;
+    }
+    *out = chain->len ? first->data : NULL;
+    return 0;
+}

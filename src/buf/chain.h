@@ -1,0 +1,71 @@
+/* A chain's list of pieces: an array, in use from `head` to `tail`. No piece is empty.
+ *
+ * A few pieces fit in the chain itself. More go on the heap, which the budget does not count, until
+ * the chain is next empty. Nothing points into the struct, so it can be moved. */
+#ifndef WEIR_BUF_CHAIN_H
+#define WEIR_BUF_CHAIN_H
+
+#include "buffer.h"
+#include <errno.h>
+
+#define CHAIN_INLINE_PIECES 4
+
+/* A weir_chain, with its private part. */
+struct __attribute__((may_alias)) byte_chain {
+    size_t len;
+    weir_bufpool *pool;
+    size_t head, tail;
+    weir_buf *heap;
+    size_t heap_capacity;
+    weir_buf few[CHAIN_INLINE_PIECES];
+};
+
+static inline struct byte_chain *chain_of(const weir_chain *chain) {
+    return (struct byte_chain *)(uintptr_t)chain;
+}
+
+static inline weir_buf *chain_pieces(struct byte_chain *chain) {
+    return chain->heap ? chain->heap : chain->few;
+}
+
+/* Frees the list of a chain that is empty. */
+void weir__chain_reset(struct byte_chain *chain);
+int weir__chain_extend(struct byte_chain *chain, size_t pieces);
+
+/* Makes sure that so many more pieces and bytes can be pushed. May move the pieces. */
+static inline int chain_reserve(struct byte_chain *chain, size_t pieces, size_t bytes) {
+    if (!likely(bytes <= SIZE_MAX - chain->len))
+        return EOVERFLOW;
+    size_t capacity = chain->heap ? chain->heap_capacity : CHAIN_INLINE_PIECES;
+    return likely(pieces <= capacity - chain->tail) ? 0 : weir__chain_extend(chain, pieces);
+}
+
+/* Field by field: the caller has often just written one, and a wider load would stall on that. */
+static inline void chain_push(struct byte_chain *chain, const weir_buf *piece) {
+    weir_buf *slot = &chain_pieces(chain)[chain->tail++];
+    size_t len = piece->len;
+    slot->data = piece->data;
+    slot->private_ = piece->private_;
+    chain->len += len;
+    slot->len = len;
+}
+
+/* The room that follows the last piece. */
+static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
+    *at = NULL;
+    if (!chain->len)
+        return 0;
+    const weir_buf *last = &chain_pieces(chain)[chain->tail - 1];
+    *at = last->data + last->len;
+    return buf_room(last);
+}
+
+/* Takes in `n` bytes that were written to that room. */
+static inline void chain_fill(struct byte_chain *chain, size_t n) {
+    if (n) {
+        chain_pieces(chain)[chain->tail - 1].len += n;
+        chain->len += n;
+    }
+}
+
+#endif
