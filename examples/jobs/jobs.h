@@ -43,7 +43,7 @@ struct job_data {
 
 struct job_spec {
     void (*run)(struct job_data *data);
-    /* Optional. Publishes the result after `run`, unless job_cancel() won. */
+    /* Optional. Publishes the result after `run`, unless job_cancel() won. Runs under a lock. */
     void (*complete)(const struct job_data *data);
     struct job_data data;
     /* Jobs that must end first. Handles of ended or cancelled jobs are ignored, and so is 0. */

@@ -52,6 +52,8 @@ int main(int argc, char **argv) {
                       {0},
                   });
     check(!(only_weir && only_malloc), "--weir and --malloc exclude each other");
+    check(only_weir || limits.jobs >= limits.workers,
+          "--jobs must be at least --workers, except with --weir");
 
     printf("Job system: %zu worker threads sort %zu arrays of %d numbers. Each array has a fiber,\n"
            "on one of %zu stacks, that splits it into jobs.\n\n",

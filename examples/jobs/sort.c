@@ -11,7 +11,7 @@ enum { LEAF_LENGTH = 16, AUDIT_PIECES = 64, PIECE_LENGTH = ARRAY_LENGTH / AUDIT_
 
 struct array {
     struct order *order;
-    _Atomic uint64_t audited; /* the sum over the pieces audited so far */
+    _Atomic uint64_t pieces, sum; /* of the audit so far */
     uint32_t keys[ARRAY_LENGTH], scratch[ARRAY_LENGTH];
 };
 
@@ -74,7 +74,9 @@ static void audit_piece(struct job_data *data) {
 }
 
 static void add_piece(const struct job_data *data) {
-    ((struct array *)data->subject)->audited += data->result;
+    struct array *array = data->subject;
+    array->pieces++;
+    array->sum += data->result;
 }
 
 static struct job_data piece(struct array *array, size_t index) {
@@ -82,8 +84,8 @@ static struct job_data piece(struct array *array, size_t index) {
 }
 
 /* Offers every piece to the workers, then takes back and does whatever they have not completed.
- * The sum is right only if each race between cancelling and completing had exactly one winner. */
-static uint64_t audit(struct fiber *self, struct array *array) {
+ * It passes only if each race between cancelling and completing had exactly one winner. */
+static bool audit(struct fiber *self, struct array *array, uint64_t checksum) {
     weir_handle handles[AUDIT_PIECES];
     for (size_t i = 0; i < AUDIT_PIECES; i++) {
         struct job_spec spec = {.run = audit_piece, .complete = add_piece, .data = piece(array, i)};
@@ -99,7 +101,7 @@ static uint64_t audit(struct fiber *self, struct array *array) {
         }
     }
     fiber_wait(self);
-    return array->audited;
+    return array->pieces == AUDIT_PIECES && array->sum == checksum;
 }
 
 void sort_array(struct fiber *self, void *argument) {
@@ -113,6 +115,6 @@ void sort_array(struct fiber *self, void *argument) {
     }
     spawn_sort(self, array, 0, ARRAY_LENGTH);
     fiber_wait(self);
-    order->correct = audit(self, array) == checksum;
+    order->correct = audit(self, array, checksum);
     free(array);
 }

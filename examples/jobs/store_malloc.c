@@ -1,7 +1,8 @@
 /* Jobs and fibers from malloc, for comparison.
  *
  * malloc has neither handles nor a limit, so a table gives both. Each worker fills only its own
- * share of the table, which keeps a shared lock or counter from slowing this side down. */
+ * share of the table, which keeps a shared lock or counter from slowing this side down. So it
+ * needs a job for each worker, where a pool makes do with one. */
 #include "internal.h"
 
 #include <errno.h>
@@ -43,7 +44,6 @@ static void close_table(void) {
 }
 
 static void *open_share(size_t worker) {
-    check(shares[worker].begin < shares[worker].end, "malloc needs --jobs to be --workers or more");
     return &shares[worker];
 }
 
