@@ -1,0 +1,158 @@
+/* The scenarios. A step that is listed twice is taken twice as often. */
+#include "stress.h"
+
+#include <string.h>
+
+static void fix_cache_size(struct rig *rig) {
+    rig->config.cache_size = 32;
+}
+
+static void never_grow(struct rig *rig) {
+    rig->config.growth = WEIR_GROW_NEVER;
+    rig->config.initial = 1;
+}
+
+static void use_real_fences(struct rig *rig) {
+    rig->config.flags |= WEIR_NO_MEMBARRIER;
+}
+
+static void use_no_cache(struct rig *rig) {
+    rig->config.cache_size = WEIR_NO_CACHE;
+}
+
+static void maybe_hooks(struct rig *rig) {
+    if (one_in(&rig->random, 2))
+        rig->traits |= HOOKS;
+}
+
+static void maybe_greedy(struct rig *rig) {
+    if (one_in(&rig->random, 2))
+        rig->traits |= GREEDY;
+}
+
+static void vary_traits(struct rig *rig) {
+    maybe_hooks(rig);
+    maybe_greedy(rig);
+}
+
+static void vary_everything(struct rig *rig) {
+    vary_traits(rig);
+    if (one_in(&rig->random, 4))
+        use_real_fences(rig);
+}
+
+/* clang-format off */
+const struct scenario scenarios[] = {
+    {"exact", "threads use all of the capacity and no more, so every refusal is false",
+     .capacity = 32, .burst = 32, .reaches = DRAINS,
+     .steps = {burst}},
+    {"drain", "caches are drained and reopen while their owners are hitting them",
+     .capacity = 64, .traits = PLAIN, .reaches = DRAINS,
+     .lead = {squeeze}, .steps = {hammer}},
+    {"fences", "the same with real fences (WEIR_NO_MEMBARRIER)",
+     .capacity = 64, .traits = PLAIN, .reaches = DRAINS,
+     .configure = use_real_fences, .lead = {squeeze}, .steps = {hammer}},
+    {"sandbox", "the same, and seccomp refuses membarrier from the start or the middle",
+     .capacity = 64, .traits = PLAIN | SANDBOX, .reaches = DRAINS,
+     .configure = maybe_start_sandboxed, .lead = {squeeze, refuse_membarrier}, .steps = {hammer}},
+    {"stack", "no caches: every call contends for the lock-free stack",
+     .capacity = 8, .burst = 3, .reaches = ACQUIRED,
+     .configure = use_no_cache, .steps = {burst, bulk}},
+    {"batches", "bursts larger than a cache exchange batches with the depot",
+     .capacity = 2048, .burst = 600, .traits = PLAIN, .reaches = ACQUIRED,
+     .steps = {burst, produce, consume}},
+    {"one-way", "producers acquire, one consumer releases, and the pool stays small",
+     .traits = PLAIN | ONE_WAY, .reaches = HANDOFFS,
+     .configure = fix_cache_size, .lead = {consume}, .steps = {produce}},
+    {"growth", "threads race to grow an unbounded pool, under each policy",
+     .burst = HAND_SIZE, .reaches = GROWS,
+     .steps = {burst, bulk, watch}},
+    {"bulk", "bulk calls at the capacity, beside some that must fail and harm nobody",
+     .capacity = 64, .burst = 48, .reaches = DRAINS,
+     .configure = maybe_hooks, .steps = {bulk, bulk, burst, overreach}},
+    {"caches", "explicit caches open, move between threads, and close",
+     .capacity = 128, .burst = 96, .traits = PLAIN, .reaches = HANDOFFS,
+     .configure = maybe_greedy, .steps = {borrow_cache, borrow_cache, burst}},
+    {"threads", "short threads leave objects cached and in use, and work in their destructors",
+     .capacity = 64, .burst = 32, .reaches = HANDOFFS,
+     .steps = {short_thread, consume, burst}},
+    {"hooks", "every third construct fails, and every fifth reset discards",
+     .capacity = 16, .burst = 16, .traits = HOOKS, .reaches = DISCARDED,
+     .configure = maybe_greedy, .steps = {burst, bulk, discard, watch}},
+    {"wait", "timed waits that race with releases and discards",
+     .capacity = 2, .burst = 2, .traits = GREEDY, .reaches = TIMEOUTS,
+     .configure = maybe_hooks, .steps = {wait_timed, wait_timed, wait_timed, burst, discard}},
+    {"wake", "each release is the last for a while, so a lost wake-up hangs",
+     .capacity = 1, .reaches = WAITS,
+     .configure = maybe_hooks, .steps = {wait_then_meet}},
+    {"async", "async waiters are served in order, cancel, and release inside `ready`",
+     .capacity = 1, .traits = GREEDY, .reaches = CANCELLED,
+     .configure = maybe_hooks, .steps = {wait_async, wait_in_order, wait_timed, discard}},
+    {"cancel", "pthread_cancel races with the release that would end a wait",
+     .capacity = 1, .reaches = CANCELLED,
+     .configure = maybe_hooks, .steps = {cancel_thread, wait_forever}},
+    {"starve", "threads loop on one object, and may not overtake a waiter for long",
+     .capacity = 1, .reaches = WAITS,
+     .lead = {wait_forever}, .steps = {hog}},
+    {"shutdown", "a shutdown ends every kind of wait",
+     .capacity = 4, .burst = 4, .traits = GREEDY | BUFFERS, .reaches = WAITS,
+     .configure = maybe_hooks, .lead = {shut_down, wait_timed},
+     .steps = {wait_forever, wait_async, burst, buffer_burst, buffer_wait, buffer_notify}},
+    {"reserve", "only weir_reserve builds objects, while threads use and wait for them",
+     .capacity = 512, .burst = 64, .reaches = ACQUIRED,
+     .configure = never_grow, .lead = {reserve}, .steps = {burst, bulk, wait_forever}},
+    {"trim", "free objects are trimmed and built again beside those in use",
+     .capacity = 256, .burst = 256, .reaches = TRIMMED,
+     .configure = maybe_hooks, .lead = {trim, trim, reserve}, .steps = {burst, bulk, hammer, trim}},
+    {"resize", "the capacity rises and falls under threads that use and wait for it",
+     .capacity = 64, .burst = 48, .traits = RESIZED, .reaches = TRIMMED,
+     .configure = vary_traits, .lead = {resize}, .steps = {burst, burst, bulk, wait_timed}},
+    {"handles", "claims race, and stale handles stay void across reuse and trim",
+     .capacity = 16, .traits = CHECKED, .reaches = STOLEN,
+     .lead = {offer_handle, offer_handle, steal_handle, trim},
+     .steps = {offer_handle, steal_handle}},
+    {"iterate", "walks in parts, while the pool grows and is trimmed",
+     .burst = 300, .traits = CHECKED, .reaches = TRIMMED,
+     .steps = {walk, walk, walk, burst, trim}},
+    {"fork", "every child can exhaust and refill a pool that threads were using",
+     .capacity = 64, .burst = 16, .reaches = FORKS,
+     .configure = vary_traits, .lead = {fork_child}, .steps = {burst, bulk, wait_timed, discard}},
+    {"high-memory", "the caller's own memory, at the highest address to be had",
+     .capacity = 256, .burst = 128, .traits = CHECKED, .reaches = ACQUIRED,
+     .configure = use_high_memory,
+     .steps = {burst, bulk, borrow_cache, offer_handle, steal_handle, walk}},
+    {"buf-share", "threads race to drop the last reference to a block",
+     .capacity = 1, .traits = BUFFERS, .reaches = HANDOFFS,
+     .steps = {buffer_share, buffer_receive}},
+    {"buf-budget", "size classes take the whole budget from each other, and no more",
+     .capacity = 1, .traits = BUFFERS, .reaches = ACQUIRED,
+     .configure = maybe_greedy, .steps = {buffer_burst}},
+    {"buf-wait", "notifications and timed waits on a spent budget",
+     .capacity = 1, .traits = BUFFERS | GREEDY, .reaches = NOTIFIES,
+     .steps = {buffer_burst, buffer_wait, buffer_notify}},
+    {"buf-trim", "blocks are trimmed while the budget is in use",
+     .capacity = 1, .traits = BUFFERS, .reaches = ACQUIRED,
+     .lead = {buffer_trim}, .steps = {buffer_burst, buffer_share, buffer_receive}},
+    {"buf-chain", "chains share and move bytes across threads",
+     .capacity = 1, .traits = BUFFERS, .reaches = HANDOFFS,
+     .configure = maybe_greedy, .steps = {buffer_chain, buffer_receive, buffer_burst}},
+    {"mixed", "all of the steps on one pool and one buffer pool",
+     .capacity = 64, .burst = 48, .traits = CHECKED | RESIZED | BUFFERS, .reaches = FORKS,
+     .configure = vary_everything,
+     .lead = {resize, resize, reserve, trim, burst, fork_child, shut_down},
+     .steps = {burst, hammer, bulk, overreach, produce, consume, borrow_cache, discard,
+               wait_timed, wait_async, wait_in_order, trim, offer_handle, steal_handle, walk,
+               watch, short_thread, cancel_thread, buffer_burst, buffer_share, buffer_chain,
+               buffer_receive, buffer_wait, buffer_notify, buffer_trim}},
+    {"soak", "all but sandbox in turn, and memory stays flat (runs only if named)", .run = soak},
+    {0},
+};
+
+/* clang-format on */
+
+const struct scenario *find_scenario(const char *name) {
+    for (const struct scenario *scenario = scenarios; scenario->name; scenario++)
+        if (!strcmp(scenario->name, name))
+            return scenario;
+    return NULL;
+}

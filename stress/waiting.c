@@ -1,0 +1,200 @@
+/* Steps that wait for an object. A waiter holds nothing else, so a hang is the pool's fault. */
+#include "stress.h"
+
+#include <sched.h>
+
+int64_t some_timeout(struct worker *worker) {
+    return one_in(&worker->random, 2) ? WEIR_FOREVER
+                                      : (int64_t)below(&worker->random, 200 * MICROSECOND);
+}
+
+static void wait_and_use(struct worker *worker, int64_t timeout) {
+    struct rig *rig = worker->rig;
+    struct entry entry = ledger_enter(&rig->objects, 1, true);
+    int64_t start = now();
+    int error = weir_acquire_timed(rig->pool, timeout, worker->hand);
+    if (error) {
+        CHECK(error != ETIMEDOUT || now() - start >= timeout, "a wait timed out early");
+        CHECK(error != ENOBUFS || timeout <= 0, "a wait ended with ENOBUFS");
+        refused(worker, &rig->objects, entry, error);
+    } else {
+        own(worker, worker->hand, 1);
+        relaxed_add(&rig->served, 1);
+        if (one_in(&worker->random, 2))
+            sched_yield();
+        give(worker, 1);
+    }
+    ledger_settle(&rig->objects, 1);
+}
+
+void wait_timed(struct worker *worker) {
+    wait_and_use(worker, some_timeout(worker));
+}
+
+void wait_forever(struct worker *worker) {
+    wait_and_use(worker, WEIR_FOREVER);
+}
+
+/* Nobody goes on until everyone has had a turn, so no later release can make up for a lost
+ * wake-up. */
+void wait_then_meet(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    wait_forever(worker);
+    uint64_t meeting = relaxed_add(&rig->arrivals, 1) / options.threads;
+    while (relaxed_load(&rig->arrivals) / options.threads == meeting && !relaxed_load(&rig->stop))
+        sched_yield();
+}
+
+/* Holds the only object until a waiter is past its first millisecond, then tries to overtake it.
+ * A waiter that has been woken cannot insist until it gets a CPU, so each try gives it longer. */
+void hog(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    struct entry entry = ledger_enter(&rig->objects, 1, true);
+    size_t n = take(worker, entry), served = relaxed_load(&rig->served);
+    if (!n) {
+        sched_yield();
+    } else if (one_in(&worker->random, 64) && stats_of(rig).waiters) {
+        for (int64_t hold = 2 * MILLISECOND; n && relaxed_load(&rig->served) == served; hold *= 4) {
+            CHECK(hold < 10 * SECOND, "a waiter is still being overtaken after ten seconds");
+            nap(hold);
+            give(worker, n);
+            n = take(worker, entry);
+        }
+    }
+    give(worker, n);
+    ledger_settle(&rig->objects, 1);
+}
+
+static void ready(weir_waiter *waiter, void *object, int error) {
+    struct request *request = waiter->context;
+    CHECK(atomic_exchange_explicit(&request->expected, false, memory_order_relaxed),
+          "`ready` ran twice, or after a cancel that returned true");
+    CHECK(!object || !error, "`ready` got both an object and an error");
+    request->object = object;
+    request->error = error;
+    if (object) {
+        /* Touching it here, before the semaphore orders anything, is what TSan needs to see. */
+        mark(request->worker, object);
+        if (request->release_at_once) {
+            unmark(request->worker, object);
+            succeeds(weir_release(request->worker->rig->pool, object), "weir_release in `ready`");
+        }
+    }
+    sem_post(&request->answered);
+}
+
+/* Precedes a call that may queue the waiter. */
+void request_arm(struct request *request) {
+    request->waiter.ready = ready;
+    request->waiter.context = request;
+    relaxed_store(&request->expected, true);
+}
+
+/* Follows a call that promised that `ready` will not run. */
+void request_disarm(struct request *request) {
+    CHECK(atomic_exchange_explicit(&request->expected, false, memory_order_relaxed),
+          "`ready` ran for a request that was cancelled or never queued");
+}
+
+/* Waits for `ready`, unless it cancels the request first. */
+bool request_await(struct request *request, bool may_cancel) {
+    struct worker *worker = request->worker;
+    if (may_cancel && one_in(&worker->random, 2)) {
+        if (one_in(&worker->random, 2))
+            sched_yield();
+        if (weir_waiter_cancel(&request->waiter)) {
+            request_disarm(request);
+            worker->counts[CANCELLED]++;
+            return false;
+        }
+    }
+    while (sem_wait(&request->answered))
+        continue;
+    return true;
+}
+
+/* Asks for an object. Either way the answer comes through `ready`. */
+static void submit(struct request *request, struct entry entry) {
+    struct worker *worker = request->worker;
+    void *object = NULL;
+    request_arm(request);
+    int error = weir_acquire_async(worker->rig->pool, &request->waiter, &object);
+    request->queued = error == EINPROGRESS;
+    if (request->queued)
+        refused(worker, &worker->rig->objects, entry, error);
+    else
+        ready(&request->waiter, object, error);
+}
+
+static void finish(struct request *request, struct entry entry, bool may_cancel) {
+    struct worker *worker = request->worker;
+    struct rig *rig = worker->rig;
+    while (request_await(request, may_cancel && request->queued)) {
+        if (request->error == EAGAIN) {
+            if (!may_cancel || !one_in(&worker->random, 4)) {
+                submit(request, entry);
+                continue;
+            }
+            CHECK(!weir_waiter_cancel(&request->waiter), "a cancel denied that `ready` had run");
+        } else if (request->error) {
+            refused(worker, &rig->objects, entry, request->error);
+        } else if (!request->release_at_once) {
+            worker->hand[0] = request->object;
+            count_held(&rig->objects, 1);
+            worker->counts[ACQUIRED]++;
+            give(worker, 1);
+        }
+        break;
+    }
+    ledger_settle(&rig->objects, 1);
+}
+
+void wait_async(struct worker *worker) {
+    struct entry entry = ledger_enter(&worker->rig->objects, 1, true);
+    worker->requests[0].release_at_once = one_in(&worker->random, 4);
+    submit(&worker->requests[0], entry);
+    finish(&worker->requests[0], entry, true);
+}
+
+/* Queues two requests. Once the younger has its object, the older must have left the queue. */
+void wait_in_order(struct worker *worker) {
+    struct request *older = &worker->requests[0], *younger = &worker->requests[1];
+    struct entry entries[2];
+    for (size_t i = 0; i < 2; i++) {
+        entries[i] = ledger_enter(&worker->rig->objects, 1, true);
+        worker->requests[i].release_at_once = true;
+        submit(&worker->requests[i], entries[i]);
+    }
+    sched_yield();
+    if (!sem_trywait(&younger->answered)) {
+        /* With hooks a cancel would give up the room that is kept, which finish() counts on. */
+        if (older->queued && younger->object && !(worker->rig->traits & HOOKS))
+            CHECK(!weir_waiter_cancel(&older->waiter), "an async waiter was overtaken");
+        sem_post(&younger->answered);
+    }
+    finish(older, entries[0], false);
+    finish(younger, entries[1], false);
+}
+
+/* Shuts down while holding all that it can get, so that only the shutdown can end others' waits. */
+void shut_down(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    if (rig->lasting || !one_in(&worker->random, 8))
+        return;
+    struct entry entry = ledger_enter(&rig->objects, rig->objects.limit, true);
+    size_t n = take(worker, entry), buffers = take_buffers(worker, MOST_BUFFERS, true);
+    for (size_t naps = below(&worker->random, 8); naps; naps--)
+        nap(20 * MICROSECOND);
+    relaxed_store(&rig->closing, true);
+    fence(); /* pairs with ledger_overloaded(), in refused() */
+    weir_shutdown(rig->pool);
+    CHECK(!weir_acquire(rig->pool) && errno == ECANCELED, "an acquire outlived the shutdown");
+    weir_bufpool_shutdown(rig->bufpool);
+
+    relaxed_store(&rig->stop, true);
+    while (relaxed_load(&rig->finished) < options.threads - 1)
+        nap(50 * MICROSECOND);
+    give_buffers(worker, buffers);
+    give(worker, n);
+    ledger_settle(&rig->objects, entry.amount);
+}
