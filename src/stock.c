@@ -29,6 +29,7 @@ struct slot weir__stock_place(weir_pool *pool) {
 void weir__stock_remove(weir_pool *pool, struct slot slot) {
     weir__slots_vacate(&pool->slots, slot);
     store_relaxed(&pool->built, stock_built(pool) - 1);
+    weir__stock_publish(pool);
 }
 
 void weir__stock_publish(weir_pool *pool) {

@@ -39,7 +39,8 @@ struct slot weir__stock_place(weir_pool *pool);
 /* Forgets an object that has been destructed. */
 void weir__stock_remove(weir_pool *pool, struct slot slot);
 
-/* Brings the mode word up to date. */
+/* Brings the mode word up to date. Every critical section ends with this. One that frees room and
+ * then takes a loose object calls it in between, or others would fail for want of two. */
 void weir__stock_publish(weir_pool *pool);
 
 #endif

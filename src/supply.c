@@ -81,6 +81,7 @@ static int take_locked(weir_pool *pool, struct request *request) {
         weir__drain_cache(pool, request->cache);
 
     for (int error = 0; !pool->shut_down;) {
+        weir__stock_publish(pool); /* kept room, or that of a failed `construct`, is free again */
         if (pool->gates != GATES_SCARCE)
             weir__depot_unshelve(&pool->depot, request->least);
         size_t missing = take_built(pool, request);

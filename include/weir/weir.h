@@ -76,7 +76,10 @@ typedef struct weir_misuse {
  * How a pool behaves. A field left zero means the default.
  *
  * Hooks run outside every lock, on several threads at once, and may use other pools. They must
- * return: no longjmp, exception or thread exit.
+ * return: no longjmp, exception or thread exit, and in `reset` no cancellation.
+ *
+ * `reset`, `prototype`, WEIR_WIPE, and an alignment of 256 or more in a checked pool each take
+ * acquire and release off their fastest path.
  */
 typedef struct weir_config {
     const char *name;   /* for reports; copied */
@@ -222,8 +225,9 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
 /**
  * Takes one object, waiting for a release if need be.
  *
- * Waiters are served oldest first, though running threads may overtake one during its first
- * millisecond. The clock is monotonic, and signals do not end the wait. It is a cancellation point.
+ * Waiters are served oldest first. In its first millisecond a thread is only woken, and others may
+ * overtake it until it runs; after that it is handed the object. The clock is monotonic, and
+ * signals do not end the wait. It is a cancellation point.
  *
  * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
  * between threads.
@@ -324,7 +328,8 @@ WEIR_API_ int weir_reserve(weir_pool *pool, size_t total);
 /**
  * Destructs all but `keep_free` free objects, and gives their pages back to the system.
  *
- * Other threads may go on working. Locks, drains and makes system calls.
+ * That includes those built for `initial`; under WEIR_GROW_NEVER only weir_reserve() brings them
+ * back. Other threads may go on working. Locks, drains and makes system calls.
  *
  * @return How many objects it destructed.
  */
@@ -409,7 +414,8 @@ WEIR_API_ weir_handle weir_handle_of(weir_pool *pool, const void *object);
 /**
  * Finds the object that a handle names.
  *
- * Does not pin it: another thread may release it at once. Lock-free.
+ * Does not pin it: another thread may release it at once. Nor does it order other threads' writes
+ * to the object; pass the handle as you would pass the pointer. Lock-free.
  *
  * @return The object, or NULL if the handle is void.
  */
@@ -419,7 +425,8 @@ WEIR_API_ void *weir_resolve(const weir_pool *pool, weir_handle handle);
  * Voids a handle and takes its object, which stays in use.
  *
  * Of several callers that race, one gets the object. It decides only between claims: where one may
- * race, the owner claims too before it releases. Lock-free.
+ * race, the owner claims too before it releases. As weir_resolve(), it orders no writes to the
+ * object. Lock-free.
  *
  * @return The object, or NULL if the handle was already void.
  */
