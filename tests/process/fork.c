@@ -1,0 +1,132 @@
+/* Forking while other threads use a pool. */
+#include "cases.h"
+#include "pools.h"
+#include <sys/wait.h>
+
+enum { THREADS = 4, SHARE = 4, CAPACITY = THREADS * SHARE };
+
+static weir_pool *pool;
+static atomic_bool stop;
+
+static void in_child(void (*run)(void)) {
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (!child) {
+        alarm(60); /* a hung child must not outlive the test */
+        run();
+        _exit(0);
+    }
+    int status;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
+}
+
+/* Never has more than SHARE - 1, so that a child always finds some. Naps, so that forks get a turn,
+ * but mostly works, so that they catch it inside a call. */
+static void *work(void *unused) {
+    for (unsigned round = 0; !stop; round++) {
+        void *objects[SHARE - 1];
+        for (size_t i = 0; i < LENGTH(objects); i++)
+            check_unshared(objects[i] = acquire(pool));
+        for (size_t i = 0; i < LENGTH(objects); i++)
+            release(pool, objects[i]);
+        if (round % 256 == 0)
+            usleep(1);
+    }
+    return unused;
+}
+
+static void exhaust_and_refill(void) {
+    void *objects[CAPACITY + 1];
+    size_t count = weir_acquire_some(pool, objects, LENGTH(objects));
+    CHECK(count >= CAPACITY - THREADS * (SHARE - 1) && count <= CAPACITY);
+    CHECK_EQ(weir_release_many(pool, objects, count), 0);
+    check_room(pool, count);
+    on_new_thread(use_once, pool);
+    check_room(pool, count);
+}
+
+static void while_threads_work(void) {
+    pool = CREATE(.capacity = CAPACITY);
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        threads[i] = thread_start(work, NULL);
+    for (int i = 0; i < 500; i++)
+        in_child(exhaust_and_refill);
+    stop = true;
+    for (size_t i = 0; i < THREADS; i++)
+        thread_join(threads[i]);
+    check_room(pool, CAPACITY);
+    destroy(pool);
+}
+
+static void find_all(void) {
+    check_room(pool, 1000);
+    destroy(pool);
+}
+
+static void with_objects_in_other_caches(void) {
+    pool = CREATE(.capacity = 1000);
+    struct worker worker;
+    worker_start(&worker);
+    worker_call(&worker, use_once, pool);
+    in_child(find_all);
+    find_all();
+    worker_stop(&worker);
+}
+
+static void *held;
+
+static void release_to_nobody(void) {
+    CHECK_EQ(stats_of(pool).waiters, 0);
+    release(pool, held);
+    check_room(pool, 1);
+    destroy(pool);
+}
+
+static void while_a_thread_waits(void) {
+    pool = CREATE(.capacity = 1);
+    held = acquire(pool);
+    struct sleeper sleeper;
+    sleeper_start(&sleeper, pool);
+    in_child(release_to_nobody);
+    release(pool, held);
+    release(pool, sleeper_join(&sleeper, 0));
+    destroy(pool);
+}
+
+static void use_a_new_pool(void) {
+    weir_pool *own = CREATE(.capacity = 100);
+    use_once(own);
+    destroy(own);
+}
+
+static void *churn_pools(void *unused) {
+    while (!stop)
+        use_a_new_pool();
+    return unused;
+}
+
+static void while_pools_come_and_go(void) {
+    pthread_t thread = thread_start(churn_pools, NULL);
+    for (int i = 0; i < 100; i++)
+        in_child(use_a_new_pool);
+    stop = true;
+    thread_join(thread);
+}
+
+static int construct_by_forking(void *object, void *context) {
+    (void)object, (void)context;
+    in_child(use_a_new_pool);
+    return 0;
+}
+
+/* A pool of helper processes does this. */
+static void from_a_hook(void) {
+    pool = CREATE(.construct = construct_by_forking, .capacity = 2);
+    check_room(pool, 2);
+    destroy(pool);
+}
+
+MAIN(CASE(while_threads_work), CASE(with_objects_in_other_caches), CASE(while_a_thread_waits),
+     CASE(while_pools_come_and_go), CASE(from_a_hook))

@@ -1,0 +1,144 @@
+/* Pools under a seccomp filter: one that refuses membarrier(2), and one that forbids every system
+ * call where the headers promise none. */
+#include "cases.h"
+#include "pools.h"
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/* Gives one system call one verdict and all others another, on every thread. */
+static void filter(unsigned call, unsigned verdict, unsigned otherwise) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, verdict),
+        BPF_STMT(BPF_RET | BPF_K, otherwise),
+    };
+    struct sock_fprog program = {LENGTH(code), code};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
+        skip("this system has no seccomp filters");
+}
+
+static void refuse_membarrier(void) {
+    filter(SYS_membarrier, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+    CHECK(syscall(SYS_membarrier, 0, 0, 0) == -1 && errno == EPERM);
+}
+
+enum { CAPACITY = 256, THREADS = 4 };
+
+static atomic_bool stop;
+static atomic_size_t rounds;
+
+static void *compete(void *pool) {
+    for (size_t round = 0; !stop; round++, rounds++) {
+        void *objects[CAPACITY / 2];
+        size_t count = 0, wanted = round % 64 ? 2 : LENGTH(objects);
+        for (; count < wanted && (objects[count] = weir_acquire(pool)); count++)
+            *(void **)objects[count] = &objects[count];
+        while (count--) {
+            CHECK(*(void **)objects[count] == &objects[count]);
+            release(pool, objects[count]);
+        }
+    }
+    return NULL;
+}
+
+/* Threads compete for the pool while trims force drains. `midway` runs in the middle of that. */
+static void run_competition(weir_pool *pool, void (*midway)(void)) {
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        threads[i] = thread_start(compete, pool);
+    for (size_t i = 0; i < 20; i++) {
+        size_t until = rounds + 10000;
+        AWAIT(rounds > until);
+        if (i == 10 && midway)
+            midway();
+        weir_trim(pool, CAPACITY);
+        weir_trim(pool, 0);
+    }
+    stop = true;
+    for (size_t i = 0; i < THREADS; i++)
+        thread_join(threads[i]);
+}
+
+static void check_exact(weir_pool *pool) {
+    struct worker worker;
+    worker_start(&worker);
+    worker_call(&worker, use_once, pool);
+    check_room(pool, CAPACITY);
+    worker_stop(&worker);
+    run_competition(pool, NULL);
+    check_room(pool, CAPACITY);
+    destroy(pool);
+}
+
+static void loaded_in_the_sandbox(void) {
+    check_exact(CREATE(.capacity = CAPACITY));
+}
+
+static void refused_from_the_start(void) {
+    refuse_membarrier();
+    CHECK(execl("/proc/self/exe", "sandbox", "loaded_in_the_sandbox", (char *)NULL) == 0);
+}
+
+static void refused_before_the_first_pool(void) {
+    refuse_membarrier();
+    check_exact(CREATE(.capacity = CAPACITY));
+}
+
+static void refused_midway(void) {
+    weir_pool *pool = CREATE(.capacity = CAPACITY);
+    run_competition(pool, refuse_membarrier);
+    destroy(pool);
+}
+
+/* Exactness lapses until each owner has made a call, and so emptied its own cache. */
+static void refused_while_an_owner_sleeps(void) {
+    weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
+    struct worker worker;
+    worker_start(&worker);
+    worker_call(&worker, use_once, pool);
+    refuse_membarrier();
+    void *objects[CAPACITY];
+    size_t count = weir_acquire_some(pool, objects, CAPACITY);
+    CHECK_EQ(weir_release_many(pool, objects, count), 0);
+    worker_call(&worker, use_once, pool);
+    check_room(pool, CAPACITY);
+    worker_stop(&worker);
+    destroy(pool);
+}
+
+static void no_membarrier_flag(void) {
+    filter(SYS_membarrier, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    check_exact(CREATE(.capacity = CAPACITY, .flags = WEIR_NO_MEMBARRIER));
+}
+
+static void fast_paths_make_no_system_call(void) {
+    weir_pool *ample = CREATE(.initial = 5000), *spent = CREATE(.capacity = 32);
+    weir_cache *cache = weir_cache_open(ample);
+    use_once(ample);
+    free(acquire_each(spent, 32));
+    CHECK_FAILS(weir_acquire(spent), ENOBUFS);
+
+    filter(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+    static void *objects[5000];
+    for (int round = 0; round < 20; round++) {
+        size_t count = 0;
+        while ((objects[count] = weir_cache_try_acquire(cache)))
+            count++;
+        CHECK(count > 4000);
+        while (count--)
+            CHECK_EQ(weir_cache_release(cache, objects[count]), 0);
+        for (int i = 0; i < 1000; i++) {
+            use_once(ample);
+            CHECK_FAILS(weir_acquire(spent), ENOBUFS);
+        }
+    }
+    _exit(0);
+}
+
+MAIN(CASE(loaded_in_the_sandbox), CASE(refused_from_the_start), CASE(refused_before_the_first_pool),
+     CASE(refused_midway), CASE(refused_while_an_owner_sleeps), CASE(no_membarrier_flag),
+     CASE(fast_paths_make_no_system_call))
