@@ -9,3 +9,8 @@ test_env = environment({
   'TSAN_OPTIONS': 'halt_on_error=1',
 })
 subdir('typed')
+
+support_include = include_directories('support')
+subdir('pool')
+subdir('process')
+subdir('faults')
