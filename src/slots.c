@@ -63,15 +63,17 @@ static bool add_extent(struct slots *slots, size_t total) {
 
 bool weir__slots_provide(struct slots *slots, size_t total) {
     const struct layout *layout = &slots->settings->layout;
-    if (!add_extent(slots, total))
+    if (!add_extent(slots, total) || !weir__table_grow(&slots->links, total) ||
+        !weir__table_grow(&slots->generations, layout->checked ? total : 0))
         return false;
-    for (struct extent *extent = slots_newest(slots); extent; extent = extent->older) {
-        size_t count = min_size(excess(total, extent->first), extent->slots);
-        if (!weir__extent_commit(extent, count * layout->stride))
+    /* Oldest first, so that what is committed before a failure serves a smaller request. */
+    for (size_t done = slots->used; done < total;) {
+        struct extent *extent = slots_extent(slots, (uint32_t)done);
+        done = min_size(total, extent->first + extent->slots);
+        if (!weir__extent_commit(extent, (done - extent->first) * layout->stride))
             return false;
     }
-    return weir__table_grow(&slots->links, total) &&
-           weir__table_grow(&slots->generations, layout->checked ? total : 0);
+    return true;
 }
 
 static _Atomic uint32_t *saved_generation(const struct slots *slots, struct slot slot) {

@@ -3,7 +3,7 @@
 
 bool weir__stock_provide(weir_pool *pool, size_t n) {
     size_t total = stock_built(pool) + pool->constructing + n;
-    return weir__slots_provide(&pool->slots, total) && weir__depot_provide(&pool->depot, total);
+    return weir__depot_provide(&pool->depot, total) && weir__slots_provide(&pool->slots, total);
 }
 
 void weir__stock_count_built(weir_pool *pool, size_t n) {
