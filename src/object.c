@@ -48,17 +48,24 @@ void weir__object_destruct(weir_pool *pool, void *object) {
     weir__os_restore_cancel(held);
 }
 
+/* Our own pages are not read first, since that would fault them in twice. */
+static void touch(const weir_pool *pool, volatile unsigned char *byte) {
+    *byte = pool->settings.config.memory ? *byte : 0;
+}
+
 void weir__object_page_in(weir_pool *pool, void *object) {
     enum { SMALLEST_PAGE = 4096 };
     const struct layout *layout = &pool->settings.layout;
-    volatile char *bytes = object;
+    unsigned char *bytes = object;
     uncover(pool, object);
     for (size_t offset = 0; offset < layout->size; offset += SMALLEST_PAGE)
-        bytes[offset] = 0;
-    bytes[layout->size - 1] = 0;
+        touch(pool, bytes + offset);
+    touch(pool, bytes + layout->size - 1);
     cover(pool, object);
-    if (layout->trailer)
-        add_relaxed(as_atomic(weir_trailer_(object, layout->trailer)), 0);
+    if (layout->trailer) {
+        _Atomic uint32_t *generation = as_atomic(weir_trailer_(object, layout->trailer));
+        store_relaxed(generation, load_relaxed(generation));
+    }
 }
 
 void weir__object_hand_out(weir_pool *pool, void *object) {
