@@ -2,6 +2,8 @@
  * Valgrind's requests are compiled in if its header is installed. */
 #include "annotate.h"
 
+#include "sync.h"
+
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
 #define WITH_VALGRIND(request) request
@@ -36,7 +38,17 @@ bool weir__annotate_checks_races(void) {
     return !BUILT_WITH_TSAN && __tsan_acquire;
 }
 
+static atomic_bool hiding_stopped;
+
+void weir__annotate_stop_hiding(void) {
+    store_relaxed(&hiding_stopped, true);
+}
+
 void weir__annotate_hide(const void *start, size_t size) {
+    if (load_relaxed(&hiding_stopped)) {
+        weir__annotate_reveal(start, size);
+        return;
+    }
     if (__asan_poison_memory_region)
         __asan_poison_memory_region(start, size);
     WITH_VALGRIND(VALGRIND_MAKE_MEM_NOACCESS(start, size));

@@ -16,6 +16,8 @@ bool weir__annotate_checks_races(void);
 /* Makes it an error, or no longer one, to touch some memory. */
 void weir__annotate_hide(const void *start, size_t size);
 void weir__annotate_reveal(const void *start, size_t size);
+/* A leak check is coming, which would skip hidden memory and report all that it points to. */
+void weir__annotate_stop_hiding(void);
 
 /* As reveal and hide, but Valgrind also remembers where the object was acquired and released. */
 void weir__annotate_pool_created(const void *pool);

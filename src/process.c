@@ -37,7 +37,6 @@ void weir__process_event(struct member *member, enum process_event event) {
         resume_after_fork(pool);
         break;
     case PROCESS_EXIT:
-        /* A leak checker skips hidden memory, and would report all that free objects point to. */
         weir__slots_reveal(&pool->slots);
         break;
     }

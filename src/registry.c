@@ -5,10 +5,11 @@
 #include "os.h"
 #include "sync.h"
 #include "thread.h"
+#include <stdlib.h>
 
 static sync_mutex registry_lock = SYNC_MUTEX_INIT;
 static struct member *newest_member;
-static bool fork_hooked;
+static bool fork_hooked, exit_hooked;
 
 static void notify_members(enum process_event event) {
     for (struct member *member = newest_member; member; member = member->older)
@@ -45,18 +46,23 @@ __attribute__((constructor)) static void at_load(void) {
     sync_unlock(&registry_lock);
 }
 
-/* Only the leak checkers need to hear of this. */
-__attribute__((destructor)) static void at_process_exit(void) {
-    if (weir__annotate_checks_memory()) {
-        sync_lock(&registry_lock);
-        notify_members(PROCESS_EXIT);
-        sync_unlock(&registry_lock);
-    }
+static void at_process_exit(void) {
+    weir__annotate_stop_hiding();
+    sync_lock(&registry_lock);
+    notify_members(PROCESS_EXIT);
+    sync_unlock(&registry_lock);
+}
+
+/* Only for leak checkers. Not a destructor, and not hooked at load: both run after gcc's LSan. */
+static bool hook_exit(void) {
+    if (!exit_hooked)
+        exit_hooked = !weir__annotate_checks_memory() || !atexit(at_process_exit);
+    return exit_hooked;
 }
 
 bool weir__registry_join(struct member *member) {
     sync_lock(&registry_lock);
-    bool joined = hook_fork();
+    bool joined = hook_fork() && hook_exit();
     if (joined) {
         member->older = newest_member;
         member->newer = NULL;
