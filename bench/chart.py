@@ -29,12 +29,14 @@ def panel(x: float, y: float, title: str, bars: list[tuple[float, str]]) -> list
     parts = [text(x, y, title, 'font-weight="bold" font-size="14"')]
     for value, colour in bars:
         y += ROW
+        if not value:
+            continue
         length = LONGEST_BAR * min(value / full, 1)
         if value > full:
             parts += [bar(x, y, length - 14, colour), bar(x + length - 10, y, 10, colour)]
         else:
             parts.append(bar(x, y, length, colour))
-        parts.append(text(x + length + 5, y, number(value)))
+        parts.append(text(x + length + 5, y, number(value) if value < 1e4 else "10,000+"))
     return parts
 
 
@@ -57,7 +59,14 @@ def draw(result: Result, caption: str) -> str:
                     text(x - 8, y + row * ROW, contender.label, f'text-anchor="end" {style}')
                 )
     width, height = LABELS + COLUMNS * PANEL, y + band + 4
-    parts.append(text(8, height - 10, f"{caption} Each panel has its own scale.", 'font-size="11"'))
+    parts.append(
+        text(
+            8,
+            height - 10,
+            f"{caption} Each panel has its own scale; a broken bar runs off it.",
+            'font-size="11"',
+        )
+    )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
         f'role="img" font-family="Helvetica, Arial, sans-serif" font-size="12" fill="{TEXT}">\n'

@@ -272,7 +272,10 @@ static void wait_sleeping(void) {
  * its slowest acquire is the one that drained. */
 
 static void drain_once(struct worker *worker) {
+    /* In turn, since a thread that finds the pool locked goes without a cache for that call. */
+    pthread_mutex_lock(&shared.mutex);
     weir_release(pool, got(weir_acquire(pool)));
+    pthread_mutex_unlock(&shared.mutex);
     team_barrier();
     if (worker->index == 0) {
         /* Let the others get back to sleep. */

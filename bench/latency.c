@@ -4,6 +4,7 @@
  * takes it or leaves it to its caller. It includes one reading of the clock. */
 #include "contender.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 enum {
@@ -14,6 +15,7 @@ enum {
 static pool_t pool;
 static uint32_t *samples;
 static size_t samples_each;
+static atomic_size_t asked, answered;
 static atomic_bool finished;
 
 INLINE void timed_burst(local_t *local, void **slots, size_t count, uint32_t *out) {
@@ -54,26 +56,40 @@ static void growing(struct worker *worker) {
     timed_burst(&local, slots, samples_each, samples + worker->index * samples_each);
 }
 
-/* The first thread keeps taking every object that the others do not hold, which it can only get
- * from their caches. */
+/* Works without pause on a few objects, and fills its cache whenever it is asked to. Relaxed: the
+ * counters and the flag only pace the threads. */
+static void stand_by(local_t *local, void **slots) {
+    for (size_t seen = 0; !atomic_load_explicit(&finished, memory_order_relaxed);) {
+        if (seen != atomic_load_explicit(&asked, memory_order_relaxed)) {
+            untimed_burst(local, slots, options.hold / options.threads);
+            seen++;
+            atomic_fetch_add(&answered, 1);
+        }
+        untimed_burst(local, slots, BYSTANDER_HOLD);
+    }
+}
+
+/* The first thread keeps taking every object that the others do not hold, some of which lie in
+ * their caches. */
 static void draining(struct worker *worker) {
     local_t local = local_open(pool);
     void **slots = scratch((options.hold + BYSTANDER_HOLD) * sizeof *slots);
     team_barrier();
     if (worker->index != 0) {
-        /* Relaxed: the flag publishes nothing. */
-        while (!atomic_load_explicit(&finished, memory_order_relaxed))
-            untimed_burst(&local, slots, BYSTANDER_HOLD);
+        stand_by(&local, slots);
         return;
     }
     untimed_burst(&local, slots, options.hold);
     for (size_t lap = 0; lap < options.laps; lap++) {
         for (size_t i = 0; i < CALM; i++)
             untimed_burst(&local, slots, 1);
+        asked++;
+        while (answered != asked * (options.threads - 1))
+            sched_yield();
         timed_burst(&local, slots, options.hold, samples + lap * options.hold);
         put_burst(&local, slots, options.hold);
     }
-    atomic_store_explicit(&finished, true, memory_order_relaxed);
+    finished = true;
 }
 
 static int ascending(const void *a, const void *b) {

@@ -7,6 +7,7 @@ import os
 import platform
 import random
 import re
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +49,12 @@ def parse_arguments() -> argparse.Namespace:
         epilog="NAMES are separated by commas, and may hold wildcards: -w pair,burst -c 'weir*,mimalloc'",
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="what to run, or 'all' (default: main)")
+    add(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help="a name, the start of several, or 'all' (default: main)",
+    )
     add("--list", action="store_true", help="list the suites, their workloads and their contenders")
     add("-w", "--workloads", metavar="NAMES", default="*", help="only these workloads")
     add("-c", "--contenders", metavar="NAMES", default="*", help="only these contenders")
@@ -146,6 +152,7 @@ def schedule(suite: Suite) -> list[tuple[Contender, Case]]:
         for case in suite.cases
         for contender in order.sample(suite.contenders, len(suite.contenders))
         if contender.name not in case.without
+        and case.options.get("threads", 1) <= contender.most_threads
     ]
 
 
@@ -209,9 +216,9 @@ def with_tables(page: str, results: list[Result], compiler: str, machine: str) -
     return tables.splice(page, "machine" + suffix, machine)
 
 
-def check_ceilings(result: Result) -> None:
-    if platform.machine() != "x86_64":
-        print("The instruction ceilings are for x86-64, and were not checked.")
+def check_ceilings(result: Result, machine: str) -> None:
+    if "(x86_64)" not in machine or " gcc 12." not in machine:
+        print("\nThe instruction ceilings are for gcc 12 on x86-64, and were not checked.")
         return
     for name, ceiling in CEILINGS.items():
         count = result.median(name, "hit") or 0
@@ -221,6 +228,21 @@ def check_ceilings(result: Result) -> None:
             )
 
 
+def save(arguments: argparse.Namespace, results: list[Result], machine: str) -> None:
+    """A smoke run makes the JSON and the chart even if nobody wants them, to show that it can."""
+    nowhere = Path(os.devnull) if arguments.smoke else None
+    if path := arguments.json or nowhere:
+        report = {"machine": machine, "suites": {r.suite.name: as_json(r) for r in results}}
+        path.write_text(json.dumps(report, indent=1) + "\n")
+    if arguments.docs:
+        PAGE.write_text(with_tables(PAGE.read_text(), results, arguments.cc, machine))
+    in_docs = CHART if arguments.docs and arguments.cc == "gcc" else None
+    for result in results:
+        for path in (arguments.svg or nowhere, in_docs):
+            if path and result.suite.name == "main":
+                path.write_text(chart.draw(result, machine))
+
+
 def main(arguments: argparse.Namespace) -> None:
     results = plan(arguments)
     if arguments.list:
@@ -228,12 +250,13 @@ def main(arguments: argparse.Namespace) -> None:
             print(f"{suite.name}\n  workloads:  {', '.join(case.name for case in suite.cases)}")
             print(f"  contenders: {', '.join(contender.name for contender in suite.contenders)}")
         return
-    headline = next((result for result in results if result.suite.name == "main"), None)
-    if arguments.svg and not headline:
+    if arguments.svg and results[0].suite.name != "main":
         raise BenchError("--svg draws the main suite, which is not among those chosen")
     if arguments.docs or arguments.smoke:  # a missing marker shows now, not at the end
         with_tables(PAGE.read_text(), results, arguments.cc if arguments.docs else "gcc", "")
 
+    if (load := os.getloadavg()[0]) > PROCESSORS and not arguments.smoke:
+        print(f"bench: the load average is {load:.0f}, so times may be noise", file=sys.stderr)
     show_progress("building")
     directory = programs.build(
         arguments.cc, (c.program for r in results for c in r.suite.contenders)
@@ -251,20 +274,14 @@ def main(arguments: argparse.Namespace) -> None:
         )
         print(tables.render(result, arguments.markdown), flush=True)
 
-    if arguments.json:
-        report = {"machine": machine, "suites": {r.suite.name: as_json(r) for r in results}}
-        arguments.json.write_text(json.dumps(report, indent=1) + "\n")
-    if arguments.docs:
-        PAGE.write_text(with_tables(PAGE.read_text(), results, arguments.cc, machine))
-    for path in (arguments.svg, CHART if arguments.docs and arguments.cc == "gcc" else None):
-        if path and headline:
-            path.write_text(chart.draw(headline, machine))
+    save(arguments, results, machine)
     for result in results:
         if result.suite.name == "instructions":
-            check_ceilings(result)
+            check_ceilings(result, machine)
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         main(parse_arguments())
     except BenchError as error:

@@ -12,7 +12,8 @@ class Contender:
     program: str
     options: Options = field(default_factory=dict)
     malloc: str = "libc.so"  # the program fails unless its malloc comes from this library
-    dpdk_ops: str = "ring_mp_mc"
+    dpdk_ops: str = ""
+    most_threads: int = 4096
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ CACHE = Contender("cache", "weir cache", "cache")
 UNCHECKED = Contender("unchecked", "weir cache, unchecked", "cache", {"unchecked": 1})
 PATHS = [WEIR, CACHE, UNCHECKED]
 BOUNDED = [bounded(path) for path in PATHS]
-DPDK = Contender("dpdk", "DPDK mempool, ring", "dpdk")
-DPDK_STACK = Contender("dpdk-stack", "DPDK mempool, stack", "dpdk", dpdk_ops="stack")
+DPDK = Contender("dpdk", "DPDK mempool, ring", "dpdk", most_threads=127)
+DPDK_STACK = replace(DPDK, name="dpdk-stack", label="DPDK mempool, stack", dpdk_ops="stack")
 ALLOCATORS = [allocator(name, name) for name in ("mimalloc", "tcmalloc", "jemalloc")]
 PEERS = [DPDK, DPDK_STACK, *ALLOCATORS]
 GLIBC = Contender("glibc", "glibc malloc", "glibc")
@@ -98,8 +99,8 @@ PERCENTILES = [
 ]
 
 # Instructions for an acquire and a release that hit the cache, with the loop around them. CI fails
-# above these. They hold for x86-64 and the compilers of Debian 12.
-CEILINGS = {"weir": 90, "cache": 65, "unchecked": 45}
+# above these. They are for x86-64 and the gcc of Debian 12.
+CEILINGS = {"weir": 77, "cache": 62, "unchecked": 46}
 
 
 def names(contenders: list[Contender]) -> tuple[str, ...]:
@@ -117,12 +118,13 @@ def six(threads: int, **extra: int) -> list[Case]:
         Case(
             "handoff", "handoff", team | {"threads": threads + threads % 2, "hold": 512}, ("array",)
         ),
-        # Long enough for every thread to get a turn. DPDK has caches for 127 of them.
+        # Long enough for every thread to get a turn.
         Case("crowd", "burst", team | {"threads": crowd(threads), "hold": 600, "us": 80_000}),
     ]
 
 
 def crowd(threads: int) -> int:
+    """Far more threads than cores, but if possible few enough for DPDK to give each a cache."""
     return max(threads, min(16 * threads, 120))
 
 
@@ -193,7 +195,8 @@ def capacity_suite(threads: int) -> Suite:
 def latency_suites(threads: int) -> list[Suite]:
     def suite(name: str, contenders: list[Contender], **options: int) -> Suite:
         case = Case(name, name, {"threads": threads} | options)
-        return Suite(f"latency-{name}", PERCENTILES, contenders, [case], rounds=3)
+        drains = [Figure("drains", "drains")] if name == "draining" else []
+        return Suite(f"latency-{name}", PERCENTILES + drains, contenders, [case], rounds=3)
 
     mallocs = [*ALLOCATORS, GLIBC]
     return [
@@ -331,7 +334,7 @@ def count_suites() -> list[Suite]:
             "sharing",
             [Figure("shared", "accesses to shared cache lines per acquire and release")],
             [WEIR, UNCHECKED, ALLOCATORS[0], MUTEX],
-            [cases["burst"], cases["churn"], handoff],
+            [cases["churn"], cases["burst"], handoff],
             rounds=1,
             tool="lackey",
         ),

@@ -17,9 +17,9 @@ class Result:
     samples: dict[str, dict[str, list[Sample]]] = field(default_factory=dict)  # by contender, case
 
     def median(self, contender: str, case: str, key: str = "") -> float | None:
-        samples = self.samples.get(contender, {}).get(case)
         key = key or self.suite.figures[0].key
-        return median(sample[key] for sample in samples) if samples else None
+        values = [s[key] for s in self.samples.get(contender, {}).get(case, []) if key in s]
+        return median(values) if values else None
 
     def ratios(self, contender: str, against: tuple[str, ...]) -> dict[str, float]:
         """By case: the contender's median over the lowest median of those it is set against."""

@@ -1,20 +1,24 @@
 /* The limit: each thread has its own array of its own objects. Nothing is shared or checked, so
  * objects cannot flow from one thread to another. */
+#include <sys/mman.h>
+
 typedef size_t pool_t; /* each thread's share */
 
 typedef struct {
     void **bottom, **top;
 } local_t;
 
+/* In `mixed` one thread acquires for all, so each could need the whole peak. */
 INLINE pool_t pool_create(size_t capacity, size_t spare) {
-    (void)spare;
-    return capacity / options.threads;
+    return capacity - spare + spare / options.threads;
 }
 
 INLINE local_t local_open(pool_t share) {
-    /* With room for the neighbours that `mixed` deals out. */
-    void **array = scratch(2 * share * sizeof *array);
-    char *objects = scratch(share * options.size);
+    void **array = scratch((share + options.hold) * sizeof *array);
+    char *objects = mmap(NULL, share * options.size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (objects == MAP_FAILED)
+        die("cannot map %zu objects", share);
     local_t local = {array, array};
     while (share--)
         *local.top++ = objects + share * options.size;

@@ -1,6 +1,6 @@
 /* DPDK's mempool, with the largest per-core cache that the pool can afford, in huge pages.
  *
- * BENCH_DPDK_OPS names the store behind the caches; by default it is DPDK's own default, a ring. */
+ * Behind the caches is a ring, as by default, or else the store that BENCH_DPDK_OPS names. */
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
@@ -13,11 +13,17 @@
 typedef struct rte_mempool *pool_t;
 typedef struct rte_mempool *local_t;
 
+static const char *store;
+
 #define HAS_START
 
 INLINE void contender_start(void) {
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
+    store = getenv("BENCH_DPDK_OPS");
+    /* The default ring can stall for seconds behind a preempted thread. RTS is its cure. */
+    if (!store || !*store)
+        store = options.threads > (size_t)CPU_COUNT(&allowed) ? "ring_mt_rts" : "ring_mp_mc";
     int first = 0;
     while (!CPU_ISSET(first, &allowed))
         first++;
@@ -54,10 +60,9 @@ INLINE pool_t pool_create(size_t capacity, size_t spare) {
     size_t cache = spare / options.threads * 2 / 3;
     if (cache > RTE_MEMPOOL_CACHE_MAX_SIZE)
         cache = RTE_MEMPOOL_CACHE_MAX_SIZE;
-    const char *ops = getenv("BENCH_DPDK_OPS");
     struct rte_mempool *pool = rte_mempool_create_empty(
         name, capacity, options.size, cache, 0, SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
-    if (!pool || rte_mempool_set_ops_byname(pool, ops ? ops : "ring_mp_mc", NULL) != 0)
+    if (!pool || rte_mempool_set_ops_byname(pool, store, NULL) != 0)
         die("cannot create a mempool: %s", rte_strerror(rte_errno));
     populate(pool);
     return pool;
