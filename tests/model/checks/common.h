@@ -1,0 +1,64 @@
+/* What the checks share: a tiny pool that differs from schedule to schedule, and ways to use it.
+ *
+ * The checks are instrumented as the library is, so two threads that touch one object without the
+ * pool ordering them are a data race. */
+#ifndef MODEL_COMMON_H
+#define MODEL_COMMON_H
+
+#include "sync.h"
+#include <errno.h>
+#include <weir/cache.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : model_fail(#condition, MODEL_HERE))
+
+#define CHECK(name, threads, before, thread, after)                                                \
+    __attribute__((constructor)) static void name(void) {                                          \
+        static const struct check check = {#name, threads, before, thread, after};                 \
+        model_register(&check);                                                                    \
+    }
+
+/* A timeout that the simulated clock passes in some schedules. */
+enum { PATIENCE_NS = 2000000 };
+
+struct object {
+    int user;
+    bool constructed;
+};
+
+extern weir_pool *pool;
+
+/* A number from `least` to `most`. */
+int between(int least, int most);
+bool one_in(int n);
+
+/* Creates `pool`. Draws the cache size unless it is given, the kind of fence, whether misuse is
+ * checked, which threads use explicit caches, and where the free objects lie at first. */
+void create(weir_config config);
+/* The same, but always with misuse checks, and so with handles. */
+void create_checked(weir_config config);
+/* Adds hooks that require each object to be constructed once and destructed once, and no more than
+ * `capacity` to exist. While `failing_constructs` is above 0, `construct` fails with EDOM. */
+weir_config with_hooks(weir_config config);
+extern int failing_constructs;
+
+/* Acquire and release, through the thread's explicit cache if it has one. */
+struct object *try_take(void);
+struct object *take(void);
+void give(struct object *object);
+/* Writes to the object, and requires that nobody else does. Returns it. */
+struct object *use(struct object *object);
+/* Takes `n` objects one by one, uses them and gives them back. */
+void cycle(int n);
+
+weir_stats stats(void);
+/* Requires that nothing is in use and that exactly the capacity can be acquired; then destroys. */
+void nothing_is_lost(void);
+/* Requires that nothing is in use, and destroys. */
+void destroy(void);
+
+/* Carries one pointer to another thread. */
+typedef _Atomic(void *) mailbox;
+void post(mailbox *box, void *message);
+void *collect(mailbox *box);
+
+#endif

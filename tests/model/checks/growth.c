@@ -1,0 +1,119 @@
+/* Objects are built and destructed, and the capacity changes, while other threads work. */
+#include "common.h"
+
+static void unbounded(void) {
+    create((weir_config){.growth = one_in(2) ? WEIR_GROW_GEOMETRIC : WEIR_GROW_DEFAULT});
+}
+
+static void cycle_a_few(int index) {
+    (void)index;
+    cycle(between(1, 4));
+    cycle(between(1, 2));
+}
+
+CHECK(an_unbounded_pool_grows_under_its_users, 3, unbounded, cycle_a_few, destroy)
+
+static void three_unbuilt(void) {
+    weir_config config = {.capacity = 3};
+    if (one_in(2))
+        config = (weir_config){.capacity = 3, .growth = WEIR_GROW_STEP, .grow_step = 2};
+    create(one_in(2) ? with_hooks(config) : config);
+}
+
+static void cycle_one(int index) {
+    (void)index;
+    for (int rounds = between(1, 3); rounds--;)
+        cycle(1);
+}
+
+CHECK(growth_stops_at_the_capacity_and_fails_nobody, 3, three_unbuilt, cycle_one, nothing_is_lost)
+
+static void reserve_or_cycle(int index) {
+    if (index)
+        cycle_one(index);
+    else
+        REQUIRE(weir_reserve(pool, (size_t)between(1, 3)) == 0);
+}
+
+CHECK(reserving_fails_nobody, 3, three_unbuilt, reserve_or_cycle, nothing_is_lost)
+
+static void constructs_fail(void) {
+    create(with_hooks((weir_config){.capacity = 3}));
+    failing_constructs = between(1, 3);
+}
+
+static void put_up_with_failure(int index) {
+    (void)index;
+    for (int round = 0; round < 2; round++) {
+        struct object *object = try_take();
+        REQUIRE(object || errno == EDOM);
+        if (object)
+            give(object);
+    }
+}
+
+CHECK(a_failed_construct_costs_no_capacity, 3, constructs_fail, put_up_with_failure,
+      nothing_is_lost)
+
+static void discard_some(int index) {
+    (void)index;
+    for (int round = 0; round < 3; round++) {
+        if (one_in(2))
+            cycle(1);
+        else
+            REQUIRE(weir_discard(pool, take()) == 0);
+    }
+}
+
+CHECK(a_discard_frees_its_share_of_the_capacity, 3, three_unbuilt, discard_some, nothing_is_lost)
+
+static void four_built(void) {
+    weir_config config = {.initial = 4, .capacity = 4};
+    create(one_in(2) ? with_hooks(config) : config);
+}
+
+/* The trim counts as using one. */
+static void trim_or_cycle(int index) {
+    for (int round = 0; round < 2; round++) {
+        if (index)
+            cycle(between(1, index));
+        else
+            weir_trim(pool, (size_t)between(0, 1));
+    }
+}
+
+CHECK(a_trim_spares_objects_in_use_and_fails_nobody, 3, four_built, trim_or_cycle, nothing_is_lost)
+
+/* Two threads hold one each, so the capacity can always fall to 2. */
+static void resize_or_cycle(int index) {
+    if (index) {
+        cycle_one(index);
+        return;
+    }
+    REQUIRE(weir_set_capacity(pool, 2) == 0);
+    REQUIRE(stats().built <= 2);
+    if (one_in(2))
+        REQUIRE(weir_set_capacity(pool, 4) == 0);
+}
+
+CHECK(lowering_the_capacity_fails_nobody_who_fits, 3, four_built, resize_or_cycle, nothing_is_lost)
+
+static void two_built(void) {
+    create((weir_config){.initial = 2, .capacity = 2});
+}
+
+/* The new objects lie in a second extent. */
+static void raise_or_compete(int index) {
+    if (index == 0)
+        REQUIRE(weir_set_capacity(pool, 24) == 0);
+    void *objects[12];
+    size_t n = 0;
+    for (size_t wanted = index ? 3 : 12; wanted--;)
+        if ((objects[n] = try_take()))
+            use(objects[n++]);
+    REQUIRE(index || n == 12);
+    while (n)
+        give(objects[--n]);
+}
+
+CHECK(a_raised_capacity_is_there_at_once, 3, two_built, raise_or_compete, nothing_is_lost)

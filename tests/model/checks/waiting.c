@@ -1,0 +1,184 @@
+/* Waiters. A lost wake-up shows as a deadlock, or for a callback as a livelock. */
+#include "common.h"
+
+struct request {
+    weir_waiter waiter;
+    mailbox answered;
+    void *object;
+    int error;
+};
+
+static void ready(weir_waiter *waiter, void *object, int error) {
+    struct request *request = waiter->context;
+    REQUIRE(!load_relaxed(&request->answered));
+    request->object = object ? use(object) : NULL;
+    request->error = error;
+    post(&request->answered, request);
+}
+
+/* Waits through a callback. If `impatient`, cancels before long, and may return ETIMEDOUT. */
+static int wait_async(bool impatient, void **out) {
+    struct request request = {.waiter = {.ready = ready, .context = &request}};
+    int error = EAGAIN;
+    while (error == EAGAIN) {
+        store_relaxed(&request.answered, NULL);
+        error = weir_acquire_async(pool, &request.waiter, out);
+        if (error != EINPROGRESS)
+            break;
+        if (impatient) {
+            model_stall();
+            if (weir_waiter_cancel(&request.waiter)) {
+                error = ETIMEDOUT;
+                break;
+            }
+        }
+        collect(&request.answered);
+        *out = request.object;
+        error = request.error;
+    }
+    /* The waiter is ours again: this races with the pool if it still looks at it. */
+    memset(&request, 0, sizeof request);
+    return error;
+}
+
+static int wait_either_way(bool impatient, void **out) {
+    if (one_in(2))
+        return wait_async(impatient, out);
+    return weir_acquire_timed(pool, impatient ? PATIENCE_NS : WEIR_FOREVER, out);
+}
+
+static void one_or_two(void) {
+    size_t capacity = one_in(3) ? 2 : 1;
+    weir_config config = {.initial = one_in(2) ? capacity : 0, .capacity = capacity};
+    create(one_in(3) ? with_hooks(config) : config);
+}
+
+static void block(int index) {
+    (void)index;
+    for (int rounds = between(1, 3); rounds--;) {
+        void *object;
+        REQUIRE(weir_acquire_timed(pool, WEIR_FOREVER, &object) == 0);
+        give(object);
+    }
+}
+
+CHECK(every_blocked_thread_is_woken, 3, one_or_two, block, nothing_is_lost)
+
+static void wait_patiently(int index) {
+    (void)index;
+    for (int rounds = between(1, 2); rounds--;) {
+        void *object;
+        REQUIRE(wait_either_way(false, &object) == 0);
+        give(object);
+    }
+}
+
+CHECK(callbacks_and_blocked_threads_are_all_served, 3, one_or_two, wait_patiently, nothing_is_lost)
+
+static void give_up_early(int index) {
+    if (index == 0) {
+        wait_patiently(index);
+        return;
+    }
+    for (int round = 0; round < 2; round++) {
+        void *object;
+        int error = wait_either_way(true, &object);
+        REQUIRE(!error || error == ETIMEDOUT);
+        if (!error)
+            give(object);
+    }
+}
+
+CHECK(a_timeout_or_cancel_loses_no_object_or_wake_up, 3, one_or_two, give_up_early, nothing_is_lost)
+
+static void get_cancelled(int index) {
+    if (index)
+        model_allow_cancel();
+    block(index);
+}
+
+CHECK(a_cancelled_thread_loses_no_object_or_wake_up, 3, one_or_two, get_cancelled, nothing_is_lost)
+
+static struct object *held;
+
+static void the_only_one_is_held(void) {
+    weir_config config = {.capacity = 1};
+    create(one_in(2) ? with_hooks(config) : config);
+    held = take();
+}
+
+static void shut_down_or_wait(int index) {
+    void *object;
+    if (index == 0) {
+        model_stall();
+        weir_shutdown(pool);
+        REQUIRE(!try_take() && errno == ECANCELED);
+    } else if (index == 3) {
+        model_stall();
+        give(held);
+    } else {
+        int error;
+        while (!(error = wait_either_way(false, &object)) && one_in(2))
+            give(object);
+        REQUIRE(!error || error == ECANCELED);
+        if (!error) {
+            /* Keeps it, so that only the shutdown can wake the other waiter. */
+            while (stats().waiters)
+                model_spin();
+            give(object);
+        }
+    }
+}
+
+CHECK(a_shutdown_ends_every_wait, 4, the_only_one_is_held, shut_down_or_wait, destroy)
+
+static void the_only_one_is_held_and_constructs_fail(void) {
+    the_only_one_is_held();
+    failing_constructs = between(0, 2);
+}
+
+static void discard_or_wait(int index) {
+    void *object = held;
+    int error = index ? wait_either_way(index == 2 && one_in(2), &object) : 0;
+    REQUIRE(!error || error == EDOM || (index == 2 && error == ETIMEDOUT));
+    model_stall();
+    if (!error)
+        REQUIRE(weir_discard(pool, use(object)) == 0);
+}
+
+CHECK(a_discard_or_failed_construct_wakes_a_waiter, 4, the_only_one_is_held_and_constructs_fail,
+      discard_or_wait, nothing_is_lost)
+
+static void one_of_two_is_held(void) {
+    weir_config config = {.initial = 2, .capacity = 2};
+    create(one_in(2) ? with_hooks(config) : config);
+    held = take();
+}
+
+/* Only the last change leaves room for the waiters. */
+static void resize_or_wait(int index) {
+    if (index) {
+        wait_patiently(index);
+        return;
+    }
+    int error = weir_set_capacity(pool, 1);
+    REQUIRE(!error || error == EBUSY);
+    model_stall();
+    REQUIRE(weir_set_capacity(pool, 2) == 0);
+}
+
+static void give_the_held_one(void) {
+    give(held);
+    nothing_is_lost();
+}
+
+CHECK(a_raised_capacity_wakes_a_waiter, 3, one_of_two_is_held, resize_or_wait, give_the_held_one)
+
+static void trim_or_wait(int index) {
+    if (index)
+        wait_patiently(index);
+    else
+        weir_trim(pool, 0);
+}
+
+CHECK(a_trim_strands_no_waiter, 3, one_of_two_is_held, trim_or_wait, give_the_held_one)

@@ -1,0 +1,72 @@
+/* What the parts of the harness offer each other. */
+#ifndef MODEL_HARNESS_H
+#define MODEL_HARNESS_H
+
+#include "model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* schedule.cpp */
+
+struct outcome {
+    uint64_t schedule; /* the one that failed, or 0 */
+    const char *what, *site;
+    const void *code[2]; /* the plain accesses involved, if any */
+};
+
+/* Runs schedules `first` to `last`, or until one fails. */
+struct outcome schedule_run(const struct check *check, uint64_t first, uint64_t last, bool trace);
+__attribute__((noreturn)) void schedule_fail_at(const char *what, const char *site,
+                                                const void *code, const void *earlier_code);
+/* Lets other threads take up to `steps` steps, or stops once *watched changes. */
+void schedule_pause(unsigned steps, const unsigned *watched);
+bool schedule_may_cancel(void);
+__attribute__((noreturn)) void schedule_exit_thread(void);
+/* Prints one line, if this is a traced run. */
+__attribute__((format(printf, 2, 3))) void schedule_trace(const char *site, const char *format,
+                                                          ...);
+
+/* memory.cpp */
+
+void memory_reset(void);
+void memory_access(const void *start, size_t size, bool write, const void *code);
+bool memory_is_atomic(const void *at);
+/* Makes a range of the heap usable, as if the calling thread had just zeroed it. */
+void memory_create(void *start, size_t size);
+/* Takes a range that no one has used during this schedule. */
+void *memory_reserve(size_t size, size_t alignment);
+void memory_free(const void *start, const void *code);
+/* Whether every range that was reserved has been freed. */
+bool memory_all_freed(void);
+
+/* atomics.cpp */
+
+/* Drops "acquire", "release" or "fence" at the site that ends with `site`, or every "heavy". */
+struct mutation {
+    const char *site, *what;
+    uint64_t hits;
+};
+
+extern struct mutation mutation;
+
+void atomics_heavy_fence(void);
+
+/* os.c */
+
+void os_reset(void);
+void os_thread_exits(void);
+void os_advance_clock(int64_t to);
+
+/* statics.c */
+
+/* Saves, and restores, the writable data of the shared object that holds `address`. */
+bool statics_save(const void *address);
+void statics_restore(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

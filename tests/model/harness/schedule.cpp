@@ -1,0 +1,178 @@
+/* Runs a check under Relacy's random scheduler, and decides when a thread gives way.
+ *
+ * Left alone, that scheduler picks a thread afresh at every step, so it almost never lets one get
+ * far ahead. Here each schedule draws its own length of turn, and its own rate of long stalls. */
+#include "relacy.hpp"
+
+#include <csetjmp>
+#include <cstdarg>
+#include <cstdio>
+
+namespace {
+
+constexpr unsigned step_limit = 50000;
+
+struct {
+    const check *what;
+    bool trace;
+    uint64_t schedule;
+    outcome result;
+} run;
+
+struct {
+    uint64_t random;
+    unsigned steps;
+    unsigned turn;        /* mean steps between switches */
+    unsigned stall_every; /* mean steps between stalls, or 0 */
+    bool threaded;        /* between `before` and `after` */
+    bool spinning[MODEL_THREADS];
+    bool may_cancel[MODEL_THREADS];
+} now;
+
+jmp_buf exits[MODEL_THREADS];
+
+/* Relacy's own switch points are turned off, except for this one. */
+void give_way(bool spinning) {
+    rl::ctx().enable_preemption();
+    if (spinning)
+        rl::ctx().yield(1, $); /* also stops it from reading one stale value for ever */
+    else
+        rl::ctx().sched();
+    rl::ctx().disable_preemption();
+}
+
+struct suite : rl::test_suite<suite, MODEL_THREADS> {
+    static void before() {
+        now = {};
+        now.random = ++run.schedule;
+        now.turn = 1U << model_random(6);
+        now.stall_every = model_random(4) ? 16U << model_random(4) : 0;
+        statics_restore();
+        memory_reset();
+        os_reset();
+        run.what->before();
+        now.threaded = true;
+    }
+
+    static void thread(unsigned index) {
+        if (static_cast<int>(index) >= run.what->threads)
+            return;
+        rl::preemption_disabler only_where_we_say(rl::ctx());
+        if (!_setjmp(exits[index]))
+            run.what->thread(static_cast<int>(index));
+        os_thread_exits();
+    }
+
+    static void after() {
+        now.threaded = false;
+        run.what->after();
+        if (!memory_all_freed())
+            model_fail("memory was leaked", nullptr);
+    }
+};
+
+} // namespace
+
+outcome schedule_run(const check *check, uint64_t first, uint64_t last, bool trace) {
+    run = {check, trace, first - 1, {}};
+    rl::ostringstream quiet;
+    rl::test_params params;
+    params.output_stream = params.progress_stream = &quiet;
+    params.initial_state = std::to_string(first);
+    params.iteration_count = last;
+    params.execution_depth_limit = UINT32_MAX;
+    rl::test_result_e result =
+        rl::run_test<suite, rl::random_scheduler<MODEL_THREADS>>(params, quiet, false);
+    if (result != rl::test_result_success) {
+        run.result.schedule = run.schedule;
+        if (!run.result.what)
+            run.result.what = rl::test_result_str(result);
+    }
+    return run.result;
+}
+
+void schedule_fail_at(const char *what, const char *site, const void *code,
+                      const void *earlier_code) {
+    run.result = {0, what, site, {code, earlier_code}};
+    rl::ctx().fail_test(what, rl::test_result_user_assert_failed, $);
+    __builtin_unreachable();
+}
+
+void schedule_pause(unsigned steps, const unsigned *watched) {
+    unsigned until = now.steps + steps;
+    unsigned was = watched ? *watched : 0;
+    /* If no step is taken for this long, every other thread is finished, blocked or paused. */
+    for (unsigned idle = 0; idle < 16 && now.threaded && now.steps < until;) {
+        if (watched && *watched != was)
+            return;
+        unsigned seen = now.steps;
+        give_way(false);
+        idle = now.steps == seen ? idle + 1 : 0;
+    }
+}
+
+bool schedule_may_cancel() {
+    return now.may_cancel[running().index_];
+}
+
+void schedule_exit_thread() {
+    _longjmp(exits[running().index_], 1);
+}
+
+void schedule_trace(const char *site, const char *format, ...) {
+    if (!run.trace)
+        return;
+    char event[100];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(event, sizeof event, format, arguments);
+    va_end(arguments);
+    const char *slash = strrchr(site, '/');
+    printf("%c  %-20s %s\n", now.threaded ? '0' + model_thread() : '-', slash ? slash + 1 : site,
+           event);
+}
+
+void model_fail(const char *what, const char *site) {
+    schedule_fail_at(what, site, nullptr, nullptr);
+}
+
+/* SplitMix64. Relacy's own generator repeats patterns in its low bits. */
+unsigned model_random(unsigned bound) {
+    uint64_t bits = now.random += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return static_cast<unsigned>((bits >> 32) * bound >> 32);
+}
+
+int model_thread() {
+    return now.threaded ? running().index_ : MODEL_THREADS;
+}
+
+int model_tally(int *counter, int change) {
+    return *counter += change;
+}
+
+void model_step() {
+    if (++now.steps > step_limit)
+        model_fail("livelock: a thread waits or retries for ever", nullptr);
+    if (!now.threaded)
+        return;
+    if (std::exchange(now.spinning[running().index_], false))
+        give_way(true);
+    else if (now.stall_every && !model_random(now.stall_every))
+        model_stall();
+    else if (!model_random(now.turn))
+        give_way(false);
+}
+
+void model_stall() {
+    schedule_pause(model_random(16U << model_random(6)), nullptr);
+}
+
+void model_spin() {
+    now.spinning[running().index_] = true;
+}
+
+void model_allow_cancel() {
+    now.may_cancel[running().index_] = true;
+}

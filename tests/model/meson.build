@@ -1,0 +1,59 @@
+# weir-model: the shipped sources under Relacy. `./dev verify` builds and runs it.
+if sanitizer != 'none' or meson.is_cross_build() or cc.sizeof('void *') != 8
+  subdir_done()
+endif
+if not add_languages('cpp', native: false, required: false)
+  subdir_done()
+endif
+if not meson.get_compiler('cpp').has_header('relacy/relacy.hpp')
+  subdir_done()
+endif
+
+# harness/os.c stands in for the rest.
+modelled_sources = []
+foreach source : weir_sources
+  if not ['common.c', port + '.c', 'memory.c'].contains(import('fs').name(source))
+    modelled_sources += source
+  endif
+endforeach
+private_headers = '-iquote' + meson.project_source_root() / 'src'
+
+# Instrumented as for TSan, but linked to harness/hooks.c and not to its runtime.
+modelled = shared_library('modelled', modelled_sources,
+  'checks/buffers.c',
+  'checks/capacity.c',
+  'checks/common.c',
+  'checks/exchange.c',
+  'checks/growth.c',
+  'checks/handles.c',
+  'checks/waiting.c',
+  c_args: [
+    private_headers,
+    '-fsanitize=thread',
+    '-U_FORTIFY_SOURCE',
+    '-include', meson.current_source_dir() / 'harness/port.h',
+    '-DWEIR_SYNC_PORT="port.h"',
+  ],
+  include_directories: [weir_include, 'harness'],
+  link_args: ['-Wl,-Bsymbolic,-z,now,-z,norelro'],
+  override_options: ['optimization=1', 'b_lundef=false', 'b_coverage=false'],
+  build_by_default: false,
+)
+
+executable('weir-model',
+  'harness/atomics.cpp',
+  'harness/hooks.c',
+  'harness/locks.cpp',
+  'harness/main.c',
+  'harness/memory.cpp',
+  'harness/os.c',
+  'harness/schedule.cpp',
+  'harness/statics.c',
+  c_args: private_headers,
+  # Relacy switches threads with longjmp(), which a fortified libc refuses.
+  cpp_args: '-U_FORTIFY_SOURCE',
+  include_directories: weir_include,
+  link_with: modelled,
+  export_dynamic: true,
+  build_by_default: false,
+)
