@@ -110,7 +110,8 @@ static int run_failing(void (*scenario)(void), size_t first, size_t last) {
         scenario();
         CHECK_EQ(blocks, 0);
         CHECK_EQ(mapped, 0);
-        _exit(any_failed ? 0 : EXIT_NOTHING_FAILED);
+        stop_failing();
+        exit(any_failed ? 0 : EXIT_NOTHING_FAILED);
     }
     int status;
     CHECK_EQ(waitpid(child, &status, 0), child);
@@ -123,6 +124,7 @@ static int run_failing(void (*scenario)(void), size_t first, size_t last) {
 }
 
 void fail_each_call(void (*scenario)(void)) {
+    stop_failing();
     size_t call = 1;
     for (; !run_failing(scenario, call, call); call++)
         run_failing(scenario, call, SIZE_MAX);

@@ -26,7 +26,7 @@ endforeach
 if sanitizer == 'none'
   program = executable('rlimit', 'rlimit.c',
     include_directories: support_include, dependencies: weir_dep)
-  foreach case : ['address_space']
+  foreach case : ['address_space', 'writable_pages']
     test('rlimit ' + case, program, args: case, suite: 'faults', timeout: 120)
   endforeach
 endif

@@ -14,7 +14,7 @@ static void in_child(void (*run)(void)) {
     if (!child) {
         alarm(60); /* a hung child must not outlive the test */
         run();
-        _exit(0);
+        exit(0);
     }
     int status;
     CHECK_EQ(waitpid(child, &status, 0), child);

@@ -76,8 +76,7 @@ memory_bugs = [
 memory_correct = ['correct_use', 'addresses_used_again', 'pool_alive_at_exit']
 foreach tool, user : {
   'asan': {
-    'source': 'memory_user.c', 'flags': ['-fsanitize=address'],
-    'correct': ['correct_use', 'addresses_used_again'],
+    'source': 'memory_user.c', 'flags': ['-fsanitize=address'], 'correct': memory_correct,
     'bugs': memory_bugs + 'leak', 'report': 'use-after-poison|1234 byte.s. leaked',
   },
   'lsan': {
@@ -102,11 +101,12 @@ foreach tool, user : {
     c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
     kwargs: program_options)
   command = user.get('runner', []) + program
+  options = test_options + {'suite': ['process', tool]}
   foreach case : user['correct']
-    test(tool + ' passes ' + case, env, args: [command, case], kwargs: test_options)
+    test(tool + ' passes ' + case, env, args: [command, case], kwargs: options)
   endforeach
   foreach case : user['bugs']
     test(tool + ' reports ' + case, expect_report, args: [user['report'], command, case],
-      kwargs: test_options)
+      kwargs: options)
   endforeach
 endforeach
