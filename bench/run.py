@@ -89,7 +89,9 @@ def choose(kind: str, patterns: list[str], known: list[str]) -> set[str]:
     for pattern in patterns:
         matches = {name for name in known if fnmatch(name, pattern)}
         if not matches:
-            raise BenchError(f"no {kind} '{pattern}'; there are: {', '.join(dict.fromkeys(known))}")
+            raise BenchError(
+                f"no {kind} matches '{pattern}'; there are: {', '.join(dict.fromkeys(known))}"
+            )
         chosen |= matches
     return chosen
 
@@ -129,6 +131,10 @@ def plan(arguments: argparse.Namespace) -> list[Result]:
     return results
 
 
+def brief(case: Case) -> dict[str, int]:
+    return {"laps": 2} if "laps" in case.options else {"us": 1000}
+
+
 def shortened(suite: Suite) -> Suite:
     """Just enough to show that a suite works. Only the instruction counts mean anything."""
     if suite.name == "instructions":
@@ -139,7 +145,9 @@ def shortened(suite: Suite) -> Suite:
         )
     if suite.tool or suite.name.startswith(("size", "extents", "scale", "memory")):
         suite = replace(suite, cases=suite.cases[:1], contenders=suite.contenders[:1])
-    cases = [replace(case, options=case.options | {"us": 1000}) for case in suite.cases]
+    if suite.name == "pools":
+        suite = replace(suite, contenders=suite.contenders[:2])
+    cases = [replace(case, options=case.options | brief(case)) for case in suite.cases]
     return replace(suite, cases=cases, rounds=1)
 
 

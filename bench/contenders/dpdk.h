@@ -9,21 +9,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct rte_mempool *pool_t;
 typedef struct rte_mempool *local_t;
-
-static const char *store;
 
 #define HAS_START
 
 INLINE void contender_start(void) {
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
-    store = getenv("BENCH_DPDK_OPS");
-    /* The default ring can stall for seconds behind a preempted thread. RTS is its cure. */
-    if (!store || !*store)
-        store = options.threads > (size_t)CPU_COUNT(&allowed) ? "ring_mt_rts" : "ring_mp_mc";
     int first = 0;
     while (!CPU_ISSET(first, &allowed))
         first++;
@@ -52,6 +47,16 @@ INLINE void populate(struct rte_mempool *pool) {
         die("cannot populate the mempool");
 }
 
+INLINE const char *choose_store(void) {
+    const char *named = getenv("BENCH_DPDK_OPS");
+    if (named && *named)
+        return named;
+    /* The default ring can stall for seconds behind a preempted thread. RTS is its cure. */
+    cpu_set_t allowed;
+    sched_getaffinity(getpid(), sizeof allowed, &allowed);
+    return options.threads > (size_t)CPU_COUNT(&allowed) ? "ring_mt_rts" : "ring_mp_mc";
+}
+
 INLINE pool_t pool_create(size_t capacity, size_t spare) {
     static unsigned made;
     char name[16];
@@ -62,7 +67,7 @@ INLINE pool_t pool_create(size_t capacity, size_t spare) {
         cache = RTE_MEMPOOL_CACHE_MAX_SIZE;
     struct rte_mempool *pool = rte_mempool_create_empty(
         name, capacity, options.size, cache, 0, SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
-    if (!pool || rte_mempool_set_ops_byname(pool, store, NULL) != 0)
+    if (!pool || rte_mempool_set_ops_byname(pool, choose_store(), NULL) != 0)
         die("cannot create a mempool: %s", rte_strerror(rte_errno));
     populate(pool);
     return pool;
