@@ -6,7 +6,9 @@
 #include <errno.h>
 
 /* A tight pool stays so for at least this many acquires, over which the cost of a sweep spreads. */
-#define CALM_ACQUIRES 8192
+#ifndef WEIR_CALM_ACQUIRES
+#define WEIR_CALM_ACQUIRES 8192
+#endif
 /* Idle storage may stay resident above the budget by one part in this many. With no such slack, a
  * full pool would make system calls whenever one block changed class. */
 #define IDLE_SLACK 32
@@ -19,8 +21,11 @@ static bool is_shut(const weir_bufpool *pool) {
     return load_relaxed(&pool->mode) & BUFPOOL_SHUT;
 }
 
-static void add_mode(weir_bufpool *pool, uint32_t mode) {
-    store_relaxed(&pool->mode, load_relaxed(&pool->mode) | mode);
+static void change_mode(weir_bufpool *pool, uint32_t add, uint32_t remove) {
+    uint32_t mode = (load_relaxed(&pool->mode) | add) & ~remove;
+    store_relaxed(&pool->mode, mode);
+    store_relaxed(&pool->quick_below,
+                  mode ? 0 : min_size(pool->largest->size, SIZE_TABLE_LAST) + 1);
 }
 
 /* What blocks in use leave of the budget. An underestimate unless the pool is swept. */
@@ -30,18 +35,22 @@ static size_t budget_room(const weir_bufpool *pool) {
 
 static void restart_calm(weir_bufpool *pool) {
     /* A sweep also moves every free block. */
-    pool->calm_left = CALM_ACQUIRES + pool->budget / pool->classes->cost / 4;
+    pool->calm_left = WEIR_CALM_ACQUIRES + pool->budget / pool->classes->cost / 4;
+}
+
+static void sweep_classes(weir_bufpool *pool) {
+    for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++)
+        weir__class_sweep(cls);
 }
 
 static void tighten(weir_bufpool *pool) {
-    add_mode(pool, BUFPOOL_TIGHT);
+    change_mode(pool, BUFPOOL_TIGHT, 0);
     restart_calm(pool);
     /* Both fences pair with those in budget_cache(). If a sandbox has begun to refuse the heavy
      * one, a sweep can miss blocks, so from then on every shortage sweeps again. */
     full_fence();
     pool->swept = (load_relaxed(&pool->mode) & BUFPOOL_FENCED) || weir__os_heavy_fence();
-    for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++)
-        weir__class_sweep(cls);
+    sweep_classes(pool);
 }
 
 static void count_calm(weir_bufpool *pool) {
@@ -50,7 +59,7 @@ static void count_calm(weir_bufpool *pool) {
     for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++)
         weir__class_cache_spares(cls);
     pool->swept = false;
-    store_relaxed(&pool->mode, load_relaxed(&pool->mode) & ~(uint32_t)BUFPOOL_TIGHT);
+    change_mode(pool, 0, BUFPOOL_TIGHT);
 }
 
 /* Exact: false leaves the pool tight. */
@@ -165,10 +174,10 @@ void weir__budget_give(weir_bufpool *pool, struct block *block) {
     weir__waiters_unlock(&pool->waiters);
 }
 
-void weir__budget_resweep(weir_bufpool *pool, struct size_class *cls) {
+void weir__budget_resweep(weir_bufpool *pool) {
     sync_lock(&pool->waiters.lock);
     if (is_tight(pool))
-        weir__class_sweep(cls);
+        sweep_classes(pool);
     weir__waiters_unlock(&pool->waiters);
 }
 
@@ -195,16 +204,16 @@ void weir__budget_init(weir_bufpool *pool, const weir_bufpool_config *config) {
     weir__waiters_init(&pool->waiters, serve_budget);
     pool->budget = config->budget ? config->budget : SIZE_MAX;
     pool->resume_bytes = config->resume_bytes;
-    if (config->flags & WEIR_WIPE)
-        add_mode(pool, BUFPOOL_WIPE);
+    uint32_t mode = config->flags & WEIR_WIPE ? BUFPOOL_WIPE : 0;
     if (weir__annotate_checks_memory() || weir__annotate_checks_races())
-        add_mode(pool, BUFPOOL_WATCHED);
+        mode |= BUFPOOL_WATCHED;
     if (config->budget && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence()))
-        add_mode(pool, BUFPOOL_FENCED);
+        mode |= BUFPOOL_FENCED;
+    change_mode(pool, mode, 0);
 }
 
 void weir_bufpool_shutdown(weir_bufpool *pool) {
     sync_lock(&pool->waiters.lock);
-    add_mode(pool, BUFPOOL_SHUT);
+    change_mode(pool, BUFPOOL_SHUT, 0);
     weir__waiters_unlock(&pool->waiters);
 }

@@ -26,10 +26,15 @@ enum {
     BUFPOOL_FENCED = 16, /* there is no heavy fence, so a release needs a real one */
 };
 
+/* A table has the first class to try for each step of sizes. Larger ones use its last entry. */
+#define SIZE_TABLE_STEP 256
+#define SIZE_TABLE_LAST ((size_t)64 << 10)
+
 struct weir_bufpool {
-    _Atomic uint32_t mode; /* changes under the lock */
+    _Atomic uint32_t mode;       /* changes under the lock */
+    _Atomic(size_t) quick_below; /* sizes that may take the fast path: none, unless `mode` is 0 */
     struct size_class *largest;
-    struct size_class *by_width[32]; /* where to start looking, by size_width() */
+    struct size_class *by_size[SIZE_TABLE_LAST / SIZE_TABLE_STEP + 1];
     struct size_class classes[WEIR_MAX_CLASSES];
     size_t budget; /* SIZE_MAX if there is none */
     size_t resume_bytes;
@@ -44,20 +49,20 @@ struct weir_bufpool {
     uint64_t exhausted;
 };
 
-/* The base-2 logarithm of a size up to 1 GiB, rounded up. 0 wraps round, to a width of 31. */
-static inline unsigned size_width(size_t size) {
-    return 31 ^ (unsigned)__builtin_clz((uint32_t)size * 2 - 1);
-}
-
-/* The smallest class that holds `size`, which the largest does. */
-static inline struct size_class *class_holding(const weir_bufpool *pool, size_t size) {
-    struct size_class *cls = pool->by_width[size_width(size)];
+/* The smallest class that holds `size`, looking from the table's entry for `from`. */
+static inline struct size_class *class_from(const weir_bufpool *pool, size_t from, size_t size) {
+    struct size_class *cls = pool->by_size[(from + SIZE_TABLE_STEP - 1) / SIZE_TABLE_STEP];
     while (!likely(size <= cls->size))
         cls++;
     return cls;
 }
 
-/* Sets up the lock, the budget and the mode. */
+/* The smallest class that holds `size`, which the largest does. */
+static inline struct size_class *class_holding(const weir_bufpool *pool, size_t size) {
+    return class_from(pool, min_size(size, SIZE_TABLE_LAST), size);
+}
+
+/* Sets up the lock, the budget and the mode, once the classes have their sizes. */
 void weir__budget_init(weir_bufpool *pool, const weir_bufpool_config *config);
 
 /* Takes a free block of `cls`, or failing that of the largest class down to `least` that has room.
@@ -67,19 +72,18 @@ int weir__budget_take(weir_bufpool *pool, struct size_class *cls, struct size_cl
 /* Takes back a free block, in a pool that was seen to be tight. */
 void weir__budget_give(weir_bufpool *pool, struct block *block);
 /* Sweeps again, for a release that the first sweep may have missed. */
-void weir__budget_resweep(weir_bufpool *pool, struct size_class *cls);
+void weir__budget_resweep(weir_bufpool *pool);
 
 /* Puts a free block in a cache, in a pool that was seen to be open. */
 static ALWAYS_INLINE void budget_cache(weir_bufpool *pool, struct block *block, bool fenced) {
-    struct size_class *cls = block->cls;
-    weir_release(cls->blocks, block);
+    weir_release(block->cls->blocks, block);
     /* Pairs with the fence in tighten(): its sweep finds the block, or we see the pool tight. */
     if (fenced)
         full_fence();
     else
         light_fence();
     if (!likely(!(load_relaxed(&pool->mode) & BUFPOOL_TIGHT)))
-        weir__budget_resweep(pool, cls);
+        weir__budget_resweep(pool);
 }
 
 #endif

@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <stdio.h>
 
-static ALWAYS_INLINE int hand_out_block(struct block *block, size_t size, weir_buf *out) {
+/* `out` already has its length. */
+static ALWAYS_INLINE int hand_out_block(struct block *block, weir_buf *out) {
     refs_set(&block->refs, 1);
-    *out = (weir_buf){block->data, size, block};
+    out->data = block->data;
+    out->private_ = block;
     return 0;
 }
 
@@ -16,52 +18,52 @@ static int refuse_buf(int error, weir_buf *out) {
     return error;
 }
 
-/* A free block from the caches, without the lock; or NULL. */
-static ALWAYS_INLINE struct block *cached_block(const struct size_class *cls) {
-    struct block *block = (struct block *)weir_acquire(cls->blocks);
-    if (likely(block && block->data))
-        return block;
-    weir_release(cls->blocks, block);
-    return NULL;
-}
-
-/* The whole of an acquire. Unless `whole`, the buffer may be shorter than `size`. */
-static NOINLINE int acquire_buf(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
-                                int64_t timeout_ns) {
-    if (size > pool->largest->size)
-        return refuse_buf(EMSGSIZE, out);
-    struct size_class *cls = class_holding(pool, size);
-    uint32_t mode = load_relaxed(&pool->mode);
-    struct block *block = mode & (BUFPOOL_TIGHT | BUFPOOL_SHUT) ? NULL : cached_block(cls);
-    if (!block) {
+/* Finishes an acquire of `out->len` bytes, or unless `whole`, of as many as the budget allows.
+ * `block` is what the caches gave: perhaps nothing, or a descriptor that is yet to be built. */
+static NOINLINE int finish_acquire(weir_bufpool *pool, weir_buf *out, struct block *block,
+                                   bool whole, int64_t timeout_ns) {
+    if (!block || !block->data) {
+        struct size_class *cls = class_holding(pool, out->len);
+        weir_release(cls->blocks, block);
         int error = weir__budget_take(pool, cls, whole ? cls : pool->classes, timeout_ns, &block);
         if (error)
             return refuse_buf(error, out);
+        out->len = min_size(out->len, block->cls->size);
     }
-    if (mode & BUFPOOL_WATCHED)
+    if (load_relaxed(&pool->mode) & BUFPOOL_WATCHED)
         weir__annotate_reveal(block->start, block->cls->cost);
-    return hand_out_block(block, min_size(size, block->cls->size), out);
+    return hand_out_block(block, out);
 }
 
-/* The common case of acquire_buf(). */
-static ALWAYS_INLINE struct block *acquire_quickly(const weir_bufpool *pool, size_t size) {
-    if (!likely(size <= pool->largest->size && !load_relaxed(&pool->mode)))
-        return NULL;
-    return cached_block(class_holding(pool, size));
+static NOINLINE int acquire_buf_slowly(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
+                                       int64_t timeout_ns) {
+    if (size > pool->largest->size)
+        return refuse_buf(EMSGSIZE, out);
+    out->len = size;
+    bool open = !(load_relaxed(&pool->mode) & (BUFPOOL_TIGHT | BUFPOOL_SHUT));
+    struct block *block = open ? weir_acquire(class_holding(pool, size)->blocks) : NULL;
+    return finish_acquire(pool, out, block, whole, timeout_ns);
+}
+
+static ALWAYS_INLINE int acquire_buf(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
+                                     int64_t timeout_ns) {
+    if (!likely(size < load_relaxed(&pool->quick_below)))
+        return acquire_buf_slowly(pool, size, out, whole, timeout_ns);
+    out->len = size;
+    struct block *block = weir_acquire(class_from(pool, size, size)->blocks);
+    if (!likely(block && block->data))
+        return finish_acquire(pool, out, block, whole, timeout_ns);
+    return hand_out_block(block, out);
 }
 
 int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out) {
-    struct block *block = acquire_quickly(pool, size);
-    return likely(block) ? hand_out_block(block, size, out) : acquire_buf(pool, size, out, true, 0);
+    return acquire_buf(pool, size, out, true, 0);
 }
 
 int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out) {
     if (!pool)
         return refuse_buf(EINVAL, out);
-    size = min_size(size, pool->largest->size);
-    struct block *block = acquire_quickly(pool, size);
-    return likely(block) ? hand_out_block(block, size, out)
-                         : acquire_buf(pool, size, out, false, 0);
+    return acquire_buf(pool, min_size(size, pool->largest->size), out, false, 0);
 }
 
 int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t timeout_ns, weir_buf *out) {

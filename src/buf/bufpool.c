@@ -93,11 +93,10 @@ static void notify_bufpool(struct member *member, enum process_event event) {
 
 static void index_classes(weir_bufpool *pool) {
     struct size_class *cls = pool->classes;
-    pool->by_width[size_width(0)] = cls;
-    for (unsigned width = 0; width <= size_width(pool->largest->size); width++) {
-        while (size_width(cls->size) < width)
+    for (size_t size = 0; size <= SIZE_TABLE_LAST; size += SIZE_TABLE_STEP) {
+        while (cls->size + SIZE_TABLE_STEP <= size && cls < pool->largest)
             cls++;
-        pool->by_width[width] = cls;
+        pool->by_size[size / SIZE_TABLE_STEP] = cls;
     }
 }
 
@@ -119,11 +118,11 @@ static int create_bufpool(const struct bufpool_plan *plan, weir_bufpool **out) {
     pool->name = memcpy(pool + 1, config->name, name_size);
     pool->largest = &pool->classes[config->size_count - 1];
     pool->member.notify = notify_bufpool;
-    weir__budget_init(pool, config);
 
     int error = 0;
     for (size_t i = 0; i < config->size_count && !error; i++)
         error = weir__class_init(&pool->classes[i], config, plan->sizes[i], &pool->tally);
+    weir__budget_init(pool, config);
     if (error || !weir__registry_join(&pool->member)) {
         free_bufpool(pool);
         return error ? error : ENOMEM;
