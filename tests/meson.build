@@ -12,6 +12,7 @@ subdir('typed')
 
 support_include = include_directories('support')
 subdir('pool')
+subdir('buf')
 subdir('process')
 subdir('faults')
 subdir('model')

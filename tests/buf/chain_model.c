@@ -1,0 +1,249 @@
+/* Every call goes to a chain and to an array, and after each one all the chains must match. So a
+ * write to bytes that another chain shares is caught, as is a failed call that changed something.
+ */
+#include "chain_model.h"
+
+#include "buffers.h"
+#include "input.h"
+
+#define MOST_BYTES 8192 /* in one chain */
+#define MOST_ADDED 1500 /* by one call */
+
+struct twin {
+    weir_chain chain;
+    unsigned char bytes[MOST_BYTES];
+    size_t len;
+};
+
+struct model {
+    struct input input;
+    weir_bufpool *pool;
+    size_t budget, smallest_cost, largest_size, largest_cost;
+    struct twin twins[3];
+    int pipe[2];
+    uint64_t seed;
+    unsigned char fresh[MOST_ADDED];
+};
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static size_t choose(struct model *model, size_t bound) {
+    return input_below(&model->input, bound);
+}
+
+/* Usually up to `limit`, and often tiny or right at it; now and then far out of range. */
+static size_t choose_size(struct model *model, size_t limit) {
+    switch (choose(model, 8)) {
+    case 0:
+        return input_hostile_size(&model->input);
+    case 1:
+        return limit + choose(model, 2);
+    case 2:
+    case 3:
+        return choose(model, smaller(limit, 8) + 1);
+    default:
+        return choose(model, limit + 1);
+    }
+}
+
+/* Fills `fresh` with as many new bytes as it returns, which the twin has room for. */
+static size_t choose_bytes(struct model *model, const struct twin *twin) {
+    size_t limit = smaller(MOST_ADDED, MOST_BYTES - twin->len);
+    size_t n = choose_size(model, limit) % (limit + 1);
+    input_from_seed(model->fresh, n, ++model->seed);
+    return n;
+}
+
+static void push(struct twin *twin, const unsigned char *bytes, size_t n) {
+    memmove(twin->bytes + twin->len, bytes, n);
+    twin->len += n;
+}
+
+static void pop(struct twin *twin, size_t n) {
+    twin->len -= n;
+    memmove(twin->bytes, twin->bytes + n, twin->len);
+}
+
+/* ENOBUFS is right only if less than `cost` is free. */
+static void check_shortage(struct model *model, int error, size_t cost) {
+    CHECK_EQ(error, ENOBUFS);
+    CHECK(model->budget && model->budget - bytes_of(model->pool).bytes_in_use < cost);
+}
+
+static void do_append(struct model *model, struct twin *to) {
+    size_t n = choose_bytes(model, to);
+    weir_buf buf;
+    int error = weir_buf_acquire(model->pool, n, &buf);
+    if (n > model->largest_size) {
+        CHECK_EQ(error, EMSGSIZE);
+    } else if (error) {
+        check_shortage(model, error, model->largest_cost);
+    } else {
+        memcpy(buf.data, model->fresh, n);
+        size_t offset = choose_size(model, n), len = choose_size(model, n);
+        bool within = offset <= n && len <= n - offset;
+        CHECK_EQ(weir_buf_slice(&buf, offset, len, &buf), within ? 0 : EINVAL);
+        push(to, model->fresh + (within ? offset : 0), within ? len : n);
+        CHECK_EQ(weir_chain_append(&to->chain, &buf), 0);
+        CHECK(!buf.data && !buf.len);
+    }
+}
+
+static void do_add(struct model *model, struct twin *to) {
+    size_t n = choose_bytes(model, to);
+    uint64_t in_use = bytes_of(model->pool).bytes_in_use;
+    int error = weir_chain_add(&to->chain, model->fresh, n);
+    if (error) {
+        check_shortage(model, error, (n / model->largest_size + 3) * model->largest_cost);
+        CHECK_EQ(bytes_of(model->pool).bytes_in_use, in_use);
+    } else {
+        push(to, model->fresh, n);
+    }
+}
+
+static void do_share(struct model *model, struct twin *to, const struct twin *from) {
+    size_t offset = choose_size(model, from->len), n = choose_size(model, from->len);
+    bool within = offset <= from->len && n <= from->len - offset;
+    if (within)
+        n = smaller(n, MOST_BYTES - to->len);
+    CHECK_EQ(weir_chain_share(&to->chain, &from->chain, offset, n), within ? 0 : EINVAL);
+    if (within)
+        push(to, from->bytes + offset, n);
+}
+
+static void do_move(struct model *model, struct twin *to, struct twin *from) {
+    size_t n = choose_size(model, from->len);
+    bool valid = to != from && n <= from->len;
+    if (valid)
+        n = smaller(n, MOST_BYTES - to->len);
+    CHECK_EQ(weir_chain_move(&to->chain, &from->chain, n), valid ? 0 : EINVAL);
+    if (valid) {
+        push(to, from->bytes, n);
+        pop(from, n);
+    }
+}
+
+static void do_peek(struct model *model, const struct twin *from) {
+    unsigned char copy[MOST_BYTES];
+    size_t offset = choose_size(model, from->len), n = choose_size(model, from->len);
+    size_t expected = offset < from->len ? smaller(n, from->len - offset) : 0;
+    CHECK_EQ(weir_chain_peek(&from->chain, offset, copy, n), expected);
+    CHECK(!expected || !memcmp(copy, from->bytes + offset, expected));
+}
+
+static void do_pullup(struct model *model, struct twin *twin) {
+    size_t n = choose_size(model, smaller(twin->len, model->largest_cost));
+    const void *bytes;
+    int error = weir_chain_pullup(&twin->chain, n, &bytes);
+    if (n > twin->len)
+        CHECK_EQ(error, EINVAL);
+    else if (!error)
+        CHECK(!n || !memcmp(bytes, twin->bytes, n));
+    else if (n > model->largest_size)
+        CHECK_EQ(error, EMSGSIZE);
+    else
+        check_shortage(model, error, model->largest_cost);
+}
+
+static void do_consume(struct model *model, struct twin *twin) {
+    size_t n = choose_size(model, twin->len);
+    weir_chain_consume(&twin->chain, n);
+    pop(twin, smaller(n, twin->len));
+}
+
+static void do_read(struct model *model, struct twin *to) {
+    size_t sent = choose_bytes(model, to), max = choose_size(model, MOST_ADDED), n;
+    CHECK_EQ(write(model->pipe[1], model->fresh, sent), sent);
+    int error = weir_chain_read(&to->chain, model->pipe[0], max, &n);
+    if (error == ENOBUFS)
+        check_shortage(model, error, model->smallest_cost);
+    else
+        CHECK_EQ(error, !max ? EINVAL : !sent ? EAGAIN : 0);
+    CHECK(error ? !n : n && n <= smaller(max, sent));
+    push(to, model->fresh, n);
+    CHECK_EQ(read(model->pipe[0], model->fresh, sent - n), sent - n);
+}
+
+static void do_write(struct model *model, struct twin *from) {
+    unsigned char copy[MOST_BYTES];
+    size_t n;
+    CHECK_EQ(weir_chain_write(&from->chain, model->pipe[1], &n), 0);
+    CHECK(n <= from->len && !n == !from->len);
+    CHECK_EQ(read(model->pipe[0], copy, n), n);
+    CHECK(!memcmp(copy, from->bytes, n));
+    pop(from, n);
+}
+
+static void step(struct model *model) {
+    struct twin *twin = &model->twins[choose(model, LENGTH(model->twins))];
+    struct twin *other = &model->twins[choose(model, LENGTH(model->twins))];
+    size_t call = choose(model, 32);
+    if (call < 6)
+        do_append(model, twin);
+    else if (call < 10)
+        do_add(model, twin);
+    else if (call < 15)
+        do_share(model, twin, other);
+    else if (call < 20)
+        do_move(model, twin, other);
+    else if (call < 22)
+        do_peek(model, twin);
+    else if (call < 25)
+        do_pullup(model, twin);
+    else if (call < 28)
+        do_consume(model, twin);
+    else if (call < 30)
+        do_read(model, twin);
+    else if (call < 31)
+        do_write(model, twin);
+    else
+        weir_bufpool_trim(model->pool, choose_size(model, 4096));
+}
+
+static void check_twin(const struct twin *twin) {
+    static struct iovec vector[MOST_BYTES + 1];
+    size_t count = weir_chain_iovec(&twin->chain, vector, LENGTH(vector)), offset = 0;
+    for (size_t i = 0; i < count; i++) {
+        CHECK(vector[i].iov_len && vector[i].iov_len <= twin->len - offset);
+        CHECK(!memcmp(vector[i].iov_base, twin->bytes + offset, vector[i].iov_len));
+        offset += vector[i].iov_len;
+    }
+    CHECK(offset == twin->len && twin->chain.len == twin->len);
+}
+
+static void create_pool(struct model *model) {
+    size_t sizes[4];
+    weir_bufpool_config config = {.sizes = sizes, .size_count = 1 + choose(model, LENGTH(sizes))};
+    for (size_t i = 0, size = 0; i < config.size_count; i++)
+        sizes[i] = size += 1 + choose(model, (size_t)32 << 2 * i);
+    config.headroom = choose(model, 2) ? choose(model, 40) : 0;
+    config.flags = choose(model, 2) ? WEIR_WIPE : 0;
+    model->smallest_cost = config.headroom + sizes[0];
+    model->largest_size = sizes[config.size_count - 1];
+    model->largest_cost = config.headroom + model->largest_size;
+    model->budget = config.budget =
+        choose(model, 3) ? model->largest_cost + choose(model, 9000) : 0;
+    model->pool = create_bufpool(&config);
+}
+
+void chain_model_run(const uint8_t *data, size_t size) {
+    struct model model = {.input = {data, size}};
+    create_pool(&model);
+    CHECK(!pipe2(model.pipe, O_NONBLOCK));
+    for (size_t i = 0; i < LENGTH(model.twins); i++)
+        weir_chain_init(&model.twins[i].chain, model.pool);
+    while (model.input.left) {
+        step(&model);
+        for (size_t i = 0; i < LENGTH(model.twins); i++)
+            check_twin(&model.twins[i]);
+        CHECK(!model.budget || bytes_of(model.pool).bytes_built <= model.budget);
+    }
+    for (size_t i = 0; i < LENGTH(model.twins); i++)
+        weir_chain_clear(&model.twins[i].chain);
+    CHECK(!model.budget || room_for(model.pool, 1) == model.budget / model.smallest_cost);
+    destroy_bufpool(model.pool);
+    close(model.pipe[0]);
+    close(model.pipe[1]);
+}

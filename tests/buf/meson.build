@@ -1,0 +1,48 @@
+chain_model_sources = files('chain_model.c')
+chain_model_include = include_directories('.')
+
+buf_program = {'include_directories': support_include, 'dependencies': weir_dep}
+buf_test = {'suite': 'buf', 'timeout': 120}
+
+buf_tests = executable('buf_tests',
+  files('buffer.c', 'bufpool.c', 'chain.c', 'io.c', 'waiting.c'), chain_model_sources,
+  include_directories: support_include,
+  dependencies: [weir_dep, criterion_dep],
+)
+test('buf', buf_tests, args: criterion_args, protocol: 'tap', env: test_env, kwargs: buf_test)
+test('buf threads', executable('buf_threads', 'threads.c', kwargs: buf_program),
+  env: test_env, kwargs: buf_test)
+
+# The rest show the stock library itself, so only the plain build has them.
+if sanitizer != 'none'
+  subdir_done()
+endif
+
+buf_modes = executable('buf_modes', 'modes.c',
+  include_directories: support_include,
+  dependencies: weir_static_dep,
+  link_args: '-Wl,--wrap=weir_release,--wrap=pthread_mutex_lock',
+)
+test('buf modes', buf_modes, kwargs: buf_test)
+
+buf_memory_bugs = ['use_after_release', 'use_of_a_spare', 'overrun']
+foreach tool, user : {
+  'asan': {'flags': ['-fsanitize=address'], 'bugs': buf_memory_bugs, 'report': 'use-after-poison'},
+  'tsan': {'flags': ['-fsanitize=thread'], 'bugs': ['race'], 'report': 'data race'},
+  'valgrind': {
+    'flags': [], 'bugs': buf_memory_bugs, 'report': 'Invalid write of size 1',
+    'runner': [
+      find_program('valgrind').full_path(), '--quiet', '--error-exitcode=1', '--leak-check=full',
+      '--read-inline-info=no',
+    ],
+  },
+}
+  command = user.get('runner', []) + executable('buf_user_' + tool, 'user.c',
+    c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
+    kwargs: buf_program)
+  test(tool + ' passes buffers', find_program('env'), args: [command, 'clean'], kwargs: buf_test)
+  foreach bug : user['bugs']
+    test(tool + ' reports a buffer ' + bug, find_program('../process/expect-report'),
+      args: [user['report'], command, bug], kwargs: buf_test)
+  endforeach
+endforeach

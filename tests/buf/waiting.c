@@ -1,0 +1,218 @@
+/* Waiting for room in the budget: callbacks, blocked threads, shutdown and fork. */
+#include "buffers.h"
+#include <criterion/criterion.h>
+#include <sys/wait.h>
+
+static void ask(struct request *request, weir_bufpool *pool, size_t size) {
+    request_init(request);
+    CHECK_EQ(weir_bufpool_notify(pool, size, &request->waiter), EINPROGRESS);
+}
+
+/* A thread that is blocked in weir_buf_acquire_timed(). */
+struct blocked {
+    pthread_t thread;
+    weir_bufpool *pool;
+    size_t size;
+    weir_buf buf;
+    int error;
+};
+
+static void *block_for_buffer(void *argument) {
+    struct blocked *self = argument;
+    self->error = weir_buf_acquire_timed(self->pool, self->size, WEIR_FOREVER, &self->buf);
+    return NULL;
+}
+
+static void block(struct blocked *blocked, weir_bufpool *pool, size_t size) {
+    uint64_t ahead = bytes_of(pool).waiters;
+    *blocked = (struct blocked){.pool = pool, .size = size};
+    blocked->thread = thread_start(block_for_buffer, blocked);
+    AWAIT(bytes_of(pool).waiters > ahead);
+}
+
+static void join_served(struct blocked *blocked) {
+    thread_join(blocked->thread);
+    CHECK(!blocked->error && blocked->buf.len == blocked->size);
+    weir_buf_release(&blocked->buf);
+}
+
+Test(notify, it_queues_only_a_good_request_that_has_no_room) {
+    weir_bufpool *pool = BUFPOOL(.budget = 1024);
+    struct request request;
+    request_init(&request);
+    CHECK_EQ(weir_bufpool_notify(pool, 1024, &request.waiter), 0);
+    CHECK_EQ(weir_bufpool_notify(pool, 1025, &request.waiter), EMSGSIZE);
+    CHECK_EQ(weir_bufpool_notify(pool, 1, &(weir_waiter){0}), EINVAL);
+    weir_buf buf = take(pool, 256);
+    CHECK_EQ(weir_bufpool_notify(pool, 512, &request.waiter), 0);
+    ask(&request, pool, 513);
+    CHECK_EQ(weir_bufpool_notify(pool, 513, &request.waiter), EBUSY);
+    CHECK(weir_waiter_cancel(&request.waiter));
+    weir_buf_release(&buf);
+    CHECK_EQ(request.answers, 0);
+    destroy_bufpool(pool);
+}
+
+Test(notify, each_waiter_hears_once_when_its_own_size_fits) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4096);
+    weir_chain held = take_all(pool, 256);
+    struct request large, small[2];
+    ask(&large, pool, 1024);
+    ask(&small[0], pool, 256);
+    ask(&small[1], pool, 256);
+    weir_chain_consume(&held, 256);
+    CHECK(small[0].answers == 1 && small[1].answers == 1 && !small[0].error && !small[0].object);
+    weir_chain_consume(&held, 2 * 256);
+    CHECK_EQ(large.answers, 0);
+    weir_chain_consume(&held, 256);
+    CHECK_EQ(large.answers, 1);
+    weir_chain_clear(&held);
+    CHECK(large.answers == 1 && small[0].answers == 1 && !weir_waiter_cancel(&large.waiter));
+    destroy_bufpool(pool);
+}
+
+Test(notify, it_waits_for_resume_bytes_however_long_the_pool_is_busy) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4096, .resume_bytes = 2048);
+    weir_chain held = take_all(pool, 256);
+    struct request request;
+    ask(&request, pool, 1);
+    weir_chain_consume(&held, 7 * 256);
+    for (int i = 0; i < 20000; i++) {
+        weir_buf buf = take(pool, 1);
+        weir_buf_release(&buf);
+    }
+    CHECK_EQ(request.answers, 0);
+    weir_chain_consume(&held, 256);
+    CHECK_EQ(request.answers, 1);
+    weir_chain_clear(&held);
+    destroy_bufpool(pool);
+}
+
+static void use_the_room(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    weir_buf buf = take(waiter->context, 256);
+    weir_buf_release(&buf);
+    waiter->context = NULL;
+}
+
+Test(notify, a_callback_may_use_the_pool_while_a_blocked_thread_is_served_too) {
+    weir_bufpool *pool = BUFPOOL(.budget = 1024);
+    weir_buf buf = take(pool, 1024);
+    weir_waiter waiter = {.ready = use_the_room, .context = pool};
+    CHECK_EQ(weir_bufpool_notify(pool, 256, &waiter), EINPROGRESS);
+    struct blocked blocked;
+    block(&blocked, pool, 512);
+    weir_buf_release(&buf);
+    CHECK(!waiter.context);
+    join_served(&blocked);
+    destroy_bufpool(pool);
+}
+
+Test(timed, it_runs_out_no_sooner_than_asked) {
+    weir_bufpool *pool = BUFPOOL(.budget = 256);
+    weir_buf buf = take(pool, 1), none = buf;
+    CHECK_EQ(weir_buf_acquire_timed(pool, 1, 0, &none), ENOBUFS);
+    int64_t start = now_ns();
+    CHECK_EQ(weir_buf_acquire_timed(pool, 1, 20 * MILLISECOND, &none), ETIMEDOUT);
+    CHECK(now_ns() - start >= 20 * MILLISECOND && !none.data && !bytes_of(pool).waiters);
+    weir_buf_release(&buf);
+    destroy_bufpool(pool);
+}
+
+Test(timed, room_goes_to_the_oldest_that_fits_whatever_resume_bytes_is) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4 * 260, .resume_bytes = 4 * 260, .headroom = 4);
+    weir_chain held = take_all(pool, 256);
+    struct blocked large, older, newer;
+    block(&large, pool, 1024);
+    block(&older, pool, 256);
+    block(&newer, pool, 200);
+    weir_chain_consume(&held, 256);
+    CHECK_EQ(room_for(pool, 1), 0);
+    join_served(&older);
+    join_served(&newer);
+    weir_chain_clear(&held);
+    join_served(&large);
+    destroy_bufpool(pool);
+}
+
+Test(timed, a_cancelled_thread_keeps_no_block) {
+    weir_bufpool *pool = BUFPOOL(.budget = 256);
+    for (int turn = 0; turn < 50; turn++) {
+        weir_buf buf = take(pool, 1);
+        struct blocked blocked;
+        block(&blocked, pool, 1);
+        pthread_cancel(blocked.thread);
+        weir_buf_release(&buf);
+        thread_join(blocked.thread);
+        weir_buf_release(&blocked.buf);
+        CHECK_EQ(bytes_of(pool).waiters, 0);
+    }
+    destroy_bufpool(pool);
+}
+
+Test(shutdown, it_cancels_waiters_and_acquires_but_not_releases) {
+    weir_bufpool *pool = BUFPOOL(.budget = 1024);
+    weir_buf buf = take(pool, 512), none;
+    struct request request;
+    struct blocked blocked;
+    ask(&request, pool, 1024);
+    block(&blocked, pool, 1024);
+    weir_bufpool_shutdown(pool);
+    thread_join(blocked.thread);
+    CHECK(blocked.error == ECANCELED && request.error == ECANCELED && request.answers == 1);
+    weir_buf_release(&buf);
+    CHECK_EQ(weir_buf_acquire(pool, 512, &none), ECANCELED);
+    CHECK_EQ(weir_bufpool_notify(pool, 1, &request.waiter), ECANCELED);
+    destroy_bufpool(pool);
+}
+
+Test(shutdown, it_stops_acquires_from_a_threads_cache) {
+    weir_bufpool *pool = BUFPOOL(.budget = 0);
+    weir_buf buf = take(pool, 1);
+    weir_buf_release(&buf);
+    weir_bufpool_shutdown(pool);
+    CHECK_EQ(weir_buf_acquire(pool, 1, &buf), ECANCELED);
+    destroy_bufpool(pool);
+}
+
+static atomic_bool forks_done;
+
+static void *work_at_the_budget(void *pool) {
+    for (size_t turn = 0; !forks_done; turn++) {
+        weir_buf buf;
+        CHECK_EQ(weir_buf_acquire_timed(pool, (size_t)256 << turn % 3, WEIR_FOREVER, &buf), 0);
+        weir_buf_release(&buf);
+    }
+    return NULL;
+}
+
+Test(fork, a_child_has_all_of_the_budget_but_what_vanished_threads_held) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(256, 512, 1024, 4096), .budget = 4096);
+    weir_buf held = take(pool, 1024);
+    struct request request;
+    ask(&request, pool, 4096);
+    pthread_t threads[] = {thread_start(work_at_the_budget, pool),
+                           thread_start(work_at_the_budget, pool)};
+    for (int i = 0; i < 50; i++) {
+        pid_t child = fork();
+        if (!child) {
+            alarm(60);
+            CHECK_EQ(bytes_of(pool).waiters, 0);
+            weir_buf_release(&held);
+            /* Without a chain: ASan's malloc may be locked for good in this child. */
+            weir_buf bufs[4];
+            size_t count = 0;
+            while (count < LENGTH(bufs) && !weir_buf_acquire(pool, 1024, &bufs[count]))
+                count++;
+            _exit(count < 2 || request.answers);
+        }
+        int status;
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    forks_done = true;
+    thread_join(threads[0]);
+    thread_join(threads[1]);
+    weir_buf_release(&held);
+    CHECK_EQ(request.answers, 1);
+    destroy_bufpool(pool);
+}
