@@ -85,3 +85,5 @@ if not meson.is_subproject()
     description: 'Thread-safe pools for jobs, buffers and objects that are costly to build',
   )
 endif
+
+subdir('uring')

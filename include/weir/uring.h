@@ -1,0 +1,74 @@
+/* weir: io_uring provided-buffer rings, fed from a buffer pool.
+ *
+ * This is libweir-uring (pkg-config name weir-uring), which needs liburing and Linux 5.19. One
+ * thread at a time may use a weir_uring; the buffers that it hands out may go to any thread. */
+#ifndef WEIR_URING_H
+#define WEIR_URING_H
+
+#include <weir/buf.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct io_uring;
+struct io_uring_cqe;
+
+/** A provided-buffer ring, and the buffers that are posted to it. */
+typedef struct weir_uring weir_uring;
+
+/**
+ * Registers a ring of `entries` buffers of `size` bytes as buffer group `group`.
+ *
+ * Fills it as far as the budget allows. Posted buffers count as in use even while nothing arrives,
+ * so keep all of a pool's rings well below its budget. Allocates and makes system calls.
+ *
+ * @return The ring, or NULL with errno set: EINVAL unless `entries` is a power of two up to 32768
+ *         and `size` is from 1 to INT32_MAX; EEXIST if the group is taken; ENOSYS or EPERM if the
+ *         kernel or a sandbox refuses buffer rings; or an error of weir_buf_acquire() other than
+ *         ENOBUFS.
+ */
+WEIR_API_ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_t group,
+                                        unsigned entries, size_t size);
+
+/**
+ * Takes the buffer that a completion carries.
+ *
+ * Call it once for every completion of a request on this group, whatever its result: an error or
+ * an end of file can carry a buffer too, which then has a `len` of 0. Otherwise `len` is the number
+ * of bytes received. The caller releases the buffer. Never blocks or allocates.
+ *
+ * @return 0; or, with `*out` zeroed, ENODATA if the completion carries no buffer, or EINVAL if it
+ *         names one that is not posted.
+ */
+WEIR_API_ int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe, weir_buf *out);
+
+/**
+ * Posts new buffers in place of those taken.
+ *
+ * Unless it is NULL, `*available` gets the number posted and not yet taken, even after an error.
+ * A receive that found the ring empty has ended with -ENOBUFS, multishot or not. Submit it again
+ * only once `*available` is above 0, or it fails again at once. Blocks and allocates as
+ * weir_buf_acquire().
+ *
+ * @return 0 if the ring is full, or an error of weir_buf_acquire(). After ENOBUFS,
+ *         weir_bufpool_notify() says when to try again.
+ */
+WEIR_API_ int weir_uring_refill(weir_uring *uring, unsigned *available);
+
+/**
+ * Unregisters the ring, and releases the buffers that are still posted.
+ *
+ * Call it after every request on the group has completed, and before io_uring_queue_exit() and
+ * weir_bufpool_destroy(). Buffers already taken live on. NULL does nothing.
+ *
+ * @return 0, or the error of io_uring_unregister_buf_ring(). Nothing is then freed, since the
+ *         kernel could still write to it.
+ */
+WEIR_API_ int weir_uring_destroy(weir_uring *uring);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
