@@ -35,3 +35,5 @@ foreach name, run : {
   test(name, run[0], args: run[1].split(), suite: 'examples', timeout: 120,
     env: {'UBSAN_OPTIONS': 'halt_on_error=1'})
 endforeach
+
+subdir('server')

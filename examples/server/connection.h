@@ -1,0 +1,36 @@
+/* One client's socket. It is either reading or writing, never both, and one worker owns it. */
+#ifndef CONNECTION_H
+#define CONNECTION_H
+
+#include "http.h"
+
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    struct connection_list *list; /* the one of its worker's lists that it is on */
+    int64_t deadline_ms;
+    int fd;
+    uint32_t events; /* what epoll is watching for */
+    bool ended;      /* by end of file, an error, the timeout or shutdown */
+    struct msghdr message;
+    struct iovec pieces[2];
+    struct http http;
+};
+
+TAILQ_HEAD(connection_list, connection);
+
+enum need { NEED_READ, NEED_WRITE, NEED_CLOSE };
+
+/* Waits for room in the pool. Returns 0 or an error of weir_acquire_timed(). */
+int connection_open(const struct server *server, int fd, struct connection **out);
+void connection_close(struct connection *connection);
+
+/* Parses what it can, and says what to do next: read into `http.in`, send `message`, or close. */
+enum need connection_advance(struct connection *connection);
+
+/* Drops the first `n` bytes of the output. */
+void connection_sent(struct connection *connection, size_t n);
+
+#endif

@@ -1,0 +1,110 @@
+/* The epoll back end.
+ *
+ * It is level-triggered and reads once for each event, so a fast client cannot keep the worker to
+ * itself. A buffer is acquired only when a socket has something to read. */
+#include "worker.h"
+
+#include <weir/io.h>
+
+#include <err.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+enum { EVENTS = 128 };
+
+struct loop {
+    int fd;
+    struct epoll_event events[EVENTS];
+};
+
+/* With no events the socket leaves the set, since epoll reports a hang-up whatever the mask. */
+static bool watch(struct loop *loop, struct connection *connection, uint32_t events) {
+    if (events == connection->events)
+        return true;
+    int change = !events ? EPOLL_CTL_DEL : connection->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    connection->events = events;
+    return epoll_ctl(loop->fd, change, connection->fd, &event) == 0;
+}
+
+static void serve(struct worker *worker, struct connection *connection) {
+    enum need need;
+    while ((need = connection_advance(connection)) == NEED_WRITE) {
+        ssize_t sent = sendmsg(connection->fd, &connection->message, MSG_NOSIGNAL);
+        if (sent >= 0) {
+            connection_sent(connection, (size_t)sent);
+            worker_renew(worker, connection);
+        } else if (errno == EAGAIN) {
+            break;
+        } else {
+            connection->ended = true;
+        }
+    }
+    if (need == NEED_CLOSE ||
+        !watch(worker->loop, connection, need == NEED_READ ? EPOLLIN : EPOLLOUT))
+        worker_close(connection);
+}
+
+/* Returns false if there is no budget to read with. */
+static bool receive(struct worker *worker, struct connection *connection) {
+    if (worker->awaiting_budget)
+        return false;
+    size_t n;
+    int error = weir_chain_read(&connection->http.in, connection->fd, READ_SIZE, &n);
+    if (error == ENOBUFS) {
+        worker_await_budget(worker);
+        return false;
+    }
+    if (error ? error != EAGAIN : n == 0)
+        connection->ended = true;
+    return true;
+}
+
+static void on_ready(struct worker *worker, struct connection *connection) {
+    if (connection->events == EPOLLIN && !connection->ended && !receive(worker, connection)) {
+        watch(worker->loop, connection, 0);
+        worker_starve(worker, connection);
+    } else {
+        serve(worker, connection);
+    }
+}
+
+static void feed_starved(struct worker *worker) {
+    for (struct connection *c; (c = TAILQ_FIRST(&worker->starved)) && receive(worker, c);) {
+        worker_renew(worker, c);
+        serve(worker, c);
+    }
+}
+
+static void turn(struct worker *worker, int timeout_ms) {
+    struct loop *loop = worker->loop;
+    int count = epoll_wait(loop->fd, loop->events, EVENTS, timeout_ms);
+    if (count < 0 && errno != EINTR)
+        err(EXIT_FAILURE, "epoll_wait");
+    for (int i = 0; i < count; i++) {
+        if (loop->events[i].data.ptr) {
+            on_ready(worker, loop->events[i].data.ptr);
+        } else {
+            worker_read_mail(worker);
+            feed_starved(worker);
+        }
+    }
+}
+
+static void open_loop(struct worker *worker) {
+    struct loop *loop = worker->loop = malloc(sizeof *loop);
+    struct epoll_event mail = {.events = EPOLLIN, .data.ptr = NULL};
+    if (!loop || (loop->fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        epoll_ctl(loop->fd, EPOLL_CTL_ADD, worker->wake_fd, &mail) != 0)
+        err(EXIT_FAILURE, "cannot set up epoll");
+}
+
+static void close_loop(struct worker *worker) {
+    struct loop *loop = worker->loop;
+    close(loop->fd);
+    free(loop);
+}
+
+const struct backend epoll_backend = {SOCK_NONBLOCK, open_loop, serve, turn, close_loop};

@@ -1,0 +1,126 @@
+/* The command line. */
+#include "worker.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2, MAX_THREADS = 256 };
+
+static const char usage[] =
+    "Usage: weir-server [OPTION]...\n"
+    "An HTTP server with a fixed memory budget.\n"
+    "\n"
+    "  --backend NAME    epoll or io_uring (epoll)\n"
+    "  --address IP      where to listen (127.0.0.1)\n"
+    "  --port N          0 picks a free one (8080)\n"
+    "  --threads N       workers (one for each core)\n"
+    "  --connections N   most open at once; more wait their turn (1000)\n"
+    "  --budget BYTES    for all buffers; K, M and G are powers of 1024 (8M)\n"
+    "  --max-body BYTES  a larger request gets 413 (1G)\n"
+    "  --timeout MS      drop a client after sending it nothing for this long (60000)\n"
+    "\n"
+    "  GET /             a greeting\n"
+    "  POST /echo        streams the body back; so does PUT\n"
+    "  GET /metrics      the pools' stats, which SIGUSR1 prints too\n"
+    "  POST /trim        gives free memory back to the system\n";
+
+static uint64_t number(const char *name, const char *text, uint64_t min, uint64_t max) {
+    static const char units[] = "KMG";
+    char *end;
+    errno = 0;
+    uint64_t value = strtoull(text, &end, 10);
+    const char *unit = *end ? strchr(units, *end) : NULL;
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    if (!isdigit((unsigned char)*text) || errno || end[unit ? 1 : 0] || value > max >> shift ||
+        value << shift < min)
+        errx(EXIT_USAGE, "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, min,
+             max, text);
+    return value << shift;
+}
+
+static const struct backend *backend_named(const char *name) {
+    if (strcmp(name, "epoll") == 0)
+        return &epoll_backend;
+    if (strcmp(name, "io_uring") != 0)
+        errx(EXIT_USAGE, "--backend takes epoll or io_uring, not '%s'", name);
+#ifdef HAVE_URING
+    return &uring_backend;
+#else
+    errx(EXIT_USAGE, "--backend io_uring is unavailable: this build has no liburing");
+#endif
+}
+
+struct options options_parse(int argc, char **argv) {
+    static const struct option known[] = {
+        {"backend", required_argument, NULL, 'e'},
+        {"address", required_argument, NULL, 'a'},
+        {"port", required_argument, NULL, 'p'},
+        {"threads", required_argument, NULL, 't'},
+        {"connections", required_argument, NULL, 'c'},
+        {"budget", required_argument, NULL, 'b'},
+        {"max-body", required_argument, NULL, 'm'},
+        {"timeout", required_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    struct options options = {
+        .backend = &epoll_backend,
+        .address = "127.0.0.1",
+        .port = 8080,
+        .threads = cores < MAX_THREADS ? (uint64_t)cores : MAX_THREADS,
+        .connections = 1000,
+        .budget = 8 << 20,
+        .max_body = 1 << 30,
+        .timeout_ms = 60000,
+    };
+    for (int key, index = 0; (key = getopt_long(argc, argv, "h", known, &index)) != -1;) {
+        const char *name = known[index].name;
+        switch (key) {
+        case 'e':
+            options.backend = backend_named(optarg);
+            break;
+        case 'a':
+            options.address = optarg;
+            break;
+        case 'p':
+            options.port = number(name, optarg, 0, UINT16_MAX);
+            break;
+        case 't':
+            options.threads = number(name, optarg, 1, MAX_THREADS);
+            break;
+        case 'c':
+            options.connections = number(name, optarg, 1, WEIR_MAX_OBJECTS);
+            break;
+        case 'b':
+            options.budget = number(name, optarg, 1, SIZE_MAX / 2);
+            break;
+        case 'm':
+            options.max_body = number(name, optarg, 0, INT64_MAX);
+            break;
+        case 'o':
+            options.timeout_ms = number(name, optarg, 1, INT32_MAX);
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        default:
+            errx(EXIT_USAGE, "--help lists the options");
+        }
+    }
+    if (optind < argc)
+        errx(EXIT_USAGE, "unexpected argument '%s'; --help lists the options", argv[optind]);
+    /* Room for a buffer in each worker's ring, and as many again: see ring_entries(). */
+    uint64_t least = 2 * options.threads * READ_SIZE;
+    if (options.budget < least)
+        errx(EXIT_USAGE, "--budget must be at least %" PRIu64 " for %" PRIu64 " threads", least,
+             options.threads);
+    return options;
+}
