@@ -1,0 +1,77 @@
+/* Runs the example server as a child process, and talks to it over loopback.
+ *
+ * There is no Criterion here, so that the same tests run under TSan. The first failure ends the
+ * run, and takes the server with it. */
+#ifndef TESTS_SERVER_HARNESS_H
+#define TESTS_SERVER_HARNESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { KIB = 1024, MIB = 1024 * 1024, PATIENCE_S = 60 };
+
+struct test {
+    const char *name;
+    void (*run)(void);
+};
+
+#define TEST(function)                                                                             \
+    { #function, function }
+
+extern const struct test protocol_tests[], load_tests[]; /* each ends with a zeroed one */
+
+/* main.c */
+
+__attribute__((format(printf, 3, 4))) _Noreturn void fail(const char *file, int line,
+                                                          const char *format, ...);
+#define CHECK(condition) CHECKF(condition, "%s", #condition)
+#define CHECKF(condition, ...) ((condition) ? (void)0 : fail(__FILE__, __LINE__, __VA_ARGS__))
+
+double now(void); /* seconds */
+
+/* Tests the condition every few milliseconds, until it holds or patience runs out. */
+#define AWAIT(condition)                                                                           \
+    for (double end_ = now() + PATIENCE_S; !(condition); usleep(5000))                             \
+    CHECKF(now() < end_, "never came true: %s", #condition)
+
+/* process.c: the one server that is running */
+
+extern struct server {
+    const char *path, *backend;
+    pid_t pid;
+    uint16_t port;
+    FILE *output;
+    bool sandboxed; /* start it with io_uring refused */
+} server;
+
+void server_start(const char *options);
+void server_stop(void); /* by SIGTERM; nothing may be left in use */
+void server_refuses_to_start(const char *options, const char *message);
+uint64_t server_metric(const char *name); /* by SIGUSR1, which needs no budget */
+uint64_t server_resident(void);           /* anonymous memory, in bytes */
+size_t server_descriptors(void);
+bool server_sleeps(void); /* no worker runs at all for a while */
+
+/* client.c: blocking requests */
+
+struct reply {
+    int status;
+    char head[512];
+    char body[64 * KIB]; /* without chunk framing; terminated */
+    size_t len;
+};
+
+int client_connect(void);
+void client_send(int fd, const char *text);
+void client_read(int fd, void *to, size_t len);
+const struct reply *client_head(int fd);             /* valid until the next one */
+const struct reply *client_reply(int fd);            /* the head and the body */
+const struct reply *client_ask(const char *request); /* on a connection of its own */
+void client_expect_end(int fd);                      /* and closes it */
+
+#define GET(path) "GET " path " HTTP/1.1\r\nHost: test\r\n\r\n"
+#define ECHO "POST /echo HTTP/1.1\r\nHost: test\r\n"
+
+#endif

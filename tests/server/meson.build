@@ -1,0 +1,12 @@
+if get_option('examples')
+  test('server with short reads and writes',
+    executable('test-short-io', 'short_io.c', dependencies: server_core),
+    env: test_env, suite: 'server', timeout: 120)
+
+  server_tests = executable('test-server', 'client.c', 'load.c', 'main.c', 'process.c',
+    'protocol.c', c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
+  foreach backend : server_backends
+    test('server with ' + backend, server_tests, args: [weir_server, backend],
+      env: test_env, protocol: 'tap', suite: 'server', timeout: 600)
+  endforeach
+endif

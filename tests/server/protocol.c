@@ -1,0 +1,212 @@
+/* What the server says: to good requests, to bad ones, and to a bad command line. */
+#include "harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define CHUNKED ECHO "Transfer-Encoding: chunked\r\n\r\n"
+#define HELLO "Hello from weir\n"
+
+/* Requests that all leave the connection open. */
+static const struct {
+    const char *request;
+    int status;
+    const char *body; /* NULL for HEAD */
+} conversation[] = {
+    {GET("/"), 200, HELLO},
+    {GET("/?query"), 200, HELLO},
+    {GET("http://test/"), 200, HELLO},
+    {"HEAD / HTTP/1.1\r\nEmpty:\r\nhOsT: test\r\n\r\n", 200, NULL},
+    {ECHO "Content-Length: 5\r\n\r\nfirst", 200, "first"},
+    {ECHO "Content-Length: 1\r\n\r\n1", 200, "1"},
+    {ECHO "Content-Length: 0\r\n\r\n", 200, ""},
+    {ECHO "\r\n", 200, ""},
+    {CHUNKED "3\r\none\r\nA;note=1\r\n and\r\ntwo!\r\n0\r\nTrailer: 1\r\n\r\n", 200,
+     "one and\r\ntwo!"},
+    {CHUNKED "0\r\n\r\n", 200, ""},
+    {GET("/missing"), 404, "Not Found\n"},
+    {GET("/echo"), 405, "Method Not Allowed\n"},
+    {"PUT / HTTP/1.1\r\nHost: test\r\nContent-Length: 4\r\n\r\nGET ", 405, "Method Not Allowed\n"},
+    {"GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n", 200, HELLO},
+    {ECHO "Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 2\r\n\r\nh1", 200, "h1"},
+};
+
+enum { TURNS = sizeof conversation / sizeof *conversation };
+
+static void expect_turn(int fd, size_t turn) {
+    const char *body = conversation[turn].body;
+    const struct reply *reply = body ? client_reply(fd) : client_head(fd);
+    CHECKF(reply->status == conversation[turn].status, "turn %zu: %s", turn, reply->head);
+    CHECKF(!body || strcmp(reply->body, body) == 0, "turn %zu: %s", turn, reply->body);
+}
+
+static void requests_may_arrive_a_byte_at_a_time(void) {
+    server_start("");
+    int fd = client_connect();
+    for (size_t turn = 0; turn < TURNS; turn++) {
+        for (const char *c = conversation[turn].request; *c; c++) {
+            client_send(fd, (char[]){*c, '\0'});
+            usleep(100); /* only makes it likely that each is read alone */
+        }
+        expect_turn(fd, turn);
+    }
+    close(fd);
+    server_stop();
+}
+
+static void pipelined_requests_are_answered_in_order_even_after_a_half_close(void) {
+    enum { ROUNDS = 20, SCRAPES = 50 };
+
+    static char all[32 * KIB];
+    char *end = all;
+    for (size_t i = 0; i < ROUNDS * TURNS; i++)
+        end = stpcpy(end, conversation[i % TURNS].request);
+    for (size_t i = 0; i < SCRAPES; i++)
+        end = stpcpy(end, GET("/metrics"));
+
+    server_start("");
+    int fd = client_connect();
+    client_send(fd, all);
+    shutdown(fd, SHUT_WR);
+    for (size_t i = 0; i < ROUNDS * TURNS; i++)
+        expect_turn(fd, i % TURNS);
+    for (size_t i = 0; i < SCRAPES; i++)
+        CHECK(strstr(client_reply(fd)->body, "\nweir_buffers_exhausted_total 0\n"));
+    client_expect_end(fd);
+    server_stop();
+}
+
+static void a_body_streams_back_before_it_has_all_arrived(void) {
+    server_start("");
+    int fd = client_connect();
+    client_send(fd, ECHO "Expect: 100-Continue\r\nContent-Length: 1000\r\n\r\n");
+    CHECK(client_head(fd)->status == 100);
+    client_send(fd, "start");
+    CHECK(client_head(fd)->status == 200);
+    char start[6] = "";
+    client_read(fd, start, 5);
+    CHECK(strcmp(start, "start") == 0);
+    close(fd);
+    server_stop();
+}
+
+/* The request that follows must get no reply. */
+static void expect_last_reply(const char *request, int status) {
+    int fd = client_connect();
+    client_send(fd, request);
+    client_send(fd, GET("/"));
+    const struct reply *reply = client_reply(fd);
+    CHECKF(reply->status == status && strstr(reply->head, "\r\nConnection: close\r\n"),
+           "%.60s got %s", request, reply->head);
+    client_expect_end(fd);
+}
+
+static void the_connection_closes_when_the_client_asks(void) {
+    server_start("");
+    expect_last_reply("GET / HTTP/1.0\r\n\r\n", 200);
+    expect_last_reply(ECHO "Connection: close\r\nContent-Length: 3\r\n\r\nbye", 200);
+    server_stop();
+}
+
+static const char *padded(const char *start, size_t padding) {
+    static char text[MIB];
+    char *end = stpcpy(text, start);
+    memset(end, 'a', padding);
+    end[padding] = '\0';
+    return text;
+}
+
+static void malformed_and_oversized_requests_get_a_4xx(void) {
+    server_start("--max-body 1K");
+    expect_last_reply("\x16\x03\x01 not HTTP", 400);
+    expect_last_reply("GET /\r\n\r\n", 400);
+    expect_last_reply("GET / HTTP/1.1\r\n\r\n", 400);
+    expect_last_reply("GET / HTTP/2.0\r\nHost: test\r\n\r\n", 400);
+    expect_last_reply(ECHO "No colon\r\n\r\n", 400);
+    expect_last_reply(ECHO "Content-Length: -1\r\n\r\n", 400);
+    expect_last_reply(ECHO "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", 400);
+    expect_last_reply(ECHO "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400);
+    expect_last_reply(ECHO "Transfer-Encoding: gzip\r\n\r\n", 400);
+    expect_last_reply("POST /echo HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n", 400);
+    expect_last_reply(CHUNKED "xyz\r\n", 400);
+    expect_last_reply("PUT /missing HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\n\r\n", 404);
+    expect_last_reply(ECHO "Content-Length: 1025\r\nExpect: 100-continue\r\n\r\n", 413);
+    expect_last_reply(padded(ECHO "Content-Length: 900000\r\n\r\n", 900000), 413);
+    expect_last_reply(CHUNKED "401\r\n", 413);
+    expect_last_reply(padded("GET /", 2 * KIB), 414);
+    expect_last_reply(ECHO "Expect: 100-continue-and-more\r\n\r\n", 417);
+    expect_last_reply(padded(ECHO "Long: ", 100 * KIB), 431);
+    CHECK(client_ask(padded(ECHO "Content-Length: 1024\r\n\r\n", KIB))->len == KIB);
+    server_stop();
+}
+
+static void an_echo_that_goes_wrong_midway_is_cut_short(void) {
+    static const char *const requests[] = {CHUNKED "2\r\nok\r\nxyz\r\n",
+                                           CHUNKED "2\r\nok\r\n3ff\r\n"};
+    server_start("--max-body 1K");
+    for (size_t i = 0; i < 2; i++) {
+        int fd = client_connect();
+        client_send(fd, requests[i]);
+        CHECK(client_head(fd)->status == 200);
+        char chunk[8] = "";
+        client_read(fd, chunk, 7);
+        CHECK(strcmp(chunk, "2\r\nok\r\n") == 0);
+        client_expect_end(fd);
+    }
+    server_stop();
+}
+
+static void metrics_are_in_the_prometheus_format(void) {
+    server_start("--budget 3M --connections 77");
+    const struct reply *reply = client_ask(GET("/metrics"));
+    CHECK(strstr(reply->head, "\r\nContent-Type: text/plain; version=0.0.4\r\n"));
+    CHECK(strstr(reply->body, "\nweir_connections_capacity 77\n"));
+    CHECK(strstr(reply->body, "\nweir_connections_in_use 1\n"));
+    CHECK(strstr(reply->body, " gauge\nweir_buffers_budget_bytes 3145728\n"));
+    CHECK(strstr(reply->body, "\n# TYPE weir_buffers_exhausted_total counter\n"));
+    server_stop();
+}
+
+static void curl_gets_its_upload_back(void) {
+    static const char *const ways[] = {"--data-binary @\"$FILE\"", "--http2 -T \"$FILE\"",
+                                       "-T - <\"$FILE\""};
+    server_start("");
+    setenv("FILE", server.path, true);
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        char command[256];
+        snprintf(command, sizeof command,
+                 "curl -q -sS -m %d --noproxy '*' http://127.0.0.1:%d/echo %s | cmp - \"$FILE\"",
+                 PATIENCE_S, server.port, ways[i]);
+        CHECKF(system(command) == 0, "%s", command);
+    }
+    server_stop();
+}
+
+static void a_server_that_cannot_start_says_why(void) {
+    server_refuses_to_start("--port 65536", "--port takes a number from 0 to 65535");
+    server_refuses_to_start("--threads -1", "--threads takes a number from 1");
+    server_refuses_to_start("--budget 8MB", "--budget takes a number");
+    server_refuses_to_start("--budget 99999999999G", "--budget takes a number");
+    server_refuses_to_start("--budget 63K", "--budget must be at least 65536");
+    server_refuses_to_start("--address nowhere", "--address takes an IPv4 or IPv6 address");
+    server_refuses_to_start("--backend select", "--backend takes epoll or io_uring");
+    server_refuses_to_start("--colour", "--colour");
+    server.sandboxed = true;
+    server_refuses_to_start("--backend io_uring", "io_uring is unavailable");
+    server.sandboxed = false;
+}
+
+const struct test protocol_tests[] = {
+    TEST(requests_may_arrive_a_byte_at_a_time),
+    TEST(pipelined_requests_are_answered_in_order_even_after_a_half_close),
+    TEST(a_body_streams_back_before_it_has_all_arrived),
+    TEST(the_connection_closes_when_the_client_asks),
+    TEST(malformed_and_oversized_requests_get_a_4xx),
+    TEST(an_echo_that_goes_wrong_midway_is_cut_short),
+    TEST(metrics_are_in_the_prometheus_format),
+    TEST(curl_gets_its_upload_back),
+    TEST(a_server_that_cannot_start_says_why),
+    {0},
+};

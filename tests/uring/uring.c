@@ -1,0 +1,252 @@
+/* Buffer rings, against the real kernel. */
+#include <weir/uring.h>
+
+#include <criterion/criterion.h>
+#include <liburing.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "refusal.h"
+
+enum { GROUP = 7, SIZE = 1024, ENTRIES = 4, BLOCKS = 6 };
+
+static struct io_uring ring;
+static weir_bufpool *pool;
+static weir_uring *uring;
+static int ours, theirs;
+
+static void set_up(void) {
+    int refusal = uring_refusal();
+    if (refusal)
+        cr_skip_test("the kernel or a sandbox refuses io_uring: %s", strerror(refusal));
+    cr_assert_eq(io_uring_queue_init(16, &ring, 0), 0);
+    pool = weir_bufpool_create(&(weir_bufpool_config){
+        .sizes = (size_t[]){SIZE}, .size_count = 1, .budget = BLOCKS * SIZE});
+    cr_assert_not_null(pool);
+    uring = weir_uring_create(&ring, pool, GROUP, ENTRIES, SIZE);
+    cr_assert_not_null(uring, "%s", strerror(errno));
+    int pair[2];
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair), 0);
+    ours = pair[0];
+    theirs = pair[1];
+}
+
+/* Called by each test: Criterion does not fail a test for an assertion in its `fini`. */
+static void nothing_is_left(void) {
+    cr_assert_eq(weir_uring_destroy(uring), 0);
+    io_uring_queue_exit(&ring);
+    cr_assert_eq(weir_bufpool_destroy(pool), 0);
+}
+
+TestSuite(uring, .init = set_up, .timeout = 60);
+
+static uint64_t blocks_in_use(void) {
+    weir_bufpool_stats stats;
+    weir_bufpool_get_stats(pool, &stats);
+    return stats.bytes_in_use / SIZE;
+}
+
+static unsigned refill(int expected) {
+    unsigned available = 99;
+    cr_assert_eq(weir_uring_refill(uring, &available), expected);
+    return available;
+}
+
+static void start_receive(int flags, unsigned options) {
+    struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
+    io_uring_prep_recv(sqe, ours, NULL, 0, flags);
+    io_uring_sqe_set_flags(sqe, IOSQE_BUFFER_SELECT);
+    sqe->buf_group = GROUP;
+    sqe->ioprio = options;
+    cr_assert_eq(io_uring_submit(&ring), 1);
+}
+
+static const struct io_uring_cqe *completion(void) {
+    static struct io_uring_cqe copy;
+    struct io_uring_cqe *cqe;
+    cr_assert_eq(io_uring_wait_cqe(&ring, &cqe), 0);
+    copy = *cqe;
+    io_uring_cqe_seen(&ring, cqe);
+    return &copy;
+}
+
+static void send_number(unsigned number) {
+    cr_assert_eq(write(theirs, &number, sizeof number), sizeof number);
+}
+
+static bool holds(const weir_buf *buf, unsigned number) {
+    return buf->len == sizeof number && memcmp(buf->data, &number, sizeof number) == 0;
+}
+
+static weir_buf take_number(unsigned number) {
+    const struct io_uring_cqe *cqe = completion();
+    weir_buf buf;
+    cr_assert_eq(weir_uring_take(uring, cqe, &buf), 0, "result %d", cqe->res);
+    cr_assert(holds(&buf, number));
+    return buf;
+}
+
+static weir_buf pass_number(unsigned number) {
+    send_number(number);
+    start_receive(0, 0);
+    return take_number(number);
+}
+
+Test(uring, posted_buffers_count_against_the_budget_until_the_ring_is_destroyed) {
+    cr_assert_eq(blocks_in_use(), ENTRIES);
+    cr_assert_eq(refill(0), ENTRIES);
+    cr_assert_eq(blocks_in_use(), ENTRIES);
+    nothing_is_left();
+}
+
+Test(uring, a_taken_buffer_is_never_written_again_even_as_the_tail_wraps) {
+    weir_buf kept = pass_number(123456789);
+    for (unsigned i = 0; i < 66000; i++) {
+        weir_buf buf = pass_number(i);
+        weir_buf_release(&buf);
+        if (i % 3 == 0)
+            cr_assert_eq(refill(0), ENTRIES);
+    }
+    cr_assert(holds(&kept, 123456789));
+    weir_buf_release(&kept);
+    nothing_is_left();
+}
+
+Test(uring, a_taken_buffer_outlives_the_ring_whose_group_is_then_free) {
+    weir_buf buf = pass_number(1);
+    cr_assert_eq(weir_uring_destroy(uring), 0);
+    cr_assert_eq(blocks_in_use(), 1);
+    uring = weir_uring_create(&ring, pool, GROUP, ENTRIES, SIZE);
+    cr_assert_not_null(uring);
+    weir_buf next = pass_number(2);
+    cr_assert(holds(&buf, 1));
+    weir_buf_release(&buf);
+    weir_buf_release(&next);
+    nothing_is_left();
+}
+
+static void count_call(weir_waiter *waiter, void *object, int error) {
+    cr_assert(!object && !error);
+    ++*(int *)waiter->context;
+}
+
+Test(uring, a_spent_budget_ends_a_multishot_receive_and_no_data_is_lost) {
+    weir_buf held[BLOCKS];
+    start_receive(0, IORING_RECV_MULTISHOT);
+    for (unsigned i = 0; i < BLOCKS; i++) {
+        send_number(i);
+        held[i] = take_number(i);
+        unsigned left = BLOCKS - 1 - i;
+        cr_assert_eq(refill(left < ENTRIES ? ENOBUFS : 0), left < ENTRIES ? left : ENTRIES);
+    }
+    send_number(BLOCKS);
+    const struct io_uring_cqe *cqe = completion();
+    weir_buf last;
+    cr_assert_eq(cqe->res, -ENOBUFS);
+    cr_assert_not(cqe->flags & IORING_CQE_F_MORE);
+    cr_assert_eq(weir_uring_take(uring, cqe, &last), ENODATA);
+
+    int calls = 0;
+    weir_waiter waiter = {.ready = count_call, .context = &calls};
+    cr_assert_eq(weir_bufpool_notify(pool, SIZE, &waiter), EINPROGRESS);
+    for (unsigned i = 0; i < BLOCKS; i++)
+        weir_buf_release(&held[i]);
+    cr_assert_eq(calls, 1);
+    cr_assert_eq(refill(0), ENTRIES);
+    start_receive(0, 0);
+    last = take_number(BLOCKS);
+    weir_buf_release(&last);
+    nothing_is_left();
+}
+
+Test(uring, a_ring_starts_short_if_the_budget_is) {
+    weir_uring *second = weir_uring_create(&ring, pool, GROUP + 1, 32768, SIZE);
+    cr_assert_not_null(second);
+    unsigned available;
+    cr_assert_eq(weir_uring_refill(second, &available), ENOBUFS);
+    cr_assert_eq(available, BLOCKS - ENTRIES);
+    cr_assert_eq(weir_uring_destroy(second), 0);
+    nothing_is_left();
+}
+
+Test(uring, a_truncated_message_is_no_longer_than_its_buffer) {
+    static const char message[2 * SIZE];
+    cr_assert_eq(write(theirs, message, sizeof message), sizeof message);
+    start_receive(MSG_TRUNC, 0);
+    const struct io_uring_cqe *cqe = completion();
+    weir_buf buf;
+    cr_assert_eq(cqe->res, sizeof message);
+    cr_assert_eq(weir_uring_take(uring, cqe, &buf), 0);
+    cr_assert_eq(buf.len, SIZE);
+    weir_buf_release(&buf);
+    nothing_is_left();
+}
+
+/* Whether an error carries a buffer depends on the kernel's version, so these are made by hand. */
+static int take_made_up(int result, unsigned id, weir_buf *out) {
+    struct io_uring_cqe cqe = {.res = result,
+                               .flags = IORING_CQE_F_BUFFER | id << IORING_CQE_BUFFER_SHIFT};
+    return weir_uring_take(uring, &cqe, out);
+}
+
+Test(uring, an_error_or_end_of_file_that_carries_a_buffer_gives_an_empty_one) {
+    const int results[] = {0, -ECONNRESET};
+    for (unsigned id = 0; id < 2; id++) {
+        weir_buf buf;
+        cr_assert_eq(take_made_up(results[id], id, &buf), 0);
+        cr_assert(buf.data && buf.len == 0);
+        weir_buf_release(&buf);
+    }
+    cr_assert_eq(blocks_in_use(), ENTRIES - 2);
+    nothing_is_left();
+}
+
+Test(uring, a_completion_that_names_no_posted_buffer_is_refused) {
+    weir_buf buf, again;
+    cr_assert_eq(take_made_up(1, 0, &buf), 0);
+    again = buf;
+    cr_assert_eq(take_made_up(1, 0, &again), EINVAL);
+    cr_assert_null(again.data);
+    cr_assert_eq(take_made_up(1, ENTRIES, &again), EINVAL);
+    weir_buf_release(&buf);
+    nothing_is_left();
+}
+
+static int create_error(uint16_t group, unsigned entries, size_t size) {
+    cr_assert_null(weir_uring_create(&ring, pool, group, entries, size));
+    int error = errno;
+    cr_assert_eq(blocks_in_use(), ENTRIES);
+    return error;
+}
+
+Test(uring, bad_arguments_are_refused_and_leak_nothing) {
+    cr_assert_eq(create_error(1, 0, SIZE), EINVAL);
+    cr_assert_eq(create_error(1, 3, SIZE), EINVAL);
+    cr_assert_eq(create_error(1, 65536, SIZE), EINVAL);
+    cr_assert_eq(create_error(1, 1, 0), EINVAL);
+    cr_assert_eq(create_error(1, 1, SIZE_MAX), EINVAL);
+    cr_assert_eq(create_error(1, 1, SIZE + 1), EMSGSIZE);
+    cr_assert_eq(create_error(GROUP, 1, SIZE), EEXIST);
+    cr_assert_eq(weir_uring_destroy(NULL), 0);
+    nothing_is_left();
+}
+
+Test(uring, refill_reports_a_shutdown) {
+    weir_buf buf = pass_number(1);
+    weir_buf_release(&buf);
+    weir_bufpool_shutdown(pool);
+    cr_assert_eq(refill(ECANCELED), ENTRIES - 1);
+    nothing_is_left();
+}
+
+Test(uring, a_kernel_without_buffer_rings_gives_enosys) {
+    cr_assert(refuse_system_call(SYS_io_uring_register, EINVAL));
+    cr_assert_eq(create_error(1, 1, SIZE), ENOSYS);
+}
+
+Test(uring, a_sandbox_gives_eperm_and_buffers_that_the_kernel_knows_are_kept) {
+    cr_assert(refuse_system_call(SYS_io_uring_register, EPERM));
+    cr_assert_eq(create_error(1, 1, SIZE), EPERM);
+    cr_assert_eq(weir_uring_destroy(uring), EPERM);
+    cr_assert_eq(blocks_in_use(), ENTRIES);
+}
