@@ -1,7 +1,9 @@
 if get_option('examples')
-  test('server with short reads and writes',
-    executable('test-short-io', 'short_io.c', dependencies: server_core),
-    env: test_env, suite: 'server', timeout: 120)
+  if sanitizer != 'thread' # this test has one thread
+    test('server with short reads and writes',
+      executable('test-short-io', 'short_io.c', dependencies: server_core),
+      env: test_env, suite: 'server', timeout: 120)
+  endif
 
   server_tests = executable('test-server', 'client.c', 'load.c', 'main.c', 'process.c',
     'protocol.c', c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
