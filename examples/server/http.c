@@ -130,7 +130,8 @@ static enum http_status find_route(struct http *http) {
 
 static void token_add(struct token *token, const char *at, size_t len) {
     for (size_t i = 0; i < len && token->len < sizeof token->text - 1; i++)
-        token->text[token->len++] = at[i];
+        if (at[i] != ' ' && at[i] != '\t') /* the parser leaves those that end a value */
+            token->text[token->len++] = at[i];
 }
 
 static int end_header(struct http *http) {
@@ -160,6 +161,8 @@ static int on_header_field(http_parser *parser, const char *at, size_t len) {
     struct http *http = parser->data;
     if (http->request.in_value && end_header(http) != 0)
         return -1;
+    if (memchr(at, ' ', len)) /* the parser allows it, but a proxy may read it differently */
+        return refuse(http, HTTP_STATUS_BAD_REQUEST);
     token_add(&http->request.name, at, len);
     return 0;
 }

@@ -81,7 +81,7 @@ static void pipelined_requests_are_answered_in_order_even_after_a_half_close(voi
 static void a_body_streams_back_before_it_has_all_arrived(void) {
     server_start("");
     int fd = client_connect();
-    client_send(fd, ECHO "Expect: 100-Continue\r\nContent-Length: 1000\r\n\r\n");
+    client_send(fd, ECHO "Expect: 100-Continue \r\nContent-Length: 1000\r\n\r\n");
     CHECK(client_head(fd)->status == 100);
     client_send(fd, "start");
     CHECK(client_head(fd)->status == 200);
@@ -125,6 +125,7 @@ static void malformed_and_oversized_requests_get_a_4xx(void) {
     expect_last_reply("GET / HTTP/1.1\r\n\r\n", 400);
     expect_last_reply("GET / HTTP/2.0\r\nHost: test\r\n\r\n", 400);
     expect_last_reply(ECHO "No colon\r\n\r\n", 400);
+    expect_last_reply(ECHO "Content-Length : 1\r\n\r\n", 400);
     expect_last_reply(ECHO "Content-Length: -1\r\n\r\n", 400);
     expect_last_reply(ECHO "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", 400);
     expect_last_reply(ECHO "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400);
