@@ -1,3 +1,14 @@
+# Made at setup, so that clang-tidy finds it in a build that has compiled nothing.
+libuv_manual = configure_file(
+  input: '../../docs/buffers.md',
+  output: 'libuv_manual.h',
+  command: ['sed', '-n', '/^## With libuv/,/^```$/{/^#include/,/^```$/{/^```/!p;};}', '@INPUT@'],
+  capture: true,
+)
+test('the manual\'s libuv callbacks',
+  executable('test-libuv', 'libuv.c', libuv_manual, dependencies: [weir_dep, dependency('libuv')]),
+  env: test_env, suite: 'server', timeout: 120)
+
 if get_option('examples')
   if sanitizer != 'thread' # this test has one thread
     test('server with short reads and writes',
