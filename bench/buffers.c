@@ -64,7 +64,6 @@ INLINE void receive(bool peer, weir_buf *payload, size_t size) {
 }
 
 INLINE void finish(bool peer, weir_buf *payload) {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow the atomic count */
     check(payload->data[0] != 1);
     release(peer, payload);
 }
