@@ -43,9 +43,19 @@ size_t weir__drain_cache(weir_pool *pool, weir_cache *cache) {
     return count;
 }
 
+/* Without the fence, the only caches that we may touch are those whose threads have exited. */
+static size_t drain_if_orphaned(weir_pool *pool, weir_cache *cache) {
+    size_t id = cache->separate ? 0 : (size_t)(cache - pool->caches);
+    if (!id || !cache_count(cache) || !weir__thread_take_id(id))
+        return 0;
+    size_t count = weir__drain_cache(pool, cache);
+    weir__thread_give_id(id);
+    return count;
+}
+
 /* Returns whether it moved anything. The pool becomes scarce if no cache had to be left out. */
 static bool collect(weir_pool *pool, bool wait) {
-    if (pool->gates == GATES_SCARCE)
+    if (pool->gates == GATES_SCARCE && !pool->lapsed)
         return false;
     pool->counts.drains += pool->gates == GATES_OPEN;
     weir__drain_shut(pool);
@@ -53,6 +63,8 @@ static bool collect(weir_pool *pool, bool wait) {
     size_t moved = 0;
     bool complete = true;
     for_each_cache (cache, &pool->depot) {
+        if (pool->lapsed)
+            moved += drain_if_orphaned(pool, cache);
         /* An owner that finds its gate shut is busy for a moment too, so once out is enough. */
         if (cache->emptied || pool->lapsed)
             continue;
@@ -76,9 +88,9 @@ void weir__drain(weir_pool *pool) {
     collect(pool, true);
 }
 
-void weir__drain_some(weir_pool *pool) {
-    if (!collect(pool, false))
-        collect(pool, true);
+bool weir__drain_some(weir_pool *pool) {
+    bool was_scarce = pool->gates == GATES_SCARCE;
+    return collect(pool, false) || collect(pool, true) || !was_scarce;
 }
 
 void weir__drain_quiesce(weir_pool *pool) {

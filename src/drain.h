@@ -7,8 +7,9 @@
 
 /* Leaves the pool scarce. May sleep until a preempted thread has left its cache. */
 void weir__drain(weir_pool *pool);
-/* The same, but if it finds any object before it would have to wait, it stops there. */
-void weir__drain_some(weir_pool *pool);
+/* The same, but if it finds any object before it would have to wait, it stops there. False if
+ * the pool was scarce already, and nothing has changed. */
+bool weir__drain_some(weir_pool *pool);
 /* Shuts the caches. Owners may still be inside. */
 void weir__drain_shut(weir_pool *pool);
 /* Shuts the caches, and waits until every owner is out. Moves nothing. */

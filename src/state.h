@@ -19,7 +19,7 @@ enum gates {
 /* The mode word: what a thread may conclude without the lock. Every change advances the epoch. */
 enum {
     MODE_GATES = 3,
-    MODE_FULL = 4, /* an acquire can build nothing */
+    MODE_FULL = 4, /* the lock would get an acquire nothing more */
     MODE_SHUT_DOWN = 8,
     MODE_EPOCH = 16,
 };

@@ -34,7 +34,7 @@ void weir__stock_remove(weir_pool *pool, struct slot slot) {
 
 void weir__stock_publish(weir_pool *pool) {
     uint64_t facts = pool->gates;
-    if (!pool->unplaced && !stock_room_to_grow(pool))
+    if (!pool->unplaced && !stock_room_to_grow(pool) && !pool->lapsed)
         facts |= MODE_FULL;
     if (pool->shut_down)
         facts |= MODE_SHUT_DOWN;

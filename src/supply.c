@@ -91,10 +91,8 @@ static int take_locked(weir_pool *pool, struct request *request) {
         bool can_grow = !error && missing <= stock_room_to_grow(pool);
         if (frugal || !can_grow) {
             drain_note_shortage(pool);
-            if (pool->gates != GATES_SCARCE) {
-                weir__drain_some(pool);
+            if (weir__drain_some(pool))
                 continue;
-            }
         }
         if (!can_grow)
             return error ? error : ENOBUFS;

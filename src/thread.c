@@ -11,27 +11,34 @@ static uint32_t id_bit(size_t id) {
     return UINT32_C(1) << id % 32;
 }
 
+bool weir__thread_take_id(size_t id) {
+    uint32_t bits = load_relaxed(&taken_ids[id / 32]);
+    while (!(bits & id_bit(id)))
+        /* Acquire: pairs with the release in weir__thread_give_id(). */
+        if (cas_acquire(&taken_ids[id / 32], &bits, bits | id_bit(id)))
+            return true;
+    return false;
+}
+
+void weir__thread_give_id(size_t id) {
+    /* Release: pairs with the acquire in weir__thread_take_id(), whose caller uses our caches. */
+    add_release(&taken_ids[id / 32], -id_bit(id));
+}
+
 static void give_id_back(void) {
     size_t id = this_thread(weir__thread_id);
     this_thread(weir__thread_id) = 0;
     this_thread(exiting) = true; /* later destructors work without a cache */
     if (id)
-        /* Release: pairs with the acquire in take_id(), whose thread inherits our caches. */
-        add_release(&taken_ids[id / 32], -id_bit(id));
+        weir__thread_give_id(id);
 }
 
-static size_t take_id(void) {
-    for (size_t word = 0; word < ID_WORDS; word++) {
-        uint32_t bits = load_relaxed(&taken_ids[word]);
-        uint32_t reserved = word ? 0 : id_bit(0);
-        while (~(bits | reserved)) {
-            size_t id = word * 32 + (size_t)__builtin_ctz(~(bits | reserved));
-            if (id >= WEIR_MAX_THREADS)
-                return 0;
-            /* Acquire: pairs with the release in give_id_back(). */
-            if (cas_acquire(&taken_ids[word], &bits, bits | id_bit(id)))
-                return id;
-        }
+static size_t take_lowest_id(void) {
+    for (size_t id = 1; id < WEIR_MAX_THREADS; id++) {
+        if (load_relaxed(&taken_ids[id / 32]) == UINT32_MAX)
+            id |= 31;
+        else if (weir__thread_take_id(id))
+            return id;
     }
     return 0;
 }
@@ -39,7 +46,7 @@ static size_t take_id(void) {
 size_t weir__thread_identify(void) {
     if (!this_thread(weir__thread_id) && !this_thread(exiting) &&
         weir__os_on_thread_exit(give_id_back))
-        this_thread(weir__thread_id) = take_id();
+        this_thread(weir__thread_id) = take_lowest_id();
     return this_thread(weir__thread_id);
 }
 

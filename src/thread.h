@@ -15,6 +15,9 @@ __attribute__((visibility("hidden")));
 /* Gives the calling thread an id if it has none, and returns it. 0 if the thread is exiting or
  * there is none to be had. Lock-free. */
 size_t weir__thread_identify(void);
+/* Takes a given id if no thread has it, and with it all that its last thread left. */
+bool weir__thread_take_id(size_t id);
+void weir__thread_give_id(size_t id);
 /* Frees the ids of the threads that a fork left behind. */
 void weir__thread_forget_others(void);
 
