@@ -6,6 +6,7 @@ weir_headers = files(
   'weir/io.h',
   'weir/typed.h',
   'weir/weir.h',
+  'weir/weir.hpp',
 )
 
 if not meson.is_subproject()

@@ -9,6 +9,7 @@ test_env = environment({
   'TSAN_OPTIONS': 'halt_on_error=1',
 })
 subdir('typed')
+subdir('cpp')
 
 support_include = include_directories('support')
 subdir('pool')
