@@ -18,6 +18,10 @@ add_project_arguments('-D_GNU_SOURCE', language: 'c')
 
 subdir('include')
 subdir('src')
+if not meson.is_subproject()
+  subdir('docs/man')
+  subdir('tools/cmake')
+endif
 
 foreach part : ['stress', 'examples', 'tests', 'bench']
   if get_option(part) and not meson.is_subproject() and import('fs').exists(part / 'meson.build')

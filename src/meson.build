@@ -52,7 +52,12 @@ library_options = {
   'gnu_symbol_visibility': 'hidden',
   'build_by_default': not meson.is_subproject(),
 }
-installed = meson.is_subproject() ? 'none' : get_option('default_library')
+# A subproject is linked in, and installs nothing, unless its parent asks for the shared library.
+installed = get_option('default_library')
+if meson.is_subproject() and installed != 'shared'
+  installed = 'none'
+endif
+link_statically = installed in ['static', 'none']
 
 # Compiled twice, because only the shared library may use the fast kind of thread-local storage.
 # With nodelete, a thread that exits after dlclose() still finds its exit hook.
@@ -75,7 +80,7 @@ weir_static = static_library('weir', weir_sources,
 
 weir_static_dep = declare_dependency(
   link_with: weir_static, include_directories: weir_include, dependencies: threads_dep)
-weir_dep = get_option('default_library') == 'static' ? weir_static_dep : declare_dependency(
+weir_dep = link_statically ? weir_static_dep : declare_dependency(
   link_with: weir_shared, include_directories: weir_include, dependencies: threads_dep)
 meson.override_dependency('weir', weir_dep)
 

@@ -23,7 +23,7 @@ uring_static = static_library('weir-uring', 'uring.c',
 )
 
 weir_uring_dep = declare_dependency(
-  link_with: get_option('default_library') == 'static' ? uring_static : uring_shared,
+  link_with: link_statically ? uring_static : uring_shared,
   dependencies: [weir_dep, liburing_dep],
 )
 meson.override_dependency('weir-uring', weir_uring_dep)
