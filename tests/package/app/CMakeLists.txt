@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.19)
+project(app C)
+
+foreach(unsuitable 0.999 999 0.0.1...<0.1)
+  find_package(weir ${unsuitable} QUIET)
+  if(weir_FOUND)
+    message(FATAL_ERROR "weir ${weir_VERSION} was taken for ${unsuitable}")
+  endif()
+endforeach()
+find_package(weir 0.1 REQUIRED)
+find_package(weir REQUIRED)
+
+add_executable(shared main.c)
+target_link_libraries(shared PRIVATE weir::weir)
+add_executable(static main.c)
+target_link_libraries(static PRIVATE weir::static)
+add_executable(uring uring.c)
+target_link_libraries(uring PRIVATE weir::uring)

@@ -1,0 +1,3 @@
+project('app', 'c')
+
+executable('app', 'main.c', dependencies: dependency('weir'), install: true)

@@ -1,0 +1,89 @@
+# shellcheck shell=bash disable=SC2154 # run sets the variables
+# The ways in. Each builds and runs app/main.c.
+
+needs_libweir() {
+    [[ $(readelf -d "$1") =~ NEEDED.*\[libweir\.so\.[0-9]+\] ]]
+}
+
+# Installs from the tarball with only a compiler and Meson on the PATH, so with no CMake, git or doc
+# tools.
+tarball() {
+    meson setup dist "$repository" -Dstress=false
+    meson dist -C dist --no-tests --formats gztar
+    tar -xf dist/meson-dist/weir-*.tar.gz
+
+    mkdir bin
+    for tool in cc as ld ar nm readelf rm uname pkg-config meson ninja; do
+        ln -s "$(PATH=$PATH:/usr/bin command -v $tool)" bin/
+    done
+    PATH=$PWD/bin meson setup build weir-*/ --prefix "$prefix" --libdir lib -Dwerror=true
+    PATH=$PWD/bin meson install -C build
+    rm -r build weir-*/
+    installed "$prefix/bin/weir-stress" --list
+}
+
+check_pkgconfig() {
+    pkg --cflags --libs weir
+    cc "${warnings[@]}" "$here/app/main.c" "${flags[@]}" -o shared
+    needs_libweir shared
+    installed ./shared
+
+    pkg --static --cflags --libs weir
+    cc -static "$here/app/main.c" "${flags[@]}" -o static
+    ./static
+
+    pkg --cflags --libs weir-uring
+    cc "$here/app/uring.c" "${flags[@]}" -o uring
+    installed ./uring
+}
+
+check_cmake() {
+    cp -a "$prefix" moved
+    cmake -G Ninja -S "$here/app" -B . -DCMAKE_PREFIX_PATH="$PWD/moved"
+    if grep -F "$prefix" build.ninja; then fail "the package is not relocatable"; fi
+    cmake --build .
+    needs_libweir shared
+    if needs_libweir static; then fail "weir::static is not static"; fi
+    ./shared
+    ./static
+    LD_LIBRARY_PATH=moved/lib ./uring
+}
+
+check_subproject() {
+    cp -r "$here/app" .
+    mkdir app/subprojects
+    cat >app/subprojects/weir.wrap <<END
+[wrap-git]
+url = file://$repository
+revision = main
+depth = 1
+
+[provide]
+dependency_names = weir
+END
+    meson setup build app --force-fallback-for weir --prefix "$PWD/prefix"
+    meson install -C build
+    prefix/bin/app
+    local extra
+    extra=$(meson introspect build --targets |
+        jq -r '.[] | select(.subproject and (.type | test("library") | not)) | .name')
+    [[ -z $extra ]] || fail "the subproject also builds: $extra"
+    extra=$(find prefix -type f ! -name app)
+    [[ -z $extra ]] || fail "the subproject installs: $extra"
+}
+
+check_single() {
+    "$repository/tools/amalgamate" .
+    cp "$here/app/main.c" .
+    cc -Werror -c weir.c
+    cc -DSINGLE_FILE main.c weir.o -pthread -o bare
+    ./bare
+    clang -std=c11 -Wpedantic "${warnings[@]}" -fsyntax-only weir.c
+    clang -std=c11 -Wpedantic "${warnings[@]}" -fsyntax-only -U__linux__ weir.c
+    clang++ -std=c++17 -Wpedantic "${warnings[@]}" -fsyntax-only -xc++ - <<<'#include "weir.hpp"'
+
+    gcc -std=c11 -Wpedantic "${warnings[@]}" -O2 -fPIC -shared weir.c -pthread -o engine.so
+    cc -DSINGLE_FILE main.c ./engine.so -pthread -o optimised
+    ./optimised
+    diff <(exported "$prefix/lib/libweir.so") <(exported engine.so)
+}
