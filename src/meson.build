@@ -88,6 +88,7 @@ if not meson.is_subproject()
   import('pkgconfig').generate(installed == 'static' ? weir_static : weir_shared,
     name: 'weir',
     description: 'Thread-safe pools for jobs, buffers and objects that are costly to build',
+    libraries_private: threads_dep,
   )
 endif
 

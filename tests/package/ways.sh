@@ -14,7 +14,7 @@ tarball() {
 
     mkdir bin
     for tool in cc as ld ar nm readelf rm uname pkg-config meson ninja; do
-        ln -s "$(PATH=$PATH:/usr/bin command -v $tool)" bin/
+        ln -s "$(command -v "$tool")" bin/
     done
     PATH=$PWD/bin meson setup build weir-*/ --prefix "$prefix" --libdir lib -Dwerror=true
     PATH=$PWD/bin meson install -C build
