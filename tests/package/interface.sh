@@ -2,14 +2,16 @@
 # The installed headers and the ABI.
 
 exported() {
-    nm -D --defined-only --without-symbol-versions "$@" | awk 'NF == 3 && $2 != "A" { print $3 }' | sort
+    nm -D --defined-only --without-symbol-versions "$@" |
+        awk 'NF == 3 && $2 != "A" { print $3 }' | sort
 }
 
 # The public functions, as the compiler sees them, whose declaration matches a pattern.
 declared() {
     printf '#include "%s"\n' "$prefix"/include/weir/*.h |
         gcc -I"$prefix/include" -aux-info declarations -fsyntax-only -xc -
-    sed -nE "\\|/include/weir/[^ ]* \\*/ $1| s/^[^(]*[ *](\\w*[^_]) \\(.*/\\1/p" declarations | sort -u
+    sed -nE "\\|/include/weir/[^ ]* \\*/ $1| s/^[^(]*[ *](\\w*[^_]) \\(.*/\\1/p" declarations |
+        sort -u
 }
 
 check_headers() {
