@@ -42,6 +42,12 @@ __attribute__((flatten)) static void run_fiber(int index) {
 static void *run_thread(void *unused) {
     static atomic_int started;
     int number = started++;
+    /* One at a time, or a thread might find the pool locked and begin without a cache. */
+    for (int i = 0; i < THREADS; i++) {
+        if (i == number)
+            use_once(pool);
+        pthread_barrier_wait(&turn);
+    }
     for (int round = 0; round < ROUNDS; round++) {
         ucontext_t here;
         struct fiber *fiber = &fibers[(number + round) % THREADS];

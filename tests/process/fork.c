@@ -3,10 +3,11 @@
 #include "pools.h"
 #include <sys/wait.h>
 
-enum { THREADS = 4, SHARE = 4, CAPACITY = THREADS * SHARE };
+enum { THREADS = 4, SHARE = 64, CAPACITY = THREADS * SHARE };
 
 static weir_pool *pool;
 static atomic_bool stop;
+static atomic_size_t held_by[THREADS];
 
 static void in_child(void (*run)(void)) {
     pid_t child = fork();
@@ -21,36 +22,43 @@ static void in_child(void (*run)(void)) {
     CHECK_EQ(status, 0);
 }
 
-/* Never has more than SHARE - 1, so that a child always finds some. Naps, so that forks get a turn,
- * but mostly works, so that they catch it inside a call. */
-static void *work(void *unused) {
+/* Takes its whole share and gives it back, which keeps batches moving. It naps now and then so that
+ * forks get a turn, but mostly works, so that they catch it inside a call. */
+static void *work(void *count) {
+    atomic_size_t *held = count;
     for (unsigned round = 0; !stop; round++) {
-        void *objects[SHARE - 1];
-        for (size_t i = 0; i < LENGTH(objects); i++)
-            check_unshared(objects[i] = acquire(pool));
-        for (size_t i = 0; i < LENGTH(objects); i++)
+        void *objects[SHARE];
+        for (size_t i = 0; i < SHARE; atomic_store_explicit(held, ++i, memory_order_relaxed))
+            objects[i] = acquire(pool);
+        for (size_t i = SHARE; i--;) {
+            atomic_store_explicit(held, i, memory_order_relaxed);
             release(pool, objects[i]);
-        if (round % 256 == 0)
+        }
+        if (round % 128 == 0)
             usleep(1);
     }
-    return unused;
+    return NULL;
 }
 
+/* Each vanished thread took with it what it held, and at most one more in its call. */
 static void exhaust_and_refill(void) {
     void *objects[CAPACITY + 1];
-    size_t count = weir_acquire_some(pool, objects, LENGTH(objects));
-    CHECK(count >= CAPACITY - THREADS * (SHARE - 1) && count <= CAPACITY);
+    size_t count = weir_acquire_some(pool, objects, LENGTH(objects)), accounted = count;
+    for (size_t i = 0; i < THREADS; i++)
+        accounted += held_by[i];
+    CHECK(accounted <= CAPACITY && accounted >= CAPACITY - THREADS);
     CHECK_EQ(weir_release_many(pool, objects, count), 0);
     check_room(pool, count);
-    on_new_thread(use_once, pool);
+    if (count)
+        on_new_thread(use_once, pool);
     check_room(pool, count);
 }
 
 static void while_threads_work(void) {
-    pool = CREATE(.capacity = CAPACITY);
+    pool = CREATE(.capacity = CAPACITY, .cache_size = SHARE / 4);
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        threads[i] = thread_start(work, NULL);
+        threads[i] = thread_start(work, &held_by[i]);
     for (int i = 0; i < 500; i++)
         in_child(exhaust_and_refill);
     stop = true;
@@ -75,22 +83,22 @@ static void with_objects_in_other_caches(void) {
     worker_stop(&worker);
 }
 
-static void *held;
+static void *awaited;
 
 static void release_to_nobody(void) {
     CHECK_EQ(stats_of(pool).waiters, 0);
-    release(pool, held);
+    release(pool, awaited);
     check_room(pool, 1);
     destroy(pool);
 }
 
 static void while_a_thread_waits(void) {
     pool = CREATE(.capacity = 1);
-    held = acquire(pool);
+    awaited = acquire(pool);
     struct sleeper sleeper;
     sleeper_start(&sleeper, pool);
     in_child(release_to_nobody);
-    release(pool, held);
+    release(pool, awaited);
     release(pool, sleeper_join(&sleeper, 0));
     destroy(pool);
 }

@@ -40,7 +40,9 @@ test('clock the_date_jumps', faketime,
 
 test('no libatomic', find_program('no-libatomic'), args: weir_static, kwargs: test_options)
 
+# Without the option, x86 reaches thread-local storage afresh each time, and so hides the fault.
 fibers = executable('fibers', 'fibers.c', weir_sources,
+  c_args: cc.get_supported_arguments('-mno-tls-direct-seg-refs'),
   include_directories: [support_include, weir_include],
   dependencies: threads_dep,
   override_options: ['b_lto=true', 'optimization=3', 'debug=false'],

@@ -3,6 +3,7 @@
 #include "cases.h"
 #include "pools.h"
 #include <linux/filter.h>
+#include <linux/membarrier.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -94,8 +95,11 @@ static void refused_midway(void) {
     destroy(pool);
 }
 
-/* Exactness lapses until each owner has made a call, and so emptied its own cache. */
+/* Without the fence nobody may touch another's cache, so exactness lapses until its owner calls. */
 static void refused_while_an_owner_sleeps(void) {
+    /* This works only if the library has registered for it. */
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
+        skip("pools here never use membarrier");
     weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
     struct worker worker;
     worker_start(&worker);
@@ -103,6 +107,7 @@ static void refused_while_an_owner_sleeps(void) {
     refuse_membarrier();
     void *objects[CAPACITY];
     size_t count = weir_acquire_some(pool, objects, CAPACITY);
+    CHECK(count < CAPACITY);
     CHECK_EQ(weir_release_many(pool, objects, count), 0);
     worker_call(&worker, use_once, pool);
     check_room(pool, CAPACITY);
