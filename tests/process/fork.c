@@ -6,7 +6,7 @@
 enum { THREADS = 4, SHARE = 64, CAPACITY = THREADS * SHARE };
 
 static weir_pool *pool;
-static atomic_bool stop;
+static atomic_bool working;
 static atomic_size_t held_by[THREADS];
 
 static void in_child(void (*run)(void)) {
@@ -15,7 +15,8 @@ static void in_child(void (*run)(void)) {
     if (!child) {
         alarm(60); /* a hung child must not outlive the test */
         run();
-        exit(0);
+        /* exit() records coverage, whose counts do not add up if threads vanished in a call. */
+        (working ? _exit : exit)(0);
     }
     int status;
     CHECK_EQ(waitpid(child, &status, 0), child);
@@ -26,7 +27,7 @@ static void in_child(void (*run)(void)) {
  * forks get a turn, but mostly works, so that they catch it inside a call. */
 static void *work(void *count) {
     atomic_size_t *held = count;
-    for (unsigned round = 0; !stop; round++) {
+    for (unsigned round = 0; working; round++) {
         void *objects[SHARE];
         for (size_t i = 0; i < SHARE; atomic_store_explicit(held, ++i, memory_order_relaxed))
             objects[i] = acquire(pool);
@@ -56,12 +57,13 @@ static void exhaust_and_refill(void) {
 
 static void while_threads_work(void) {
     pool = CREATE(.capacity = CAPACITY, .cache_size = SHARE / 4);
+    working = true;
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
         threads[i] = thread_start(work, &held_by[i]);
     for (int i = 0; i < 500; i++)
         in_child(exhaust_and_refill);
-    stop = true;
+    working = false;
     for (size_t i = 0; i < THREADS; i++)
         thread_join(threads[i]);
     check_room(pool, CAPACITY);
@@ -110,16 +112,17 @@ static void use_a_new_pool(void) {
 }
 
 static void *churn_pools(void *unused) {
-    while (!stop)
+    while (working)
         use_a_new_pool();
     return unused;
 }
 
 static void while_pools_come_and_go(void) {
+    working = true;
     pthread_t thread = thread_start(churn_pools, NULL);
     for (int i = 0; i < 100; i++)
         in_child(use_a_new_pool);
-    stop = true;
+    working = false;
     thread_join(thread);
 }
 
