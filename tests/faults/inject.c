@@ -72,14 +72,14 @@ long __wrap_sysconf(int name) {
     return name != _SC_PAGESIZE && fails() ? -1 : __real_sysconf(name);
 }
 
-/* Only membarrier comes this way, and it fails with EPERM. */
+/* The library's only call this way is membarrier. No caller needs more than two arguments. */
 long __wrap_syscall(long number, ...) {
     va_list arguments;
     va_start(arguments, number);
-    int command = va_arg(arguments, int);
+    long first = va_arg(arguments, long), second = va_arg(arguments, long);
     va_end(arguments);
     if (!fails())
-        return __real_syscall(number, command, 0, 0);
+        return __real_syscall(number, first, second, 0);
     fence_failed = true;
     errno = EPERM;
     return -1;

@@ -67,6 +67,18 @@ static void trim(void) {
     CHECK(stats_of(pool).built == before.built - trimmed && intact());
 }
 
+static void serve_a_waiter(void) {
+    struct request request;
+    request_queue(&request, pool);
+    CHECK_EQ(weir_set_capacity(pool, CAPACITY), 0);
+    CHECK_EQ(request.answers, 1);
+    if (request.error == ENOMEM)
+        excuse(request.error);
+    if (request.error)
+        MUST_RECOVER(weir_acquire_async(pool, &request.waiter, &request.object), intact());
+    release(pool, request.object);
+}
+
 static void wait_in_every_way(void) {
     release_down_to(10);
     if (weir_set_capacity(pool, held)) {
@@ -80,15 +92,7 @@ static void wait_in_every_way(void) {
     if (error != ETIMEDOUT)
         excuse(error);
 
-    struct request request;
-    request_queue(&request, pool);
-    CHECK_EQ(weir_set_capacity(pool, CAPACITY), 0);
-    CHECK_EQ(request.answers, 1);
-    if (request.error == ENOMEM)
-        excuse(request.error);
-    if (request.error)
-        MUST_RECOVER(weir_acquire_async(pool, &request.waiter, &request.object), intact());
-    release(pool, request.object);
+    serve_a_waiter();
 }
 
 static void whole_life(void) {
@@ -144,4 +148,19 @@ static void own_memory(void) {
     run_with((weir_config){.object_size = 64, .memory = memory, .memory_size = sizeof memory});
 }
 
-MAIN(CASE(unbounded), CASE(bounded), CASE(constructed), CASE(aligned), CASE(own_memory))
+/* The room that a raised capacity makes needs new memory, on the waiter's behalf. */
+static void grow_for_a_waiter(void) {
+    MUST_RECOVER(ERROR_OF(pool = weir_create(&config)), true);
+    acquire_one(NULL);
+    serve_a_waiter();
+    release_down_to(0);
+    destroy(pool);
+}
+
+static void waiter(void) {
+    config = (weir_config){.object_size = MIB, .capacity = 1};
+    fail_each_call(grow_for_a_waiter);
+}
+
+MAIN(CASE(unbounded), CASE(bounded), CASE(constructed), CASE(aligned), CASE(own_memory),
+     CASE(waiter))

@@ -212,6 +212,25 @@ Test(async, a_callback_may_queue_its_own_waiter_again) {
     destroy(pool);
 }
 
+static void release_and_wait(weir_waiter *waiter, void *object, int error) {
+    CHECK_EQ(error, 0);
+    release(waiter->context, object);
+    CHECK_EQ(weir_acquire_timed(waiter->context, WEIR_FOREVER, &object), 0);
+    release(waiter->context, object);
+}
+
+Test(async, a_callback_may_wait_for_an_object_that_the_next_callback_will_release) {
+    weir_pool *pool = CREATE(.capacity = 1);
+    void *object = acquire(pool), *none;
+    weir_waiter waiters[] = {{.ready = release_and_wait, .context = pool},
+                             {.ready = release_and_wait, .context = pool}};
+    for (size_t i = 0; i < LENGTH(waiters); i++)
+        CHECK_EQ(weir_acquire_async(pool, &waiters[i], &none), EINPROGRESS);
+    release(pool, object);
+    check_room(pool, 1);
+    destroy(pool);
+}
+
 Test(async, destroy_cancels_its_waiters) {
     weir_pool *pool = CREATE(.growth = WEIR_GROW_NEVER);
     struct request request;

@@ -67,6 +67,7 @@ Test(config, construct_excludes_what_would_overwrite_its_work) {
 Test(config, the_callers_memory_must_be_large_enough) {
     static char memory[1024];
     REFUSED("memory", .object_size = 8, .memory = memory);
+    REFUSED("memory_size", .object_size = 8, .memory = memory, .memory_size = SIZE_MAX);
     REFUSED("memory", .object_size = 8, .memory_size = sizeof memory);
     REFUSED("memory_size", .object_size = 2048, .memory = memory, .memory_size = sizeof memory);
     REFUSED("memory_size", .object_size = 8, .capacity = 1000, .memory = memory,

@@ -125,3 +125,29 @@ Test(growth, reserve_keeps_what_it_built_before_an_error) {
     destroy(pool);
     CHECK_EQ(probe.destructs, 3);
 }
+
+/* These do what another thread might do while `grow` runs. */
+static size_t grow_after_a_reserve(size_t built, void *pool) {
+    CHECK_EQ(weir_reserve(*(weir_pool **)pool, built + 3), 0);
+    return 100;
+}
+
+static size_t grow_after_a_shutdown(size_t built, void *pool) {
+    weir_shutdown(*(weir_pool **)pool);
+    return built;
+}
+
+Test(growth, a_pool_that_grew_while_the_hook_ran_does_not_grow_twice) {
+    static weir_pool *pool;
+    pool = CREATE(.growth = WEIR_GROW_CUSTOM, .grow = grow_after_a_reserve, .context = &pool);
+    use_once(pool);
+    CHECK_EQ(stats_of(pool).built, 3);
+    destroy(pool);
+}
+
+Test(growth, a_shutdown_while_the_hook_ran_fails_the_acquire) {
+    static weir_pool *pool;
+    pool = CREATE(.growth = WEIR_GROW_CUSTOM, .grow = grow_after_a_shutdown, .context = &pool);
+    CHECK_FAILS(weir_acquire(pool), ECANCELED);
+    destroy(pool);
+}

@@ -33,6 +33,20 @@ Test(hooks, construct_and_destruct_run_once_and_reset_on_every_release) {
     }
 }
 
+static void count_call(void *object, void *calls) {
+    (void)object;
+    ++*(size_t *)calls;
+}
+
+Test(hooks, without_construct_destruct_still_runs_for_every_object_built) {
+    size_t calls = 0;
+    weir_pool *pool = CREATE(.growth = WEIR_GROW_STEP, .grow_step = 1000, .destruct = count_call,
+                             .context = &calls);
+    use_once(pool);
+    destroy(pool);
+    CHECK_EQ(calls, 1000);
+}
+
 Test(hooks, a_failed_construct_fails_that_acquire_with_its_error) {
     struct probe probe = {.fail_every = 1, .error = ECONNREFUSED};
     weir_pool *pool = CREATE(HOOKED_TO(&probe), .capacity = 1);
@@ -97,12 +111,12 @@ static void acquire_while_destructing(void *object, void *context) {
 }
 
 Test(hooks, the_room_is_free_only_once_destruct_has_returned) {
-    weir_pool *unchecked_yet;
+    weir_pool *to_try;
     weir_pool *pool =
-        CREATE(.capacity = 1, .destruct = acquire_while_destructing, .context = &unchecked_yet);
-    unchecked_yet = pool;
+        CREATE(.capacity = 1, .destruct = acquire_while_destructing, .context = &to_try);
+    to_try = pool;
     CHECK_EQ(weir_discard(pool, acquire(pool)), 0);
-    CHECK(!unchecked_yet);
+    CHECK(!to_try);
     destroy(pool);
 }
 

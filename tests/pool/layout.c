@@ -109,7 +109,9 @@ Test(layout, an_object_costs_its_stride_and_at_most_sixteen_bytes) {
 
 Test(layout, an_empty_pool_costs_under_sixteen_kibibytes_whatever_its_capacity) {
     SKIP_UNDER_ASAN();
+
     enum { POOLS = 100 };
+
     weir_pool *pools[3][POOLS];
     static const size_t capacities[] = {0, 1000, 1000000};
     for (size_t i = 0; i < LENGTH(pools); i++) {

@@ -31,6 +31,7 @@ Test(threads, one_may_outlive_the_pools_that_it_used) {
 
 Test(threads, one_may_use_more_pools_than_there_are_pthread_keys) {
     enum { POOLS = 2000 };
+
     static weir_pool *pools[POOLS];
     for (size_t i = 0; i < POOLS; i++)
         use_once(pools[i] = CREATE(.capacity = 64));
@@ -40,16 +41,30 @@ Test(threads, one_may_use_more_pools_than_there_are_pthread_keys) {
     }
 }
 
-Test(threads, hundreds_may_hold_caches_at_once) {
-    static struct worker workers[300];
+static sem_t used, dismissed;
+
+static void *use_and_stay(void *pool) {
+    use_once(pool);
+    sem_post(&used);
+    AWAIT(sem_wait(&dismissed) == 0);
+    return NULL;
+}
+
+Test(threads, there_may_be_more_of_them_than_there_are_caches) {
+    static pthread_t threads[UNDER_ASAN ? 200 : 4200]; /* the first 4,095 get one */
     weir_pool *pool = CREATE(.capacity = 10000);
-    for (size_t i = 0; i < LENGTH(workers); i++) {
-        worker_start(&workers[i]);
-        worker_call(&workers[i], use_once, pool);
+    sem_init(&used, 0, 0);
+    sem_init(&dismissed, 0, 0);
+    for (size_t i = 0; i < LENGTH(threads); i++) {
+        if (pthread_create(&threads[i], NULL, use_and_stay, pool))
+            cr_skip_test("this system allows only %zu threads", i);
+        AWAIT(sem_wait(&used) == 0);
     }
     check_room(pool, 10000);
-    for (size_t i = 0; i < LENGTH(workers); i++)
-        worker_stop(&workers[i]);
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        sem_post(&dismissed);
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        thread_join(threads[i]);
     destroy(pool);
 }
 

@@ -2,6 +2,7 @@
 #include "cases.h"
 #include "pools.h"
 #include <sys/wait.h>
+#include <weir/buf.h>
 
 enum { THREADS = 4, SHARE = 64, CAPACITY = THREADS * SHARE };
 
@@ -105,6 +106,43 @@ static void while_a_thread_waits(void) {
     destroy(pool);
 }
 
+static int construct_nothing(void *object, void *context) {
+    (void)object, (void)context;
+    return 0;
+}
+
+static void while_room_is_kept(void) {
+    pool = CREATE(.capacity = 1, .construct = construct_nothing);
+    void *object = acquire(pool);
+    struct request request;
+    request_queue(&request, pool);
+    CHECK(!weir_discard(pool, object) && request.error == EAGAIN);
+    in_child(release_to_nobody);
+    check_room(pool, 0);
+    destroy(pool);
+}
+
+static weir_bufpool *buffers;
+static weir_buf whole_budget;
+static struct request notice;
+
+static void release_the_buffer_to_nobody(void) {
+    weir_buf_release(&whole_budget);
+    CHECK_EQ(notice.answers, 0);
+    CHECK_EQ(weir_buf_acquire(buffers, 4096, &whole_budget), 0);
+}
+
+static void while_a_buffer_is_awaited(void) {
+    CHECK((buffers = weir_bufpool_create(&(weir_bufpool_config){.budget = 4096})));
+    CHECK_EQ(weir_buf_acquire(buffers, 4096, &whole_budget), 0);
+    request_init(&notice);
+    CHECK_EQ(weir_bufpool_notify(buffers, 4096, &notice.waiter), EINPROGRESS);
+    in_child(release_the_buffer_to_nobody);
+    weir_buf_release(&whole_budget);
+    CHECK_EQ(notice.answers, 1);
+    CHECK_EQ(weir_bufpool_destroy(buffers), 0);
+}
+
 static void use_a_new_pool(void) {
     weir_pool *own = CREATE(.capacity = 100);
     use_once(own);
@@ -140,4 +178,5 @@ static void from_a_hook(void) {
 }
 
 MAIN(CASE(while_threads_work), CASE(with_objects_in_other_caches), CASE(while_a_thread_waits),
-     CASE(while_pools_come_and_go), CASE(from_a_hook))
+     CASE(while_room_is_kept), CASE(while_a_buffer_is_awaited), CASE(while_pools_come_and_go),
+     CASE(from_a_hook))

@@ -138,8 +138,13 @@ static void *fill_lifelong(void *unused) {
     return unused;
 }
 
+static void use_lifelong(void) {
+    on_new_thread(use_once, lifelong);
+}
+
 /* The only pointers to some heap blocks are in objects, free and in use, when the process exits. */
 static void pool_alive_at_exit(void) {
+    atexit(use_lifelong); /* runs after any handler of the library's */
     on_new_thread(fill_lifelong, NULL);
 }
 

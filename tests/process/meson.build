@@ -13,7 +13,7 @@ test_options = {'suite': 'process', 'timeout': 120}
 foreach name, cases : {
   'fork': [
     'while_threads_work', 'with_objects_in_other_caches', 'while_a_thread_waits',
-    'while_pools_come_and_go', 'from_a_hook',
+    'while_room_is_kept', 'while_a_buffer_is_awaited', 'while_pools_come_and_go', 'from_a_hook',
   ],
   'thread_end': [
     'destructors', 'no_keys_left', 'exit_handlers', 'cancel_in_a_wait',
@@ -21,7 +21,8 @@ foreach name, cases : {
   ],
   'sandbox': [
     'refused_from_the_start', 'refused_before_the_first_pool', 'refused_midway',
-    'refused_while_an_owner_sleeps', 'no_membarrier_flag', 'fast_paths_make_no_system_call',
+    'refused_while_an_owner_sleeps', 'refused_after_an_owner_exited', 'no_membarrier_flag',
+    'fast_paths_make_no_system_call',
   ],
 }
   program = executable(name, name + '.c', kwargs: program_options)

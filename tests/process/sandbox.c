@@ -115,6 +115,15 @@ static void refused_while_an_owner_sleeps(void) {
     destroy(pool);
 }
 
+static void refused_after_an_owner_exited(void) {
+    weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
+    use_once(pool); /* or this thread would simply inherit the other's cache */
+    on_new_thread(use_once, pool);
+    refuse_membarrier();
+    check_room(pool, CAPACITY);
+    destroy(pool);
+}
+
 static void no_membarrier_flag(void) {
     filter(SYS_membarrier, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
     check_exact(CREATE(.capacity = CAPACITY, .flags = WEIR_NO_MEMBARRIER));
@@ -145,5 +154,5 @@ static void fast_paths_make_no_system_call(void) {
 }
 
 MAIN(CASE(loaded_in_the_sandbox), CASE(refused_from_the_start), CASE(refused_before_the_first_pool),
-     CASE(refused_midway), CASE(refused_while_an_owner_sleeps), CASE(no_membarrier_flag),
-     CASE(fast_paths_make_no_system_call))
+     CASE(refused_midway), CASE(refused_while_an_owner_sleeps), CASE(refused_after_an_owner_exited),
+     CASE(no_membarrier_flag), CASE(fast_paths_make_no_system_call))
