@@ -35,9 +35,10 @@ struct weir_pool {
 
     /* Written without the lock, on slow paths. */
     _Alignas(CACHE_LINE) _Atomic uint32_t calm_since; /* stack_changes() at the last shortage */
-    _Alignas(8) _Atomic uint64_t exhausted;
     _Alignas(8) _Atomic uint64_t misuses;
-    _Atomic size_t drawn; /* as a cache's, for all that no cache's owner does */
+    /* As a cache's, for all that no cache's owner does. */
+    _Alignas(8) _Atomic uint64_t exhausted;
+    _Atomic size_t drawn;
 
     /* Guarded by waiters.lock, which is the pool's lock. */
     _Alignas(CACHE_LINE) struct waiters waiters;
@@ -50,6 +51,7 @@ struct weir_pool {
     size_t unplaced;      /* built, but given no slot yet, so that growing takes constant time */
     size_t constructing;  /* not yet built */
     size_t doomed;        /* built, and being destructed to lower the capacity */
+    size_t lowered_to;    /* the capacity that last doomed any */
     weir_stats counts;    /* those that nothing else holds */
     struct member member;
 

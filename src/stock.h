@@ -19,9 +19,12 @@ static inline size_t stock_limit(const weir_pool *pool) {
     return pool->capacity ? pool->capacity : pool->settings.most_objects;
 }
 
-/* How many more objects may exist. */
+/* How many more objects may exist. Doomed ones are on top of the capacity that they make way for,
+ * but count against one that has been raised again since. */
 static inline size_t stock_room(const weir_pool *pool) {
-    return excess(stock_limit(pool), stock_promised(pool));
+    size_t limit = stock_limit(pool), promised = stock_promised(pool);
+    return max_size(excess(limit, promised),
+                    excess(min_size(limit, pool->lowered_to), promised - pool->doomed));
 }
 
 /* How many an acquire may build. */

@@ -69,6 +69,8 @@ int weir_set_capacity(weir_pool *pool, size_t capacity) {
     bool fits = stack_pop(&pool->depot.loose, &pool->slots.links, surplus, surplus, &doomed);
     if (fits) {
         pool->capacity = capacity;
+        if (surplus)
+            pool->lowered_to = capacity;
         for (pool->doomed += surplus; doomed.count; pool->doomed--)
             trim_slot(pool, chain_shift(&doomed, &pool->slots.links));
     }
