@@ -10,7 +10,7 @@
 
 static void hand_out_all(weir_pool *pool, void *const *objects, size_t n) {
     uintptr_t trailer = pool->settings.layout.trailer;
-    if (!pool->settings.plain)
+    if (!pool->settings.plain_acquire)
         for (size_t i = 0; i < n; i++)
             weir__object_hand_out(pool, objects[i]);
     else if (trailer)

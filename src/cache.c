@@ -31,17 +31,15 @@ void weir__cache_destroy(weir_cache *cache) {
     weir__free(block, cache_bytes(cache->size, cache->separate));
 }
 
-void weir__cache_remember(weir_cache *cache, const struct extent *extent) {
-    cache->front.base = (uintptr_t)extent->base;
-    cache->front.slots = extent_used(extent);
-}
-
 void weir__cache_set_gate(weir_cache *cache, bool open) {
-    bool inline_too = open && !cache->fenced && cache->depot->slots->settings->plain;
+    const struct settings *settings = cache->depot->slots->settings;
+    uint32_t limit = open && !cache->fenced ? cache->size : 0;
     /* Release: pairs with the acquire in enter_gate(). The owner must see that we emptied it. */
     store_release(&cache->open, open);
     /* Release: pairs with the acquire in weir_enter_(), for the same reason. */
-    store_release(as_atomic(&cache->front.limit), inline_too ? cache->size : 0);
+    store_release(as_atomic(&cache->front.pop_limit), settings->plain_acquire ? limit : 0);
+    /* Release: likewise. */
+    store_release(as_atomic(&cache->front.push_limit), settings->plain_release ? limit : 0);
 }
 
 bool weir__cache_busy(const weir_cache *cache) {
@@ -86,12 +84,20 @@ static uint32_t spill(weir_cache *cache) {
     return left;
 }
 
+static ALWAYS_INLINE void copy_pointers(void **to, void *const *from, size_t n) {
+    if (n == 1)
+        *to = *from;
+    else
+        memcpy(to, from, n * sizeof *to);
+}
+
 static void store_objects(weir_cache *cache, void *const *objects, size_t n) {
     uint32_t count = cache_count(cache);
-    for (size_t i = 0; i < n; i++) {
+    for (size_t run; n; objects += run, n -= run, count += (uint32_t)run) {
         if (count == cache->size)
             count = spill(cache);
-        cache->objects[count++] = objects[i];
+        run = min_size(n, cache->size - count);
+        copy_pointers(cache->objects + count, objects, run);
     }
     cache_set_count(cache, count);
 }
@@ -100,8 +106,11 @@ size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most
     size_t taken = 0;
     if (enter_gate(cache)) {
         uint32_t count = cache_count(cache);
-        while (taken < most && (count || (count = refill(cache))))
-            out[taken++] = cache->objects[--count];
+        for (size_t run; taken < most && (count || (count = refill(cache))); taken += run) {
+            run = min_size(count, most - taken);
+            count -= (uint32_t)run;
+            copy_pointers(out + taken, cache->objects + count, run);
+        }
         cache_set_count(cache, count);
         /* No drain can finish while we are busy, so nobody fails for want of these. */
         if (taken < least) {

@@ -4,7 +4,7 @@
  * of the pool's lock may shut the gate, fence, and take the array over once `busy` is clear. Only
  * it moves the gate, so an owner that holds the lock needs no gate.
  *
- * The inline code in <weir/cache.h> has a gate of its own, `front.limit`, which opens only where
+ * The inline code in <weir/cache.h> has a gate of its own, in `front`, which opens only where
  * that code is enough. All zeros is a cache with both gates shut. */
 #ifndef WEIR_SRC_CACHE_H
 #define WEIR_SRC_CACHE_H
@@ -17,6 +17,7 @@ struct weir_cache {
     void **objects;
     _Atomic uint32_t open;
     uint32_t appetite; /* how many single objects a refill takes; guarded as the array is */
+    _Alignas(8) _Atomic uint64_t exhausted; /* its owners' share of the pool's count */
 
     /* Other threads read this line as they look for batches. */
     _Alignas(CACHE_LINE) struct shelf shelf;
@@ -69,8 +70,13 @@ static ALWAYS_INLINE bool cache_push(weir_cache *cache, void *object) {
 size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most);
 /* Stores all `n`, spilling as needed. False if the gate is shut. */
 bool weir__cache_put(weir_cache *cache, void *const *objects, size_t n);
-/* Lets the inline code recognise the objects of an extent. */
-void weir__cache_remember(weir_cache *cache, const struct extent *extent);
+
+/* Lets the inline code recognise the objects that lie near this one, in its extent. */
+static inline void cache_remember(weir_cache *cache, const void *object,
+                                  const struct extent *extent) {
+    cache->front.base[weir_window_(object)] = (uintptr_t)extent->base;
+    cache->front.slots[weir_window_(object)] = extent_used(extent);
+}
 
 /* For the holder of the pool's lock. */
 

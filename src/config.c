@@ -159,8 +159,9 @@ const char *weir__settings_from(struct settings *settings, const weir_config *co
         own->growth = WEIR_GROW_GEOMETRIC;
     settings->cache_size = (uint32_t)choose_cache_size(own, layout);
     settings->watched = layout->guarded || weir__annotate_checks_races();
-    settings->plain = !settings->watched && !own->reset && !own->prototype &&
-                      !(own->flags & WEIR_WIPE) && (layout->trailer || !layout->checked);
+    bool plain = !settings->watched && (layout->trailer || !layout->checked);
+    settings->plain_acquire = plain && !own->prototype;
+    settings->plain_release = plain && !own->reset && !(own->flags & WEIR_WIPE);
     return NULL;
 }
 

@@ -17,10 +17,10 @@ struct layout {
 struct settings {
     weir_config config; /* `growth` is WEIR_GROW_DEFAULT only with `construct` */
     struct layout layout;
-    size_t most_objects; /* the highest that the capacity can be */
-    uint32_t cache_size; /* 0: no caches */
-    bool watched;        /* some tool needs annotations */
-    bool plain;          /* the inline code is all that acquire and release need */
+    size_t most_objects;               /* the highest that the capacity can be */
+    uint32_t cache_size;               /* 0: no caches */
+    bool watched;                      /* some tool needs annotations */
+    bool plain_acquire, plain_release; /* the inline code does all that is needed */
 };
 
 /* Returns NULL, or what is wrong. */

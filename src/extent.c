@@ -6,12 +6,26 @@
 #include "memory.h"
 #include "os.h"
 #include "tuning.h"
+#include <weir/cache.h>
 
 static size_t extent_bytes(size_t size, size_t page) {
     return sizeof(struct extent) + size / page / CHAR_BIT + 1;
 }
 
-struct extent *weir__extent_create(const struct settings *settings, size_t slots) {
+/* The start of the next window round from an extent's: see weir_window_(). Any other address works
+ * too, but slows releases that alternate between the two. */
+static uintptr_t next_window(const struct extent *extent) {
+    if (!extent)
+        return 0;
+    uint64_t base = (uintptr_t)extent->base;
+    /* Whole rounds further down, and not as many for every pool, so that the place is free. */
+    uint64_t windows_down = 3 + 4 * (1 + (base >> 24) % 256);
+    uint64_t last = (base + extent->size - 1) >> WEIR_WINDOW_BITS_;
+    return last > windows_down ? (uintptr_t)((last - windows_down) << WEIR_WINDOW_BITS_) : 0;
+}
+
+struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
+                                   size_t slots) {
     const struct layout *layout = &settings->layout;
     char *memory = settings->config.memory;
     bool huge = settings->config.flags & WEIR_HUGE_PAGES;
@@ -21,6 +35,8 @@ struct extent *weir__extent_create(const struct settings *settings, size_t slots
     struct extent *extent = weir__alloc(extent_bytes(size, page));
     if (!extent)
         return NULL;
+    extent->older = older;
+    extent->first = older ? older->first + older->slots : 0;
     extent->slots = (uint32_t)slots;
     extent->size = size;
     extent->page = page;
@@ -30,7 +46,7 @@ struct extent *weir__extent_create(const struct settings *settings, size_t slots
         extent->committed = size;
         return extent;
     }
-    extent->base = weir__os_reserve(size, max_size(layout->alignment, page));
+    extent->base = weir__os_reserve(size, max_size(layout->alignment, page), next_window(older));
     if (!extent->base) {
         weir__free(extent, extent_bytes(size, page));
         return NULL;

@@ -22,8 +22,9 @@ struct extent {
     unsigned char backed[]; /* pages that have held an object since they were last given back */
 };
 
-/* NULL if out of memory. */
-struct extent *weir__extent_create(const struct settings *settings, size_t slots);
+/* The extent that follows `older`, which may be NULL. NULL if out of memory. */
+struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
+                                   size_t slots);
 void weir__extent_destroy(struct extent *extent);
 
 /* These take offsets in bytes. */

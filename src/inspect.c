@@ -35,6 +35,8 @@ void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size)
     all.bytes_committed =
         weir__slots_bytes(&pool->slots) + pool->unplaced * pool->settings.layout.stride;
     all.exhausted = load_relaxed(&pool->exhausted);
+    for_each_cache (cache, &pool->depot)
+        all.exhausted += load_relaxed(&cache->exhausted);
     all.waits = pool->waiters.waits;
     all.wait_ns = pool->waiters.wait_ns;
     all.timeouts = pool->waiters.timeouts;

@@ -17,7 +17,7 @@ void *weir__alloc(size_t size) {
     if (size > PTRDIFF_MAX)
         return NULL;
     size = round_up(size, weir__os_page_size());
-    void *block = weir__os_reserve(size, 1);
+    void *block = weir__os_reserve(size, 1, 0);
     if (!block)
         return NULL;
     if (!weir__os_commit(block, size)) {

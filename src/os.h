@@ -21,8 +21,9 @@
 size_t weir__os_page_size(void);
 size_t weir__os_cpu_count(void);
 
-/* Address space that cannot be touched yet, or NULL. `size` is whole pages. */
-void *weir__os_reserve(size_t size, size_t alignment);
+/* Address space that cannot be touched yet, or NULL. `size` is whole pages. `wish` is where it
+ * should be if that is free, or 0. */
+void *weir__os_reserve(size_t size, size_t alignment, uintptr_t wish);
 void weir__os_unreserve(void *start, size_t size);
 /* Asks for, or rules out, huge pages. Only a hint. */
 void weir__os_advise_huge(void *start, size_t size, bool huge);

@@ -34,7 +34,7 @@ static NOINLINE int release_slowly(weir_pool *pool, void *object, weir_cache *ca
     if (!cache)
         cache = weir__thread_cache(pool);
     if (cache && weir__cache_put(cache, &object, 1))
-        weir__cache_remember(cache, extent);
+        cache_remember(cache, object, extent);
     else
         weir__supply_give(pool, cache, slot);
     return 0;
@@ -52,25 +52,19 @@ int(weir_cache_release)(weir_cache *cache, void *object) {
 static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n) {
     weir_cache *cache = thread_cache_place(pool);
     struct weir_front_ *front = &cache->front;
-    uint32_t limit = weir_enter_(front);
+    uint32_t limit = weir_enter_(front, &front->push_limit);
     size_t pushed = 0;
     if (limit) {
-        uint32_t count = load_relaxed(as_atomic(&front->count));
-        /* A copy stays in registers; the original would be read again after every store. */
-        struct weir_front_ copy = {.shift = front->shift,
-                                   .trailer = front->trailer,
-                                   .inverse = front->inverse,
-                                   .base = front->base,
-                                   .slots = front->slots};
+        uint32_t count = cache_count(cache);
         void **room = cache->objects + count;
         n = min_size(n, limit - count);
         for (; pushed < n; pushed++) {
             void *object = objects[pushed];
-            if (!weir_mark_free_(&copy, object))
+            if (!weir_mark_free_(front, object))
                 break;
             room[pushed] = object;
         }
-        store_relaxed(as_atomic(&front->count), count + (uint32_t)pushed);
+        cache_set_count(cache, count + (uint32_t)pushed);
     }
     weir_leave_(front);
     return pushed;

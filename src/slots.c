@@ -4,7 +4,7 @@
 #include "annotate.h"
 #include "tuning.h"
 
-/* Address space is cheap on a 64-bit machine, and a release is fastest with few extents. */
+/* Address space is cheap on a 64-bit machine, and slow paths search the extents in turn. */
 enum { EXTENT_GROWTH = sizeof(void *) > 4 ? 8 : 2 };
 
 void weir__slots_init(struct slots *slots, const struct settings *settings) {
@@ -49,13 +49,11 @@ static bool add_extent(struct slots *slots, size_t total) {
     size_t count = max_size(next_extent_slots(slots->settings, newest), least);
     count = min_size(count, slots->settings->most_objects - first);
     /* Where address space is short, make do with less. */
-    while (!(extent = weir__extent_create(slots->settings, count))) {
+    while (!(extent = weir__extent_create(slots->settings, newest, count))) {
         if (count <= least)
             return false;
         count = max_size(count / 2, least);
     }
-    extent->older = newest;
-    extent->first = (uint32_t)first;
     /* Release: pairs with the acquire in slots_newest(). */
     store_release(&slots->newest, extent);
     return true;

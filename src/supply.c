@@ -9,9 +9,13 @@
 
 enum { UNDECIDED = -1 };
 
-static bool is_calm(weir_pool *pool) {
+static uint32_t calm_operations(weir_pool *pool) {
     uint32_t since = load_relaxed(&pool->calm_since);
-    return stack_changes(&pool->depot.loose) - since >= WEIR_CALM_OPERATIONS;
+    return stack_changes(&pool->depot.loose) - since;
+}
+
+static bool is_calm(weir_pool *pool) {
+    return calm_operations(pool) >= WEIR_CALM_OPERATIONS;
 }
 
 /* Chores for a thread that found its gate shut. None is worth waiting for the lock. A cache still
@@ -109,6 +113,16 @@ static int take_locked(weir_pool *pool, struct request *request) {
     return ECANCELED;
 }
 
+/* A spent pool is asked again and again, so this avoids writing to anything shared. */
+static void count_failure(weir_pool *pool, weir_cache *cache) {
+    if (cache)
+        store_relaxed(&cache->exhausted, load_relaxed(&cache->exhausted) + 1);
+    else
+        add_relaxed(&pool->exhausted, 1);
+    if (calm_operations(pool) > WEIR_CALM_OPERATIONS / 8)
+        drain_note_shortage(pool);
+}
+
 int weir__supply_take(weir_pool *pool, struct request *request) {
     if (has_chores(pool, request->cache))
         do_chores(pool, request->cache);
@@ -120,10 +134,8 @@ int weir__supply_take(weir_pool *pool, struct request *request) {
     }
     if (error)
         request->taken = 0;
-    if (error == ENOBUFS) {
-        add_relaxed(&pool->exhausted, 1);
-        drain_note_shortage(pool);
-    }
+    if (error == ENOBUFS)
+        count_failure(pool, request->cache);
     return error;
 }
 

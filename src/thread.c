@@ -4,7 +4,7 @@
 enum { ID_WORDS = (WEIR_MAX_THREADS + 31) / 32 };
 
 static _Atomic uint32_t taken_ids[ID_WORDS];
-SYNC_TLS size_t PER_THREAD(weir__thread_id) OS_FAST_TLS;
+SYNC_TLS size_t PER_THREAD(weir__thread_offset) OS_FAST_TLS;
 static SYNC_TLS bool PER_THREAD(exiting);
 
 static uint32_t id_bit(size_t id) {
@@ -26,8 +26,8 @@ void weir__thread_give_id(size_t id) {
 }
 
 static void give_id_back(void) {
-    size_t id = this_thread(weir__thread_id);
-    this_thread(weir__thread_id) = 0;
+    size_t id = this_thread(weir__thread_offset) / THREAD_STRIDE;
+    this_thread(weir__thread_offset) = 0;
     this_thread(exiting) = true; /* later destructors work without a cache */
     if (id)
         weir__thread_give_id(id);
@@ -43,15 +43,15 @@ static size_t take_lowest_id(void) {
     return 0;
 }
 
-size_t weir__thread_identify(void) {
-    if (!this_thread(weir__thread_id) && !this_thread(exiting) &&
+bool weir__thread_identify(void) {
+    if (!this_thread(weir__thread_offset) && !this_thread(exiting) &&
         weir__os_on_thread_exit(give_id_back))
-        this_thread(weir__thread_id) = take_lowest_id();
-    return this_thread(weir__thread_id);
+        this_thread(weir__thread_offset) = take_lowest_id() * THREAD_STRIDE;
+    return this_thread(weir__thread_offset);
 }
 
 void weir__thread_forget_others(void) {
-    size_t id = this_thread(weir__thread_id);
+    size_t id = this_thread(weir__thread_offset) / THREAD_STRIDE;
     for (size_t word = 0; word < ID_WORDS; word++)
         store_relaxed(&taken_ids[word], id && word == id / 32 ? id_bit(id) : 0);
 }

@@ -7,14 +7,16 @@
 #include "sync.h"
 #include "tuning.h"
 
-/* Below WEIR_MAX_THREADS; 0 is no id. */
-extern SYNC_TLS size_t PER_THREAD(weir__thread_id)
+/* The thread's id times THREAD_STRIDE, the size of a cache, which saves a hit the multiplication.
+ * Ids are below WEIR_MAX_THREADS, and 0 is none. */
+enum { THREAD_STRIDE = 192 };
+extern SYNC_TLS size_t PER_THREAD(weir__thread_offset)
 OS_FAST_TLS
 __attribute__((visibility("hidden")));
 
-/* Gives the calling thread an id if it has none, and returns it. 0 if the thread is exiting or
+/* Gives the calling thread an id if it has none. False if the thread is exiting or
  * there is none to be had. Lock-free. */
-size_t weir__thread_identify(void);
+bool weir__thread_identify(void);
 /* Takes a given id if no thread has it, and with it all that its last thread left. */
 bool weir__thread_take_id(size_t id);
 void weir__thread_give_id(size_t id);

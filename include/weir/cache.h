@@ -58,7 +58,7 @@ WEIR_API_ int weir_cache_release(weir_cache *cache, void *object);
 WEIR_API_ void weir_cache_close(weir_cache *cache);
 
 /* All that follows is private, and is compiled into programs, so it can never change. The library
- * keeps `limit` at 0 wherever this code would not do: hooks, sanitizers, or a later layout.
+ * keeps the gate shut wherever this code would not do: hooks, sanitizers, or a later layout.
  * docs/design.md explains the gate. */
 #if defined(__GNUC__) && !defined(WEIR_NO_INLINE)
 
@@ -73,18 +73,27 @@ WEIR_API_ void weir_cache_close(weir_cache *cache);
 #endif
 
 /* The start of every cache. The array of free objects lies WEIR_ARRAY_OFFSET_ bytes on. */
-#define WEIR_ARRAY_OFFSET_ 128
+#define WEIR_ARRAY_OFFSET_ 192
 
 struct weir_front_ {
-    uint32_t busy;  /* the owner is inside the gate */
-    uint32_t limit; /* the gate: how many objects fit, or 0 while it is shut */
+    uint32_t busy; /* the owner is inside the gate */
     uint32_t count;
-    uint32_t shift;    /* the stride is an odd number times 2^shift */
+    uint32_t pop_limit, push_limit; /* the gate, each way: how many objects fit, or 0 if shut */
     uintptr_t trailer; /* from an object to its generation; 0 if the pool is unchecked */
-    uintptr_t inverse; /* of that odd number */
-    uintptr_t base;    /* the extent that was last released into, */
-    uintptr_t slots;   /* and how many slots it was known to have */
+    uintptr_t inverse; /* the stride is the odd number with this inverse, */
+    uint32_t shift;    /* times 2^shift */
+    /* For each window, the extent last released into, and how many slots it was known to have. */
+    uint32_t slots[4];
+    uintptr_t base[4];
 };
+
+/* Extents are placed in different windows, so that finding an object's takes no branch. */
+#define WEIR_WINDOW_BITS_ 33
+
+WEIR_INLINE_ size_t weir_window_(const void *object) {
+    uint64_t address = WEIR_CAST_(uintptr_t, object);
+    return address >> WEIR_WINDOW_BITS_ & 3;
+}
 
 /* offset / stride if that divides exactly; otherwise more than any extent has slots. */
 WEIR_INLINE_ uintptr_t weir_divide_(uintptr_t offset, uintptr_t inverse, uint32_t shift) {
@@ -92,12 +101,12 @@ WEIR_INLINE_ uintptr_t weir_divide_(uintptr_t offset, uintptr_t inverse, uint32_
     return product >> shift | product << ((0U - shift) % (sizeof product * 8));
 }
 
-WEIR_INLINE_ uint32_t weir_enter_(struct weir_front_ *front) {
+WEIR_INLINE_ uint32_t weir_enter_(struct weir_front_ *front, const uint32_t *limit) {
     __atomic_store_n(&front->busy, 1, __ATOMIC_RELAXED);
     /* Pairs with the heavy fence of a drain: either it sees `busy`, or we see the gate shut. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     /* Acquire: pairs with the release in weir__cache_set_gate(), after a drain emptied us. */
-    return __atomic_load_n(&front->limit, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(limit, __ATOMIC_ACQUIRE);
 }
 
 WEIR_INLINE_ void weir_leave_(struct weir_front_ *front) {
@@ -109,13 +118,14 @@ WEIR_INLINE_ uint32_t *weir_trailer_(void *object, uintptr_t trailer) {
     return WEIR_CAST_(uint32_t *, WEIR_CAST_(uintptr_t, object) + trailer);
 }
 
-/* Frees an object that is in use and lies in the remembered extent; else changes nothing. */
+/* Frees an object that is in use and lies in a remembered extent; else changes nothing. */
 WEIR_INLINE_ bool weir_mark_free_(struct weir_front_ *front, void *object) {
     uintptr_t trailer = front->trailer;
     if (!trailer)
         return object != WEIR_NULL_;
-    uintptr_t offset = WEIR_CAST_(uintptr_t, object) - front->base;
-    if (!WEIR_LIKELY_(weir_divide_(offset, front->inverse, front->shift) < front->slots))
+    size_t window = weir_window_(object);
+    uintptr_t offset = WEIR_CAST_(uintptr_t, object) - front->base[window];
+    if (!WEIR_LIKELY_(weir_divide_(offset, front->inverse, front->shift) < front->slots[window]))
         return false;
     uint32_t generation = __atomic_load_n(weir_trailer_(object, trailer), __ATOMIC_RELAXED);
     if (!WEIR_LIKELY_(generation & 1))
@@ -133,7 +143,7 @@ WEIR_INLINE_ void weir_mark_in_use_(void *object, uintptr_t trailer) {
 }
 
 WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void *const *objects, void **object) {
-    uint32_t limit = weir_enter_(front);
+    uint32_t limit = weir_enter_(front, &front->pop_limit);
     /* An empty cache wraps round, so one test covers both empty and shut. */
     uint32_t top = __atomic_load_n(&front->count, __ATOMIC_RELAXED) - 1;
     if (!WEIR_LIKELY_(top < limit)) {
@@ -149,7 +159,7 @@ WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void *const *objects, voi
 }
 
 WEIR_INLINE_ bool weir_push_(struct weir_front_ *front, void **objects, void *object) {
-    uint32_t limit = weir_enter_(front);
+    uint32_t limit = weir_enter_(front, &front->push_limit);
     uint32_t count = __atomic_load_n(&front->count, __ATOMIC_RELAXED);
     if (!WEIR_LIKELY_(count < limit && weir_mark_free_(front, object))) {
         weir_leave_(front);

@@ -78,8 +78,8 @@ typedef struct weir_misuse {
  * Hooks run outside every lock, on several threads at once, and may use other pools. They must
  * return: no longjmp, exception or thread exit, and in `reset` no cancellation.
  *
- * `reset`, `prototype`, WEIR_WIPE, and an alignment of 256 or more in a checked pool each take
- * acquire and release off their fastest path.
+ * `prototype` takes acquire off its fastest path, and `reset` and WEIR_WIPE take release off its
+ * own. An alignment of 256 or more, in a checked pool, does both.
  */
 typedef struct weir_config {
     const char *name;   /* for reports; copied */

@@ -20,10 +20,10 @@ size_t weir__os_cpu_count(void) {
     return count;
 }
 
-void *weir__os_reserve(size_t size, size_t alignment) {
+void *weir__os_reserve(size_t size, size_t alignment, uintptr_t wish) {
     size_t page = weir__os_page_size();
     size_t slack = alignment > page ? alignment - page : 0;
-    char *mapped = mmap(NULL, size + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapped = mmap((void *)wish, size + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
         return NULL;
     size_t before = slack ? -(uintptr_t)mapped & (alignment - 1) : 0;

@@ -45,7 +45,7 @@ WRAP(void *, malloc, (size_t size), (size), NULL, blocks++)
 WRAP(void *, calloc, (size_t n, size_t size), (n, size), NULL, blocks++)
 WRAP(void *, aligned_alloc, (size_t align, size_t size), (align, size), NULL, blocks++)
 WRAP(void *, mmap64, (void *at, size_t size, int access, int flags, int file, off_t offset),
-     (at, size, access, flags, file, offset), MAP_FAILED, mapped += at ? 0 : size)
+     (at, size, access, flags, file, offset), MAP_FAILED, mapped += flags & MAP_FIXED ? 0 : size)
 /* What the system refuses to take back is not the library's leak. */
 WRAP(int, munmap, (void *at, size_t size), (at, size), (forget(size), -1), forget(size))
 WRAP(int, mprotect, (void *at, size_t size, int access), (at, size, access), -1, 0)

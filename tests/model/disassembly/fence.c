@@ -9,7 +9,7 @@
 #include <weir/cache.h>
 
 uint32_t gate(struct weir_front_ *front) {
-    uint32_t limit = weir_enter_(front);
+    uint32_t limit = weir_enter_(front, &front->pop_limit);
     weir_leave_(front);
     return limit;
 }

@@ -65,7 +65,8 @@ size_t weir__os_cpu_count(void) {
     return 2;
 }
 
-void *weir__os_reserve(size_t size, size_t alignment) {
+void *weir__os_reserve(size_t size, size_t alignment, uintptr_t wish) {
+    (void)wish;
     return memory_reserve(size, max_size(alignment, PAGE));
 }
 
