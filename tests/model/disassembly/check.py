@@ -35,11 +35,12 @@ def is_cheap(code: list[str]) -> bool:
 
 
 def passes_gate(code: list[str]) -> bool:
-    """Whether it sets `busy`, and only then loads the word after it."""
+    """Whether it sets `busy`, and only then loads one of the two limits."""
     text = "\n".join(code)
     return any(
-        text.find(f" {int(store[1] or '0', 16) + 4:#x}{store[2]},") > store.end()
+        text.find(f" {int(store[1] or '0', 16) + limit:#x}{store[2]},") > store.end()
         for store in re.finditer(r"movl +\$0x1,(0x[0-9a-f]+)?(\(.*\))", text)
+        for limit in (8, 12)  # their offsets from `busy` in struct weir_front_
     )
 
 
