@@ -24,7 +24,7 @@ if not meson.is_subproject()
 endif
 
 foreach part : ['stress', 'examples', 'tests', 'bench']
-  if get_option(part) and not meson.is_subproject() and import('fs').exists(part / 'meson.build')
+  if get_option(part) and not meson.is_subproject()
     subdir(part)
   endif
 endforeach
