@@ -15,11 +15,11 @@ enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, LONGEST_RUN = 10000000 };
 struct options options = {.seconds = 1, .timeout = 60};
 
 const char *const count_names[COUNTS] = {
-    [STEPS] = "steps",         [ACQUIRED] = "acquired",   [REFUSED] = "refused",
-    [HANDOFFS] = "handoffs",   [CANCELLED] = "cancelled", [STOLEN] = "stolen",
-    [FORKS] = "forks",         [NOTIFIES] = "notifies",   [DRAINS] = "drains",
-    [GROWS] = "grows",         [WAITS] = "waits",         [TIMEOUTS] = "timeouts",
-    [DISCARDED] = "discarded", [TRIMMED] = "trimmed",
+    [STEPS] = "steps",       [ACQUIRED] = "acquired",   [REFUSED] = "refused",
+    [HANDOFFS] = "handoffs", [CANCELLED] = "cancelled", [STOLEN] = "stolen",
+    [FORKS] = "forks",       [SANDBOXES] = "sandboxes", [NOTIFIES] = "notifies",
+    [DRAINS] = "drains",     [GROWS] = "grows",         [WAITS] = "waits",
+    [TIMEOUTS] = "timeouts", [DISCARDED] = "discarded", [TRIMMED] = "trimmed",
 };
 
 static const char *const verdict_names[] = {[PASS] = "pass", [FAIL] = "fail", [SKIP] = "skip"};

@@ -119,19 +119,19 @@ static void enter_sandbox(void) {
 }
 
 void maybe_start_sandboxed(struct rig *rig) {
-    if (one_in(&rig->random, 4)) {
-        relaxed_store(&rig->sandboxed, true);
+    if (one_in(&rig->random, 4))
         enter_sandbox();
-    }
 }
 
 void refuse_membarrier(struct worker *worker) {
     struct rig *rig = worker->rig;
-    if (relaxed_load(&rig->sandboxed) || !one_in(&worker->random, 16))
-        return;
-    relaxed_store(&rig->sandboxed, true);
-    fence(); /* pairs with ledger_overloaded(), in refused() */
-    enter_sandbox();
+    if (!relaxed_load(&rig->sandboxed) && one_in(&worker->random, 2)) {
+        relaxed_store(&rig->sandboxed, true);
+        fence(); /* pairs with ledger_overloaded(), in refused() */
+        enter_sandbox();
+        worker->counts[SANDBOXES]++;
+    }
+    squeeze(worker);
 }
 
 /* Tries for the top of the widest address space first, and works down from there. */

@@ -40,6 +40,7 @@ enum count {
     CANCELLED,
     STOLEN,
     FORKS,
+    SANDBOXES,
     NOTIFIES,
     DRAINS,
     GROWS,
