@@ -98,14 +98,20 @@ static void drop(struct rig *rig, weir_buf *buf, const unsigned char *bytes) {
     ledger_settle(&rig->bytes, cost);
 }
 
-/* Mostly from one class, so that the next taker needs what lies free in another. */
+/* Mostly from one class, so that the next taker needs what lies free in another. When that fails it
+ * goes on with the smallest, to leave no room at all. */
 size_t take_buffers(struct worker *worker, size_t most, bool greedy) {
     size_t n = 0, usual = some_size(worker);
-    for (worker->bytes = some_bytes(worker); n < most; n++) {
-        size_t size = one_in(&worker->random, 8) ? some_size(worker) : usual;
+    bool topping_up = false;
+    for (worker->bytes = some_bytes(worker); n < most;) {
+        size_t size = topping_up ? *sizes : one_in(&worker->random, 8) ? some_size(worker) : usual;
         struct entry entry = ask_bytes(worker, cost_of(worker->rig, size), greedy);
-        if (!fill(worker, entry, size, 0, worker->bytes + n, &worker->buffers[n]))
+        if (fill(worker, entry, size, 0, worker->bytes + n, &worker->buffers[n]))
+            n++;
+        else if (topping_up)
             break;
+        else
+            topping_up = true;
     }
     return n;
 }
@@ -121,6 +127,30 @@ void buffer_burst(struct worker *worker) {
     if (!n || one_in(&worker->random, 2))
         sched_yield();
     give_buffers(worker, n);
+}
+
+/* As hammer(), and for as long as it takes a spent budget to go back to the fast path. */
+void buffer_hammer(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    struct entry entry = ask_bytes(worker, cost_of(rig, sizeof worker->mark), false);
+    for (size_t turn = 0; entry.amount && turn < 3000; turn++) {
+        weir_buf buf;
+        int error = weir_buf_acquire(rig->bufpool, sizeof worker->mark, &buf);
+        if (error) {
+            refused(worker, &rig->bytes, entry, error);
+            break;
+        }
+        memcpy(buf.data, &worker->mark, buf.len);
+        delay_stores(worker);
+        check_bytes(buf.data, (const unsigned char *)&worker->mark, buf.len);
+        weir_buf_release(&buf);
+        worker->counts[ACQUIRED]++;
+    }
+    ledger_settle(&rig->bytes, entry.amount);
+}
+
+void buffer_squeeze(struct worker *worker) {
+    give_buffers(worker, take_buffers(worker, MOST_BUFFERS, true));
 }
 
 static struct parcel *new_parcel(const unsigned char *bytes, size_t cost) {

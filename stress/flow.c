@@ -15,18 +15,22 @@ void burst(struct worker *worker) {
     ledger_settle(&worker->rig->objects, entry.amount);
 }
 
-/* Cache hits with no locked instruction between them, since one would stand in for a missing
- * fence. The stores to `clutter` miss the CPU's cache, which holds up the pool's stores behind
- * them for long enough that a drain can overtake. */
-void hammer(struct worker *worker) {
+/* Stores that miss the CPU's cache. The pool's next stores queue behind them, for long enough that
+ * another thread can overtake wherever a fence is missing. */
+void delay_stores(struct worker *worker) {
     enum { LINES = 1 << 16, LINE = 64 };
 
     static _Atomic char clutter[LINES][LINE];
+    for (size_t i = below(&worker->random, 16); i; i--)
+        relaxed_store(&clutter[below(&worker->random, LINES)][0], 0);
+}
+
+/* Cache hits with no locked instruction between them, which would stand in for a missing fence. */
+void hammer(struct worker *worker) {
     struct rig *rig = worker->rig;
     struct entry entry = ask(worker, 1);
     for (size_t turn = 0; entry.amount && turn < 1000; turn++) {
-        for (size_t i = below(&worker->random, 16); i; i--)
-            relaxed_store(&clutter[below(&worker->random, LINES)][0], 0);
+        delay_stores(worker);
         void *object = weir_acquire(rig->pool);
         if (!object) {
             refused(worker, &rig->objects, entry, errno);

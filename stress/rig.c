@@ -177,8 +177,8 @@ void rig_audit(struct worker *auditor) {
           stats.peak_built);
     CHECK(!(rig->traits & HOOKS) || stats.built == relaxed_load(&rig->alive),
           "%" PRIu64 " are built, but %zu constructed", stats.built, relaxed_load(&rig->alive));
-    /* Each thread has a cache and a batch, the mailbox is full, and growth doubles that. */
-    size_t small = 2 * (MAILBOX_SIZE + (size_t)options.threads * 2 * rig->config.cache_size);
+    /* The bound in docs/design.md. In use: the mailbox, the consumer's hand, and one a thread. */
+    size_t small = 2 * (2 * MAILBOX_SIZE + options.threads * (1 + rig->config.cache_size));
     CHECK(!(rig->traits & ONE_WAY) || stats.peak_built <= small,
           "one-way flow built %" PRIu64 " objects, though %zu would do", stats.peak_built, small);
     if (relaxed_load(&rig->closing))

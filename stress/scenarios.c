@@ -35,10 +35,14 @@ static void vary_traits(struct rig *rig) {
     maybe_greedy(rig);
 }
 
-static void vary_everything(struct rig *rig) {
-    vary_traits(rig);
+static void maybe_real_fences(struct rig *rig) {
     if (one_in(&rig->random, 4))
         use_real_fences(rig);
+}
+
+static void vary_everything(struct rig *rig) {
+    vary_traits(rig);
+    maybe_real_fences(rig);
 }
 
 /* clang-format off */
@@ -53,8 +57,10 @@ const struct scenario scenarios[] = {
      .capacity = 64, .traits = PLAIN, .reaches = DRAINS,
      .configure = use_real_fences, .lead = {squeeze}, .steps = {hammer}},
     {"sandbox", "the same, and seccomp refuses membarrier from the start or the middle",
-     .capacity = 64, .traits = PLAIN | SANDBOX, .reaches = SANDBOXES,
-     .configure = maybe_start_sandboxed, .lead = {refuse_membarrier}, .steps = {hammer}},
+     .capacity = 64, .traits = PLAIN | BUFFERS | SANDBOX, .reaches = SANDBOXES,
+     .configure = maybe_start_sandboxed,
+     .lead = {refuse_membarrier, refuse_membarrier, buffer_squeeze},
+     .steps = {hammer, hammer, hammer, buffer_hammer}},
     {"stack", "no caches: every call contends for the lock-free stack",
      .capacity = 8, .burst = 3, .reaches = ACQUIRED,
      .configure = use_no_cache, .steps = {burst, bulk}},
@@ -127,6 +133,10 @@ const struct scenario scenarios[] = {
     {"buf-budget", "size classes take the whole budget from each other, and no more",
      .capacity = 1, .traits = BUFFERS, .reaches = ACQUIRED,
      .configure = maybe_greedy, .steps = {buffer_burst}},
+    {"buf-sweep", "the budget runs out under threads that are hitting their caches",
+     .capacity = 1, .traits = BUFFERS | PLAIN, .reaches = REFUSED,
+     .configure = maybe_real_fences, .lead = {buffer_squeeze, buffer_hammer},
+     .steps = {buffer_hammer}},
     {"buf-wait", "notifications and timed waits on a spent budget",
      .capacity = 1, .traits = BUFFERS | GREEDY, .reaches = NOTIFIES,
      .steps = {buffer_burst, buffer_wait, buffer_notify}},
@@ -142,8 +152,8 @@ const struct scenario scenarios[] = {
      .lead = {resize, resize, reserve, trim, burst, fork_child, shut_down},
      .steps = {burst, hammer, bulk, overreach, produce, consume, borrow_cache, discard,
                wait_timed, wait_async, wait_in_order, trim, offer_handle, steal_handle, walk,
-               watch, short_thread, cancel_thread, buffer_burst, buffer_share, buffer_chain,
-               buffer_receive, buffer_wait, buffer_notify, buffer_trim}},
+               watch, short_thread, cancel_thread, buffer_burst, buffer_hammer, buffer_share,
+               buffer_chain, buffer_receive, buffer_wait, buffer_notify, buffer_trim}},
     {"soak", "all but sandbox in turn, and memory stays flat (runs only if named)", .run = soak},
     {0},
 };

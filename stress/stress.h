@@ -212,8 +212,11 @@ step burst, hammer, squeeze, bulk, overreach, produce, consume, borrow_cache, di
 step wait_timed, wait_then_meet, wait_async, wait_in_order, wait_forever, hog, shut_down;
 step trim, reserve, resize, offer_handle, steal_handle, walk, watch;
 step short_thread, cancel_thread, fork_child, refuse_membarrier;
-step buffer_burst, buffer_share, buffer_chain, buffer_receive, buffer_wait, buffer_notify,
-    buffer_trim;
+step buffer_burst, buffer_hammer, buffer_squeeze, buffer_share, buffer_chain, buffer_receive,
+    buffer_wait, buffer_notify, buffer_trim;
+
+/* flow.c */
+void delay_stores(struct worker *worker);
 
 /* waiting.c */
 void request_arm(struct request *request);
