@@ -2,6 +2,7 @@
 #include "stress.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #define PICK(random, ...)                                                                          \
@@ -14,9 +15,16 @@ static const union {
     char bytes[LARGEST_OBJECT];
 } prototype = {{.residue = PROTOTYPE}};
 
+/* Real hooks take time, during which their object is neither free nor room. */
+static void dawdle(struct rig *rig) {
+    if (relaxed_add(&rig->dawdles, 1) % 32 == 0)
+        sched_yield();
+}
+
 /* Fails every third time. It uses another pool, as a hook may. */
 static int construct(void *memory, void *context) {
     struct rig *rig = context;
+    dawdle(rig);
     if (relaxed_add(&rig->constructs, 1) % 3 == 2)
         return CONSTRUCT_FAILED;
     size_t alive = relaxed_add(&rig->alive, 1) + 1;
@@ -43,6 +51,7 @@ static void destruct(void *memory, void *context) {
     CHECK(object->constructed, "object %p was destructed twice", memory);
     CHECK(!object->holder, "object %p was destructed while in use", memory);
     object->constructed = false;
+    dawdle(rig);
     succeeds(weir_release(rig->parts, object->part), "weir_release in destruct");
     relaxed_sub(&rig->alive, 1);
 }

@@ -99,7 +99,7 @@ struct rig {
     weir_pool *pool, *parts;
     struct ledger objects;
     size_t withheld; /* how far the capacity is below the limit; entered as demand, by the lead */
-    _Atomic size_t constructs, resets, alive;
+    _Atomic size_t constructs, resets, dawdles, alive;
     _Atomic bool stop, closing, sandboxed;
     _Atomic size_t started, finished, served, arrivals;
     void *_Atomic mailbox[MAILBOX_SIZE];
