@@ -200,12 +200,21 @@ static _Noreturn void give_up(const char *call) {
     exit(EXIT_FAILURE);
 }
 
+/* A broken pool hands out wild pointers, mostly just beyond its own mappings. The guards turn a
+ * write through one into a crash of the child, rather than a garbled report. */
+static struct report *map_report(void) {
+    enum { GUARD = 1 << 20 };
+
+    char *memory =
+        mmap(NULL, GUARD + sizeof *report + GUARD, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED || mprotect(memory + GUARD, sizeof *report, PROT_READ | PROT_WRITE))
+        give_up("mmap");
+    return (struct report *)(memory + GUARD);
+}
+
 void run_scenario(const struct scenario *scenario) {
     if (!report)
-        report =
-            mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (report == MAP_FAILED)
-        give_up("mmap");
+        report = map_report();
     *report = (struct report){.name = scenario->name, .start = now()};
     supervisor = getpid();
     /* Whoever started us may have left these ignored. */
