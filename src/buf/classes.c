@@ -164,4 +164,5 @@ void weir__class_give_back(struct size_class *cls) {
     size_t trimmed = weir_trim(cls->storage, 0);
     cls->idle -= trimmed;
     cls->tally->idle -= trimmed * cls->cost;
+    weir_trim(cls->blocks, SIZE_MAX); /* unbuilds none, but frees the pages of dead descriptors */
 }

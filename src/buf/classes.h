@@ -55,7 +55,7 @@ void weir__class_evict(struct size_class *cls);
 void weir__class_cache_spares(struct size_class *cls);
 /* Makes a spare of every block that lies in a cache throughout the call. */
 void weir__class_sweep(struct size_class *cls);
-/* Gives the pages of idle storage back to the system. */
+/* Gives the pages of idle storage, and of the descriptors that had it, back to the system. */
 void weir__class_give_back(struct size_class *cls);
 
 #endif

@@ -127,6 +127,14 @@ Test(bufpool, memory_follows_the_budget_from_class_to_class) {
     destroy_bufpool(pool);
 }
 
+Test(bufpool, small_blocks_that_gave_way_leave_no_bookkeeping_behind) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(256, 64 * KIB), .budget = 8 * MIB);
+    CHECK_EQ(room_for(pool, 256), 8 * MIB / 256);
+    CHECK_EQ(room_for(pool, 64 * KIB), 8 * MIB / (64 * KIB));
+    CHECK(bytes_of(pool).bytes_committed < 9 * MIB);
+    destroy_bufpool(pool);
+}
+
 Test(bufpool, trim_keeps_what_it_is_told_to_and_what_is_in_use) {
     for (size_t budget = 0; budget <= 4 * MIB; budget += 4 * MIB) {
         weir_bufpool *pool = BUFPOOL(CLASSES(4096, 65536), .budget = budget);
