@@ -19,6 +19,7 @@ size_t weir_chain_iovec(const weir_chain *queue, struct iovec *vector, size_t ma
 
 /* Where one read can go: the room in the chain's last block, then new blocks. */
 struct landing {
+    struct byte_chain *chain;
     struct iovec vector[1 + READ_BLOCKS];
     weir_buf bufs[READ_BLOCKS];
     size_t count;   /* of `bufs` */
@@ -27,6 +28,8 @@ struct landing {
 
 static void release_landing(void *argument) {
     struct landing *landing = argument;
+    if (!landing->chain->len)
+        weir__chain_reset(landing->chain);
     for (size_t i = 0; i < landing->count; i++)
         weir_buf_release(&landing->bufs[i]);
     weir_buf_release(&landing->small);
@@ -113,6 +116,7 @@ int weir_chain_read(weir_chain *queue, int fd, size_t max, size_t *n) {
     size_t room = min_size(chain_room(chain, &at), max);
 
     struct landing landing;
+    landing.chain = chain;
     landing.count = 0;
     landing.small = (weir_buf){NULL, 0, NULL};
     int error = room < max ? acquire_landing(&landing, chain->pool, max - room) : 0;
@@ -128,8 +132,6 @@ int weir_chain_read(weir_chain *queue, int fd, size_t max, size_t *n) {
         error = read_landing(&landing, fd, room, n);
     chain_fill(chain, min_size(*n, room));
     keep_landed(chain, &landing, excess(*n, room));
-    if (!chain->len)
-        weir__chain_reset(chain);
     release_landing(&landing);
     return error;
 }

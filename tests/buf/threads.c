@@ -65,6 +65,26 @@ static void *slice_often(void *shared) {
     return NULL;
 }
 
+static int silent_pipe[2];
+
+/* It asks for more blocks than a chain can list without the heap. */
+static void *read_for_ever(void *pool) {
+    weir_chain chain = chain_on(pool);
+    size_t n;
+    weir_chain_read(&chain, silent_pipe[0], SIZE_MAX, &n);
+    return NULL;
+}
+
+/* An empty chain need not be cleared, so ASan must find no leak at exit. */
+static void cancel_a_read(void) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(256));
+    CHECK(!pipe(silent_pipe));
+    pthread_t thread = thread_start(read_for_ever, pool);
+    pthread_cancel(thread);
+    CHECK(thread_join(thread) == PTHREAD_CANCELED);
+    destroy_bufpool(pool);
+}
+
 static void run_all(unsigned flags) {
     weir_bufpool *pool = BUFPOOL(CLASSES(256, 512, 1024), .budget = THREADS * 1024, .flags = flags);
     on_threads(THREADS, never_short, pool);
@@ -81,6 +101,7 @@ static void run_all(unsigned flags) {
 }
 
 int main(void) {
+    cancel_a_read();
     run_all(0);
     run_all(WEIR_NO_MEMBARRIER);
     return 0;
