@@ -54,7 +54,8 @@ static void say_head(struct http *http, const char *type, bool chunked, uint64_t
 
 static void reply(struct http *http, const char *type, const char *text) {
     say_head(http, type, false, strlen(text));
-    if (http->parser.method != HTTP_HEAD)
+    /* Until the URL begins, the method is only the parser's guess, or the last request's. */
+    if (http->parser.method != HTTP_HEAD || http->request.url_len == 0)
         say(http, "%s", text);
 }
 
@@ -112,8 +113,9 @@ static enum http_status find_route(struct http *http) {
     http_parser_url_init(&url);
     if (http_parser_parse_url(http->url, http->request.url_len, false, &url) != 0)
         return HTTP_STATUS_BAD_REQUEST;
-    const char *path = http->url + url.field_data[UF_PATH].off;
-    size_t len = url.field_data[UF_PATH].len;
+    bool has_path = url.field_set & 1 << UF_PATH; /* "http://host" has none */
+    const char *path = has_path ? http->url + url.field_data[UF_PATH].off : "/";
+    size_t len = has_path ? url.field_data[UF_PATH].len : 1;
     unsigned method = http->parser.method;
 
     for (const struct route *r = routes; r < routes + sizeof routes / sizeof *routes; r++) {
@@ -136,8 +138,11 @@ static void token_add(struct token *token, const char *at, size_t len) {
 
 static int end_header(struct http *http) {
     struct request *request = &http->request;
-    if (strcasecmp(request->name.text, "Host") == 0)
+    if (strcasecmp(request->name.text, "Host") == 0) {
+        if (request->has_host)
+            return refuse(http, HTTP_STATUS_BAD_REQUEST);
         request->has_host = true;
+    }
     if (strcasecmp(request->name.text, "Expect") == 0 && http->parser.http_minor > 0) {
         if (strcasecmp(request->value.text, "100-continue") != 0)
             return refuse(http, HTTP_STATUS_EXPECTATION_FAILED);
@@ -159,6 +164,8 @@ static int on_url(http_parser *parser, const char *at, size_t len) {
 
 static int on_header_field(http_parser *parser, const char *at, size_t len) {
     struct http *http = parser->data;
+    if (parser->flags & F_TRAILING) /* a trailer, after the last chunk, is not a header */
+        return 0;
     if (http->request.in_value && end_header(http) != 0)
         return -1;
     if (memchr(at, ' ', len)) /* the parser allows it, but a proxy may read it differently */

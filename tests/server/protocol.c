@@ -18,6 +18,7 @@ static const struct {
     {GET("/"), 200, HELLO},
     {GET("/?query"), 200, HELLO},
     {GET("http://test/"), 200, HELLO},
+    {GET("http://test"), 200, HELLO},
     {"HEAD / HTTP/1.1\r\nEmpty:\r\nhOsT: test\r\n\r\n", 200, NULL},
     {ECHO "Content-Length: 5\r\n\r\nfirst", 200, "first"},
     {ECHO "Content-Length: 1\r\n\r\n1", 200, "1"},
@@ -26,6 +27,7 @@ static const struct {
     {CHUNKED "3\r\none\r\nA;note=1\r\n and\r\ntwo!\r\n0\r\nTrailer: 1\r\n\r\n", 200,
      "one and\r\ntwo!"},
     {CHUNKED "0\r\n\r\n", 200, ""},
+    {CHUNKED "1\r\nt\r\n0\r\nExpect: no header\r\nHost: nor this\r\nLast: 1\r\n\r\n", 200, "t"},
     {GET("/missing"), 404, "Not Found\n"},
     {GET("/echo"), 405, "Method Not Allowed\n"},
     {"PUT / HTTP/1.1\r\nHost: test\r\nContent-Length: 4\r\n\r\nGET ", 405, "Method Not Allowed\n"},
@@ -124,6 +126,8 @@ static void malformed_and_oversized_requests_get_a_4xx(void) {
     expect_last_reply("GET /\r\n\r\n", 400);
     expect_last_reply("GET / HTTP/1.1\r\n\r\n", 400);
     expect_last_reply("GET / HTTP/2.0\r\nHost: test\r\n\r\n", 400);
+    expect_last_reply("HELLO / HTTP/1.1\r\n\r\n", 400); /* begins like HEAD, but gets a body */
+    expect_last_reply(ECHO "Host: another\r\n\r\n", 400);
     expect_last_reply(ECHO "No colon\r\n\r\n", 400);
     expect_last_reply(ECHO "Content-Length : 1\r\n\r\n", 400);
     expect_last_reply(ECHO "Content-Length: -1\r\n\r\n", 400);
