@@ -109,8 +109,11 @@ public:
 
     using pointer = std::unique_ptr<T, deleter>;
 
+    /** A pool with no limit. */
+    pool() : pool(0) {}
+
     /** A pool of at most `capacity` objects; 0 is no limit. */
-    explicit pool(std::size_t capacity = 0) : pool(bounded(capacity)) {}
+    explicit pool(std::size_t capacity) : pool(bounded(capacity)) {}
 
     /** A pool as `config` says, with `object_size` and `alignment` raised to what T needs. */
     explicit pool(const weir_config &config) : storage(fitted(config)) {}
@@ -270,8 +273,9 @@ private:
 /** Owns a pool of network buffers. */
 class buffer_pool {
 public:
-    explicit buffer_pool(const weir_bufpool_config &config = {})
-        : pool_(weir_bufpool_create(&config)) {
+    buffer_pool() : buffer_pool(weir_bufpool_config{}) {}
+
+    explicit buffer_pool(const weir_bufpool_config &config) : pool_(weir_bufpool_create(&config)) {
         if (int error = pool_ ? 0 : errno) {
             const char *wrong = weir_bufpool_config_error(&config);
             detail::fail(error, wrong ? wrong : "weir_bufpool_create");

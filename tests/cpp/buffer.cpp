@@ -74,3 +74,11 @@ Test(cpp_buffer, each_failure_has_its_own_error) {
     config.alignment = 3;
     cr_assert_throw(weir::buffer_pool{config}, std::invalid_argument);
 }
+
+/* Whether `T t = {}` is valid, as a member of an aggregate needs. Written out, gcc only warns. */
+template <class T, class = void>
+constexpr bool made_from_braces = false;
+template <class T>
+constexpr bool made_from_braces<T, decltype(std::declval<void (&)(T)>()({}))> = true;
+
+static_assert(made_from_braces<weir::buffer_pool> && made_from_braces<weir::pool<int>>);
