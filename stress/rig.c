@@ -74,8 +74,8 @@ static void choose_config(struct rig *rig) {
         .alignment = PICK(random, 0, 0, 8, 256),
         .capacity = rig->scenario->capacity / (rig->traits & RESIZED ? 2 : 1),
         .cache_size = PICK(random, 0, 2, 8, 64),
-        .growth =
-            PICK(random, WEIR_GROW_DEFAULT, WEIR_GROW_GEOMETRIC, WEIR_GROW_STEP, WEIR_GROW_CUSTOM),
+        .growth = (weir_growth)PICK(random, WEIR_GROW_DEFAULT, WEIR_GROW_GEOMETRIC, WEIR_GROW_STEP,
+                                    WEIR_GROW_CUSTOM),
         .on_misuse = on_misuse,
         .context = rig,
     };
