@@ -93,7 +93,8 @@ Test(io, partial_writes_of_more_than_iov_max_pieces_deliver_every_byte) {
             memcpy(buf.data, bytes + offset, piece);
             CHECK_EQ(weir_chain_append(&chain, &buf), 0);
         }
-        CHECK(!setsockopt(ours, SOL_SOCKET, SO_SNDBUF, &(int){40000}, sizeof(int)));
+        CHECK(
+            !setsockopt(ours, SOL_SOCKET, SO_SNDBUF, &(int){use_send ? 40000 : 5000}, sizeof(int)));
         static unsigned char received[sizeof bytes];
         for (size_t done = 0; chain.len; done += n) {
             CHECK(!(use_send ? weir_chain_send(&chain, ours, 0, &n)
