@@ -22,7 +22,7 @@ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out) {
     struct waiter *inner = waiter_of(waiter);
     error = acquire_for(pool, inner, &object);
     if (error != ENOBUFS) {
-        store_relaxed(&inner->answered, false);
+        store_relaxed(&inner->answered, UNANSWERED);
         *out = object;
         return error;
     }

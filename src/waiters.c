@@ -50,7 +50,12 @@ void weir__waiters_catch_up(void) {
     for (struct waiter *waiter; (waiter = backlog->first);) {
         backlog->first = waiter->next_answered;
         weir_waiter *outer = container_of(waiter, weir_waiter, private_);
-        outer->ready(outer, waiter->object, waiter->error);
+        void (*ready)(weir_waiter *, void *, int) = outer->ready;
+        void *object = waiter->object;
+        int error = waiter->error;
+        /* Release: pairs with the acquire in weir__waiter_begin(), after which it is reused. */
+        store_release(&waiter->answered, ANSWERED);
+        ready(outer, object, error);
     }
     backlog->running = was_running;
     weir__os_restore_cancel(held);
@@ -64,7 +69,7 @@ void weir__waiters_unlock(struct waiters *waiters) {
 }
 
 void weir__waiters_add(struct waiters *waiters, struct waiter *waiter) {
-    store_relaxed(&waiter->answered, false);
+    store_relaxed(&waiter->answered, UNANSWERED);
     store_relaxed(&waiter->owner, waiters);
     waiter->since = weir__os_now();
     list_append(&waiters->queue, waiter);
@@ -92,7 +97,7 @@ static void deliver(struct waiters *waiters, struct waiter *waiter, void *object
     dequeue(waiters, waiter);
     waiter->object = object;
     waiter->error = error;
-    store_relaxed(&waiter->answered, true);
+    store_relaxed(&waiter->answered, waiter->sleeper ? ANSWERED : CALLBACK_OWED);
     if (waiter->sleeper) {
         sync_signal(waiter->sleeper);
         return;
@@ -149,13 +154,15 @@ int weir__waiter_begin(struct waiters *waiters, weir_waiter *waiter) {
         return EINVAL;
     struct waiter *inner = waiter_of(waiter);
     struct waiters *owner = owner_of(inner);
-    if (owner && !load_relaxed(&inner->answered))
+    /* Acquire: pairs with the release in weir__waiters_catch_up(), which has read the answer. */
+    uint32_t answered = load_acquire(&inner->answered);
+    if (answered == CALLBACK_OWED || (owner && answered == UNANSWERED))
         return EBUSY;
     if (owner == waiters)
         return 0;
     if (owner)
         weir_waiter_cancel(waiter);
-    store_relaxed(&inner->answered, false);
+    store_relaxed(&inner->answered, UNANSWERED);
     return 0;
 }
 
@@ -175,28 +182,24 @@ static void abandon_wait(void *argument) {
         blocked->give_back(blocked->waiters, blocked->waiter->object);
 }
 
-/* False if the time ran out. */
-static bool await_answer(struct blocked *blocked, int64_t deadline) {
+/* Returns 0 once it is answered, or the reason to stop waiting. */
+static int await_answer(struct blocked *blocked, int64_t deadline) {
     struct waiters *waiters = blocked->waiters;
     struct waiter *waiter = blocked->waiter;
-    while (!load_relaxed(&waiter->answered)) {
+    for (;;) {
         waiter->awake = true;
         waiters->serve(waiters);
         waiter->awake = false;
         if (load_relaxed(&waiter->answered))
-            break;
-        if (this_thread(callback_backlog).first) {
-            /* These may hold the very objects that we would sleep for. */
-            sync_unlock(&waiters->lock);
-            weir__waiters_catch_up();
-            sync_lock(&waiters->lock);
-        } else if (deadline < INT64_MAX && weir__os_now() >= deadline) {
-            return false;
-        } else {
-            sync_wait(&blocked->cond, &waiters->lock, deadline, abandon_wait, blocked);
-        }
+            return 0;
+        /* Callbacks may hold the very objects that we would sleep for. They may also wait, and so
+         * must not find us ahead of them in the queue. */
+        if (this_thread(callback_backlog).first)
+            return ENOBUFS;
+        if (deadline < INT64_MAX && weir__os_now() >= deadline)
+            return ETIMEDOUT;
+        sync_wait(&blocked->cond, &waiters->lock, deadline, abandon_wait, blocked);
     }
-    return true;
 }
 
 int weir__waiters_block(struct waiters *waiters, struct waiter *waiter, int64_t deadline,
@@ -208,13 +211,14 @@ int weir__waiters_block(struct waiters *waiters, struct waiter *waiter, int64_t 
     }
     waiter->sleeper = &blocked.cond;
     weir__waiters_add(waiters, waiter);
-    if (!await_answer(&blocked, deadline)) {
+    int error = await_answer(&blocked, deadline);
+    if (error)
         weir__waiters_remove(waiters, waiter);
-        waiters->timeouts++;
-        waiter->error = ETIMEDOUT;
-    }
+    waiters->timeouts += error == ETIMEDOUT;
     waiter->sleeper = NULL;
     weir__waiters_unlock(waiters);
     sync_cond_destroy(&blocked.cond);
-    return waiter->error;
+    if (error == ENOBUFS)
+        weir__waiters_catch_up();
+    return error ? error : waiter->error;
 }

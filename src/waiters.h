@@ -9,12 +9,14 @@
 #include "sync.h"
 #include <weir/weir.h>
 
+enum answer { UNANSWERED, CALLBACK_OWED, ANSWERED };
+
 /* The private part of a weir_waiter. */
 struct __attribute__((may_alias)) waiter {
     void *object;
     int error;
     _Atomic(struct waiters *) owner; /* while it is queued or kept */
-    _Atomic uint32_t answered;       /* its last request has its answer */
+    _Atomic uint32_t answered;       /* an enum answer, for its last request */
     struct waiter *next, *previous;  /* in the queue, or among the kept */
     struct waiter *next_answered;
     sync_cond *sleeper; /* NULL for a callback */
@@ -43,7 +45,7 @@ static inline struct waiter *waiter_of(weir_waiter *waiter) {
 
 void weir__waiters_init(struct waiters *waiters, void (*serve)(struct waiters *));
 
-/* Starts a new request. EINVAL without a callback; EBUSY if the last one is still queued. Room that
+/* Starts a new request. EINVAL without a callback; EBUSY if the last one is not over. Room that
  * another owner keeps for the waiter is given up. No lock is held. */
 int weir__waiter_begin(struct waiters *waiters, weir_waiter *waiter);
 /* Runs the callbacks that this thread has put off because it is inside one. No lock is held. */
@@ -56,8 +58,9 @@ void weir__waiters_unlock(struct waiters *waiters);
 /* Queues a callback. */
 void weir__waiters_add(struct waiters *waiters, struct waiter *waiter);
 /* Queues the calling thread with a zeroed waiter, unlocks, and sleeps. Returns the answer's error,
- * ETIMEDOUT or ENOMEM. If the thread is cancelled after it was given an object, that object goes to
- * `give_back`, which runs unlocked and may be NULL for an owner that gives none. */
+ * ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again. If the thread is
+ * cancelled after it was given an object, that object goes to `give_back`, which runs unlocked and
+ * may be NULL for an owner that gives none. */
 int weir__waiters_block(struct waiters *waiters, struct waiter *waiter, int64_t deadline,
                         void (*give_back)(struct waiters *, void *object));
 /* Takes a waiter out of the queue, with its answer. */

@@ -134,18 +134,18 @@ static void give_unwanted_block(struct waiters *waiters, void *block) {
 }
 
 /* Unlocks. */
-static int wait_for_block(weir_bufpool *pool, const struct size_class *cls, int64_t timeout_ns,
+static int wait_for_block(weir_bufpool *pool, const struct size_class *cls, int64_t deadline,
                           struct block **out) {
     struct waiter waiter = {0};
     want_room(pool, &waiter, cls->cost);
-    int error = weir__waiters_block(&pool->waiters, &waiter, weir__deadline(timeout_ns),
-                                    give_unwanted_block);
+    int error = weir__waiters_block(&pool->waiters, &waiter, deadline, give_unwanted_block);
     *out = (struct block *)waiter.object;
     return error;
 }
 
-int weir__budget_take(weir_bufpool *pool, struct size_class *cls, struct size_class *least,
-                      int64_t timeout_ns, struct block **out) {
+/* A deadline of 0 means not to wait. */
+static int take_or_wait(weir_bufpool *pool, struct size_class *cls, struct size_class *least,
+                        int64_t deadline, struct block **out) {
     sync_lock(&pool->waiters.lock);
     int error;
     if (is_shut(pool)) {
@@ -157,11 +157,21 @@ int weir__budget_take(weir_bufpool *pool, struct size_class *cls, struct size_cl
         count_calm(pool);
     } else {
         pool->exhausted++;
-        if (timeout_ns > 0)
-            return wait_for_block(pool, least, timeout_ns, out);
+        if (deadline)
+            return wait_for_block(pool, least, deadline, out);
         error = ENOBUFS;
     }
     weir__waiters_unlock(&pool->waiters);
+    return error;
+}
+
+int weir__budget_take(weir_bufpool *pool, struct size_class *cls, struct size_class *least,
+                      int64_t timeout_ns, struct block **out) {
+    int64_t deadline = timeout_ns > 0 ? weir__deadline(timeout_ns) : 0;
+    int error;
+    do
+        error = take_or_wait(pool, cls, least, deadline, out);
+    while (error == ENOBUFS && deadline);
     return error;
 }
 
