@@ -115,6 +115,7 @@ size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most
         /* No drain can finish while we are busy, so nobody fails for want of these. */
         if (taken < least) {
             store_objects(cache, out, taken);
+            memset(out, 0, taken * sizeof *out);
             taken = 0;
         }
     }

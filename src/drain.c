@@ -10,19 +10,23 @@ static void set_gates(weir_pool *pool, enum gates gates) {
 }
 
 void weir__drain_shut(weir_pool *pool) {
-    if (pool->gates != GATES_OPEN)
+    if (pool->gates == GATES_SCARCE)
         return;
+    bool was_open = pool->gates == GATES_OPEN, any = false;
     set_gates(pool, GATES_PARTIAL);
     drain_note_shortage(pool);
     for_each_cache (cache, &pool->depot) {
-        weir__cache_set_gate(cache, false);
-        cache->emptied = false;
+        if (was_open || !cache->emptied) {
+            weir__cache_set_gate(cache, false);
+            cache->emptied = false;
+            any = true;
+        }
     }
     /* Pairs with the fences in enter_gate() and weir_enter_(): from here on, an owner is either
      * seen to be busy, or sees its gate shut. */
     if (pool->fenced)
         full_fence();
-    else if (depot_shelves(&pool->depot) && !weir__os_heavy_fence())
+    else if (any && !weir__os_heavy_fence())
         pool->lapsed = true;
 }
 
@@ -57,9 +61,6 @@ static size_t drain_if_orphaned(weir_pool *pool, weir_cache *cache) {
 static bool collect(weir_pool *pool, bool wait) {
     if (pool->gates == GATES_SCARCE && !pool->lapsed)
         return false;
-    pool->counts.drains += pool->gates == GATES_OPEN;
-    weir__drain_shut(pool);
-
     size_t moved = 0;
     bool complete = true;
     for_each_cache (cache, &pool->depot) {
@@ -84,13 +85,27 @@ static bool collect(weir_pool *pool, bool wait) {
     return moved;
 }
 
+static void begin_drain(weir_pool *pool) {
+    pool->counts.drains += pool->gates == GATES_OPEN;
+    weir__drain_shut(pool);
+}
+
 void weir__drain(weir_pool *pool) {
+    begin_drain(pool);
     collect(pool, true);
 }
 
 bool weir__drain_some(weir_pool *pool) {
     bool was_scarce = pool->gates == GATES_SCARCE;
-    return collect(pool, false) || collect(pool, true) || !was_scarce;
+    begin_drain(pool);
+    if (!collect(pool, false))
+        return collect(pool, true) || !was_scarce;
+    /* An owner that was passed by goes on with what it has. It may be one that never locks. */
+    if (pool->gates == GATES_PARTIAL)
+        for_each_cache (cache, &pool->depot)
+            if (!cache->emptied)
+                weir__cache_set_gate(cache, true);
+    return true;
 }
 
 void weir__drain_quiesce(weir_pool *pool) {

@@ -12,6 +12,7 @@ static int construct_in_new_slot(weir_pool *pool, bool page_in, struct slot *slo
     if (!weir__stock_provide(pool, 1))
         return ENOMEM;
     *slot = weir__slots_occupy(&pool->slots);
+    slots_set_in_hook(&pool->slots, slot->index, true);
     pool->constructing++;
     pool_unlock(pool);
     if (page_in)
@@ -23,6 +24,7 @@ static int construct_in_new_slot(weir_pool *pool, bool page_in, struct slot *slo
         pool->counts.construct_failures++;
         weir__slots_vacate(&pool->slots, *slot);
     } else {
+        slots_set_in_hook(&pool->slots, slot->index, false);
         weir__stock_count_built(pool, 1);
     }
     return error;

@@ -62,14 +62,6 @@ void *weir_next(weir_iter *iter) {
     return NULL;
 }
 
-size_t weir_release_all(weir_pool *pool) {
-    size_t released = 0;
-    weir_iter iter = weir_iterate(pool, 0, 1);
-    for (void *object; (object = weir_next(&iter));)
-        released += !weir_release(pool, object);
-    return released;
-}
-
 weir_handle weir_handle_of(weir_pool *pool, const void *object) {
     struct slot slot;
     if (!pool->settings.layout.checked || !slots_find(&pool->slots, object, &slot)) {

@@ -36,10 +36,12 @@ int weir__object_construct(weir_pool *pool, void *object) {
     return ours ? EIO : error;
 }
 
-void weir__object_destruct(weir_pool *pool, void *object) {
+void weir__object_destruct(weir_pool *pool, struct slot slot) {
+    void *object = slot.object;
     const weir_config *config = &pool->settings.config;
     if (!config->destruct)
         return;
+    slots_set_in_hook(&pool->slots, slot.index, true);
     int held = weir__os_hold_cancel();
     uncover(pool, object);
     config->destruct(object, config->context);

@@ -8,7 +8,7 @@
 
 /* Returns 0, or the error for the acquire. */
 int weir__object_construct(weir_pool *pool, void *object);
-void weir__object_destruct(weir_pool *pool, void *object);
+void weir__object_destruct(weir_pool *pool, struct slot slot);
 /* For an object that holds nothing yet. */
 void weir__object_page_in(weir_pool *pool, void *object);
 

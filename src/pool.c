@@ -92,12 +92,12 @@ static void destruct_everything(weir_pool *pool) {
         weir__stock_place(pool);
     pool_unlock(pool);
     for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
-        if (slots_is_vacant(&pool->slots, index))
+        if (!slots_is_built(&pool->slots, index))
             continue;
         struct slot slot = slots_at(&pool->slots, index);
         if (pool->settings.layout.checked)
             store_relaxed(slots_generation(&pool->slots, slot), 0);
-        weir__object_destruct(pool, slot.object);
+        weir__object_destruct(pool, slot);
     }
 }
 

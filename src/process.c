@@ -26,7 +26,7 @@ void weir__process_event(struct member *member, enum process_event event) {
     switch (event) {
     case BEFORE_FORK:
         pool_lock(pool);
-        pool->open_again = pool->gates == GATES_OPEN;
+        pool->open_again = pool->gates != GATES_SCARCE;
         weir__drain_quiesce(pool);
         break;
     case AFTER_FORK_IN_CHILD:

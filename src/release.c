@@ -7,7 +7,7 @@
 
 /* Its room is free again only once `destruct` has returned. */
 static void discard_slot(weir_pool *pool, struct slot slot) {
-    weir__object_destruct(pool, slot.object);
+    weir__object_destruct(pool, slot);
     pool_lock(pool);
     pool_draw(pool, NULL, (size_t)-1);
     weir__stock_remove(pool, slot);
@@ -78,6 +78,23 @@ int weir_release_many(weir_pool *pool, void *const *objects, size_t n) {
             first_error = error;
     }
     return first_error;
+}
+
+static void set_releasing_all(weir_pool *pool, bool releasing) {
+    pool_lock(pool);
+    pool->releasing_all = releasing;
+    pool_unlock(pool);
+}
+
+/* An object given to a waiter on the way could lie ahead of the walk, and be released again. */
+size_t weir_release_all(weir_pool *pool) {
+    size_t released = 0;
+    set_releasing_all(pool, true);
+    weir_iter iter = weir_iterate(pool, 0, 1);
+    for (void *object; (object = weir_next(&iter));)
+        released += !weir_release(pool, object);
+    set_releasing_all(pool, false);
+    return released;
 }
 
 int weir_discard(weir_pool *pool, void *object) {

@@ -1,5 +1,5 @@
 /* Waiters exist only in a scarce pool. After each critical section, one of these holds:
- *  - nobody waits;
+ *  - nobody waits, or weir_release_all() is running and will come here when it ends;
  *  - the loose stack is marked and there is no room, so whatever frees an object comes here;
  *  - the oldest waiter is a thread that has been woken, and will come here itself. */
 #include "serve.h"
@@ -42,6 +42,8 @@ static void grant_room(weir_pool *pool, struct waiter *waiter) {
 
 /* Returns whether the loose stack is to stay marked. */
 static bool serve_queue(weir_pool *pool) {
+    if (pool->releasing_all)
+        return false;
     for (struct waiter *oldest; (oldest = pool->waiters.queue.first);) {
         if (pool->shut_down) {
             weir__waiters_answer(&pool->waiters, oldest, NULL, ECANCELED);

@@ -99,8 +99,10 @@ struct slot weir__slots_occupy(struct slots *slots) {
         if (layout->trailer)
             store_relaxed(slots_generation(slots, slot), 0);
     }
-    if (layout->guarded)
+    if (slots->settings->watched) {
         weir__annotate_hide(slot.object, layout->stride);
+        weir__annotate_happens_before(slot.object);
+    }
     if (fresh)
         /* Release: pairs with the acquire in extent_used(), which may read the generation next. */
         store_release(&extent->used, slot.index - extent->first + 1);

@@ -12,8 +12,9 @@
 #include "table.h"
 #include <weir/cache.h>
 
-/* Set in the link of a vacant slot. */
+/* Set in the link of a vacant slot, and of one whose object is in `construct` or `destruct`. */
 #define LINK_VACANT (UINT32_C(1) << INDEX_BITS)
+#define LINK_IN_HOOK (UINT32_C(2) << INDEX_BITS)
 
 struct slots {
     const struct settings *settings;
@@ -89,6 +90,15 @@ static inline _Atomic uint32_t *slots_generation(const struct slots *slots, stru
 
 static inline bool slots_is_vacant(const struct slots *slots, uint32_t index) {
     return load_relaxed(link_at(&slots->links, index)) & LINK_VACANT;
+}
+
+/* For the slot's holder. After a fork, the hook may never return. */
+static inline void slots_set_in_hook(const struct slots *slots, uint32_t index, bool in_hook) {
+    link_set(&slots->links, index, NO_INDEX | (in_hook ? LINK_IN_HOOK : 0));
+}
+
+static inline bool slots_is_built(const struct slots *slots, uint32_t index) {
+    return !(load_relaxed(link_at(&slots->links, index)) & (LINK_VACANT | LINK_IN_HOOK));
 }
 
 void weir__slots_init(struct slots *slots, const struct settings *settings);

@@ -12,7 +12,7 @@
 
 enum gates {
     GATES_OPEN,
-    GATES_PARTIAL, /* shut, but some caches may still hold objects */
+    GATES_PARTIAL, /* some caches may still be open, or hold objects */
     GATES_SCARCE,  /* shut, and every free object that has a slot is on the loose stack */
 };
 
@@ -44,6 +44,7 @@ struct weir_pool {
     _Alignas(CACHE_LINE) struct waiters waiters;
     enum gates gates;
     bool shut_down;
+    bool releasing_all;   /* so waiters are served only when that walk is over */
     bool lapsed;          /* the heavy fence was refused, so only its owner may empty a cache */
     bool open_again;      /* after the fork in progress */
     size_t capacity;      /* 0: no limit */
@@ -51,6 +52,7 @@ struct weir_pool {
     size_t unplaced;      /* built, but given no slot yet, so that growing takes constant time */
     size_t constructing;  /* not yet built */
     size_t doomed;        /* built, and being destructed to lower the capacity */
+    size_t earmarked;     /* free objects that trims in progress are yet to destruct */
     size_t lowered_to;    /* the capacity that last doomed any */
     weir_stats counts;    /* those that nothing else holds */
     struct member member;

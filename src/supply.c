@@ -19,7 +19,7 @@ static bool is_calm(weir_pool *pool) {
 }
 
 /* Chores for a thread that found its gate shut. None is worth waiting for the lock. A cache still
- * holds objects if a drain passed it by, or could not fence. */
+ * holds objects if a drain could not fence. */
 static ALWAYS_INLINE bool has_chores(weir_pool *pool, weir_cache *cache) {
     return (load_relaxed(&pool->mode) & MODE_GATES) != GATES_OPEN &&
            ((cache && cache_count(cache)) || is_calm(pool));

@@ -17,7 +17,7 @@ static void gather_free_objects(weir_pool *pool) {
 static void trim_slot(weir_pool *pool, uint32_t index) {
     struct slot slot = slots_at(&pool->slots, index);
     pool_unlock(pool);
-    weir__object_destruct(pool, slot.object);
+    weir__object_destruct(pool, slot);
     pool_lock(pool);
     weir__stock_remove(pool, slot);
     pool->counts.trimmed++;
@@ -31,7 +31,8 @@ static void finish_trim(weir_pool *pool, bool was_open) {
 }
 
 static size_t free_above(weir_pool *pool, size_t keep_free) {
-    return excess(stock_built(pool) - weir_in_use(pool), keep_free);
+    size_t free_objects = stock_built(pool) - weir_in_use(pool);
+    return excess(excess(free_objects, pool->earmarked + pool->doomed), keep_free);
 }
 
 size_t weir_trim(weir_pool *pool, size_t keep_free) {
@@ -40,14 +41,16 @@ size_t weir_trim(weir_pool *pool, size_t keep_free) {
     bool was_open = pool->gates == GATES_OPEN;
     if (free_above(pool, keep_free)) {
         gather_free_objects(pool);
+        size_t surplus = free_above(pool, keep_free);
         /* One at a time: those that we held would be neither free nor room, and acquires could
          * fail for want of them. */
-        for (size_t surplus = free_above(pool, keep_free); trimmed < surplus; trimmed++) {
+        for (pool->earmarked += surplus; trimmed < surplus; trimmed++, pool->earmarked--) {
             uint32_t index = stack_pop_one(&pool->depot.loose, &pool->slots.links);
             if (index == NO_INDEX)
                 break;
             trim_slot(pool, index);
         }
+        pool->earmarked -= surplus - trimmed;
     }
     finish_trim(pool, was_open);
     return trimmed;

@@ -44,7 +44,8 @@ WEIR_API_ void *weir_cache_try_acquire(weir_cache *cache);
 /**
  * Gives an object back, as weir_release() does.
  *
- * It may have been acquired in any way. Suits a real-time thread if the pool has no waiters.
+ * It may have been acquired in any way. It suits a real-time thread if the pool has no waiters: it
+ * never waits, though after a shortage it may take the pool's lock if that is free.
  *
  * @return 0, or an error of weir_release().
  */

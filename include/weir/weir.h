@@ -4,6 +4,9 @@
  * 0 or an error number. One that creates or acquires returns NULL and sets errno. Any calls on one
  * pool may overlap, unless their comments say otherwise. None is async-signal-safe.
  *
+ * A pool belongs to the copy of the library that created it. Modules that share pools must link the
+ * shared library, and not each a static copy.
+ *
  * Names that end in an underscore are private. */
 #ifndef WEIR_WEIR_H
 #define WEIR_WEIR_H
@@ -136,7 +139,8 @@ typedef struct weir_stats {
  * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
  * fibers. It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM,
  * or EAGAIN. EAGAIN means that there is room to construct an object. The room is kept for this
- * waiter, which must stay in place until it asks again or cancels.
+ * waiter, and counts as an object in use. The waiter must stay in place until it asks again or
+ * cancels.
  */
 typedef struct weir_waiter {
     void (*ready)(struct weir_waiter *waiter, void *object, int error);
@@ -216,9 +220,9 @@ WEIR_API_ size_t weir_destroy(weir_pool *pool);
  * The object holds what its last user left in it, after `reset`, WEIR_WIPE or `prototype`.
  * May grow or drain the pool, and so lock and make system calls; never waits for a release.
  *
- * @return The object, or NULL with errno set: ENOBUFS if all `capacity` objects were in use at
- *         some instant of the call, ENOMEM, ECANCELED if the pool is shut down, or what
- *         `construct` returned.
+ * @return The object, or NULL with errno set: ENOBUFS if all `capacity` objects (under
+ *         WEIR_GROW_NEVER, all that are built) were in use at some instant of the call, ENOMEM,
+ *         ECANCELED if the pool is shut down, or what `construct` returned.
  */
 WEIR_API_ void *weir_acquire(weir_pool *pool);
 
@@ -242,8 +246,8 @@ WEIR_API_ int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out
  * As weir_acquire(), it never waits for a release. A queued waiter is never overtaken.
  *
  * @return 0 with the object in `*out`; EINPROGRESS if `ready` will be called; EINVAL if `ready` is
- *         NULL; EBUSY if the waiter is already waiting; or an error of weir_acquire() other than
- *         ENOBUFS.
+ *         NULL; EBUSY if `ready` is yet to be called for its last request; or an error of
+ *         weir_acquire() other than ENOBUFS.
  */
 WEIR_API_ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out);
 
@@ -300,7 +304,7 @@ WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n)
 /**
  * Releases every object in use, as at the end of a frame or a level.
  *
- * Nobody else may be using the pool. Objects that this hands to waiters stay in use.
+ * Nobody else may be using the pool. Waiters are served at the end. Takes the pool's lock.
  *
  * @return How many; 0 with errno EINVAL in a pool with WEIR_UNCHECKED.
  */
@@ -309,7 +313,8 @@ WEIR_API_ size_t weir_release_all(weir_pool *pool);
 /**
  * Destructs an object in use instead of releasing it, which frees its share of the capacity.
  *
- * Takes the pool's lock, and may run `ready` callbacks. NULL does nothing.
+ * Under WEIR_GROW_NEVER only weir_reserve() replaces it. Takes the pool's lock, and may run `ready`
+ * callbacks. NULL does nothing.
  *
  * @return 0, or an error of weir_release().
  */

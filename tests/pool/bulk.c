@@ -100,3 +100,12 @@ Test(bulk, a_request_that_fails_never_makes_another_fail) {
     release(pool, held);
     destroy(pool);
 }
+
+Test(bulk, a_request_that_fails_leaves_no_pointer_to_a_free_object) {
+    weir_pool *pool = CREATE(.capacity = 4, .initial = 4);
+    void *objects[5] = {0};
+    CHECK_EQ(weir_acquire_many(pool, objects, LENGTH(objects)), ENOBUFS);
+    for (size_t i = 0; i < LENGTH(objects); i++)
+        CHECK(!objects[i]);
+    destroy(pool);
+}

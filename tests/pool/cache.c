@@ -166,3 +166,19 @@ CacheTest(it_gives_nothing_after_shutdown) {
     CHECK_FAILS(weir_cache_acquire(open_cache(pool)), ECANCELED);
     destroy(pool);
 }
+
+#ifndef WEIR_NO_INLINE
+Test(cache, one_that_a_drain_passed_by_still_serves_a_real_time_thread) {
+    weir_pool *pool = CREATE(.capacity = 2, .initial = 2);
+    weir_cache *preempted = weir_cache_open(pool), *other = weir_cache_open(pool);
+    void *objects[2];
+    CHECK_EQ(weir_acquire_many(pool, objects, 2), 0);
+    CHECK(!weir_cache_release(preempted, objects[0]) && !weir_cache_release(other, objects[1]));
+    weir_front_of_(preempted)->busy = 1;
+    CHECK(acquire(pool) == objects[1]);
+    weir_front_of_(preempted)->busy = 0;
+    CHECK(weir_cache_try_acquire(preempted) == objects[0]);
+    CHECK_EQ(weir_release_many(pool, objects, 2), 0);
+    destroy(pool);
+}
+#endif

@@ -177,6 +177,34 @@ static void from_a_hook(void) {
     destroy(pool);
 }
 
-MAIN(CASE(while_threads_work), CASE(with_objects_in_other_caches), CASE(while_a_thread_waits),
-     CASE(while_room_is_kept), CASE(while_a_buffer_is_awaited), CASE(while_pools_come_and_go),
-     CASE(from_a_hook))
+static atomic_bool constructing;
+
+static int construct_until_told(void *object, void *context) {
+    (void)object, (void)context;
+    constructing = true;
+    AWAIT(!constructing);
+    return 0;
+}
+
+static void destruct_only_if_built(void *object, void *context) {
+    (void)object, (void)context;
+    CHECK(!constructing);
+}
+
+static void destroy_the_pool(void) {
+    destroy(pool);
+}
+
+static void while_an_object_is_half_built(void) {
+    pool = CREATE(.construct = construct_until_told, .destruct = destruct_only_if_built);
+    pthread_t thread = thread_start(use_once, pool);
+    AWAIT(constructing);
+    in_child(destroy_the_pool);
+    constructing = false;
+    thread_join(thread);
+    destroy(pool);
+}
+
+MAIN(CASE(while_threads_work), CASE(while_an_object_is_half_built),
+     CASE(with_objects_in_other_caches), CASE(while_a_thread_waits), CASE(while_room_is_kept),
+     CASE(while_a_buffer_is_awaited), CASE(while_pools_come_and_go), CASE(from_a_hook))

@@ -14,6 +14,7 @@ foreach name, cases : {
   'fork': [
     'while_threads_work', 'with_objects_in_other_caches', 'while_a_thread_waits',
     'while_room_is_kept', 'while_a_buffer_is_awaited', 'while_pools_come_and_go', 'from_a_hook',
+    'while_an_object_is_half_built',
   ],
   'thread_end': [
     'destructors', 'no_keys_left', 'exit_handlers', 'cancel_in_a_wait',
@@ -96,7 +97,7 @@ foreach tool, user : {
   },
   'tsan': {
     'source': 'race_user.c', 'flags': ['-fsanitize=thread'],
-    'correct': ['correct_use', 'object_passes_through_the_pool'],
+    'correct': ['correct_use', 'object_passes_through_the_pool', 'wiped_by_a_trim'],
     'bugs': ['race'], 'report': 'data race',
   },
 }

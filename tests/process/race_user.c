@@ -84,6 +84,30 @@ static void object_passes_through_the_pool(void) {
     destroy(pool);
 }
 
+static void *acquire_around_a_trim(void *pool) {
+    void *object = acquire(pool);
+    reach_stage(1);
+    await_stage(2);
+    void *other = acquire(pool);
+    touch(other);
+    release(pool, other);
+    release(pool, object);
+    return NULL;
+}
+
+/* The trim gives slots to objects that had none, and so wipes those that it keeps. */
+static void wiped_by_a_trim(void) {
+    static char memory[1 << 16];
+    weir_pool *pool = CREATE(.flags = WEIR_WIPE, .memory = memory, .memory_size = sizeof memory,
+                             .growth = WEIR_GROW_STEP, .grow_step = 100);
+    pthread_t thread = thread_start(acquire_around_a_trim, pool);
+    await_stage(1);
+    weir_trim(pool, 50);
+    reach_stage(2);
+    thread_join(thread);
+    destroy(pool);
+}
+
 static long *first, *second;
 
 __attribute__((noinline)) static void bug_write(volatile long *at) {
@@ -113,4 +137,4 @@ static void race(void) {
     thread_join(thread);
 }
 
-MAIN(CASE(correct_use), CASE(object_passes_through_the_pool), CASE(race))
+MAIN(CASE(correct_use), CASE(object_passes_through_the_pool), CASE(wiped_by_a_trim), CASE(race))
