@@ -131,6 +131,48 @@ static void wait_for_room(int index) {
 
 CHECK(a_spent_budget_wakes_its_waiters, 3, room_for_one, wait_for_room, the_whole_budget_is_free)
 
+static weir_buf held;
+static mailbox about_to_release;
+
+static void renew_held(int times) {
+    while (times--) {
+        weir_buf_release(&held);
+        REQUIRE(weir_buf_acquire(buffers, LARGE, &held) == 0);
+    }
+}
+
+static void all_the_room_is_held(void) {
+    room_for_one();
+    renew_held(1);
+    /* After an earlier shortage the next sweep need not drain, which would fence for it. */
+    if (!one_in(3)) {
+        REQUIRE(weir_buf_acquire(buffers, SMALL, &(weir_buf){0}) == ENOBUFS);
+        renew_held(WEIR_CALM_ACQUIRES);
+    }
+}
+
+/* The block is released just as the pool turns tight, by a thread that never comes back. */
+static void release_or_wait(int index) {
+    if (index) {
+        weir_buf buf;
+        if (one_in(2)) /* nor then is there a gate to fence for it */
+            model_refuse_exit_hook();
+        collect(&about_to_release);
+        model_stall();
+        REQUIRE(weir_buf_acquire_timed(buffers, SMALL, WEIR_FOREVER, &buf) == 0);
+        weir_buf_release(&buf);
+        return;
+    }
+    renew_held(between(0, 1));
+    post(&about_to_release, &held);
+    if (one_in(2))
+        model_stall_within(32);
+    weir_buf_release(&held);
+}
+
+CHECK(a_release_that_races_with_a_shortage_is_seen, 2, all_the_room_is_held, release_or_wait,
+      the_whole_budget_is_free)
+
 static void give_up_on_room(int index) {
     weir_buf buf;
     if (index == 0) {

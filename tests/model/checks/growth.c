@@ -13,6 +13,33 @@ static void cycle_a_few(int index) {
 
 CHECK(an_unbounded_pool_grows_under_its_users, 3, unbounded, cycle_a_few, destroy)
 
+static void one_built_and_no_caches(void) {
+    create((weir_config){
+        .initial = 1, .cache_size = WEIR_NO_CACHE, .growth = WEIR_GROW_STEP, .grow_step = 1});
+}
+
+static mailbox about_to_pop;
+
+/* A pop that stalls after reading the head goes on to follow links that others have set since, to
+ * objects that did not exist when it began. */
+static void walk_or_grow(int index) {
+    void *objects[2];
+    if (index) {
+        collect(&about_to_pop);
+        cycle(between(1, index));
+        return;
+    }
+    cycle(1); /* a thread's first call takes many more steps */
+    post(&about_to_pop, pool);
+    model_stall_within(12);
+    REQUIRE(weir_acquire_many(pool, objects, 2) == 0);
+    give(objects[0]);
+    give(objects[1]);
+}
+
+CHECK(a_stalled_pop_can_follow_a_link_to_a_new_object, 3, one_built_and_no_caches, walk_or_grow,
+      destroy)
+
 static void three_unbuilt(void) {
     weir_config config = {.capacity = 3};
     if (one_in(2))

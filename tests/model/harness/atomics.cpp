@@ -130,7 +130,6 @@ void model_fence(const char *site) {
 
 void atomics_heavy_fence() {
     model_step();
-    if (!dropped("heavy", ""))
-        rl::systemwide_fence($);
+    rl::systemwide_fence($);
     schedule_trace("", "heavy fence");
 }

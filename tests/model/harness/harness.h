@@ -43,7 +43,7 @@ bool memory_all_freed(void);
 
 /* atomics.cpp */
 
-/* Drops "acquire", "release" or "fence" at the site that ends with `site`, or every "heavy". */
+/* Drops "acquire", "release" or "fence" at the site that ends with `site`. */
 struct mutation {
     const char *site, *what;
     uint64_t hits;

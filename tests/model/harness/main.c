@@ -11,15 +11,14 @@
 #include <unistd.h>
 #include <weir/weir.h>
 
-static const char usage[] =
-    "usage: weir-model [OPTION]... [CHECK]...\n"
-    "Runs the named checks, or all of them. Exits with 1 if one fails.\n"
-    "  --list            name the checks\n"
-    "  --schedules N     try N schedules of each (default 100000)\n"
-    "  --fail-fast       stop at the first check that fails\n"
-    "  --trace N         run only schedule N, and print its every step\n"
-    "  --drop WHAT       leave out an acquire, release or fence, or every heavy fence (heavy),\n"
-    "  --at FILE:LINE    there\n";
+static const char usage[] = "usage: weir-model [OPTION]... [CHECK]...\n"
+                            "Runs the named checks, or all of them. Exits with 1 if one fails.\n"
+                            "  --list            name the checks\n"
+                            "  --schedules N     try N schedules of each (default 100000)\n"
+                            "  --fail-fast       stop at the first check that fails\n"
+                            "  --trace N         run only schedule N, and print its every step\n"
+                            "  --drop WHAT       leave out an acquire, release or fence\n"
+                            "  --at FILE:LINE    where to leave it out (default: everywhere)\n";
 
 static const struct check *checks[64];
 static size_t check_count;
@@ -116,8 +115,8 @@ int main(int argc, char **argv) {
             break;
         case 'd':
             if (strcmp(optarg, "acquire") != 0 && strcmp(optarg, "release") != 0 &&
-                strcmp(optarg, "fence") != 0 && strcmp(optarg, "heavy") != 0)
-                refuse("--drop takes acquire, release, fence or heavy", optarg);
+                strcmp(optarg, "fence") != 0)
+                refuse("--drop takes acquire, release or fence", optarg);
             mutation.what = optarg;
             break;
         case 'a':

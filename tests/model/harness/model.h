@@ -44,12 +44,16 @@ int model_tally(int *counter, int change);
 void model_step(void);
 /* Lets other threads run for a long time. */
 void model_stall(void);
+/* Stalls the caller, for longer still, at one of its next `steps` steps. */
+void model_stall_within(unsigned steps);
 /* The caller is waiting for another thread. */
 void model_spin(void);
 /* From now on, the calling thread may be cancelled whenever it sleeps in model_wait(). */
 void model_allow_cancel(void);
 /* From now on, the heavy fence is refused, as by a sandbox. */
 void model_refuse_heavy_fence(void);
+/* From now on, the calling thread cannot have an exit hook, and so gets no id. */
+void model_refuse_exit_hook(void);
 
 /* `order` is one of __ATOMIC_*. */
 uint64_t model_load(const volatile void *at, size_t size, int order, const char *site);

@@ -11,7 +11,7 @@ int model_errno[MODEL_THREADS + 1];
 
 static struct machine {
     int64_t clock, tick;
-    bool heavy_fence_refused;
+    bool heavy_fence_refused, exit_hook_refused[MODEL_THREADS + 1];
     void (*exit_hooks[MODEL_THREADS + 1])(void);
 } machine;
 
@@ -34,6 +34,10 @@ void os_advance_clock(int64_t to) {
 
 void model_refuse_heavy_fence(void) {
     machine.heavy_fence_refused = true;
+}
+
+void model_refuse_exit_hook(void) {
+    machine.exit_hook_refused[model_thread()] = true;
 }
 
 void *model_malloc(size_t size) {
@@ -123,6 +127,8 @@ void weir__os_restore_cancel(int held) {
 }
 
 bool weir__os_on_thread_exit(void (*hook)(void)) {
+    if (machine.exit_hook_refused[model_thread()])
+        return false;
     machine.exit_hooks[model_thread()] = hook;
     return true;
 }

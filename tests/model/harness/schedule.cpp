@@ -5,6 +5,7 @@
 #include "relacy.hpp"
 
 #include <csetjmp>
+#include <csignal>
 #include <cstdarg>
 #include <cstdio>
 
@@ -22,9 +23,10 @@ struct {
 struct {
     uint64_t random;
     unsigned steps;
-    unsigned turn;        /* mean steps between switches */
-    unsigned stall_every; /* mean steps between stalls, or 0 */
-    bool threaded;        /* between `before` and `after` */
+    unsigned turn;                    /* mean steps between switches */
+    unsigned stall_every;             /* mean steps between stalls, or 0 */
+    bool threaded;                    /* between `before` and `after` */
+    unsigned stall_in[MODEL_THREADS]; /* steps, or 0 */
     bool spinning[MODEL_THREADS];
     bool may_cancel[MODEL_THREADS];
 } now;
@@ -39,6 +41,11 @@ void give_way(bool spinning) {
     else
         rl::ctx().sched();
     rl::ctx().disable_preemption();
+}
+
+/* Runs on the stack of the thread that faulted, and never returns to it. */
+void on_fault(int /*signal*/) {
+    model_fail("segmentation fault", nullptr);
 }
 
 struct suite : rl::test_suite<suite, MODEL_THREADS> {
@@ -75,6 +82,11 @@ struct suite : rl::test_suite<suite, MODEL_THREADS> {
 
 outcome schedule_run(const check *check, uint64_t first, uint64_t last, bool trace) {
     run = {check, trace, first - 1, {}};
+    struct sigaction action = {};
+    action.sa_handler = on_fault;
+    action.sa_flags = SA_NODEFER | SA_RESETHAND;
+    sigaction(SIGSEGV, &action, nullptr);
+
     rl::ostringstream quiet;
     rl::test_params params;
     params.output_stream = params.progress_stream = &quiet;
@@ -157,7 +169,10 @@ void model_step() {
         model_fail("livelock: a thread waits or retries for ever", nullptr);
     if (!now.threaded)
         return;
-    if (std::exchange(now.spinning[running().index_], false))
+    int thread = running().index_;
+    if (now.stall_in[thread] && !--now.stall_in[thread])
+        schedule_pause(1000, nullptr);
+    else if (std::exchange(now.spinning[thread], false))
         give_way(true);
     else if (now.stall_every && !model_random(now.stall_every))
         model_stall();
@@ -167,6 +182,10 @@ void model_step() {
 
 void model_stall() {
     schedule_pause(model_random(16U << model_random(6)), nullptr);
+}
+
+void model_stall_within(unsigned steps) {
+    now.stall_in[running().index_] = 1 + model_random(steps);
 }
 
 void model_spin() {
