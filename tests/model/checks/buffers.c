@@ -187,3 +187,21 @@ static void give_up_on_room(int index) {
 }
 
 CHECK(an_abandoned_wait_loses_no_budget, 3, room_for_one, give_up_on_room, the_whole_budget_is_free)
+
+static void shut_down_or_wait(int index) {
+    if (index) {
+        weir_buf buf;
+        REQUIRE(weir_buf_acquire_timed(buffers, any_size(), WEIR_FOREVER, &buf) == ECANCELED);
+    } else {
+        model_stall();
+        weir_bufpool_shutdown(buffers);
+    }
+}
+
+static void release_held_and_destroy(void) {
+    weir_buf_release(&held);
+    REQUIRE(weir_bufpool_destroy(buffers) == 0);
+}
+
+CHECK(a_shutdown_ends_every_wait_for_room, 3, all_the_room_is_held, shut_down_or_wait,
+      release_held_and_destroy)

@@ -93,6 +93,24 @@ static void three_and_one(int index) {
 
 CHECK(a_bulk_acquire_that_fits_succeeds, 2, four, three_and_one, nothing_is_lost)
 
+static void four_for_ever(void) {
+    create((weir_config){.initial = 4, .cache_size = WEIR_NO_CACHE, .growth = WEIR_GROW_NEVER});
+}
+
+/* The discard rewrites a link that the bulk acquire may be about to follow. */
+static void three_or_discard(int index) {
+    void *objects[3];
+    if (index) {
+        REQUIRE(weir_discard(pool, take()) == 0);
+        return;
+    }
+    model_stall_within(32);
+    REQUIRE(weir_acquire_many(pool, objects, 3) == 0);
+    use_and_release(objects, 3);
+}
+
+CHECK(a_stale_walk_fails_no_bulk_acquire, 2, four_for_ever, three_or_discard, nothing_is_lost)
+
 static struct object *held;
 
 static void four_with_one_held(void) {

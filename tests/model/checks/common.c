@@ -26,6 +26,8 @@ static void misused(const weir_misuse *misuse, void *context) {
 void create_checked(weir_config config) {
     /* A few to a page, or one. */
     config.object_size = one_in(2) ? sizeof(struct object) : 64;
+    if (one_in(16))
+        config.alignment = 256; /* which moves the generations to a table */
     config.on_misuse = misused;
     if (!config.cache_size)
         config.cache_size = one_in(8) ? WEIR_NO_CACHE : (size_t)between(1, 4);

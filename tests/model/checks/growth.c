@@ -1,8 +1,17 @@
 /* Objects are built and destructed, and the capacity changes, while other threads work. */
 #include "common.h"
 
+static size_t grow_by_a_few(size_t built, void *context) {
+    (void)built, (void)context;
+    model_step();
+    return (size_t)between(0, 3);
+}
+
 static void unbounded(void) {
-    create((weir_config){.growth = one_in(2) ? WEIR_GROW_GEOMETRIC : WEIR_GROW_DEFAULT});
+    if (one_in(3))
+        create((weir_config){.growth = WEIR_GROW_CUSTOM, .grow = grow_by_a_few});
+    else
+        create((weir_config){.growth = one_in(2) ? WEIR_GROW_GEOMETRIC : WEIR_GROW_DEFAULT});
 }
 
 static void cycle_a_few(int index) {
@@ -93,6 +102,18 @@ static void discard_some(int index) {
 }
 
 CHECK(a_discard_frees_its_share_of_the_capacity, 3, three_unbuilt, discard_some, nothing_is_lost)
+
+static int spoil_some(void *object, void *context) {
+    (void)context;
+    use(object);
+    return one_in(2);
+}
+
+static void resets_fail(void) {
+    create(with_hooks((weir_config){.capacity = 3, .reset = spoil_some}));
+}
+
+CHECK(a_failed_reset_costs_no_capacity, 3, resets_fail, cycle_one, nothing_is_lost)
 
 static void four_built(void) {
     weir_config config = {.initial = 4, .capacity = 4};

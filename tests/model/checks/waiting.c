@@ -107,6 +107,41 @@ static void the_only_one_is_held(void) {
     held = take();
 }
 
+static weir_waiter queued[3];
+static int served;
+
+/* Releases from inside the callback, which answers the next waiter. */
+static void served_in_turn(weir_waiter *waiter, void *object, int error) {
+    REQUIRE(!error && waiter == &queued[served++]);
+    REQUIRE(weir_release(pool, use(object)) == 0);
+}
+
+static void three_callbacks_wait(void) {
+    create((weir_config){.capacity = 1});
+    held = take();
+    for (int i = 0; i < 3; i++) {
+        queued[i].ready = served_in_turn;
+        REQUIRE(weir_acquire_async(pool, &queued[i], &(void *){NULL}) == EINPROGRESS);
+    }
+}
+
+static void release_or_try_to_overtake(int index) {
+    void *object = NULL;
+    if (index == 0)
+        give(held);
+    else if (index == 1)
+        object = try_take();
+    else
+        REQUIRE(wait_either_way(false, &object) == 0);
+    if (object) {
+        REQUIRE(served == 3);
+        give(object);
+    }
+}
+
+CHECK(callbacks_are_served_in_order_and_never_overtaken, 3, three_callbacks_wait,
+      release_or_try_to_overtake, nothing_is_lost)
+
 static void shut_down_or_wait(int index) {
     void *object;
     if (index == 0) {
