@@ -65,6 +65,39 @@ static void compete_in_a_sandbox(int index) {
 
 CHECK(a_refused_heavy_fence_shares_no_object, 3, too_few, compete_in_a_sandbox, destroy)
 
+static void force_a_drain(void) {
+    void *objects[3];
+    REQUIRE(weir_acquire_many(pool, objects, 3) == ENOBUFS);
+}
+
+static void two_and_scarce(void) {
+    create((weir_config){.initial = 2, .capacity = 2, .cache_size = 4});
+    force_a_drain();
+}
+
+static mailbox about_to_acquire;
+
+/* During one stalled acquire the pool reopens, a cache takes both objects, and is drained again. */
+static void stall_or_reopen(int index) {
+    if (index) {
+        collect(&about_to_acquire);
+        model_stall();
+        for (int rounds = between(1, 2); rounds--;)
+            cycle(1);
+        struct object *object = take();
+        model_stall();
+        give(object);
+        force_a_drain();
+    } else {
+        post(&about_to_acquire, pool);
+        model_stall_within(32);
+        cycle(1);
+    }
+}
+
+CHECK(a_pool_that_is_scarce_again_is_not_taken_for_unchanged, 2, two_and_scarce, stall_or_reopen,
+      nothing_is_lost)
+
 static void four(void) {
     weir_config config = {.initial = (size_t)between(0, 4), .capacity = 4};
     create(one_in(3) ? with_hooks(config) : config);

@@ -44,7 +44,8 @@ int model_tally(int *counter, int change);
 void model_step(void);
 /* Lets other threads run for a long time. */
 void model_stall(void);
-/* Stalls the caller, for longer still, at one of its next `steps` steps. */
+/* Stalls the caller at one of its next `steps` steps, and perhaps at those that follow it, each
+ * time until the others have finished or stalled too. */
 void model_stall_within(unsigned steps);
 /* The caller is waiting for another thread. */
 void model_spin(void);

@@ -170,14 +170,16 @@ void model_step() {
     if (!now.threaded)
         return;
     int thread = running().index_;
-    if (now.stall_in[thread] && !--now.stall_in[thread])
+    if (now.stall_in[thread] && !--now.stall_in[thread]) {
         schedule_pause(1000, nullptr);
-    else if (std::exchange(now.spinning[thread], false))
+        now.stall_in[thread] = model_random(2);
+    } else if (std::exchange(now.spinning[thread], false)) {
         give_way(true);
-    else if (now.stall_every && !model_random(now.stall_every))
+    } else if (now.stall_every && !model_random(now.stall_every)) {
         model_stall();
-    else if (!model_random(now.turn))
+    } else if (!model_random(now.turn)) {
         give_way(false);
+    }
 }
 
 void model_stall() {
