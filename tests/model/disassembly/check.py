@@ -65,7 +65,7 @@ def check(compiler: str) -> list[tuple[bool, str]]:
             name, *addresses = line.split()
             code = [listing[address] for address in addresses]
             if name == "control":
-                results.append((not is_cheap(code), "an acquire without a cache is seen to be locked"))
+                results.append((not is_cheap(code), "an uncached acquire is seen to be locked"))
                 continue
             good = is_cheap(code) and passes_gate(code)
             steps = "" if good else "".join(f"\n    {instruction}" for instruction in code)
