@@ -142,6 +142,47 @@ static void release_or_try_to_overtake(int index) {
 CHECK(callbacks_are_served_in_order_and_never_overtaken, 3, three_callbacks_wait,
       release_or_try_to_overtake, nothing_is_lost)
 
+static struct object *pair[2];
+static void *granted[2];
+static int grants;
+
+static void keep_for_later(weir_waiter *waiter, void *object, int error) {
+    (void)waiter;
+    REQUIRE(!error);
+    granted[model_tally(&grants, 1) - 1] = use(object);
+}
+
+static void both_held_and_a_callback_waits(void) {
+    create((weir_config){.capacity = 2});
+    for (int i = 0; i < 2; i++)
+        pair[i] = take();
+    queued->ready = keep_for_later;
+    REQUIRE(weir_acquire_async(pool, queued, &(void *){NULL}) == EINPROGRESS);
+}
+
+/* The second answer must not overwrite the first while that is still being read. */
+static void release_or_ask_again(int index) {
+    if (index < 2) {
+        model_stall();
+        give(pair[index]);
+        return;
+    }
+    void *object;
+    int error;
+    while ((error = weir_acquire_async(pool, queued, &object)) == EBUSY)
+        model_spin();
+    if (error != EINPROGRESS)
+        keep_for_later(queued, object, error);
+}
+
+static void both_were_granted(void) {
+    REQUIRE(grants == 2 && weir_release_many(pool, granted, 2) == 0);
+    nothing_is_lost();
+}
+
+CHECK(a_waiter_may_ask_again_as_its_callback_starts, 3, both_held_and_a_callback_waits,
+      release_or_ask_again, both_were_granted)
+
 static void shut_down_or_wait(int index) {
     void *object;
     if (index == 0) {

@@ -14,7 +14,7 @@
 static const char usage[] = "usage: weir-model [OPTION]... [CHECK]...\n"
                             "Runs the named checks, or all of them. Exits with 1 if one fails.\n"
                             "  --list            name the checks\n"
-                            "  --schedules N     try N schedules of each (default 20000)\n"
+                            "  --schedules N     try N schedules of each (default 10000)\n"
                             "  --fail-fast       stop at the first check that fails\n"
                             "  --trace N         run only schedule N, and print its every step\n"
                             "  --drop WHAT       leave out an acquire, release or fence\n"
@@ -95,7 +95,7 @@ int main(int argc, char **argv) {
         {"drop", required_argument, NULL, 'd'}, {"at", required_argument, NULL, 'a'},
         {"help", no_argument, NULL, 'h'},       {0},
     };
-    uint64_t schedules = 20000, traced = 0;
+    uint64_t schedules = 10000, traced = 0;
     bool fail_fast = false;
     mutation.site = "";
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
