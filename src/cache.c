@@ -19,7 +19,7 @@ weir_cache *weir__cache_create(weir_cache *place, struct depot *depot, bool fenc
     cache->front.trailer = settings->layout.trailer;
     cache->front.inverse = settings->layout.inverse;
     cache->front.shift = settings->layout.shift;
-    cache->appetite = depot->batch;
+    cache->appetite = (uint32_t)min_size(FIRST_APPETITE, depot->batch);
     cache->depot = depot;
     cache->fenced = fenced;
     weir__depot_add_shelf(depot, &cache->shelf);

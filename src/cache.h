@@ -12,6 +12,9 @@
 #include "depot.h"
 #include <weir/cache.h>
 
+/* A cache starts by taking few objects at a time, so that a thread that needs few builds few. */
+enum { FIRST_APPETITE = 32 };
+
 struct weir_cache {
     _Alignas(CACHE_LINE) struct weir_front_ front;
     void **objects;

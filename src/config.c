@@ -15,7 +15,8 @@ enum {
     /* From here, padding a generation to the alignment would waste too much. */
     SIDE_TABLE_ALIGNMENT = 256,
     RED_ZONE = 16,
-    USUAL_BATCH = 128,
+    /* Exchanging a batch costs about as much as 40 cache hits, whatever its size. */
+    USUAL_BATCH = 512,
     BATCH_BYTES = 512 * 1024,
 };
 

@@ -61,8 +61,9 @@ static size_t ask_grow_hook(weir_pool *pool) {
 static size_t policy_count(weir_pool *pool, size_t least) {
     const weir_config *config = &pool->settings.config;
     switch (config->growth) {
-    case WEIR_GROW_GEOMETRIC: /* from a whole batch, where objects cost nothing to build */
-        return max_size(stock_built(pool), config->construct ? 1 : pool->depot.batch);
+    case WEIR_GROW_GEOMETRIC: /* not from 1, where objects cost nothing to build */
+        return max_size(stock_built(pool),
+                        config->construct ? 1 : min_size(FIRST_APPETITE, pool->depot.batch));
     case WEIR_GROW_STEP:
         return (least + config->grow_step - 1) / config->grow_step * config->grow_step;
     case WEIR_GROW_CUSTOM:

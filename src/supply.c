@@ -57,7 +57,7 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
 
 /* Neighbours go to one thread, which then needs the lock only once for each batch. */
 static void stock_cache(weir_pool *pool, weir_cache *cache) {
-    uint32_t count = (uint32_t)min_size(pool->unplaced, pool->depot.batch - 1);
+    uint32_t count = (uint32_t)min_size(pool->unplaced, cache->appetite - 1);
     for (uint32_t i = count; i--;)
         cache->objects[i] = weir__stock_place(pool).object;
     cache_set_count(cache, count);
