@@ -8,7 +8,7 @@
 #include "owner.h"
 #include <errno.h>
 
-static void hand_out_all(weir_pool *pool, void *const *objects, size_t n) {
+static ALWAYS_INLINE void hand_out_all(weir_pool *pool, void *const *objects, size_t n) {
     uintptr_t trailer = pool->settings.layout.trailer;
     if (!pool->settings.plain_acquire)
         for (size_t i = 0; i < n; i++)
@@ -44,8 +44,25 @@ NOINLINE void *weir_acquire(weir_pool *pool) {
     return cache_pop(thread_cache_place(pool), &object) ? object : acquire_slowly(pool, NULL);
 }
 
-int weir_acquire_many(weir_pool *pool, void **out, size_t n) {
-    return n ? weir__acquire(pool, &(struct request){.out = out, .least = n, .most = n}) : 0;
+/* cache_pop() for `n` objects, or none, through one opening of the gate. */
+static ALWAYS_INLINE bool pop_run(weir_cache *cache, void **out, size_t n) {
+    bool hit = weir_enter_(&cache->front, &cache->front.pop_limit) && n <= cache_count(cache);
+    if (hit) {
+        uint32_t left = cache_count(cache) - (uint32_t)n;
+        memcpy(out, cache->objects + left, n * sizeof *out);
+        cache_set_count(cache, left);
+    }
+    weir_leave_(&cache->front);
+    return hit;
+}
+
+NOINLINE int weir_acquire_many(weir_pool *pool, void **out, size_t n) {
+    if (!n)
+        return 0;
+    if (!pop_run(thread_cache_place(pool), out, n))
+        return weir__acquire(pool, &(struct request){.out = out, .least = n, .most = n});
+    hand_out_all(pool, out, n);
+    return 0;
 }
 
 size_t weir_acquire_some(weir_pool *pool, void **out, size_t n) {

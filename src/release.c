@@ -56,14 +56,19 @@ static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n)
     size_t pushed = 0;
     if (limit) {
         uint32_t count = cache_count(cache);
-        void **room = cache->objects + count;
         n = min_size(n, limit - count);
-        for (; pushed < n; pushed++) {
-            void *object = objects[pushed];
-            if (!weir_mark_free_(front, object))
-                break;
-            room[pushed] = object;
-        }
+        /* A copy stays in registers; the original would be read again after every store. */
+        struct weir_front_ copy = {
+            .trailer = front->trailer, .inverse = front->inverse, .shift = front->shift};
+        memcpy(copy.slots, front->slots, sizeof copy.slots);
+        memcpy(copy.base, front->base, sizeof copy.base);
+        if (copy.trailer)
+            while (pushed < n && weir_mark_free_(&copy, objects[pushed]))
+                pushed++;
+        else
+            while (pushed < n && objects[pushed])
+                pushed++;
+        memcpy(cache->objects + count, objects, pushed * sizeof *objects);
         cache_set_count(cache, count + (uint32_t)pushed);
     }
     weir_leave_(front);
