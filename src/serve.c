@@ -8,12 +8,13 @@
 #include "stock.h"
 #include <errno.h>
 
-/* Handing each object to a sleeping thread costs a context switch per release. So for this long,
- * the thread is only woken, to compete with those that are running. */
+/* Handing each object to a sleeping thread costs a context switch per release. So for this long
+ * at the front of the queue, a thread is only woken, to compete with those that are running. */
 enum { OVERTAKE_NS = 1000000 };
 
 static bool may_be_overtaken(const struct waiters *waiters, const struct waiter *waiter) {
-    return !waiters->callbacks && !waiter->awake && weir__os_now() - waiter->since < OVERTAKE_NS;
+    return !waiters->callbacks && !waiter->awake &&
+           weir__os_now() - waiters->first_since < OVERTAKE_NS;
 }
 
 static void grant(weir_pool *pool, struct waiter *waiter, struct slot slot) {

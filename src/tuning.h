@@ -14,6 +14,12 @@
 #define WEIR_CALM_OPERATIONS 4096
 #endif
 
+/* Likewise a tight buffer pool opens after this many acquires, over which a sweep's cost spreads.
+ */
+#ifndef WEIR_CALM_ACQUIRES
+#define WEIR_CALM_ACQUIRES 8192
+#endif
+
 /* Before a drain sleeps. An owner that is running leaves its cache well within this. */
 #ifndef WEIR_DRAIN_SPINS
 #define WEIR_DRAIN_SPINS 100

@@ -72,15 +72,20 @@ void weir__waiters_add(struct waiters *waiters, struct waiter *waiter) {
     store_relaxed(&waiter->answered, UNANSWERED);
     store_relaxed(&waiter->owner, waiters);
     waiter->since = weir__os_now();
+    if (!waiters->queue.first)
+        waiters->first_since = waiter->since;
     list_append(&waiters->queue, waiter);
     waiters->callbacks += !waiter->sleeper;
     waiters->waits++;
 }
 
 static void dequeue(struct waiters *waiters, struct waiter *waiter) {
+    int64_t now = weir__os_now();
+    if (waiter == waiters->queue.first)
+        waiters->first_since = now;
     list_unlink(&waiters->queue, waiter);
     waiters->callbacks -= !waiter->sleeper;
-    waiters->wait_ns += (uint64_t)(weir__os_now() - waiter->since);
+    waiters->wait_ns += (uint64_t)(now - waiter->since);
 }
 
 static void disown(struct waiter *waiter) {

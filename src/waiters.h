@@ -36,6 +36,7 @@ struct waiters {
     struct waiter_list queue;        /* oldest first */
     struct waiter_list kept;         /* answered, and room is kept for them */
     size_t callbacks;                /* how many in the queue are not blocked threads */
+    int64_t first_since;             /* when the first in the queue became so */
     uint64_t waits, wait_ns, timeouts;
 };
 

@@ -229,9 +229,9 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
 /**
  * Takes one object, waiting for a release if need be.
  *
- * Waiters are served oldest first. In its first millisecond a thread is only woken, and others may
- * overtake it until it runs; after that it is handed the object. The clock is monotonic, and
- * signals do not end the wait. It is a cancellation point.
+ * Waiters are served oldest first. In its first millisecond at the front of the queue a thread is
+ * only woken, and running threads may overtake it until it runs; after that it is handed the
+ * object. The clock is monotonic, and signals do not end the wait. It is a cancellation point.
  *
  * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
  * between threads.

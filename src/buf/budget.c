@@ -3,12 +3,9 @@
 
 #include "../annotate.h"
 #include "../os.h"
+#include "../tuning.h"
 #include <errno.h>
 
-/* A tight pool stays so for at least this many acquires, over which the cost of a sweep spreads. */
-#ifndef WEIR_CALM_ACQUIRES
-#define WEIR_CALM_ACQUIRES 8192
-#endif
 /* Idle storage may stay resident above the budget by one part in this many. With no such slack, a
  * full pool would make system calls whenever one block changed class. */
 #define IDLE_SLACK 32
