@@ -4,9 +4,16 @@
 #include "annotate.h"
 #include "base.h"
 #include "os.h"
+#include "sync.h"
 #include <stdlib.h>
 
-enum { LARGE_BLOCK = 16 * 1024 };
+enum { LARGE_BLOCK = 16 * 1024, MOST_SKEW = 4096 };
+
+/* Blocks that all began on a page boundary would compete for the same sets of the L1 cache. */
+static size_t next_skew(void) {
+    static _Atomic size_t blocks;
+    return add_relaxed(&blocks, 1) * 7 * CACHE_LINE % MOST_SKEW;
+}
 
 void *weir__alloc(size_t size) {
     if (size < LARGE_BLOCK) {
@@ -16,7 +23,7 @@ void *weir__alloc(size_t size) {
     }
     if (size > PTRDIFF_MAX)
         return NULL;
-    size = round_up(size, weir__os_page_size());
+    size = round_up(size + MOST_SKEW, weir__os_page_size());
     void *block = weir__os_reserve(size, 1, 0);
     if (!block)
         return NULL;
@@ -26,14 +33,15 @@ void *weir__alloc(size_t size) {
     }
     weir__os_advise_huge(block, size, false);
     weir__annotate_add_root(block, size);
-    return block;
+    return (char *)block + next_skew();
 }
 
 void weir__free(void *block, size_t size) {
     if (size < LARGE_BLOCK) {
         free(block);
     } else if (block) {
-        size = round_up(size, weir__os_page_size());
+        block = (char *)block - (uintptr_t)block % MOST_SKEW;
+        size = round_up(size + MOST_SKEW, weir__os_page_size());
         weir__annotate_remove_root(block, size);
         weir__os_unreserve(block, size);
     }
