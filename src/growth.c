@@ -11,7 +11,7 @@ enum { RESERVE_STEP_BYTES = 1 << 20 };
 static int construct_in_new_slot(weir_pool *pool, bool page_in, struct slot *slot) {
     if (!weir__stock_provide(pool, 1))
         return ENOMEM;
-    *slot = weir__slots_occupy(&pool->slots);
+    *slot = weir__slots_occupy(&pool->slots, true);
     slots_set_in_hook(&pool->slots, slot->index, true);
     pool->constructing++;
     pool_unlock(pool);
@@ -103,7 +103,7 @@ static void page_in_some(weir_pool *pool) {
     struct chain chain = {0};
     size_t stride = pool->settings.layout.stride;
     while (pool->unplaced && chain.count * stride < RESERVE_STEP_BYTES) {
-        struct slot slot = weir__stock_place(pool);
+        struct slot slot = weir__stock_place(pool, true);
         weir__object_page_in(pool, slot.object);
         chain_append(&chain, &pool->slots.links, slot.index);
     }

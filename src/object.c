@@ -64,10 +64,6 @@ void weir__object_page_in(weir_pool *pool, void *object) {
         touch(pool, bytes + offset);
     touch(pool, bytes + layout->size - 1);
     cover(pool, object);
-    if (layout->trailer) {
-        _Atomic uint32_t *generation = as_atomic(weir_trailer_(object, layout->trailer));
-        store_relaxed(generation, load_relaxed(generation));
-    }
 }
 
 void weir__object_hand_out(weir_pool *pool, void *object) {

@@ -89,7 +89,7 @@ void weir_shutdown(weir_pool *pool) {
 static void destruct_everything(weir_pool *pool) {
     pool_lock(pool);
     while (pool->unplaced)
-        weir__stock_place(pool);
+        weir__stock_place(pool, false);
     pool_unlock(pool);
     for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
         if (!slots_is_built(&pool->slots, index))

@@ -36,7 +36,7 @@ static void grant_room(weir_pool *pool, struct waiter *waiter) {
     if (pool->settings.config.construct)
         weir__waiters_keep(&pool->waiters, waiter);
     else if (pool->unplaced || weir__stock_add(pool, 1))
-        grant(pool, waiter, weir__stock_place(pool));
+        grant(pool, waiter, weir__stock_place(pool, true));
     else
         weir__waiters_answer(&pool->waiters, waiter, NULL, ENOMEM);
 }

@@ -78,7 +78,7 @@ static _Atomic uint32_t *saved_generation(const struct slots *slots, struct slot
     return table_at(&slots->generations, slot.index);
 }
 
-struct slot weir__slots_occupy(struct slots *slots) {
+struct slot weir__slots_occupy(struct slots *slots, bool wanted) {
     const struct layout *layout = &slots->settings->layout;
     bool fresh = slots->vacant == NO_INDEX;
     struct slot slot = slots_at(slots, fresh ? slots->used++ : slots->vacant);
@@ -86,17 +86,18 @@ struct slot weir__slots_occupy(struct slots *slots) {
     size_t offset = (size_t)((char *)slot.object - extent->base);
     weir__extent_back(extent, offset, offset + layout->stride);
 
-    /* A fresh slot in our own memory is all zero already, and is not touched until it is used. */
     if (!fresh) {
         slots->vacant = link_get(&slots->links, slot.index);
         link_set(&slots->links, slot.index, NO_INDEX);
         if (layout->trailer)
             store_relaxed(slots_generation(slots, slot),
                           load_relaxed(saved_generation(slots, slot)));
-    } else if (extent->borrowed) {
-        if (slots->settings->config.flags & WEIR_WIPE)
+    } else {
+        if (extent->borrowed && slots->settings->config.flags & WEIR_WIPE)
             memset(slot.object, 0, layout->size);
-        if (layout->trailer)
+        /* Our own memory is zero already. But an acquire reads the generation before it writes it,
+         * which on a new page is two faults, and an interrupt for every other core. */
+        if (layout->trailer && (extent->borrowed || wanted))
             store_relaxed(slots_generation(slots, slot), 0);
     }
     if (slots->settings->watched) {

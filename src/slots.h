@@ -106,8 +106,9 @@ void weir__slots_destroy(struct slots *slots);
 
 /* Commits memory, so that `total` slots can be occupied at once. False if out of memory. */
 bool weir__slots_provide(struct slots *slots, size_t total);
-/* Takes one of the slots provided: a vacant one if there is any. */
-struct slot weir__slots_occupy(struct slots *slots);
+/* Takes one of the slots provided: a vacant one if there is any. Unless it is `wanted` for use, a
+ * fresh one is left untouched. */
+struct slot weir__slots_occupy(struct slots *slots, bool wanted);
 /* The caller holds the slot, and its generation is even. */
 void weir__slots_vacate(struct slots *slots, struct slot slot);
 /* Gives back every page that holds only vacant slots. */

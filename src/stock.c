@@ -21,9 +21,9 @@ bool weir__stock_add(weir_pool *pool, size_t n) {
     return true;
 }
 
-struct slot weir__stock_place(weir_pool *pool) {
+struct slot weir__stock_place(weir_pool *pool, bool wanted) {
     pool->unplaced--;
-    return weir__slots_occupy(&pool->slots);
+    return weir__slots_occupy(&pool->slots, wanted);
 }
 
 void weir__stock_remove(weir_pool *pool, struct slot slot) {

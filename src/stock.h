@@ -37,8 +37,9 @@ bool weir__stock_provide(weir_pool *pool, size_t n);
 void weir__stock_count_built(weir_pool *pool, size_t n);
 /* Builds `n` unplaced objects, in a pool without `construct`. False if out of memory. */
 bool weir__stock_add(weir_pool *pool, size_t n);
-/* Gives an unplaced object a slot. It is free, and the caller holds it. */
-struct slot weir__stock_place(weir_pool *pool);
+/* Gives an unplaced object a slot. It is free, and the caller holds it. `wanted` is false if
+ * it is probably about to be destructed. */
+struct slot weir__stock_place(weir_pool *pool, bool wanted);
 /* Forgets an object that has been destructed. */
 void weir__stock_remove(weir_pool *pool, struct slot slot);
 

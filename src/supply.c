@@ -59,7 +59,7 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
 static void stock_cache(weir_pool *pool, weir_cache *cache) {
     uint32_t count = (uint32_t)min_size(pool->unplaced, cache->appetite - 1);
     for (uint32_t i = count; i--;)
-        cache->objects[i] = weir__stock_place(pool).object;
+        cache->objects[i] = weir__stock_place(pool, true).object;
     cache_set_count(cache, count);
     cache_draw(cache, count);
 }
@@ -70,7 +70,7 @@ static size_t take_built(weir_pool *pool, struct request *request) {
                                request->most, &request->taken))
         return request->least - request->taken - pool->unplaced;
     while (request->taken < request->most && pool->unplaced)
-        request->out[request->taken++] = weir__stock_place(pool).object;
+        request->out[request->taken++] = weir__stock_place(pool, true).object;
     pool_draw(pool, request->cache, request->taken);
     if (request->cache && pool->gates == GATES_OPEN)
         stock_cache(pool, request->cache);

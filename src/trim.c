@@ -9,7 +9,7 @@ static void gather_free_objects(weir_pool *pool) {
     weir__drain(pool);
     struct chain chain = {0};
     while (pool->unplaced)
-        chain_append(&chain, &pool->slots.links, weir__stock_place(pool).index);
+        chain_append(&chain, &pool->slots.links, weir__stock_place(pool, false).index);
     weir__depot_put_chain(&pool->depot, chain);
 }
 
