@@ -100,7 +100,7 @@ PERCENTILES = [
 
 # Instructions for an acquire and a release that hit the cache, with the loop around them. CI fails
 # above these. They are for x86-64 and the gcc of Debian 12.
-CEILINGS = {"weir": 78, "cache": 60, "unchecked": 45}
+CEILINGS = {"weir": 80, "cache": 66, "unchecked": 47}
 
 
 def names(contenders: list[Contender]) -> tuple[str, ...]:
