@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Beneath every layer.
-BASE = {"base", "sync", "os"}
+BASE = {"base", "tuning", "sync", "os"}
 # All that the layers in subdirectories may use of the pool's, besides its public headers.
 SHARED = BASE | {"annotate", "memory", "thread", "registry", "waiters"}
 
