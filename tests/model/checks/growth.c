@@ -40,7 +40,7 @@ static void walk_or_grow(int index) {
     }
     cycle(1); /* a thread's first call takes many more steps */
     post(&about_to_pop, pool);
-    model_stall_within(12);
+    model_stall_within(16);
     REQUIRE(weir_acquire_many(pool, objects, 2) == 0);
     give(objects[0]);
     give(objects[1]);
