@@ -55,9 +55,11 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
     return exact ? ENOBUFS : UNDECIDED;
 }
 
-/* Neighbours go to one thread, which then needs the lock only once for each batch. */
+/* Neighbours go to one thread, which then seldom needs the lock. */
 static void stock_cache(weir_pool *pool, weir_cache *cache) {
-    uint32_t count = (uint32_t)min_size(pool->unplaced, cache->appetite - 1);
+    enum { MOST_PLACED = 128 }; /* each is paged in, under the lock, and may never be used */
+
+    uint32_t count = (uint32_t)min_size(pool->unplaced, min_size(cache->appetite, MOST_PLACED) - 1);
     for (uint32_t i = count; i--;)
         cache->objects[i] = weir__stock_place(pool, true).object;
     cache_set_count(cache, count);
