@@ -30,7 +30,9 @@ static struct client {
     bool has_head;
 } crowd[CLIENTS];
 
-static void crowd_connect(size_t size) {
+/* With `warm`, each connection first serves a request, which pages its own memory in. Otherwise the
+ * budget may be spent before the server has read from some, whose pages then look like growth. */
+static void crowd_connect(size_t size, bool warm) {
     struct rlimit limit;
     CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     limit.rlim_cur = limit.rlim_max;
@@ -44,6 +46,10 @@ static void crowd_connect(size_t size) {
     for (crowd_size = 0; crowd_size < size; crowd_size++) {
         crowd[crowd_size] = (struct client){.body = noise + crowd_size * 61};
         sockets[crowd_size].fd = client_connect();
+        if (warm) {
+            client_send(sockets[crowd_size].fd, GET("/"));
+            CHECK(client_reply(sockets[crowd_size].fd)->status == 200);
+        }
         client_send(sockets[crowd_size].fd, head);
     }
 }
@@ -129,7 +135,7 @@ static void a_thousand_slow_readers_get_every_byte_within_the_budget(void) {
     server_start("--budget 8M --connections 1000 --timeout 1000000");
     uint64_t at_start = server_resident();
     uint64_t posted = server_metric("weir_buffers_in_use_bytes");
-    crowd_connect(CLIENTS);
+    crowd_connect(CLIENTS, true);
     crowd_block_the_server();
     CHECK(server_metric("weir_connections_in_use") == CLIENTS);
     CHECK(server_metric("weir_buffers_in_use_bytes") > BUDGET - BUDGET / 8);
@@ -176,7 +182,7 @@ static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
         close(fd);
     }
     /* Of those that leave, some hold a buffer and some are waiting for one. */
-    crowd_connect(150);
+    crowd_connect(150, false);
     crowd_block_the_server();
     crowd_leave(3);
     for (int i = 0; i < 10; i++)
@@ -208,7 +214,7 @@ static void the_smallest_budget_is_enough_even_beside_unfinished_requests(void) 
     int stalled[20];
     for (size_t i = 0; i < 20; i++)
         client_send(stalled[i] = client_connect(), "GET / HTTP/1.1\r\nHo");
-    crowd_connect(20);
+    crowd_connect(20, false);
     crowd_finish(4 * BLOCK);
     crowd_leave(1);
     for (size_t i = 0; i < 20; i++) {
@@ -231,7 +237,7 @@ static size_t crowd_push(void) {
 static void clients_that_never_read_or_never_send_are_dropped(void) {
     server_start("--budget 64K --timeout 200");
     int silent = client_connect();
-    crowd_connect(8);
+    crowd_connect(8, false);
     AWAIT(crowd_push() == crowd_size);
     client_expect_end(silent);
     AWAIT(server_metric("weir_connections_in_use") == 0);
@@ -256,7 +262,7 @@ static void a_client_beyond_the_pool_waits_for_a_connection_to_close(void) {
 
 static void sigterm_leaves_nothing_in_use_when_both_pools_are_spent(void) {
     server_start("--budget 256K --connections 40 --timeout 1000000");
-    crowd_connect(50);
+    crowd_connect(50, false);
     crowd_block_the_server();
     CHECK(server_metric("weir_connections_waiters") == 1);
     server_stop();
