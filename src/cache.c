@@ -38,7 +38,7 @@ void weir__cache_set_gate(weir_cache *cache, bool open) {
     store_release(&cache->open, open);
     /* Release: pairs with the acquire in weir_enter_(), for the same reason. */
     store_release(as_atomic(&cache->front.pop_limit), settings->plain_acquire ? limit : 0);
-    /* Release: likewise. */
+    /* Release: pairs with the acquire in weir_enter_() too, on the way to a push. */
     store_release(as_atomic(&cache->front.push_limit), settings->plain_release ? limit : 0);
 }
 

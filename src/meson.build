@@ -42,7 +42,6 @@ weir_sources = files(
   'buf/chain.c',
   'buf/io.c',
 )
-weir_private_include = include_directories('.')
 
 library_options = {
   'include_directories': weir_include,

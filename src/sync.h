@@ -111,7 +111,6 @@ static inline void sync_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadlin
 #define cas_relaxed(at, expected, value) SYNC_CAS(at, expected, value, memory_order_relaxed)
 #define cas_acquire(at, expected, value) SYNC_CAS(at, expected, value, memory_order_acquire)
 #define cas_release(at, expected, value) SYNC_CAS(at, expected, value, memory_order_release)
-#define cas_acq_rel(at, expected, value) SYNC_CAS(at, expected, value, memory_order_acq_rel)
 
 /* For a word that inline code in a public header shares, and so cannot declare _Atomic. */
 static inline _Atomic uint32_t *as_atomic(const uint32_t *word) {
