@@ -1,7 +1,7 @@
 /* Buffers: acquiring, slicing, growing and releasing references to blocks. */
 #include "buffer.h"
 
-#include "../os.h"
+#include "../os/os.h"
 #include <errno.h>
 #include <stdio.h>
 

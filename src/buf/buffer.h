@@ -2,8 +2,8 @@
 #ifndef WEIR_BUF_BUFFER_H
 #define WEIR_BUF_BUFFER_H
 
-#include "../annotate.h"
-#include "budget.h"
+#include "../budget/budget.h"
+#include "../os/annotate.h"
 
 static inline struct block *block_of(const weir_buf *buf) {
     return (struct block *)buf->private_;

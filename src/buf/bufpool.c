@@ -1,7 +1,7 @@
 /* A buffer pool's life: its config, creation, trimming, counters, forks and destruction. */
-#include "budget.h"
+#include "../budget/budget.h"
 
-#include "../memory.h"
+#include "../os/memory.h"
 #include <errno.h>
 
 #define DEFAULT_SMALLEST_CLASS ((size_t)256)

@@ -1,7 +1,7 @@
 /* The part of the port that is the same on every POSIX system. */
-#include "../os.h"
+#include "os.h"
 
-#include "../sync.h"
+#include "../base/sync.h"
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 /* Linux: membarrier is the heavy fence, and madvise gives pages back. */
-#include "../os.h"
+#include "os.h"
 
 #include <errno.h>
 #include <sys/mman.h>

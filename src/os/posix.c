@@ -1,5 +1,5 @@
 /* Plain POSIX: no heavy fence, so every pool uses real fences, and no huge pages. */
-#include "../os.h"
+#include "os.h"
 
 #include <sys/mman.h>
 

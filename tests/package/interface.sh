@@ -66,7 +66,7 @@ dump_abi() {
     [[ $(cc -dumpmachine) == x86_64*linux-gnu ]] || { echo "the dumps are of x86-64" && exit 77; }
     local options=(--no-corpus-path --no-comp-dir-path --short-locs --no-show-locs --no-elf-needed
         --drop-undefined-syms --exported-interfaces-only --type-id-style hash)
-    # abidw goes by base names, so it would take src/cache.h for the public one.
+    # abidw goes by base names, so it would take src/cache/cache.h for the public one.
     mkdir public
     cp "$prefix"/include/weir/*.h public
     rm public/cache.h

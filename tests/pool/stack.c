@@ -1,7 +1,7 @@
 /* The lock-free stack, with one operation frozen before each of its atomic steps in turn. What
  * other threads would do meanwhile runs right there, so every run is the same. */
+#include "base/sync.h"
 #include "check.h"
-#include "sync.h"
 #include <criterion/criterion.h>
 
 static void before_step(void);
@@ -13,7 +13,7 @@ static void before_step(void);
 #define SYNC_STORE(at, value, order) (before_step(), atomic_store(at, value))
 #define SYNC_CAS(at, expected, value, order)                                                       \
     (before_step(), atomic_compare_exchange_strong(at, expected, value))
-#include "stack.h"
+#include "base/stack.h"
 
 enum { INDICES = 8, ON_STACK = 6 };
 

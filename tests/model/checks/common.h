@@ -5,7 +5,7 @@
 #ifndef MODEL_COMMON_H
 #define MODEL_COMMON_H
 
-#include "sync.h"
+#include "base/sync.h"
 #include <errno.h>
 #include <weir/cache.h>
 

@@ -57,7 +57,7 @@ def check(compiler: str) -> list[tuple[bool, str]]:
         results.append((fenced, "the compiler fence holds the gate's store before its load"))
 
         # Static, so that any step into libc is in the listing too.
-        sources = [*ROOT.glob("src/*.c"), ROOT / "src/os/common.c", ROOT / "src/os/linux.c"]
+        sources = [path for path in ROOT.glob("src/*/*.c") if path.stem not in ("posix", "uring")]
         link = ["-DWEIR_SHARED", "-static", "-pthread", "-o", str(binary)]
         output(compiler, *FLAGS, *link, HERE / "hits.c", *sources)
         listing = disassemble(binary)

@@ -1,8 +1,8 @@
 /* The library's port to the simulated machine: os.h and memory.h. */
-#include "os.h"
-#include "base.h"
+#include "os/os.h"
+#include "base/base.h"
 #include "harness.h"
-#include "memory.h"
+#include "os/memory.h"
 
 /* Small, so that a pool of a few objects commits and gives back several. */
 enum { PAGE = 128 };

@@ -1,5 +1,5 @@
-/* Stands in for the primitives of src/sync.h, and for the builtins of <weir/cache.h>. The compiler
- * includes it ahead of every file of the library and the checks. */
+/* Stands in for the primitives of src/base/sync.h, and for the builtins of <weir/cache.h>. The
+ * compiler includes it ahead of every file of the library and the checks. */
 #ifndef MODEL_PORT_H
 #define MODEL_PORT_H
 
@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* So that a few objects and operations go through all that many would; see src/tuning.h. The last
- * thread to ask for an id gets none. */
+/* So that a few objects and operations go through all that many would; see src/base/tuning.h. The
+ * last thread to ask for an id gets none. */
 #define WEIR_MAX_THREADS MODEL_THREADS
 #define WEIR_CALM_OPERATIONS 3
 #define WEIR_CALM_ACQUIRES 2

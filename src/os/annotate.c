@@ -2,7 +2,7 @@
  * Valgrind's requests are compiled in if its header is installed. */
 #include "annotate.h"
 
-#include "sync.h"
+#include "../base/sync.h"
 
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>

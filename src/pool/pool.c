@@ -1,7 +1,7 @@
 /* The beginning and the end of a pool. */
-#include "annotate.h"
+#include "../os/annotate.h"
+#include "../os/memory.h"
 #include "drain.h"
-#include "memory.h"
 #include "misuse.h"
 #include "object.h"
 #include "process.h"

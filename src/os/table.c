@@ -1,5 +1,5 @@
 /* Allocates and frees a table's segments. */
-#include "table.h"
+#include "../base/table.h"
 
 #include "memory.h"
 

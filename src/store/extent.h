@@ -5,8 +5,8 @@
 #ifndef WEIR_EXTENT_H
 #define WEIR_EXTENT_H
 
+#include "../base/sync.h"
 #include "config.h"
-#include "sync.h"
 
 struct extent {
     struct extent *older;

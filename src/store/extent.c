@@ -1,11 +1,11 @@
 /* Reserves, commits and gives back an extent's pages. */
 #include "extent.h"
 
-#include "annotate.h"
-#include "base.h"
-#include "memory.h"
-#include "os.h"
-#include "tuning.h"
+#include "../base/base.h"
+#include "../base/tuning.h"
+#include "../os/annotate.h"
+#include "../os/memory.h"
+#include "../os/os.h"
 #include <weir/cache.h>
 
 static size_t extent_bytes(size_t size, size_t page) {

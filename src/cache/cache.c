@@ -1,7 +1,7 @@
 /* The gate, and the refill and spill behind it. */
 #include "cache.h"
 
-#include "memory.h"
+#include "../os/memory.h"
 
 static size_t cache_bytes(uint32_t size, bool separate) {
     return (separate ? sizeof(weir_cache) : 0) + size * sizeof(void *);

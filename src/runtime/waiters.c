@@ -1,8 +1,8 @@
 /* Queues, answers and cancels waiters. */
 #include "waiters.h"
 
-#include "base.h"
-#include "os.h"
+#include "../base/base.h"
+#include "../os/os.h"
 #include <errno.h>
 
 _Static_assert(sizeof(struct waiter) <= sizeof((weir_waiter *)0)->private_, "a waiter must fit");

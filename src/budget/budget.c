@@ -1,9 +1,9 @@
 /* Decides, under a buffer pool's lock, who gets a block and who waits. budget.h has the theory. */
 #include "budget.h"
 
-#include "../annotate.h"
-#include "../os.h"
-#include "../tuning.h"
+#include "../base/tuning.h"
+#include "../os/annotate.h"
+#include "../os/os.h"
 #include <errno.h>
 
 /* Idle storage may stay resident above the budget by one part in this many. With no such slack, a

@@ -1,10 +1,10 @@
 /* First the loose stack, without a lock. Then, under it: shelves, growth, and a drain. */
 #include "supply.h"
 
+#include "../base/tuning.h"
 #include "drain.h"
 #include "growth.h"
 #include "stock.h"
-#include "tuning.h"
 #include <errno.h>
 
 enum { UNDECIDED = -1 };

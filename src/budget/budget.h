@@ -12,9 +12,9 @@
 #ifndef WEIR_BUF_BUDGET_H
 #define WEIR_BUF_BUDGET_H
 
-#include "../base.h"
-#include "../registry.h"
-#include "../waiters.h"
+#include "../base/base.h"
+#include "../runtime/registry.h"
+#include "../runtime/waiters.h"
 #include "classes.h"
 
 /* Reasons to leave the fast path. */

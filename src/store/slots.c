@@ -1,8 +1,8 @@
 /* Adds extents as slots are needed, and keeps the list of vacant slots. */
 #include "slots.h"
 
-#include "annotate.h"
-#include "tuning.h"
+#include "../base/tuning.h"
+#include "../os/annotate.h"
 
 /* Address space is cheap on a 64-bit machine, and slow paths search the extents in turn. */
 enum { EXTENT_GROWTH = sizeof(void *) > 4 ? 8 : 2 };

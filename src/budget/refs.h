@@ -5,7 +5,7 @@
 #ifndef WEIR_BUF_REFS_H
 #define WEIR_BUF_REFS_H
 
-#include "../sync.h"
+#include "../base/sync.h"
 #include <stddef.h>
 
 struct refs {

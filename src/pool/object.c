@@ -1,7 +1,7 @@
 /* A free object is hidden from the memory checker, except while a hook works on it. */
 #include "object.h"
 
-#include "annotate.h"
+#include "../os/annotate.h"
 #include "misuse.h"
 #include <errno.h>
 

@@ -3,9 +3,9 @@
 #ifndef WEIR_THREAD_H
 #define WEIR_THREAD_H
 
-#include "os.h"
-#include "sync.h"
-#include "tuning.h"
+#include "../base/sync.h"
+#include "../base/tuning.h"
+#include "../os/os.h"
 
 /* The thread's id times THREAD_STRIDE, the size of a cache, which saves a hit the multiplication.
  * Ids are below WEIR_MAX_THREADS, and 0 is none. */

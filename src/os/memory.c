@@ -1,10 +1,10 @@
 /* Small blocks come from malloc. Large ones are mapped, so that untouched pages cost nothing. */
 #include "memory.h"
 
+#include "../base/base.h"
+#include "../base/sync.h"
 #include "annotate.h"
-#include "base.h"
 #include "os.h"
-#include "sync.h"
 #include <stdlib.h>
 
 enum { LARGE_BLOCK = 16 * 1024, MOST_SKEW = 4096 };

@@ -1,8 +1,8 @@
 /* Builds and unbuilds the blocks of one size class, and keeps the tally of them. */
 #include "classes.h"
 
-#include "../annotate.h"
-#include "../base.h"
+#include "../base/base.h"
+#include "../os/annotate.h"
 #include <errno.h>
 #include <stdio.h>
 

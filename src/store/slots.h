@@ -6,10 +6,10 @@
 #ifndef WEIR_SLOTS_H
 #define WEIR_SLOTS_H
 
+#include "../base/stack.h"
+#include "../base/table.h"
 #include "config.h"
 #include "extent.h"
-#include "stack.h"
-#include "table.h"
 #include <weir/cache.h>
 
 /* Set in the link of a vacant slot, and of one whose object is in `construct` or `destruct`. */

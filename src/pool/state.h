@@ -2,13 +2,13 @@
 #ifndef WEIR_STATE_H
 #define WEIR_STATE_H
 
-#include "cache.h"
-#include "config.h"
-#include "depot.h"
-#include "registry.h"
-#include "slots.h"
-#include "thread.h"
-#include "waiters.h"
+#include "../cache/cache.h"
+#include "../cache/depot.h"
+#include "../runtime/registry.h"
+#include "../runtime/thread.h"
+#include "../runtime/waiters.h"
+#include "../store/config.h"
+#include "../store/slots.h"
 
 enum gates {
     GATES_OPEN,

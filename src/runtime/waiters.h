@@ -6,7 +6,7 @@
 #ifndef WEIR_WAITERS_H
 #define WEIR_WAITERS_H
 
-#include "sync.h"
+#include "../base/sync.h"
 #include <weir/weir.h>
 
 enum answer { UNANSWERED, CALLBACK_OWED, ANSWERED };

@@ -7,8 +7,8 @@
 #ifndef WEIR_DEPOT_H
 #define WEIR_DEPOT_H
 
-#include "slots.h"
-#include "stack.h"
+#include "../base/stack.h"
+#include "../store/slots.h"
 
 struct shelf {
     struct stack full, empty; /* of crates */

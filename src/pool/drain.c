@@ -1,8 +1,8 @@
 /* The drain: shut every gate, fence, and empty each cache whose owner is out. */
 #include "drain.h"
 
+#include "../base/tuning.h"
 #include "stock.h"
-#include "tuning.h"
 
 static void set_gates(weir_pool *pool, enum gates gates) {
     pool->gates = gates;

@@ -1,9 +1,9 @@
 /* The registry's lock comes before every other, and is held across a fork. */
 #include "registry.h"
 
-#include "annotate.h"
-#include "os.h"
-#include "sync.h"
+#include "../base/sync.h"
+#include "../os/annotate.h"
+#include "../os/os.h"
 #include "thread.h"
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Every limit and default of weir_config. */
 #include "config.h"
 
-#include "annotate.h"
-#include "base.h"
-#include "os.h"
+#include "../base/base.h"
+#include "../os/annotate.h"
+#include "../os/os.h"
 
 #define LARGEST_OBJECT (SIZE_MAX / 8)
 #define LARGEST_POOL (SIZE_MAX / 2)
