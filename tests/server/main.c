@@ -28,8 +28,7 @@ double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static void run(const struct test *tests, const char *filter) {
-    int refusal = strcmp(server.backend, "io_uring") == 0 ? uring_refusal() : 0;
+static void run(const struct test *tests, const char *filter, int refusal) {
     for (const struct test *test = tests; test->name; test++) {
         if (!strstr(test->name, filter))
             continue;
@@ -54,8 +53,9 @@ int main(int argc, char **argv) {
     server.path = argv[1];
     server.backend = argv[2];
     const char *filter = argc == 4 ? argv[3] : "";
-    run(protocol_tests, filter);
-    run(load_tests, filter);
+    int refusal = strcmp(server.backend, "io_uring") == 0 ? uring_refusal() : 0;
+    run(protocol_tests, filter, refusal);
+    run(load_tests, filter, refusal);
     printf("1..%d\n", number);
     return number > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

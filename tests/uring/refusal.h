@@ -8,19 +8,29 @@
 #include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Returns 0, or why there are no buffer rings. It asks the kernel directly, so that a bug in weir
- * cannot turn into a skip. The flag is as old as buffer rings are. */
+ * cannot turn into a skip. The flag is as old as buffer rings are.
+ *
+ * A child asks. Some time after a ring is closed, the kernel interrupts the thread that made it,
+ * and a socket call with a timeout would then fail with EINTR. */
 static inline int uring_refusal(void) {
-    struct io_uring_params params = {.flags = IORING_SETUP_COOP_TASKRUN};
-    int fd = (int)syscall(SYS_io_uring_setup, 1, &params);
-    if (fd < 0)
-        return errno;
-    close(fd);
-    return 0;
+    pid_t child = fork();
+    if (child == 0) {
+        struct io_uring_params params = {.flags = IORING_SETUP_COOP_TASKRUN};
+        _exit(syscall(SYS_io_uring_setup, 1, &params) < 0 ? errno : 0);
+    }
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        abort();
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGSYS)
+        abort();
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM; /* a sandbox may kill the caller */
 }
 
 /* From now on, one system call fails for this thread and its children, as in a container. */
