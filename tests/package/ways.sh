@@ -47,6 +47,12 @@ check_cmake() {
     ./shared
     ./static
     LD_LIBRARY_PATH=moved/lib ./uring
+
+    cmake --install . --prefix bundle
+    rm -r moved
+    [[ -z $(find bundle -xtype l) ]] || fail "the bundle has a dangling link"
+    LD_LIBRARY_PATH=bundle/lib bundle/bin/shared
+    LD_LIBRARY_PATH=bundle/lib bundle/bin/uring
 }
 
 check_subproject() {
