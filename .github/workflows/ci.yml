@@ -22,5 +22,7 @@ jobs:
       # Without git, the checkout would be a plain copy, and the packaging checks need a repository.
       - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the packaging checks build an earlier release
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

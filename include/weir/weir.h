@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WEIR_VERSION "0.1.0"
+#define WEIR_VERSION "0.2.0"
 
 /* noplt saves a jump on every call into the shared library. */
 #if defined(__GNUC__) && !defined(__clang__)

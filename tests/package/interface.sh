@@ -61,22 +61,29 @@ check_sizes() {
     with_headers "s/$end/uint64_t later;\\n&/g" -DLONGER
 }
 
-# Writes NAME.abi for each library and for abi/inline.c: public types only, and no paths.
+# Public types only, and no paths.
+abidw_options=(--no-corpus-path --no-comp-dir-path --short-locs --no-show-locs --no-elf-needed
+    --drop-undefined-syms --exported-interfaces-only --type-id-style hash)
+
+# dump_libraries PREFIX DIRECTORY writes NAME.abi there for each library.
+dump_libraries() {
+    # abidw goes by base names, so it would take src/cache/cache.h for the public one.
+    mkdir -p "$2/public"
+    cp "$1"/include/weir/*.h "$2/public"
+    rm "$2/public/cache.h"
+    for name in libweir libweir-uring; do
+        abidw "${abidw_options[@]}" --headers-dir "$2/public" --drop-private-types \
+            "$1/lib/$name.so" >"$2/$name.abi"
+    done
+}
+
+# Writes NAME.abi for each library and for abi/inline.c.
 dump_abi() {
     [[ $(cc -dumpmachine) == x86_64*linux-gnu ]] || { echo "the dumps are of x86-64" && exit 77; }
-    local options=(--no-corpus-path --no-comp-dir-path --short-locs --no-show-locs --no-elf-needed
-        --drop-undefined-syms --exported-interfaces-only --type-id-style hash)
-    # abidw goes by base names, so it would take src/cache/cache.h for the public one.
-    mkdir public
-    cp "$prefix"/include/weir/*.h public
-    rm public/cache.h
-    for name in libweir libweir-uring; do
-        abidw "${options[@]}" --headers-dir public --drop-private-types "$prefix/lib/$name.so" \
-            >$name.abi
-    done
+    dump_libraries "$prefix" .
     cp "$here/abi/inline.c" .
     cc -g -shared -fPIC -I"$prefix/include" inline.c -o inline.so
-    abidw "${options[@]}" inline.so >inline.abi
+    abidw "${abidw_options[@]}" inline.so >inline.abi
 }
 
 check_abi() {
