@@ -1,74 +1,68 @@
-"""Draws the main suite as an SVG: a panel of bars for each workload.
+"""Draws the main suite as an SVG: a panel for each of weir's paths, and a bar for every cell.
 
-The background is transparent and every colour is a middle tone, so one file suits light and dark
-pages, whatever the viewer's own colour scheme says."""
+A bar starts at the best peer's time, so a win goes left and a loss goes right. The background is
+transparent and every colour is a middle tone, so one file suits light and dark pages."""
 
 from html import escape
+from math import log2
 
-from programs import BenchError
-from suites import GLIBC, PATHS, PEERS
-from tables import Result, number
+from suite import Ratio, Result
 
-TEXT, OURS, THEIRS = "#768390", "#2f81f7", "#8b949e"
-LABELS, PANEL, ROW, TOP, COLUMNS = 170, 230, 19, 54, 3
-LONGEST_BAR = PANEL - 58
-CUT = 3  # a bar longer than this many times the middle one is cut short, with a gap
-
-
-def text(x: float, y: float, words: str, style: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
+TEXT, WIN, LOSS = "#768390", "#2f81f7", "#e0823d"
+LABELS, PANEL, TOP, ROW, GAP = 130, 190, 84, 12, 8
+DOUBLING = 34  # the length of a bar that stands for twice, or half, the time
+MOST_DOUBLINGS = 2  # a longer bar is cut short; its number is not
+BOLD = 'font-weight="bold"'
 
 
-def bar(x: float, y: float, length: float, colour: str) -> str:
-    return f'<rect x="{x:.0f}" y="{y - 11:.0f}" width="{length:.1f}" height="13" rx="2" fill="{colour}"/>'
+def text(x: float, y: float, words: str, size: int, anchor: str, style: str = "") -> str:
+    place = f'x="{x:.0f}" y="{y:.0f}" font-size="{size}" text-anchor="{anchor}"'
+    return f"<text {f'{place} {style}'.strip()}>{escape(words)}</text>"
 
 
-def panel(x: float, y: float, title: str, bars: list[tuple[float, str]]) -> list[str]:
-    values = sorted(value for value, _ in bars)
-    full = min(values[-1], CUT * values[len(values) // 2])
-    parts = [text(x, y, title, 'font-weight="bold" font-size="14"')]
-    for value, colour in bars:
-        y += ROW
-        if not value:
-            continue
-        length = LONGEST_BAR * min(value / full, 1)
-        if value > full:
-            parts += [bar(x, y, length - 14, colour), bar(x + length - 10, y, 10, colour)]
-        else:
-            parts.append(bar(x, y, length, colour))
-        parts.append(text(x + length + 5, y, number(value) if value < 1e4 else "10,000+"))
+def bar(axis: float, y: float, ratio: float) -> list[str]:
+    length = DOUBLING * min(abs(log2(ratio)), MOST_DOUBLINGS)
+    lost = ratio > 1
+    x, colour = (axis, LOSS) if lost else (axis - length, WIN)
+    label = (axis + length + 3, "start") if lost else (x - 3, "end")
+    return [
+        f'<rect x="{x:.1f}" y="{y - 8:.0f}" width="{length:.1f}" height="9" fill="{colour}"/>',
+        text(label[0], y, f"{ratio:.2f}", 10, label[1]),
+    ]
+
+
+def panel(result: Result, ratio: Ratio, axis: float, rows: dict[str, int]) -> list[str]:
+    ends = f'y1="{TOP - 12}" y2="{max(rows.values()) + 5}"'
+    parts = [
+        text(axis, TOP - 36, result.suite.label(ratio.contender), 13, "middle", BOLD),
+        text(axis, TOP - 20, f"mean {result.mean(ratio):.2f}", 13, "middle"),
+        f'<line x1="{axis:.0f}" x2="{axis:.0f}" {ends} stroke="{TEXT}"/>',
+    ]
+    for case in result.suite.cases:
+        if cell := result.ratio(ratio, case):
+            parts += bar(axis, rows[case.key], cell)
     return parts
 
 
-def draw(result: Result, caption: str) -> str:
-    rows = [c for c in [*PATHS, *PEERS, GLIBC] if c.name in result.samples]
-    if not rows:
-        raise BenchError("the chart needs an unbounded weir path or a peer")
-    colours = [OURS if contender in PATHS else THEIRS for contender in rows]
-    band = (len(rows) + 1) * ROW + 18
-    title = "Nanoseconds to acquire and release a 64-byte object (shorter is faster)"
-    parts = [text(8, 22, title, 'font-weight="bold" font-size="15"')]
-    for index, case in enumerate(result.suite.cases):
-        x, y = LABELS + index % COLUMNS * PANEL, TOP + index // COLUMNS * band
-        values = [result.median(contender.name, case.name) or 0 for contender in rows]
-        parts += panel(x, y, case.name, list(zip(values, colours)))
-        if index % COLUMNS == 0:
-            for row, contender in enumerate(rows, 1):
-                style = f'fill="{OURS}" font-weight="bold"' if contender in PATHS else ""
-                parts.append(
-                    text(x - 8, y + row * ROW, contender.label, f'text-anchor="end" {style}')
-                )
-    width, height = LABELS + COLUMNS * PANEL, y + band + 4
-    parts.append(
-        text(
-            8,
-            height - 10,
-            f"{caption} Each panel has its own scale; a broken bar runs off it.",
-            'font-size="11"',
-        )
-    )
+def draw(result: Result) -> str:
+    title = "weir's time over the best peer's: faster to the left, slower to the right"
+    parts = [text(8, 20, title, 15, "start", BOLD)]
+    rows, y = {}, TOP
+    for name in dict.fromkeys(case.name for case in result.suite.cases):
+        parts.append(text(8, y + 1, name, 12, "start", BOLD))
+        for case in (case for case in result.suite.cases if case.name == name):
+            parts.append(text(LABELS - 12, y, case.group, 10, "end"))
+            rows[case.key] = y
+            y += ROW
+        y += GAP
+    for index, ratio in enumerate(result.ratios):
+        parts += panel(result, ratio, LABELS + (index + 0.5) * PANEL, rows)
+    caption = f"{result.machine} The scale is logarithmic, and ends at 0.25 and 4."
+    parts.append(text(8, y + 6, caption, 11, "start"))
+    width, height = LABELS + max(len(result.ratios), 4) * PANEL + 8, y + 14
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-        f'role="img" font-family="Helvetica, Arial, sans-serif" font-size="12" fill="{TEXT}">\n'
-        f"<title>{title}</title>\n" + "\n".join(parts) + "\n</svg>\n"
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" fill="{TEXT}" '
+        f'font-family="Helvetica, Arial, sans-serif">\n'
+        f"<title>{escape(title)}</title>\n" + "\n".join(parts) + "\n</svg>\n"
     )

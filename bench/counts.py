@@ -4,20 +4,25 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
-from programs import BenchError, Sample, run
-from suites import Case, Contender
+from programs import Programs
+from suite import BenchError, Case, Contender, Result, Sample
 
 LINE_BYTES = 64
 
+# Instructions for an acquire and a release that hit the cache, with the loop around them, on x86-64
+# with gcc 12. CI fails above these. To reset them, add 2 to `./dev bench instructions -w hit`.
+CEILINGS = {"weir": 80, "cache": 66, "unchecked": 47}
 
-def instructions(directory: Path, contender: Contender, case: Case) -> Sample:
+
+def instructions(programs: Programs, contender: Contender, case: Case) -> Sample:
     """Instructions per operation, and how many of them are locked."""
     with tempfile.NamedTemporaryFile("r") as out:
         options = ["--collect-atstart=no", "--collect-bus=yes", f"--callgrind-out-file={out.name}"]
-        sample = run(directory, contender, case, ["valgrind", "--tool=callgrind", *options])
+        sample = programs.run(contender, case, ["valgrind", "--tool=callgrind", *options])
         totals = re.search(r"^totals: (\d+)(?: (\d+))?", out.read(), re.MULTILINE)
+    if not sample:
+        return sample
     if not totals or not int(totals[1]):
         raise BenchError(f"callgrind counted nothing for {contender.name}")
     return {
@@ -55,7 +60,7 @@ def shared_accesses(trace: Iterable[str]) -> int:
     return sum(lines[line] for lines in accesses.values() for line in shared)
 
 
-def sharing(directory: Path, contender: Contender, case: Case) -> Sample:
+def sharing(programs: Programs, contender: Contender, case: Case) -> Sample:
     with tempfile.NamedTemporaryFile("r") as log:
         options = [
             "--trace-mem=yes",
@@ -63,10 +68,22 @@ def sharing(directory: Path, contender: Contender, case: Case) -> Sample:
             "--fair-sched=yes",
             f"--log-file={log.name}",
         ]
-        sample = run(directory, contender, case, ["valgrind", "--tool=lackey", *options])
+        sample = programs.run(contender, case, ["valgrind", "--tool=lackey", *options])
+        if not sample:
+            return sample
         # In handoff both threads count every object.
         pairs = sample["operations"] / (2 if case.workload == "handoff" else 1)
         return {"shared": shared_accesses(log) / pairs}
+
+
+def check_ceilings(result: Result) -> None:
+    if "(x86_64)" not in result.machine or " gcc 12." not in result.machine:
+        print("\nThe instruction ceilings are for gcc 12 on x86-64, and were not checked.")
+        return
+    for name, ceiling in CEILINGS.items():
+        count = result.medians.get(name, {}).get("hit", {}).get("instructions", 0)
+        if count > ceiling:
+            raise BenchError(f"{name}: a hit takes {count:.1f} instructions, above {ceiling}")
 
 
 TOOLS = {"callgrind": instructions, "lackey": sharing}

@@ -1,5 +1,5 @@
 /* What a pool does besides acquire and release, each beside the way that a program would do it
- * without one (peer=1): costly objects, waiting and walks. Also the cost of a drain. */
+ * without one (peer=1): costly objects, waiting and walks. */
 #include "harness.h"
 
 #include <errno.h>
@@ -62,7 +62,7 @@ static void streams_afresh(void) {
     }
 }
 
-static void streams_pooled(void) {
+static void ready_made(void) {
     for (size_t i = 0; i < options.hold; i++)
         objects[i] = got(weir_acquire(pool));
     for (size_t i = 0; i < options.hold; i++)
@@ -111,12 +111,17 @@ static void streams(void) {
                          .construct = open_stream,
                          .reset = reset_stream,
                          .destruct = close_stream});
-    time_laps(streams_pooled, streams_afresh);
+    time_laps(ready_made, streams_afresh);
 }
 
 static void structs(void) {
     create((weir_config){.object_size = sizeof(struct entity)});
     time_laps(structs_pooled, structs_afresh);
+}
+
+static void prototypes(void) {
+    create((weir_config){.object_size = sizeof(struct entity), .prototype = &fresh_entity});
+    time_laps(ready_made, structs_afresh);
 }
 
 static void clones(void) {
@@ -268,55 +273,16 @@ static void wait_sleeping(void) {
     time_waiting(doze);
 }
 
-/* Drains: every thread leaves objects in its cache and sleeps. One then takes the whole pool, and
- * its slowest acquire is the one that drained. */
-
-static void drain_once(struct worker *worker) {
-    /* In turn, since a thread that finds the pool locked goes without a cache for that call. */
-    pthread_mutex_lock(&shared.mutex);
-    weir_release(pool, got(weir_acquire(pool)));
-    pthread_mutex_unlock(&shared.mutex);
-    team_barrier();
-    if (worker->index == 0) {
-        /* Let the others get back to sleep. */
-        nanosleep(&(struct timespec){.tv_nsec = 10000000 + 20000 * (long)options.threads}, NULL);
-        weir_stats before, after;
-        weir_get_stats(pool, &before);
-        uint64_t worst = 0;
-        for (size_t i = 0; i < before.capacity; i++) {
-            uint64_t start = now_ns();
-            got(weir_acquire(pool));
-            uint64_t took = now_ns() - start;
-            worst = took > worst ? took : worst;
-        }
-        weir_get_stats(pool, &after);
-        if (after.drains == before.drains)
-            die("nothing drained");
-        report("ns", (double)worst);
-    }
-    team_barrier();
-}
-
-static void drain(void) {
-    /* Enough that filling the caches does not itself drain. */
-    size_t capacity = 2 * options.threads * options.hold;
-    create((weir_config){.object_size = options.size,
-                         .capacity = capacity,
-                         .initial = capacity,
-                         .cache_size = options.hold});
-    run_team(drain_once);
-}
-
 int main(int argc, char **argv) {
     static const struct workload workloads[] = {
         {"streams", streams},
         {"structs", structs},
+        {"prototypes", prototypes},
         {"clones", clones},
         {"walk", walk},
         {"wait-computing", wait_computing},
         {"wait-yielding", wait_yielding},
         {"wait-sleeping", wait_sleeping},
-        {"drain", drain},
     };
     parse_arguments(argc, argv, workloads, COUNT(workloads))->run();
     return 0;

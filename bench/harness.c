@@ -12,19 +12,20 @@
 #include <time.h>
 #include <unistd.h>
 
-struct options options = {.threads = 1, .size = 64, .hold = 1, .pools = 1, .us = 40000};
+struct options options = {.threads = 1, .size = 64, .hold = 1, .pools = 1, .us = 50000};
 
 static const struct {
     const char *name;
     size_t *value;
     size_t least, most;
 } known[] = {
-    {"threads", &options.threads, 1, 4096},   {"size", &options.size, 16, 1 << 20},
-    {"hold", &options.hold, 1, 1 << 27},      {"capacity", &options.capacity, 0, 1 << 27},
-    {"pools", &options.pools, 1, 8},          {"ballast", &options.ballast, 0, 1 << 27},
-    {"us", &options.us, 1, 1 << 30},          {"laps", &options.laps, 0, 1 << 30},
-    {"bounded", &options.bounded, 0, 1},      {"unchecked", &options.unchecked, 0, 1},
-    {"budget", &options.budget, 0, SIZE_MAX}, {"peer", &options.peer, 0, 1},
+    {"threads", &options.threads, 1, 4096},  {"size", &options.size, 16, 1 << 20},
+    {"hold", &options.hold, 1, 1 << 27},     {"capacity", &options.capacity, 0, 1 << 27},
+    {"pools", &options.pools, 1, 8},         {"ballast", &options.ballast, 0, 1 << 27},
+    {"us", &options.us, 1, 1 << 30},         {"laps", &options.laps, 0, 1 << 30},
+    {"unbounded", &options.unbounded, 0, 1}, {"compact", &options.compact, 0, 1},
+    {"unchecked", &options.unchecked, 0, 1}, {"budget", &options.budget, 0, SIZE_MAX},
+    {"peer", &options.peer, 0, 1},
 };
 
 void die(const char *format, ...) {
@@ -35,6 +36,10 @@ void die(const char *format, ...) {
     va_end(arguments);
     fputc('\n', stderr);
     _exit(1);
+}
+
+void unsupported(void) {
+    _exit(77);
 }
 
 static void parse_option(const char *text) {
@@ -55,20 +60,20 @@ static void parse_option(const char *text) {
     die("unknown option '%s'", text);
 }
 
-/* Link order, --as-needed or LD_PRELOAD could each put another allocator behind the name. */
-static void check_malloc(const char *expected) {
+/* Link order, --as-needed or LD_PRELOAD could each put another library behind the name. */
+static void check_origin(const char *symbol, const char *expected) {
     Dl_info found;
-    if (!dladdr(dlsym(RTLD_DEFAULT, "malloc"), &found))
-        die("cannot tell where malloc comes from");
+    if (!dladdr(dlsym(RTLD_DEFAULT, symbol), &found))
+        die("%s does not come from a shared library", symbol);
     if (!strstr(found.dli_fname, expected))
-        die("malloc comes from %s, not from %s", found.dli_fname, expected);
+        die("%s comes from %s, not from %s", symbol, found.dli_fname, expected);
 }
 
 const struct workload *parse_arguments(int argc, char **argv, const struct workload *workloads,
                                        size_t count) {
-    const char *allocator = getenv("BENCH_MALLOC");
-    if (allocator)
-        check_malloc(allocator);
+    const char *symbol = getenv("BENCH_SYMBOL"), *library = getenv("BENCH_LIBRARY");
+    if (symbol && library)
+        check_origin(symbol, library);
     for (int i = 2; i < argc; i++)
         parse_option(argv[i]);
     for (size_t i = 0; argc > 1 && i < count; i++)

@@ -20,12 +20,13 @@ extern struct options {
     size_t threads;
     size_t size;      /* of an object */
     size_t hold;      /* objects that each thread holds at its peak */
-    size_t capacity;  /* 0: the peak, and room for every thread's cache */
+    size_t capacity;  /* of each pool; 0: POOL_CAPACITY, or more if the workload needs it */
     size_t pools;     /* 1 or 8, used in turn */
-    size_t ballast;   /* objects to acquire beforehand, most of which stay in use */
+    size_t ballast;   /* objects that stay in use throughout */
     size_t us;        /* how long to measure, */
     size_t laps;      /* or else how many laps each thread runs */
-    size_t bounded;   /* weir: give the pool its capacity */
+    size_t unbounded; /* weir: give the pool no capacity */
+    size_t compact;   /* weir: WEIR_COMPACT */
     size_t unchecked; /* weir: WEIR_UNCHECKED */
     size_t budget;    /* weir: of a buffer pool */
     size_t peer;      /* in a program that has both: do the work without weir */
@@ -44,12 +45,14 @@ struct worker {
     pthread_t thread;
 };
 
-/* Reads the command line, and returns the workload that it names. If BENCH_MALLOC is set, fails
- * unless malloc comes from a library with that in its name. */
+/* Reads the command line, and returns the workload that it names. If BENCH_SYMBOL is set, fails
+ * unless that function comes from a library with BENCH_LIBRARY in its path. */
 const struct workload *parse_arguments(int argc, char **argv, const struct workload *workloads,
                                        size_t count);
 
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+/* Ends the program, and tells run.py to leave this cell empty. */
+_Noreturn void unsupported(void);
 void report(const char *name, double value);
 uint64_t now_ns(void);
 size_t resident_bytes(void);

@@ -2,8 +2,10 @@
 # and drives them. They are not tests: nothing here runs under `meson test`.
 
 # weir's headers ask gcc to skip the PLT, so every other shared library gets the same.
+# programs.py repeats these for the contenders that it builds itself.
 bench_args = ['-fno-plt', '-falign-functions=64']
 cc.has_header('valgrind/callgrind.h', required: true)
+dpdk_dep = dependency('libdpdk', include_type: 'system')
 mimalloc_dep = cc.find_library('mimalloc', has_headers: 'mimalloc.h')
 
 harness_dep = declare_dependency(
@@ -16,9 +18,10 @@ harness_dep = declare_dependency(
 contenders = {
   'weir': ['weir', [], weir_dep],
   'cache': ['weir', '-DEXPLICIT', weir_dep],
-  'dpdk': ['dpdk', [], dependency('libdpdk', include_type: 'system')],
+  'dpdk': ['dpdk', [], dpdk_dep],
+  'dpdk-cache': ['dpdk', '-DEXPLICIT', dpdk_dep],
   'mimalloc': ['malloc', '-DMIMALLOC', mimalloc_dep],
-  'tcmalloc': ['malloc', '-DTCMALLOC', dependency('libtcmalloc_minimal')],
+  'gperftools': ['malloc', '-DGPERFTOOLS', dependency('libtcmalloc_minimal')],
   'jemalloc': ['malloc', '-DJEMALLOC', dependency('jemalloc')],
   'glibc': ['malloc', [], []],
   'ck': ['ck', [], dependency('ck')],
@@ -42,3 +45,5 @@ foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
     dependencies: [harness_dep, allocator, weir_dep, dependency('libevent_core')],
   )
 endforeach
+
+executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])

@@ -1,22 +1,51 @@
-"""Builds the benchmark programs, and runs one of them for one measurement."""
+"""Builds the benchmark programs, and runs one of them for one measurement.
+
+Meson builds those whose libraries are this tree's or the system's. The rest get a Ninja file of
+their own: the newer peers in build/peers, and the programs of other builds of weir."""
 
 import os
 import shlex
 import shutil
 import subprocess
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from suites import Case, Contender
+from suite import BenchError, Case, Contender, Sample
 
-ROOT = Path(__file__).resolve().parent.parent
+BENCH = Path(__file__).resolve().parent
+ROOT = BENCH.parent
+PEERS = ROOT / "build" / "peers"
 TIMEOUT_SECONDS = 120
+UNSUPPORTED = 77  # the exit status of unsupported()
 
-Sample = dict[str, float]
+# As meson.build has them.
+FLAGS = "-std=gnu11 -O2 -g -D_GNU_SOURCE -pthread"
+BENCH_FLAGS = "-fno-plt -falign-functions=64"
+WORKLOADS = ["throughput.c", "latency.c"]
+
+# program: its macro, and its library in build/peers
+NEWER_PEERS = {
+    "mimalloc3": ("-DMIMALLOC", "libmimalloc.so"),
+    "gperftools2.18": ("-DGPERFTOOLS", "libtcmalloc_minimal.so"),
+}
+# program: its sources, and its arguments
+WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
+    "weir": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"']),
+    "cache": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"', "-DEXPLICIT"]),
+    "features-glibc": (["features.c"], ["-lz"]),
+    "buffers-glibc": (["buffers.c"], ["-levent_core"]),
+    "footprint": (["footprint.c"], []),
+}
 
 
-class BenchError(Exception):
-    """Something that the user can put right, said in full by its message."""
+@dataclass(frozen=True)
+class Other:
+    """Another build of weir: its headers, and its shared library or the sources of one."""
+
+    name: str
+    include: Path
+    files: list[Path]
 
 
 def execute(command: list[str], env: dict[str, str], timeout: int | None = None) -> str:
@@ -27,28 +56,103 @@ def execute(command: list[str], env: dict[str, str], timeout: int | None = None)
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BenchError(str(error)) from error
-    if done.returncode:
+    if done.returncode not in (0, UNSUPPORTED):
         output = (done.stdout + done.stderr).strip()
         raise BenchError(f"{shlex.join(command)} failed with status {done.returncode}:\n{output}")
     return done.stdout
 
 
-def build(compiler: str, programs: Iterable[str]) -> Path:
-    """Returns the directory that holds the programs."""
-    if not shutil.which(compiler):
-        raise BenchError(f"no such compiler: {compiler}")
-    directory = ROOT / "build" / f"bench-{Path(compiler).name}"
-    if not (directory / "build.ninja").exists():
-        options = ["-Dbench=true", "-Dstress=false", "-During=disabled"]
-        execute(["meson", "setup", str(directory), str(ROOT), *options], {"CC": compiler})
-    targets = [f"bench/bench-{program}" for program in sorted(set(programs))]
-    execute(["ninja", "-C", str(directory), *targets], {})
-    return directory / "bench"
+def is_available(contender: Contender) -> bool:
+    peer = NEWER_PEERS.get(contender.program)
+    return not peer or (PEERS / "lib" / peer[1]).exists()
 
 
-def run(directory: Path, contender: Contender, case: Case, wrapper: Iterable[str] = ()) -> Sample:
-    options = [f"{name}={value}" for name, value in (case.options | contender.options).items()]
-    command = [*wrapper, str(directory / f"bench-{contender.program}"), case.workload, *options]
-    env = {"BENCH_MALLOC": contender.malloc, "BENCH_DPDK_OPS": contender.dpdk_ops}
-    lines = execute(command, env, TIMEOUT_SECONDS).splitlines()
-    return {words[0]: float(words[1]) for words in map(str.split, lines) if len(words) == 2}
+def ninja_step(output: Path, inputs: list[Path], include: Path, arguments: list[str]) -> str:
+    def paths(files: Iterable[Path]) -> str:
+        return " ".join(str(f).replace("$", "$$").replace(" ", "$ ") for f in files)
+
+    headers = sorted([*BENCH.rglob("*.h"), *include.rglob("*.h")])
+    quoted = shlex.join([f"-I{include}", *arguments]).replace("$", "$$")
+    return f"build {paths([output])}: cc {paths(inputs)} | {paths(headers)}\n  args = {quoted}\n"
+
+
+def program_step(
+    output: Path, sources: list[str], include: Path, library: Path, arguments: list[str]
+) -> str:
+    inputs = [BENCH / source for source in [*sources, "harness.c", "team.c"]] + [library]
+    linking = [f"-Wl,-rpath,{library.parent}", "-ldl"]
+    return ninja_step(output, inputs, include, [*BENCH_FLAGS.split(), *arguments, *linking])
+
+
+class Programs:
+    def __init__(self, compiler: str, others: list[Other]) -> None:
+        self.compiler = compiler
+        self.others = {other.name: other for other in others}
+
+    def directory(self, compiler: str = "") -> Path:
+        return ROOT / "build" / f"bench-{Path(compiler or self.compiler).name}"
+
+    def path(self, contender: Contender) -> Path:
+        outside = contender.build or contender.program in NEWER_PEERS
+        folder = Path("outside", contender.build) if outside else Path("bench")
+        return self.directory(contender.compiler) / folder / f"bench-{contender.program}"
+
+    def library(self, other: Other) -> Path:
+        if other.files[0].suffix != ".c":
+            return other.files[0]
+        return self.directory() / "outside" / other.name / "libweir.so"
+
+    def outside_steps(self, contender: Contender) -> list[str]:
+        output = self.path(contender)
+        if not contender.build:
+            macro, name = NEWER_PEERS[contender.program]
+            flags = ['-DCONTENDER="contenders/malloc.h"', macro]
+            return [program_step(output, WORKLOADS, PEERS / "include", PEERS / "lib" / name, flags)]
+        other = self.others[contender.build]
+        library = self.library(other)
+        sources, flags = WEIR_PROGRAMS[contender.program]
+        steps = [program_step(output, sources, other.include, library, flags)]
+        if library not in other.files:
+            steps.append(ninja_step(library, other.files, other.include, ["-shared", "-fPIC"]))
+        return steps
+
+    def build_with_meson(self, compiler: str, contenders: list[Contender]) -> None:
+        if not shutil.which(compiler):
+            raise BenchError(f"no such compiler: {compiler}")
+        directory = self.directory(compiler)
+        if not (directory / "build.ninja").exists():
+            options = ["-Dbench=true", "-Dstress=false", "-During=disabled"]
+            execute(["meson", "setup", str(directory), str(ROOT), *options], {"CC": compiler})
+        targets = {f"bench/bench-{contender.program}" for contender in contenders}
+        execute(["ninja", "-C", str(directory), *sorted(targets)], {})
+
+    def build(self, contenders: list[Contender]) -> None:
+        outside = [c for c in contenders if c.build or c.program in NEWER_PEERS]
+        by_compiler: dict[str, list[Contender]] = {}
+        for contender in contenders:
+            if contender not in outside:
+                by_compiler.setdefault(contender.compiler or self.compiler, []).append(contender)
+        for compiler, theirs in by_compiler.items():
+            self.build_with_meson(compiler, theirs)
+        steps = dict.fromkeys(step for c in outside for step in self.outside_steps(c))
+        if steps:
+            directory = self.directory() / "outside"
+            directory.mkdir(parents=True, exist_ok=True)
+            rule = f"rule cc\n  command = {self.compiler} {FLAGS} $in $args -o $out\n"
+            (directory / "build.ninja").write_text(rule + "".join(steps))
+            execute(["ninja", "-C", str(directory)], {})
+
+    def run(self, contender: Contender, case: Case, wrapper: Iterable[str] = ()) -> Sample:
+        """The sample is empty if the contender does not support the case."""
+        options = [f"{name}={value}" for name, value in (case.options | contender.options).items()]
+        symbol, library = contender.origin
+        if contender.build:
+            library = str(self.library(self.others[contender.build]).parent)
+        env = {
+            "BENCH_SYMBOL": symbol,
+            "BENCH_LIBRARY": library,
+            "BENCH_DPDK_OPS": contender.dpdk_ops,
+        }
+        command = [*wrapper, str(self.path(contender)), case.workload, *options]
+        lines = execute(command, env, TIMEOUT_SECONDS).splitlines()
+        return {words[0]: float(words[1]) for words in map(str.split, lines) if len(words) == 2}

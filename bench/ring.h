@@ -25,14 +25,21 @@ INLINE void ring_pause(unsigned spins) {
 #endif
 }
 
+INLINE size_t ring_position(atomic_size_t *other_side) {
+    /* Acquire: pairs with ring_advance(), before we touch the entries that it has passed. */
+    return atomic_load_explicit(other_side, memory_order_acquire);
+}
+
 /* `seen` is the caller's copy of the other side's position, read again only when it must be. */
+INLINE bool ring_has_room(struct ring *ring, size_t position, size_t *seen) {
+    if (position - *seen == RING_ENTRIES)
+        *seen = ring_position(&ring->read);
+    return position - *seen != RING_ENTRIES;
+}
+
 INLINE void ring_wait_for_room(struct ring *ring, size_t position, size_t *seen) {
-    for (unsigned spins = 0; position - *seen == RING_ENTRIES; spins++) {
-        if (spins)
-            ring_pause(spins);
-        /* Acquire: pairs with ring_advance(), before we overwrite what the consumer has read. */
-        *seen = atomic_load_explicit(&ring->read, memory_order_acquire);
-    }
+    for (unsigned spins = 0; !ring_has_room(ring, position, seen); spins++)
+        ring_pause(spins);
 }
 
 /* Returns false once the ring is closed and empty. */
@@ -40,9 +47,9 @@ INLINE bool ring_wait_for_block(struct ring *ring, size_t position, size_t *seen
     for (unsigned spins = 0; position == *seen; spins++) {
         if (spins)
             ring_pause(spins);
-        /* Acquire: these pair with ring_close() and ring_advance(); we read the entries next. */
+        /* Acquire: pairs with ring_close(), so that we then see the last block. */
         bool closed = atomic_load_explicit(&ring->closed, memory_order_acquire);
-        *seen = atomic_load_explicit(&ring->written, memory_order_acquire);
+        *seen = ring_position(&ring->written);
         if (closed)
             break;
     }

@@ -1,126 +1,67 @@
-"""What is measured: the contenders, the workloads, and the targets that weir is held to."""
+"""What is measured: the contenders and the workloads of each suite."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-Options = dict[str, int]
+from suite import Case, Contender, Figure, Ratio, Suite
 
-
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    label: str
-    program: str
-    options: Options = field(default_factory=dict)
-    malloc: str = "libc.so"  # the program fails unless its malloc comes from this library
-    dpdk_ops: str = ""
-    most_threads: int = 4096
+SIZES = [24, 64, 256, 4096]
+SAMPLE_US = 50_000
+IN_WEIR = ("weir_cache_open", "libweir")
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    workload: str
-    options: Options
-    without: tuple[str, ...] = ()  # contenders that cannot do it
+def ours(name: str, label: str, program: str, **options: int) -> Contender:
+    return Contender(name, label, program, options, IN_WEIR)
 
 
-@dataclass(frozen=True)
-class Figure:
-    """One of the numbers that a program prints, and how to show it."""
-
-    key: str
-    title: str
-    divisor: float = 1
+def variant(path: Contender, name: str, label: str, **options: int) -> Contender:
+    name, label = f"{path.name}-{name}", f"{path.label}, {label}"
+    return replace(path, name=name, label=label, options=path.options | options)
 
 
-@dataclass(frozen=True)
-class Target:
-    """A contender's first figure over the best of some others', and the most that may be."""
-
-    contender: str
-    against: tuple[str, ...]
-    mean: float | None = None
-    each: float | None = None
-
-
-@dataclass(frozen=True)
-class Suite:
-    name: str
-    figures: list[Figure]
-    contenders: list[Contender]
-    cases: list[Case]
-    targets: list[Target] = field(default_factory=list)
-    rounds: int = 5
-    tool: str = ""  # count under this Valgrind tool instead of timing
-
-
-def allocator(name: str, label: str) -> Contender:
-    return Contender(name, label, name, malloc=f"lib{name}")
-
-
-def bounded(path: Contender) -> Contender:
-    options = path.options | {"bounded": 1}
-    return replace(
-        path, name=f"{path.name}-bounded", label=f"{path.label}, bounded", options=options
-    )
+def allocator(name: str, label: str, symbol: str, library: str) -> Contender:
+    return Contender(name, label, name, origin=(symbol, library))
 
 
 def alternatives(program: str, label: str) -> list[Contender]:
     """The work of one program done without weir, on each allocator."""
     return [
-        Contender(name, label.format(name), f"{program}-{name}", {"peer": 1}, malloc)
-        for name, malloc in [("glibc", "libc.so"), ("mimalloc", "libmimalloc")]
+        Contender(name, label.format(name), f"{program}-{name}", {"peer": 1}, ("malloc", library))
+        for name, library in [("glibc", "libc.so"), ("mimalloc", "libmimalloc")]
     ]
-
-
-WEIR = Contender("weir", "weir_acquire", "weir")
-CACHE = Contender("cache", "weir cache", "cache")
-UNCHECKED = Contender("unchecked", "weir cache, unchecked", "cache", {"unchecked": 1})
-PATHS = [WEIR, CACHE, UNCHECKED]
-BOUNDED = [bounded(path) for path in PATHS]
-DPDK = Contender("dpdk", "DPDK mempool, ring", "dpdk", most_threads=127)
-DPDK_STACK = replace(DPDK, name="dpdk-stack", label="DPDK mempool, stack", dpdk_ops="stack")
-ALLOCATORS = [allocator(name, name) for name in ("mimalloc", "tcmalloc", "jemalloc")]
-PEERS = [DPDK, DPDK_STACK, *ALLOCATORS]
-GLIBC = Contender("glibc", "glibc malloc", "glibc")
-CK = Contender("ck", "Concurrency Kit stack", "ck")
-MUTEX = Contender("mutex", "array under a mutex", "mutex")
-ARRAY = Contender("array", "private array (the limit)", "array")
-FEATURES = Contender("weir", "weir", "features-glibc")
-BUFFERS = Contender("weir", "weir", "buffers-glibc")
-
-PER_PAIR = Figure("ns", "ns per acquire and release")
-BYTES = Figure("bytes", "resident bytes per object in use")
-PERCENTILES = [
-    Figure("p50", "median ns"),
-    Figure("p99", "99th percentile"),
-    Figure("p99.9", "99.9th"),
-    Figure("worst", "worst"),
-]
-
-# Instructions for an acquire and a release that hit the cache, with the loop around them. CI fails
-# above these. They are for x86-64 and the gcc of Debian 12.
-CEILINGS = {"weir": 80, "cache": 66, "unchecked": 47}
 
 
 def names(contenders: list[Contender]) -> tuple[str, ...]:
     return tuple(contender.name for contender in contenders)
 
 
-def six(threads: int, **extra: int) -> list[Case]:
-    """The workloads that the targets are stated for."""
-    team = {"threads": threads, "us": 24_000} | extra
-    return [
-        Case("pair", "pair", team | {"threads": 1}),
-        Case("burst", "burst", team | {"hold": 4096}),
-        Case("churn", "churn", team | {"hold": 256}),
-        Case("mixed", "mixed", team | {"hold": 256}),
-        Case(
-            "handoff", "handoff", team | {"threads": threads + threads % 2, "hold": 512}, ("array",)
-        ),
-        # Long enough for every thread to get a turn.
-        Case("crowd", "burst", team | {"threads": crowd(threads), "hold": 600, "us": 80_000}),
-    ]
+WEIR = ours("weir", "weir_acquire", "weir")
+COMPACT = ours("compact", "weir_acquire, compact", "weir", compact=1)
+CACHE = ours("cache", "explicit cache", "cache")
+UNCHECKED = ours("unchecked", "explicit cache, unchecked", "cache", unchecked=1)
+PATHS = [WEIR, COMPACT, CACHE, UNCHECKED]
+FEATURES = ours("weir", "weir", "features-glibc")
+BUFFERS = ours("weir", "weir", "buffers-glibc")
+
+DPDK = Contender("dpdk", "DPDK", "dpdk", most_threads=127)
+DPDK_CACHE = replace(DPDK, name="dpdk-cache", label="DPDK, explicit cache", program="dpdk-cache")
+DPDK_STACK = replace(
+    DPDK_CACHE, name="dpdk-stack", label="DPDK, explicit cache, stack", dpdk_ops="stack"
+)
+DPDKS = [DPDK, DPDK_CACHE, DPDK_STACK]
+ALLOCATORS = [
+    allocator("mimalloc", "mimalloc", "mi_malloc", "libmimalloc"),
+    allocator("mimalloc3", "mimalloc 3", "mi_malloc", "build/peers"),
+    allocator("gperftools", "gperftools", "tc_malloc", "libtcmalloc"),
+    allocator("gperftools2.18", "gperftools 2.18", "tc_malloc", "build/peers"),
+    allocator("jemalloc", "jemalloc", "malloc", "libjemalloc"),
+]
+PEERS = DPDKS + ALLOCATORS
+GLIBC = Contender("glibc", "glibc malloc", "glibc")
+CK = Contender("ck", "Concurrency Kit stack", "ck")
+MUTEX = Contender("mutex", "array under a mutex", "mutex")
+ARRAY = Contender("array", "private array (the limit)", "array")
+
+PER_PAIR = Figure("ns", "ns per acquire and release")
 
 
 def crowd(threads: int) -> int:
@@ -128,98 +69,179 @@ def crowd(threads: int) -> int:
     return max(threads, min(16 * threads, 120))
 
 
-def speed_targets(paths: list[Contender]) -> list[Target]:
-    limits = {"weir": (1.0, 1.25), "cache": (0.75, None), "unchecked": (0.5, None)}
-    return [Target(p.name, names(PEERS), *limits[p.name.removesuffix("-bounded")]) for p in paths]
-
-
-def speed_suites(threads: int) -> list[Suite]:
-    def variant(name: str, **extra: int) -> Suite:
-        return Suite(
-            name, [PER_PAIR], PATHS + PEERS, six(threads, **extra), speed_targets(PATHS), 3
-        )
-
-    # Extents are 16 MiB, 128 MiB, 1 GiB: 150 MiB of 64-byte objects reaches into the third.
-    def grown(path: Contender) -> Contender:
-        stride = 64 if "unchecked" in path.options else 128
-        return replace(path, options=path.options | {"ballast": (150 << 20) // stride})
-
-    everyone = PATHS + BOUNDED + PEERS + [GLIBC, CK, MUTEX, ARRAY]
+def seven(threads: int, sizes: list[int]) -> list[Case]:
+    even = threads + threads % 2
+    workloads = [
+        ("pair", "pair", {"threads": 1}),
+        ("burst", "burst", {"hold": 4096}),
+        ("churn", "churn", {"hold": 256}),
+        ("mixed", "mixed", {"hold": 256}),
+        ("handoff", "handoff", {"threads": even, "hold": 512}),
+        ("scatter", "scatter", {"threads": even, "hold": 256}),
+        # Long enough for every thread to get a turn.
+        ("crowd", "burst", {"threads": crowd(threads), "hold": 600, "us": 80_000}),
+    ]
     return [
-        Suite("main", [PER_PAIR], everyone, six(threads), speed_targets(PATHS + BOUNDED), 7),
-        *(variant(f"size-{size}", size=size) for size in (16, 256, 4096)),
-        variant("pools", pools=8),
+        Case(
+            name,
+            workload,
+            {"threads": threads, "us": SAMPLE_US, "size": size} | options,
+            f"{size:,} B",
+            (ARRAY.name,) if workload in ("handoff", "scatter") else (),
+        )
+        for size in sizes
+        for name, workload, options in workloads
+    ]
+
+
+def speed_suites(threads: int, sizes: list[int] | None) -> list[Suite]:
+    variants = {
+        path.name: [
+            variant(path, "unbounded", "unbounded", unbounded=1),
+            variant(path, "eight", "eight pools", pools=8),
+            replace(variant(path, "clang", "clang"), compiler="clang"),
+        ]
+        for path in (WEIR, CACHE)
+    }
+    many = replace(WEIR, label="weir_acquire_many")
+    bulk = [
+        many,
+        replace(COMPACT, label="weir_acquire_many, compact"),
+        ours("unchecked", "weir_acquire_many, unchecked", "weir", unchecked=1),
+    ]
+    return [
         Suite(
-            "extents",
+            "main",
+            "Seven workloads at each size, in one pool of capacity 65,536.",
             [PER_PAIR],
-            [grown(path) for path in PATHS + BOUNDED],
-            six(threads),
-            [Target(path.name, (bounded(path).name,), mean=1.1) for path in PATHS],
+            PATHS + PEERS,
+            seven(threads, sizes or SIZES),
+            [Ratio(path.name, names(PEERS)) for path in PATHS],
+        ),
+        Suite(
+            "variants",
+            "The same workloads in a pool with no capacity, in eight pools that are used in turn, "
+            "and with weir and the workloads built by clang.",
+            [PER_PAIR],
+            [WEIR, *variants[WEIR.name], CACHE, *variants[CACHE.name]],
+            seven(threads, sizes or [64, 4096]),
+            [Ratio(c.name, (path,)) for path, contenders in variants.items() for c in contenders],
+        ),
+        Suite(
+            "baselines",
+            "The same workloads, beside what a program would write or get without a library. The "
+            "private array is each thread's own, with no sharing and no checks.",
+            [PER_PAIR],
+            [WEIR, GLIBC, CK, MUTEX, ARRAY],
+            seven(threads, sizes or [64]),
+            [Ratio(WEIR.name, (other.name,)) for other in (GLIBC, CK, MUTEX)],
             rounds=3,
         ),
         Suite(
             "bulk",
-            [Figure("ns", "ns per object, in calls of 32")],
-            [
-                replace(WEIR, label="weir_acquire_many"),
-                Contender("unchecked", "weir_acquire_many, unchecked", "weir", {"unchecked": 1}),
-                DPDK,
-                DPDK_STACK,
-            ],
+            "Each thread takes the number shown, 32 to a call, writes to each and releases them "
+            "likewise. Objects have 64 bytes.",
+            [Figure("ns", "ns per object")],
+            bulk + DPDKS,
             [Case(f"hold {n}", "bulk", {"threads": threads, "hold": n}) for n in (32, 256, 4096)],
-            [Target(name, names([DPDK, DPDK_STACK]), each=1.0) for name in ("weir", "unchecked")],
+            [Ratio(path.name, names(DPDKS)) for path in bulk],
         ),
     ]
 
 
 def capacity_suite(threads: int) -> Suite:
-    cases = []
-    for count in (threads, crowd(threads)):
+    cases = [Case("spent/1", "scramble", {"capacity": 32, "ballast": 32})]
+    for count in dict.fromkeys((max(threads, 2), crowd(threads))):
         capacity = max(32, count)
-        team = {
-            "threads": count,
-            "capacity": capacity,
-            "us": 40_000 if count == threads else 100_000,
-        }
-        share = capacity // count
+        team = {"threads": count, "capacity": capacity}
+        team["us"] = SAMPLE_US if count == threads else 2 * SAMPLE_US
         cases += [
-            Case(f"full/{count}", "burst", team | {"hold": share}),
-            Case(f"short/{count}", "scramble", team | {"hold": 2 * share}),
+            Case(f"full/{count}", "burst", team | {"hold": capacity // count}),
+            Case(f"short/{count}", "scramble", team | {"hold": 2 * (capacity // count)}),
             Case(f"spent/{count}", "scramble", team | {"ballast": capacity}),
         ]
-    targets = [Target(path.name, (MUTEX.name,), each=1.0) for path in BOUNDED[:2]]
-    figure = Figure("ns", "ns per attempt; workload/threads")
-    return Suite("capacity", [figure], [*BOUNDED[:2], CK, MUTEX], cases, targets)
+    return Suite(
+        "capacity",
+        "The pool has 32 objects. In *full* the threads together hold exactly that many. In "
+        "*short* they try for twice as many, and in *spent* every attempt fails. An attempt "
+        "includes its release if it succeeds.",
+        [Figure("ns", "ns per attempt; workload/threads")],
+        [WEIR, CACHE, CK, MUTEX],
+        cases,
+        [Ratio(path.name, (MUTEX.name,)) for path in (WEIR, CACHE)],
+    )
 
 
 def latency_suites(threads: int) -> list[Suite]:
-    def suite(name: str, contenders: list[Contender], **options: int) -> Suite:
-        case = Case(name, name, {"threads": threads} | options)
-        drains = [Figure("drains", "drains")] if name == "draining" else []
-        return Suite(f"latency-{name}", PERCENTILES + drains, contenders, [case], rounds=3)
+    def suite(name: str, about: str, contenders: list[Contender], **options: int) -> Suite:
+        titles = {"p50": "median ns", "p99": "99th percentile", "p99.9": "99.9th", "worst": "worst"}
+        figures = [Figure(*pair) for pair in titles.items()]
+        figures += [Figure("drains", "drains")] if name == "draining" else []
+        case = Case(name, name, {"threads": max(threads, 2), "hold": 4096, "laps": 50} | options)
+        return Suite(f"latency-{name}", about, figures, contenders, [case], rounds=3)
 
-    mallocs = [*ALLOCATORS, GLIBC]
     return [
-        suite("steady", [WEIR, CACHE, DPDK, DPDK_STACK, *mallocs, ARRAY], hold=4096, laps=50),
-        suite("growing", [WEIR, CACHE, *mallocs], hold=4096, laps=50),
+        suite(
+            "steady",
+            "One acquire and the first write, so that a page fault counts whoever takes it, in "
+            "*burst*. A sample includes one reading of the clock, which is all that the private "
+            "array shows. The worst is often an interrupt or a preemption.",
+            [WEIR, CACHE, DPDK_CACHE, *ALLOCATORS, GLIBC, ARRAY],
+        ),
+        suite(
+            "growing",
+            "The same, while growing to 204,800 objects a thread. A DPDK mempool cannot grow.",
+            [variant(WEIR, "unbounded", "unbounded", unbounded=1), WEIR, *ALLOCATORS, GLIBC],
+        ),
         suite(
             "draining",
-            [*BOUNDED[:2], DPDK, *mallocs, MUTEX],
-            threads=max(threads, 2),
+            "The same, in a pool of 264. One thread keeps using eight and filling its cache; the "
+            "other takes 256, some of which it can only get by a drain. DPDK runs without caches, "
+            "since it could not otherwise give them all.",
+            [WEIR, CACHE, DPDK, MUTEX],
             hold=256,
             laps=200,
         ),
     ]
 
 
-def memory_suite() -> Suite:
-    cases = [
-        Case(f"{size} B", "burst", {"size": size, "hold": hold, "laps": 1})
-        for size, hold in [(16, 1_000_000), (64, 1_000_000), (256, 250_000), (4096, 50_000)]
+def memory_suites() -> list[Suite]:
+    grown = {"laps": 1, "size": 1000, "hold": 100_000}
+    return [
+        Suite(
+            "memory",
+            "The growth of resident memory from before the pool is created, over the objects in "
+            "use, each written in full.",
+            [Figure("bytes", "resident bytes per object")],
+            [WEIR, COMPACT, UNCHECKED, DPDK, *ALLOCATORS, GLIBC],
+            [
+                Case(f"{size:,} B", "burst", {"size": size, "hold": hold, "laps": 1})
+                for size, hold in zip(SIZES, [500_000, 500_000, 250_000, 65_000])
+            ],
+            rounds=1,
+        ),
+        Suite(
+            "footprint",
+            "What pools with the default config add to a process. A small pool has had 16 objects "
+            "of 64 bytes in use, and the large one 100,000 of 1,000 bytes.",
+            [
+                Figure("pools", "pools made"),
+                Figure("resident", "resident KiB each", 1024),
+                Figure("addresses", "KiB of address space each", 1024),
+                Figure("mappings", "mappings in all"),
+            ],
+            [ours("weir", "weir", "footprint")],
+            [
+                Case("the first empty pool", "empty", {"laps": 1}),
+                Case("empty pools", "empty", {"laps": 1000}),
+                Case("small pools", "used", {"laps": 100_000, "hold": 16}),
+                Case("a large pool", "used", grown),
+                Case("a large pool after a trim", "trimmed", grown),
+                Case("empty buffer pools", "buffers", {"laps": 100}),
+            ],
+            rounds=1,
+        ),
     ]
-    unchecked = replace(UNCHECKED, label="weir, unchecked")
-    contenders = [replace(WEIR, label="weir"), unchecked, DPDK, *ALLOCATORS, GLIBC]
-    return Suite("memory", [BYTES], contenders, cases, rounds=1)
 
 
 def feature_suites(threads: int) -> list[Suite]:
@@ -228,47 +250,56 @@ def feature_suites(threads: int) -> list[Suite]:
     return [
         Suite(
             "making",
+            "A thousand objects are made ready for use and then disposed of. Afresh, a zlib stream "
+            "costs `deflateInit` and `deflateEnd`; pooled, `deflateReset`. The others are structs "
+            "of 64 bytes, which get their first value by assignment or from a `prototype`.",
             [Figure("ns", "µs to make and dispose of 1,000", 1e3)],
             [FEATURES, *alternatives("features", "afresh, {}")],
             [
-                Case("zlib streams", "streams", {"hold": 1000, "laps": 2}),
-                Case("structs", "structs", {"hold": 1000}),
-                Case("clones", "clones", {"hold": 1000}),
+                Case("zlib streams", "streams", {"hold": 1000, "laps": 8}),
+                Case("assigned", "structs", {"hold": 1000}),
+                Case("prototype", "prototypes", {"hold": 1000}),
+                Case("prototype, in bulk", "clones", {"hold": 1000}),
             ],
-            [Target("weir", (name,), each=1 / 7) for name in ("glibc", "mimalloc")],
+            [Ratio("weir", (name,)) for name in ("glibc", "mimalloc")],
         ),
         Suite(
             "waiting",
+            "Four times as many threads as objects, through `weir_acquire_timed`. While it holds "
+            "one, a thread computes for 1 µs, yields, or sleeps for 50 µs. The longest wait "
+            "includes any time that the waiter was runnable without a core.",
             [
                 Figure("ns", "µs per turn per busy core", 1e3),
                 Figure("worst", "longest wait, ms", 1e6),
             ],
             [FEATURES, replace(without, label="mutex and condition variable")],
             [Case(use, f"wait-{use}", waiting) for use in ("computing", "yielding", "sleeping")],
-            [Target("weir", ("peer",), each=1.0)],
+            [Ratio("weir", ("peer",))],
         ),
         Suite(
             "walk",
+            "`weir_next` over a pool's objects, updating each one in use.",
             [Figure("ns", "ms per walk over 1,000,000 slots", 1e6)],
             [FEATURES, replace(without, label="array with a flag in each struct")],
             [
-                Case(name, "walk", {"capacity": 1_000_000, "hold": live, "laps": 8})
+                Case(name, "walk", {"capacity": 1_000_000, "hold": live, "laps": 16})
                 for name, live in [("all in use", 1_000_000), ("1% in use", 10_000)]
             ],
+            [Ratio("weir", ("peer",))],
             rounds=3,
         ),
     ]
 
 
 def buffer_suites() -> list[Suite]:
-    budget = replace(
-        BUFFERS, name="budget", label="weir, with a budget", options={"budget": 64 << 20}
-    )
-    mallocs = ("glibc", "mimalloc")
-    targets = [Target(name, mallocs, each=0.5) for name in ("weir", "budget")]
+    budget = ours("budget", "weir, with a budget", BUFFERS.program, budget=64 << 20)
+    ratios = [Ratio(name, ("glibc", "mimalloc")) for name in ("weir", "budget")]
     return [
         Suite(
             "buffers",
+            "A buffer of 1,500 bytes is acquired, its payload is sliced, and both are released; "
+            "*across two*, another thread releases the payload. The alternative is one `malloc` "
+            "with a count in front, whose last owner skips the atomic subtraction.",
             [Figure("ns", "ns per acquire, slice and two releases")],
             [BUFFERS, budget, *alternatives("buffers", "{} with an atomic count")],
             [
@@ -276,10 +307,14 @@ def buffer_suites() -> list[Suite]:
                 Case("64 at a time", "slice", {"size": 1500, "hold": 64}),
                 Case("across two", "pass", {"size": 1500, "threads": 2}),
             ],
-            targets,
+            ratios,
         ),
         Suite(
             "chains",
+            "32 pieces are queued, moved to a second queue in one call, and drained one by one. "
+            "*Append* writes in place, and *copy* copies in. *Frames* appends pieces of 16,000 "
+            "bytes and moves 1,000 at a time, which libevent's evbuffer does by copying. The "
+            "evbuffers have no locks.",
             [Figure("ns", "ns per piece appended, moved and drained")],
             [BUFFERS, budget, *alternatives("buffers", "evbuffer on {}")],
             [
@@ -289,40 +324,23 @@ def buffer_suites() -> list[Suite]:
                 Case("copy 64 B", "copy", {"size": 64, "hold": 32}),
                 Case("copy 1500 B", "copy", {"size": 1500, "hold": 32}),
             ],
-            targets,
+            ratios,
         ),
     ]
 
 
-def scale_suites() -> list[Suite]:
-    contenders = [WEIR, bounded(WEIR), ALLOCATORS[0]]
-    objects = [
-        Case(f"{n} million", "burst", {"size": 16, "hold": n * 1_000_000, "laps": 2})
-        for n in (1, 3, 10)
-    ]
-    threads = [
-        Case(f"{n} threads", "burst", {"threads": n, "hold": 600, "laps": 20})
-        for n in (100, 300, 1000)
-    ]
-    drains = [Case(f"{n} threads", "drain", {"threads": n, "hold": 8}) for n in (2, 10, 100, 1000)]
-    return [
-        Suite("scale-objects", [PER_PAIR, BYTES], contenders, objects, rounds=3),
-        Suite("scale-threads", [PER_PAIR, BYTES], contenders, threads, rounds=3),
-        Suite("scale-drain", [Figure("ns", "µs per drain", 1e3)], [FEATURES], drains, rounds=7),
-    ]
-
-
 def count_suites() -> list[Suite]:
-    cases = {case.name: replace(case, options=case.options | {"laps": 2}) for case in six(2)}
-    handoff = replace(cases["handoff"], options=cases["handoff"].options | {"laps": 128})
+    laps = {"churn": 2, "burst": 2, "handoff": 128}
     return [
         Suite(
             "instructions",
+            "Counted by Callgrind, with the benchmark's loop. *Hit* never leaves the cache, and "
+            "*burst* refills and spills it. CI holds weir's *hit* to the ceilings in counts.py.",
             [
                 Figure("instructions", "instructions per acquire and release"),
                 Figure("locked", "locked ones"),
             ],
-            [*PATHS, DPDK, *ALLOCATORS, GLIBC, MUTEX, ARRAY],
+            [*PATHS, DPDK, DPDK_CACHE, *ALLOCATORS, GLIBC, ARRAY],
             [
                 Case("hit", "churn", {"hold": 8, "laps": 100}),
                 Case("burst", "burst", {"hold": 4096, "laps": 50}),
@@ -332,23 +350,48 @@ def count_suites() -> list[Suite]:
         ),
         Suite(
             "sharing",
-            [Figure("shared", "accesses to shared cache lines per acquire and release")],
-            [WEIR, UNCHECKED, ALLOCATORS[0], MUTEX],
-            [cases["churn"], cases["burst"], handoff],
+            "What slows a pool on many cores is a cache line that several use and one writes. "
+            "These are the accesses to such lines, in Valgrind's trace of two threads; a figure "
+            "near zero should scale. In *handoff* the objects themselves account for two. A line "
+            "counts for the whole trace once it is shared, so these are upper bounds.",
+            [Figure("shared", "accesses to shared lines per acquire and release")],
+            [WEIR, COMPACT, ALLOCATORS[0]],
+            [
+                replace(case, group="", options=case.options | {"laps": laps[case.name]})
+                for case in seven(2, [64])
+                if case.name in laps
+            ],
             rounds=1,
             tool="lackey",
         ),
     ]
 
 
-def all_suites(threads: int) -> list[Suite]:
+def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
     return [
-        *speed_suites(threads),
+        *speed_suites(threads, sizes),
         capacity_suite(threads),
         *latency_suites(threads),
-        memory_suite(),
+        *memory_suites(),
         *feature_suites(threads),
         *buffer_suites(),
-        *scale_suites(),
         *count_suites(),
     ]
+
+
+def with_other(suite: Suite, build: str) -> Suite:
+    """Gives each of weir's contenders a twin from another build, and the ratio between them."""
+    twins = {
+        c.name: replace(c, name=f"{c.name}@{build}", label=f"{c.label} @{build}", build=build)
+        for c in suite.contenders
+        if c.origin == IN_WEIR and not c.build and not c.compiler
+    }
+    ratios = [
+        Ratio(twins[r.contender].name, tuple(twins[n].name if n in twins else n for n in r.against))
+        for r in suite.ratios
+        if r.contender in twins and not any("@" in name for name in r.against)
+    ]
+    if suite.ratios:
+        ratios += [Ratio(name, (twin.name,)) for name, twin in twins.items()]
+    contenders = [*suite.contenders, *twins.values()]
+    return replace(suite, contenders=contenders, ratios=suite.ratios + ratios)

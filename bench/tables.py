@@ -1,122 +1,99 @@
-"""Turns samples into medians and ratios, and those into tables for a terminal or the docs."""
+"""Lays out a suite's medians and ratios as tables, for a terminal or in Markdown."""
 
-import re
-from dataclasses import dataclass, field
-from statistics import geometric_mean, median
-
-from programs import BenchError, Sample
-from suites import Suite, Target
+from suite import Case, Figure, Ratio, Result
 
 Table = list[list[str]]  # the first row is the heading
-
-
-@dataclass
-class Result:
-    suite: Suite
-    whole: bool  # no workload and no peer was left out, so the targets apply
-    samples: dict[str, dict[str, list[Sample]]] = field(default_factory=dict)  # by contender, case
-
-    def median(self, contender: str, case: str, key: str = "") -> float | None:
-        key = key or self.suite.figures[0].key
-        values = [s[key] for s in self.samples.get(contender, {}).get(case, []) if key in s]
-        return median(values) if values else None
-
-    def ratios(self, contender: str, against: tuple[str, ...]) -> dict[str, float]:
-        """By case: the contender's median over the lowest median of those it is set against."""
-        ratios = {}
-        for case in self.suite.cases:
-            own = self.median(contender, case.name)
-            others = [value for name in against if (value := self.median(name, case.name))]
-            if own and others:
-                ratios[case.name] = own / min(others)
-        return ratios
-
-    def label(self, name: str) -> str:
-        return next(
-            contender.label for contender in self.suite.contenders if contender.name == name
-        )
 
 
 def number(value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 2}f}"
+    return f"{value:,.{0 if value >= 100 or not value else 1 if value >= 1 else 2}f}"
+
+
+def fraction(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def shown(result: Result, contender: str, case: Case, figure: Figure) -> str:
+    value = result.value(contender, case, figure.key)
+    if value is not None and figure.divisor == 1 and value == int(value):
+        return f"{value:,.0f}"
+    return number(value and value / figure.divisor)
+
+
+def in_group(result: Result, group: str) -> list[Case]:
+    return [case for case in result.suite.cases if case.group == group]
 
 
 def figure_tables(result: Result) -> list[Table]:
+    """With many figures, a column for each. Otherwise a table for each, and a column a case."""
     suite = result.suite
-    if len(suite.cases) == 1 and len(suite.figures) > 1:
-        case = suite.cases[0]
-        layouts = [(case.name, [(figure.title, case, figure) for figure in suite.figures])]
-    else:
-        layouts = [(f.title, [(case.name, case, f) for case in suite.cases]) for f in suite.figures]
+    contenders = [c for c in suite.contenders if c.name in result.medians]
+    if len(suite.figures) > 2:
+        table = [["", *(figure.title for figure in suite.figures)]]
+        for case in suite.cases:
+            for c in contenders:
+                words = [case.name] * (len(suite.cases) > 1) + [c.label] * (len(contenders) > 1)
+                cells = [shown(result, c.name, case, figure) for figure in suite.figures]
+                table.append([": ".join(words) or case.name, *cells])
+        return [table]
     tables = []
-    for corner, columns in layouts:
-        table = [[corner, *(title for title, _, _ in columns)]]
-        for contender in suite.contenders:
-            row = [contender.label]
-            for _, case, figure in columns:
-                value = result.median(contender.name, case.name, figure.key)
-                row.append(number(value and value / figure.divisor))
-            table.append(row)
-        tables.append(table)
+    for figure in suite.figures:
+        for group in suite.groups:
+            cases = in_group(result, group)
+            table = [[", ".join(filter(None, [figure.title, group])), *(c.name for c in cases)]]
+            for c in contenders:
+                table.append([c.label, *(shown(result, c.name, case, figure) for case in cases)])
+            tables.append(table)
     return tables
 
 
-def verdict(target: Target, ratios: dict[str, float]) -> list[str]:
-    """The target in words, and whether it is met."""
-    limits, missed = [], []
-    if target.mean:
-        limits.append(f"mean ≤ {target.mean:.2f}")
-        missed += ["mean"] if geometric_mean(ratios.values()) > target.mean else []
-    if target.each:
-        limits.append(f"each ≤ {target.each:.2f}")
-        missed += [case for case, ratio in ratios.items() if ratio > target.each]
-    return [", ".join(limits), f"missed: {', '.join(missed)}" if missed else "met"]
+def grid(result: Result, ratio: Ratio) -> Table:
+    """One ratio in every cell: a row for each group."""
+    suite = result.suite
+    table = [[result.title(ratio), *(c.name for c in in_group(result, suite.groups[0])), "mean"]]
+    for group in suite.groups:
+        cases = in_group(result, group)
+        cells = [fraction(result.ratio(ratio, case)) for case in cases]
+        table.append([group, *cells, fraction(result.mean(ratio, cases))])
+    return table
+
+
+def means(result: Result, by_group: bool) -> Table:
+    """Every ratio, as a mean over each group or else over each workload."""
+    columns: dict[str, list[Case]] = {}
+    for case in result.suite.cases:
+        columns.setdefault(case.group if by_group else case.name, []).append(case)
+    table = [["ratio of times", *columns, "mean"]]
+    for ratio in result.ratios:
+        cells = [fraction(result.mean(ratio, cases)) for cases in columns.values()]
+        table.append([result.title(ratio), *cells, fraction(result.mean(ratio))])
+    return table
 
 
 def ratio_tables(result: Result) -> list[Table]:
-    cases = [case.name for case in result.suite.cases]
-    table = [["ratio of times", *cases, "mean", *(["target", "result"] if result.whole else [])]]
-    for target in result.suite.targets:
-        if ratios := result.ratios(target.contender, target.against):
-            other = "best peer" if len(target.against) > 1 else result.label(target.against[0])
-            row = [f"{result.label(target.contender)} / {other}"]
-            row += [f"{ratios[case]:.2f}" if case in ratios else "" for case in cases]
-            row.append(f"{geometric_mean(ratios.values()):.2f}")
-            table.append(row + (verdict(target, ratios) if result.whole else []))
-    return [table] if len(table) > 1 else []
-
-
-def is_text(heading: list[str], column: int) -> bool:
-    return column == 0 or heading[column] in ("target", "result")
+    if not result.ratios:
+        return []
+    if len(result.suite.groups) == 1:
+        return [means(result, False)]
+    grids = [grid(result, ratio) for ratio in result.ratios]
+    return [*grids, means(result, False), means(result, True)]
 
 
 def plain(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table)]
     return "\n".join(
-        "  ".join(
-            cell.ljust(widths[i]) if is_text(table[0], i) else cell.rjust(widths[i])
-            for i, cell in enumerate(row)
-        ).rstrip()
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in table
     )
 
 
-def markdown(table: Table) -> str:
-    rule = ["---" if is_text(table[0], i) else "--:" for i in range(len(table[0]))]
+def markdown(table: Table, text_columns: int = 1) -> str:
+    rule = ["---" if i < text_columns else "--:" for i in range(len(table[0]))]
     return "\n".join(f"| {' | '.join(row)} |" for row in [table[0], rule, *table[1:]])
 
 
 def render(result: Result, as_markdown: bool) -> str:
-    return "\n\n".join(
-        map(markdown if as_markdown else plain, figure_tables(result) + ratio_tables(result))
-    )
-
-
-def splice(page: str, marker: str, text: str) -> str:
-    """Replaces what lies between `<!-- marker -->` and the next `<!-- end -->`."""
-    found = re.search(rf"<!-- {re.escape(marker)} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-    if not found:
-        raise BenchError(f"the page has no place marked <!-- {marker} -->")
-    return f"{page[:found.start(1)]}\n{text}\n\n{page[found.end(1):]}"
+    tables = figure_tables(result) + ratio_tables(result)
+    return "\n\n".join(markdown(table) if as_markdown else plain(table) for table in tables)

@@ -10,6 +10,7 @@
 
 enum {
     MAX_POOLS = 8,
+    POOL_CAPACITY = 65536,
     LAP = 2048,     /* the fewest operations between two calls of next_lap() */
     CHURN_STEP = 8, /* replaced at a time */
     BULK = 32,
@@ -17,7 +18,6 @@ enum {
 
 static pool_t pools[MAX_POOLS];
 static void **all_slots; /* each thread's, with a gap between */
-static void **ballast;
 
 static void **slots_of(size_t thread) {
     return all_slots + thread * (options.hold + 32);
@@ -25,27 +25,11 @@ static void **slots_of(size_t thread) {
 
 static void create_pools(void) {
     size_t peak = (options.threads * options.hold + options.pools - 1) / options.pools;
-    size_t spare = options.capacity ? 0 : options.threads * SPARE_PER_THREAD;
-    size_t capacity = options.capacity ? options.capacity : options.ballast + peak + spare;
+    size_t needed = peak + options.threads * SPARE_PER_THREAD;
+    size_t capacity = needed > POOL_CAPACITY ? needed : POOL_CAPACITY;
     for (size_t i = 0; i < options.pools; i++)
-        pools[i] = pool_create(capacity, spare);
-}
-
-/* Grows the pool, and then frees objects from the start, the middle and the end of it in random
- * order. The workload runs on those, so it keeps crossing between extents. */
-INLINE void scatter(struct worker *worker, local_t *local) {
-    size_t share = options.hold + SPARE_PER_THREAD;
-    if (options.pools != 1 || options.ballast < 4 * options.threads * share)
-        die("ballast needs one pool and at least %zu objects", 4 * options.threads * share);
-    if (worker->index == 0)
-        for (size_t i = 0; i < options.ballast; i++)
-            ballast[i] = written(get(local), i);
-    team_barrier();
-    size_t first = worker->index * share;
-    size_t next[] = {first, options.ballast / 2 + first, options.ballast - first - share};
-    uint64_t seed = worker->index;
-    for (size_t i = 0; i < share; i++)
-        put(local, ballast[next[random_below(&seed, COUNT(next))]++]);
+        pools[i] = options.capacity ? pool_create(options.capacity, 0)
+                                    : pool_create(capacity, capacity - peak);
 }
 
 /* Creates the pools, and leaves every thread holding its peak. Reports what that costs in resident
@@ -60,8 +44,6 @@ INLINE void set_up(struct worker *worker, local_t *locals, size_t n, bool deal) 
     team_barrier();
     for (size_t i = 0; i < n; i++)
         locals[i] = local_open(pools[i]);
-    if (options.ballast)
-        scatter(worker, locals);
     for (size_t i = 0; i < options.hold; i++) {
         if (!deal)
             slots_of(worker->index)[i] = memset(written(get(&locals[i % n]), 0), 1, options.size);
@@ -72,7 +54,7 @@ INLINE void set_up(struct worker *worker, local_t *locals, size_t n, bool deal) 
     team_barrier();
     if (worker->index == 0)
         report("bytes", ((double)resident_bytes() - (double)before) /
-                            (double)(options.threads * options.hold + options.ballast));
+                            (double)(options.threads * options.hold));
     team_barrier();
 }
 
@@ -190,6 +172,49 @@ INLINE void handoff(struct worker *worker, local_t *locals, size_t n) {
         consume(worker, locals, n, &channels[worker->index / 2]);
 }
 
+/* Writes to and releases all that has arrived. Returns the new position. */
+INLINE size_t take_in(local_t *locals, size_t n, struct channel *in, const uint16_t *order,
+                      size_t at) {
+    size_t end = ring_position(&in->ring.written);
+    if (at == end)
+        return at;
+    for (; at < end; at++)
+        put(&locals[order[at % LAP] % n], written(in->entries[at % RING_ENTRIES], at));
+    ring_advance(&in->ring.read, at);
+    return at;
+}
+
+/* Two threads each replace objects picked at random, and send the old ones to each other. Neither
+ * waits without taking in, or both could wait for room. They pick in the same order, which tells
+ * the receiver an object's pool. */
+INLINE void scatter(struct worker *worker, local_t *locals, size_t n) {
+    if (options.threads % 2)
+        die("scatter needs an even number of threads");
+    struct channel *out = &channels[worker->index], *in = &channels[worker->index ^ 1];
+    void **slots = slots_of(worker->index);
+    uint16_t order[LAP] = {0};
+    fill_order(order, worker->index / 2);
+    set_up(worker, locals, n, false);
+    size_t sent = 0, received = 0, seen = 0;
+    start_laps(worker);
+    do {
+        for (unsigned spins = 0; !ring_has_room(&out->ring, sent, &seen); spins++) {
+            received = take_in(locals, n, in, order, received);
+            ring_pause(spins);
+        }
+        for (size_t end = sent + RING_BLOCK; sent < end; sent++) {
+            size_t slot = order[sent % LAP];
+            out->entries[sent % RING_ENTRIES] = slots[slot];
+            slots[slot] = written(get(&locals[slot % n]), sent);
+        }
+        ring_advance(&out->ring.written, sent);
+        received = take_in(locals, n, in, order, received);
+    } while (next_lap(worker, RING_BLOCK));
+    ring_close(&out->ring);
+    for (seen = received; ring_wait_for_block(&in->ring, received, &seen);)
+        seen = received = take_in(locals, n, in, order, received);
+}
+
 /* Each thread tries for `hold` objects of a pool that may not have them; an operation is one try,
  * with its release if it succeeded. `ballast` objects stay in use throughout. */
 static void scramble(struct worker *worker) {
@@ -200,7 +225,7 @@ static void scramble(struct worker *worker) {
     void **slots = slots_of(worker->index);
     size_t hold = options.hold, repeats = (LAP + hold - 1) / hold;
     for (size_t i = 0; worker->index == 0 && i < options.ballast; i++)
-        ballast[i] = written(get(&local), i);
+        written(get(&local), i);
     start_laps(worker);
     do {
         for (size_t repeat = 0; repeat < repeats; repeat++) {
@@ -242,10 +267,9 @@ static void measure(void (*body)(struct worker *)) {
     if (options.pools != 1 && options.pools != MAX_POOLS)
         die("pools must be 1 or %d", MAX_POOLS);
     all_slots = scratch(options.threads * (options.hold + 32) * sizeof *all_slots);
-    ballast = scratch((options.ballast + 1) * sizeof *ballast);
-    channels = scratch((options.threads / 2 + 1) * sizeof *channels);
+    channels = scratch(options.threads * sizeof *channels);
     /* For counts.py: what the rings share is not the contender's doing. */
-    VALGRIND_PRINTF("rings %p %p\n", (void *)channels, (void *)(channels + options.threads / 2));
+    VALGRIND_PRINTF("rings %p %p\n", (void *)channels, (void *)(channels + options.threads));
     time_team(body);
     for (size_t i = 0; i < options.pools; i++)
         pool_finish(pools[i]);
@@ -269,6 +293,7 @@ DEFINE_RUN(burst)
 DEFINE_RUN(churn)
 DEFINE_RUN(mixed)
 DEFINE_RUN(handoff)
+DEFINE_RUN(scatter)
 #ifdef HAS_BULK
 DEFINE_RUN(bulk)
 #endif
@@ -281,9 +306,11 @@ static void run_scramble(void) {
 
 int main(int argc, char **argv) {
     static const struct workload workloads[] = {
-        {"pair", run_pair},         {"burst", run_burst},         {"churn", run_churn},
-        {"mixed", run_mixed},       {"handoff", run_handoff},     {"scramble", run_scramble},
-        {"steady", latency_steady}, {"growing", latency_growing}, {"draining", latency_draining},
+        {"pair", run_pair},           {"burst", run_burst},
+        {"churn", run_churn},         {"mixed", run_mixed},
+        {"handoff", run_handoff},     {"scatter", run_scatter},
+        {"scramble", run_scramble},   {"steady", latency_steady},
+        {"growing", latency_growing}, {"draining", latency_draining},
 #ifdef HAS_BULK
         {"bulk", run_bulk},
 #endif

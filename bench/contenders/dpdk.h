@@ -1,5 +1,6 @@
 /* DPDK's mempool, with the largest per-core cache that the pool can afford, in huge pages.
  *
+ * With EXPLICIT each thread keeps a pointer to its cache; otherwise every call looks it up.
  * Behind the caches is a ring, as by default, or else the store that BENCH_DPDK_OPS names. */
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -12,7 +13,11 @@
 #include <unistd.h>
 
 typedef struct rte_mempool *pool_t;
-typedef struct rte_mempool *local_t;
+
+typedef struct {
+    struct rte_mempool *pool;
+    struct rte_mempool_cache *cache;
+} local_t;
 
 #define HAS_START
 
@@ -25,7 +30,7 @@ INLINE void contender_start(void) {
     char lcores[32];
     snprintf(lcores, sizeof lcores, "--lcores=0@%d", first);
     char *arguments[] = {"bench", "--no-huge", "--no-pci", "--no-shconf",  "--no-telemetry",
-                         "-m",    "256",       lcores,     "--log-level=4"};
+                         "-m",    "64",        lcores,     "--log-level=4"};
     if (rte_eal_init(COUNT(arguments), arguments) < 0)
         die("rte_eal_init: %s", rte_strerror(rte_errno));
     /* It has pinned this thread, and the team would inherit that. */
@@ -77,24 +82,33 @@ INLINE pool_t pool_create(size_t capacity, size_t spare) {
 INLINE local_t local_open(pool_t pool) {
     if (rte_lcore_id() == LCORE_ID_ANY && rte_thread_register() != 0)
         die("DPDK has caches for only %d threads", RTE_MAX_LCORE - 1);
-    return pool;
-}
-
-INLINE void *get(local_t *local) {
-    void *object;
-    return rte_mempool_get(*local, &object) == 0 ? object : NULL;
-}
-
-INLINE void put(local_t *local, void *object) {
-    rte_mempool_put(*local, object);
+    return (local_t){pool, rte_mempool_default_cache(pool, rte_lcore_id())};
 }
 
 #define HAS_BULK
 
 INLINE bool get_many(local_t *local, void **objects, size_t n) {
-    return rte_mempool_get_bulk(*local, objects, n) == 0;
+#ifdef EXPLICIT
+    return rte_mempool_generic_get(local->pool, objects, n, local->cache) == 0;
+#else
+    return rte_mempool_get_bulk(local->pool, objects, n) == 0;
+#endif
 }
 
 INLINE void put_many(local_t *local, void **objects, size_t n) {
-    rte_mempool_put_bulk(*local, objects, n);
+#ifdef EXPLICIT
+    rte_mempool_generic_put(local->pool, objects, n, local->cache);
+#else
+    rte_mempool_put_bulk(local->pool, objects, n);
+#endif
+}
+
+/* As rte_mempool_get() and rte_mempool_put() are defined. */
+INLINE void *get(local_t *local) {
+    void *object;
+    return get_many(local, &object, 1) ? object : NULL;
+}
+
+INLINE void put(local_t *local, void *object) {
+    put_many(local, &object, 1);
 }

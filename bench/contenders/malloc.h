@@ -6,7 +6,7 @@
 #include <mimalloc.h>
 #define ALLOCATE(size) mi_malloc(size)
 #define FREE(object, size) mi_free(object)
-#elif defined(TCMALLOC)
+#elif defined(GPERFTOOLS)
 #include <gperftools/tcmalloc.h>
 #define ALLOCATE(size) tc_malloc(size)
 #define FREE(object, size) tc_free_sized(object, size)

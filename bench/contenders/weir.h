@@ -1,22 +1,40 @@
-/* weir with its default config: through weir_acquire(), or with EXPLICIT through a weir_cache. */
+/* weir through weir_acquire(), or with EXPLICIT through a weir_cache.
+ *
+ * The headers may be another build's (run.py --other). If they define no WEIR_VERSION, they need
+ * only declare weir_create(), weir_cache_open() and the calls for one object. */
 #include <errno.h>
 #include <string.h>
+#include <weir/weir.h>
+#ifdef WEIR_VERSION
 #include <weir/cache.h>
+#endif
 
 typedef weir_pool *pool_t;
+
+INLINE unsigned chosen_flags(void) {
+    unsigned flags = options.unchecked ? WEIR_UNCHECKED : 0;
+    if (!options.compact)
+        return flags;
+#ifdef WEIR_COMPACT
+    return flags | WEIR_COMPACT;
+#else
+    unsupported(); /* in release 0.1 */
+#endif
+}
 
 INLINE pool_t pool_create(size_t capacity, size_t spare) {
     (void)spare;
     weir_pool *pool = weir_create(&(weir_config){
         .object_size = options.size,
-        .capacity = options.bounded ? capacity : 0,
-        .flags = options.unchecked ? WEIR_UNCHECKED : 0,
+        .capacity = options.unbounded ? 0 : capacity,
+        .flags = chosen_flags(),
     });
     if (!pool)
         die("weir_create: %s", strerror(errno));
     return pool;
 }
 
+#ifdef WEIR_VERSION
 #define HAS_FINISH
 
 INLINE void pool_finish(pool_t pool) {
@@ -26,6 +44,7 @@ INLINE void pool_finish(pool_t pool) {
         die("weir refused a release");
     report("drains", (double)stats.drains);
 }
+#endif
 
 #ifdef EXPLICIT
 
@@ -62,6 +81,7 @@ INLINE void put(local_t *local, void *object) {
     weir_release(*local, object);
 }
 
+#ifdef WEIR_VERSION
 #define HAS_BULK
 
 INLINE bool get_many(local_t *local, void **objects, size_t n) {
@@ -71,5 +91,6 @@ INLINE bool get_many(local_t *local, void **objects, size_t n) {
 INLINE void put_many(local_t *local, void **objects, size_t n) {
     weir_release_many(*local, objects, n);
 }
+#endif
 
 #endif
