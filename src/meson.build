@@ -39,6 +39,7 @@ weir_sources = files(
   'buf/bufpool.c',
   'buf/buffer.c',
   'buf/chain.c',
+  'buf/descriptor.c',
   'buf/io.c',
 )
 

@@ -271,7 +271,7 @@ WEIR_API_ int weir_chain_move(weir_chain *to, weir_chain *from, size_t n);
 /**
  * Copies out up to `n` bytes, from `offset` on, and leaves them in the chain.
  *
- * Never locks or allocates.
+ * Finds `offset` by binary search, as weir_chain_share() does. Never locks or allocates.
  *
  * @return How many: fewer than `n` only if the chain ends first.
  */

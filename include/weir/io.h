@@ -23,15 +23,21 @@ extern "C" {
 WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, struct iovec *vector, size_t max);
 
 /**
- * Reads up to `max` bytes to the end of a chain, with one system call.
+ * Reads up to `max` bytes to the end of a chain, with one read.
  *
  * It fills the last piece's block, then new ones. It asks for less than `max` if the budget is
  * short, or if that is more than 16 blocks of the largest class. A read that gets nothing keeps no
  * block, and one that gets little is copied to a small block if the budget has room for that.
  *
- * @return 0 with the count in `*n`, which is 0 at end of file. Otherwise, with `*n` 0: ENOBUFS if
- *         the budget has no room even for the smallest class, EINVAL if `max` is 0, another error
- *         of weir_chain_add(), or one of readv(2).
+ * From a socket that carries messages, it takes one whole message or fails. A short budget cuts no
+ * message of a pipe or a device either, but only a socket tells of one that is too long for `max`
+ * or for 16 blocks.
+ *
+ * @return 0 with the count in `*n`, which is 0 at end of file or for an empty message. Otherwise,
+ *         with `*n` 0: ENOBUFS if the budget has no room even for the smallest class, or too little
+ *         for the next message, which stays queued; EMSGSIZE if a message was too long, and has
+ *         been dropped; EINVAL if `max` is 0; another error of weir_chain_add(); or one of
+ *         recvmsg(2) or readv(2).
  */
 WEIR_API_ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n);
 
@@ -39,10 +45,11 @@ WEIR_API_ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n);
  * Writes from the front of a chain, and consumes what was written.
  *
  * It goes on until the chain is empty, or a write is short or fails. One system call takes up to
- * 256 pieces. Needs no budget. Raises SIGPIPE as write(2) does.
+ * 256 pieces. To a descriptor that carries messages, the whole chain goes as one message; if it has
+ * more pieces than that, it allocates a copy. Needs no budget. Raises SIGPIPE as write(2) does.
  *
  * @return 0 with the count in `*n`, if anything was written or the chain is empty. Otherwise, with
- *         `*n` 0, an error of writev(2).
+ *         `*n` 0: ENOMEM, EMSGSIZE, or an error of writev(2).
  */
 WEIR_API_ int weir_chain_write(weir_chain *chain, int fd, size_t *n);
 

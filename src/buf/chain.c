@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-#define CHAIN_FIRST_HEAP 40 /* pieces: just under a kilobyte, which allocators keep at hand */
+#define CHAIN_FIRST_HEAP 32 /* pieces: a kilobyte, which allocators keep at hand */
+#define CHAIN_MOST_SLACK 8  /* a list shrinks once it is this many times too long */
 
 _Static_assert(sizeof(struct byte_chain) <= sizeof(weir_chain), "the private part must fit");
 
@@ -12,34 +13,53 @@ void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
     chain_of(chain)->pool = pool;
 }
 
-void weir__chain_reset(struct byte_chain *chain) {
-    chain->head = chain->tail = 0;
-    if (chain->heap) {
-        free(chain->heap);
-        chain->heap = NULL;
+/* Moves the pieces to the start of a list, which may be the one that they are in. */
+static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity) {
+    size_t count = chain->tail - chain->head;
+    memmove(heap ? heap : chain->few, chain_pieces(chain) + chain->head, count * sizeof *heap);
+    chain->heap = heap;
+    chain->heap_capacity = capacity;
+    chain->head = 0;
+    chain->tail = count;
+    for (size_t i = 0, position = chain->front; heap && i < count; position += heap[i++].len)
+        chain_index(chain)[i] = position;
+}
+
+/* Moves the pieces to a new list on the heap, or with a `capacity` of 0 to the chain itself. */
+static int replace_list(struct byte_chain *chain, size_t capacity) {
+    size_t each = sizeof(weir_buf) + sizeof(size_t);
+    int saved = errno; /* malloc() and free() may change it even when they work */
+    weir_buf *heap = capacity && capacity <= SIZE_MAX / each ? malloc(capacity * each) : NULL;
+    int error = capacity && !heap ? ENOMEM : 0;
+    if (!error) {
+        weir_buf *old = chain->heap;
+        move_pieces(chain, heap, capacity);
+        free(old);
     }
+    errno = saved;
+    return error;
+}
+
+void weir__chain_fit(struct byte_chain *chain) {
+    size_t count = chain->tail - chain->head;
+    if (!count)
+        chain->head = chain->tail = 0;
+    if (!chain->heap)
+        return;
+    size_t enough = max_size(count, CHAIN_FIRST_HEAP);
+    if (!count)
+        replace_list(chain, 0);
+    else if (enough < chain->heap_capacity / CHAIN_MOST_SLACK)
+        replace_list(chain, 2 * enough); /* if that fails, the long list will do */
 }
 
 /* Leaves at least as much room as there are pieces, so that each is moved O(1) times. */
 int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
     size_t count = chain->tail - chain->head;
     size_t needed = count + pieces;
-    weir_buf *old = chain_pieces(chain);
-    if (needed <= (chain->heap ? chain->heap_capacity / 2 : CHAIN_INLINE_PIECES)) {
-        memmove(old, old + chain->head, count * sizeof *old);
-    } else {
-        size_t capacity = max_size(needed + count, CHAIN_FIRST_HEAP);
-        weir_buf *heap =
-            capacity <= SIZE_MAX / sizeof *heap ? malloc(capacity * sizeof *heap) : NULL;
-        if (!heap)
-            return ENOMEM;
-        memcpy(heap, old + chain->head, count * sizeof *old);
-        free(chain->heap);
-        chain->heap = heap;
-        chain->heap_capacity = capacity;
-    }
-    chain->head = 0;
-    chain->tail = count;
+    if (needed > (chain->heap ? chain->heap_capacity / 2 : CHAIN_INLINE_PIECES))
+        return replace_list(chain, max_size(needed + count, CHAIN_FIRST_HEAP));
+    move_pieces(chain, chain->heap, chain->heap_capacity);
     return 0;
 }
 
@@ -62,13 +82,15 @@ static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
 
 void weir_chain_consume(weir_chain *queue, size_t n) {
     struct byte_chain *chain = chain_of(queue);
-    drop_bytes(chain, min_size(n, chain->len));
-    if (!chain->len)
-        weir__chain_reset(chain);
+    n = min_size(n, chain->len);
+    chain->front += n;
+    drop_bytes(chain, n);
+    weir__chain_fit(chain);
 }
 
 void weir_chain_clear(weir_chain *chain) {
     weir_chain_consume(chain, SIZE_MAX);
+    chain_of(chain)->not_socket = 0;
 }
 
 int weir_chain_append(weir_chain *queue, weir_buf *buf) {
@@ -112,8 +134,7 @@ static void cut_chain(struct byte_chain *chain, size_t len) {
             weir_buf_release(last);
         }
     }
-    if (!len)
-        weir__chain_reset(chain);
+    weir__chain_fit(chain);
 }
 
 int weir_chain_add(weir_chain *queue, const void *bytes, size_t n) {
@@ -143,6 +164,24 @@ static const weir_buf *seek_piece(const weir_buf *piece, size_t *offset) {
     return piece;
 }
 
+/* The same, counting from the front of a chain, in O(log pieces). */
+static const weir_buf *find_piece(struct byte_chain *chain, size_t *offset) {
+    const weir_buf *first = &chain_pieces(chain)[chain->head];
+    if (!chain->heap || *offset < first->len)
+        return seek_piece(first, offset);
+    const size_t *positions = chain_index(chain);
+    size_t low = chain->head + 1, high = chain->tail;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        if (positions[middle] - chain->front <= *offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    *offset -= positions[low] - chain->front;
+    return &chain->heap[low];
+}
+
 /* How many pieces `n` bytes touch, from `offset` in `piece` on. `n` is not 0. */
 static size_t count_pieces(const weir_buf *piece, size_t offset, size_t n) {
     size_t last = offset + n - 1;
@@ -168,7 +207,7 @@ int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, si
     if (!n)
         return 0;
     const weir_buf *first = &chain_pieces(from)[from->head];
-    const weir_buf *piece = seek_piece(first, &offset);
+    const weir_buf *piece = find_piece(from, &offset);
     size_t skipped = (size_t)(piece - first);
     int error = chain_reserve(chain_of(to), count_pieces(piece, offset, n), n);
     if (error)
@@ -189,6 +228,7 @@ static void pass_heap(struct byte_chain *to, struct byte_chain *from) {
     to->tail = from->tail;
     to->heap = from->heap;
     to->heap_capacity = from->heap_capacity;
+    to->front = from->front;
     from->len = from->head = from->tail = 0;
     from->heap = NULL;
 }
@@ -209,6 +249,7 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
     if (error)
         return error;
     from->len -= n;
+    from->front += n;
     for (; n && n >= piece->len; piece++) {
         n -= piece->len;
         chain_push(to, piece);
@@ -219,8 +260,7 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         piece->data += n;
         piece->len -= n;
     }
-    if (all)
-        weir__chain_reset(from);
+    weir__chain_fit(from);
     return 0;
 }
 
@@ -229,7 +269,7 @@ size_t weir_chain_peek(const weir_chain *queue, size_t offset, void *to, size_t 
     n = min_size(n, excess(chain->len, offset));
     if (!n)
         return 0;
-    const weir_buf *piece = seek_piece(&chain_pieces(chain)[chain->head], &offset);
+    const weir_buf *piece = find_piece(chain, &offset);
     for (size_t done = 0; done < n; piece++, offset = 0) {
         size_t part = min_size(piece->len - offset, n - done);
         memcpy((unsigned char *)to + done, piece->data + offset, part);
@@ -274,10 +314,12 @@ int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
         /* Set the first piece aside, drop what it has gained, and put it back. */
         chain->head++;
         drop_bytes(chain, missing);
-        first = &chain_pieces(chain)[--chain->head];
-        *first = whole;
+        if (chain->heap && chain->head < chain->tail)
+            chain_index(chain)[chain->head] = chain->front + n;
+        chain_pieces(chain)[--chain->head] = whole;
         chain->len += missing;
+        weir__chain_fit(chain);
     }
-    *out = chain->len ? first->data : NULL;
+    *out = chain->len ? chain_pieces(chain)[chain->head].data : NULL;
     return 0;
 }

@@ -1,7 +1,11 @@
 /* A chain's list of pieces: an array, in use from `head` to `tail`. No piece is empty.
  *
- * A few pieces fit in the chain itself. More go on the heap, which the budget does not count, until
- * the chain is next empty. Nothing points into the struct, so it can be moved. */
+ * A few pieces fit in the chain itself. More go on the heap, which the budget does not count.
+ * Nothing points into the struct, so it can be moved.
+ *
+ * A list on the heap is followed by an index, in which to search for an offset. Each piece but the
+ * first has there the position of its first byte. Positions may wrap; less `front`, they are
+ * offsets. So taking bytes from the front changes no entry, and a search writes nothing. */
 #ifndef WEIR_BUF_CHAIN_H
 #define WEIR_BUF_CHAIN_H
 
@@ -17,6 +21,8 @@ struct __attribute__((may_alias)) byte_chain {
     size_t head, tail;
     weir_buf *heap;
     size_t heap_capacity;
+    size_t front;   /* the position of the first byte */
+    int not_socket; /* 1 + the descriptor last found not to be a socket; only a hint */
     weir_buf few[CHAIN_INLINE_PIECES];
 };
 
@@ -28,8 +34,12 @@ static inline weir_buf *chain_pieces(struct byte_chain *chain) {
     return chain->heap ? chain->heap : chain->few;
 }
 
-/* Frees the list of a chain that is empty. */
-void weir__chain_reset(struct byte_chain *chain);
+static inline size_t *chain_index(struct byte_chain *chain) {
+    return (size_t *)(chain->heap + chain->heap_capacity);
+}
+
+/* Frees the list of a chain that is empty, and shrinks one that is mostly unused. */
+void weir__chain_fit(struct byte_chain *chain);
 int weir__chain_extend(struct byte_chain *chain, size_t pieces);
 
 /* Makes sure that so many more pieces and bytes can be pushed. May move the pieces. */
@@ -42,6 +52,8 @@ static inline int chain_reserve(struct byte_chain *chain, size_t pieces, size_t 
 
 /* Field by field: the caller has often just written one, and a wider load would stall on that. */
 static inline void chain_push(struct byte_chain *chain, const weir_buf *piece) {
+    if (chain->heap)
+        chain_index(chain)[chain->tail] = chain->front + chain->len;
     weir_buf *slot = &chain_pieces(chain)[chain->tail++];
     size_t len = piece->len;
     slot->data = piece->data;

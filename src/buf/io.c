@@ -1,12 +1,18 @@
 /* Scatter and gather I/O between chains and file descriptors. */
 #include "chain.h"
+#include "descriptor.h"
 
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <weir/io.h>
 
 #define READ_BLOCKS 16
 #define WRITE_PIECES 256               /* under IOV_MAX, and small enough for a fiber's stack */
 #define MAX_TRANSFER ((size_t)1 << 30) /* the lengths of one call must add up within a ssize_t */
+
+#define MESSAGE_LEFT (-1) /* in place of an error number */
 
 size_t weir_chain_iovec(const weir_chain *queue, struct iovec *vector, size_t max) {
     struct byte_chain *chain = chain_of(queue);
@@ -21,6 +27,9 @@ size_t weir_chain_iovec(const weir_chain *queue, struct iovec *vector, size_t ma
 struct landing {
     struct byte_chain *chain;
     struct iovec vector[1 + READ_BLOCKS];
+    int entries;       /* of `vector` */
+    size_t room, size; /* bytes in the last block, and in all */
+    int shortage;      /* why a block was not to be had, or 0 */
     weir_buf bufs[READ_BLOCKS];
     size_t count;   /* of `bufs` */
     weir_buf small; /* held back, so that a tiny read can always give up a large block */
@@ -28,37 +37,59 @@ struct landing {
 
 static void release_landing(void *argument) {
     struct landing *landing = argument;
-    if (!landing->chain->len)
-        weir__chain_reset(landing->chain);
+    weir__chain_fit(landing->chain);
     for (size_t i = 0; i < landing->count; i++)
         weir_buf_release(&landing->bufs[i]);
     weir_buf_release(&landing->small);
 }
 
-/* Acquires blocks for up to `wanted` bytes. An error means that it got none. */
-static int acquire_landing(struct landing *landing, weir_bufpool *pool, size_t wanted) {
+/* Acquires blocks for up to `wanted` bytes, and returns why it stopped short of what one read may
+ * have. Unless `greedy`, it leaves the last crumbs of the budget to others. */
+static int acquire_blocks(struct landing *landing, weir_bufpool *pool, size_t wanted, bool greedy) {
     if (!pool)
         return EINVAL;
-    if (wanted > pool->classes->size && pool->largest > pool->classes) {
-        int error = weir_buf_acquire(pool, pool->classes->size, &landing->small);
-        if (error)
-            return error;
-    }
     int error = 0;
-    while (wanted && landing->count < READ_BLOCKS) {
+    if (!greedy && wanted > pool->classes->size && pool->largest > pool->classes &&
+        (error = weir_buf_acquire(pool, pool->classes->size, &landing->small)))
+        return error;
+    while (wanted && landing->count < READ_BLOCKS && (greedy || !error)) {
         weir_buf *buf = &landing->bufs[landing->count];
-        if ((error = weir__buf_acquire_some(pool, wanted, buf)))
+        int refusal = weir__buf_acquire_some(pool, wanted, buf);
+        if (refusal || buf->len < min_size(wanted, pool->largest->size))
+            error = refusal ? refusal : ENOBUFS;
+        if (refusal)
             break;
         landing->count++;
         wanted -= buf->len;
-        if (buf->len < pool->largest->size)
-            break; /* that is all, or the budget is short: leave the crumbs to others */
     }
     if (!landing->count && landing->small.len) {
         landing->bufs[landing->count++] = landing->small;
         landing->small = (weir_buf){NULL, 0, NULL};
     }
-    return landing->count ? 0 : error;
+    return wanted ? error : 0;
+}
+
+/* Finds space for up to `max` bytes. Even after an error, the landing must be released. */
+static int prepare_landing(struct landing *landing, struct byte_chain *chain, size_t max,
+                           bool greedy) {
+    unsigned char *at;
+    landing->chain = chain;
+    landing->size = landing->room = min_size(chain_room(chain, &at), max);
+    landing->count = 0;
+    landing->small = (weir_buf){NULL, 0, NULL};
+    landing->shortage =
+        landing->room < max ? acquire_blocks(landing, chain->pool, max - landing->room, greedy) : 0;
+    if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
+        return landing->shortage;
+
+    landing->vector[0] = (struct iovec){at, landing->room};
+    landing->entries = landing->room > 0;
+    for (const weir_buf *buf = landing->bufs; buf < landing->bufs + landing->count; buf++) {
+        landing->vector[landing->entries++] = (struct iovec){buf->data, buf->len};
+        landing->size += buf->len;
+    }
+    /* Beforehand, since bytes that have been read cannot be put back. */
+    return chain_reserve(chain, landing->count, max);
 }
 
 /* Moves the bytes of a mostly empty block to a smaller one, if one is to be had. */
@@ -92,47 +123,73 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
     }
 }
 
+/* One read. A socket says if it cut a message short, but only to recvmsg(). */
+static int read_descriptor(struct landing *landing, int fd, size_t *n) {
+    int *not_socket = &landing->chain->not_socket;
+    bool presumed = fd >= 0 && *not_socket - 1 == fd;
+    struct msghdr message = {.msg_iov = landing->vector,
+                             .msg_iovlen = (unsigned short)landing->entries};
+    ssize_t got = presumed ? -1 : recvmsg(fd, &message, 0);
+    if (presumed || (got < 0 && errno == ENOTSOCK)) {
+        *not_socket = fd + 1;
+        got = readv(fd, landing->vector, landing->entries);
+    }
+    if (got < 0)
+        return errno;
+    /* The number may since have gone to a socket. That matters only if the read was full. */
+    if (presumed && (size_t)got == landing->size && weir__descriptor_is_message_socket(fd)) {
+        *not_socket = 0;
+        return EMSGSIZE;
+    }
+    if (message.msg_flags & MSG_TRUNC)
+        return EMSGSIZE;
+    *n = (size_t)got;
+    return 0;
+}
+
+/* A message that fails to fit only for want of blocks is left where it is. */
+static int read_unless_short(struct landing *landing, int fd, size_t *n) {
+    int error = landing->shortage
+                    ? weir__descriptor_fits(fd, landing->vector, landing->entries, landing->size)
+                    : 0;
+    if (error)
+        return error == EMSGSIZE ? MESSAGE_LEFT : error;
+    return read_descriptor(landing, fd, n);
+}
+
 /* Apart from its caller, whose variables the setjmp() in pthread_cleanup_push() would spoil. */
-static NOINLINE int read_landing(struct landing *landing, int fd, size_t room, size_t *n) {
+static NOINLINE int read_landing(struct landing *landing, int fd, size_t *n) {
     int error;
     pthread_cleanup_push(release_landing, landing);
-    ssize_t got;
     do
-        got = readv(fd, landing->vector + !room, (int)landing->count + !!room);
-    while (got < 0 && errno == EINTR);
-    error = got < 0 ? errno : 0;
-    *n = got < 0 ? 0 : (size_t)got;
+        error = read_unless_short(landing, fd, n);
+    while (error == EINTR);
     pthread_cleanup_pop(0);
     return error;
 }
 
-int weir_chain_read(weir_chain *queue, int fd, size_t max, size_t *n) {
-    struct byte_chain *chain = chain_of(queue);
+static int read_chain(struct byte_chain *chain, int fd, size_t max, bool greedy, size_t *n) {
+    struct landing landing;
+    int error = prepare_landing(&landing, chain, max, greedy);
+    if (!error)
+        error = read_landing(&landing, fd, n);
+    chain_fill(chain, min_size(*n, landing.room));
+    keep_landed(chain, &landing, excess(*n, landing.room));
+    release_landing(&landing);
+    return error == MESSAGE_LEFT && greedy ? landing.shortage : error;
+}
+
+int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n) {
     *n = 0;
     if (!max)
         return EINVAL;
     max = min_size(max, MAX_TRANSFER);
-    unsigned char *at;
-    size_t room = min_size(chain_room(chain, &at), max);
-
-    struct landing landing;
-    landing.chain = chain;
-    landing.count = 0;
-    landing.small = (weir_buf){NULL, 0, NULL};
-    int error = room < max ? acquire_landing(&landing, chain->pool, max - room) : 0;
-    if (error && (!room || error == ECANCELED))
-        return error;
-    landing.vector[0] = (struct iovec){at, room};
-    for (size_t i = 0; i < landing.count; i++)
-        landing.vector[i + 1] = (struct iovec){landing.bufs[i].data, landing.bufs[i].len};
-
-    /* Beforehand, since bytes that have been read cannot be put back. */
-    error = chain_reserve(chain, landing.count, max);
+    int saved = errno;
+    int error = read_chain(chain_of(chain), fd, max, false, n);
+    if (error == MESSAGE_LEFT)
+        error = read_chain(chain_of(chain), fd, max, true, n);
     if (!error)
-        error = read_landing(&landing, fd, room, n);
-    chain_fill(chain, min_size(*n, room));
-    keep_landed(chain, &landing, excess(*n, room));
-    release_landing(&landing);
+        errno = saved;
     return error;
 }
 
@@ -148,30 +205,78 @@ static size_t gather_pieces(const weir_chain *chain, struct msghdr *message) {
     return bytes;
 }
 
-static int write_chain(weir_chain *chain, int fd, bool is_socket, int flags, size_t *n) {
+/* Where a write goes, and how. */
+struct target {
+    int fd;
+    bool is_socket;
+    int flags; /* of sendmsg() */
+};
+
+/* One write, of bytes that are the chain's first or a copy of them. Adds their count to `*n`. */
+static int write_once(weir_chain *chain, const struct target *to, struct msghdr *message,
+                      size_t *n) {
+    ssize_t written;
+    do
+        written = to->is_socket ? sendmsg(to->fd, message, to->flags | MSG_NOSIGNAL)
+                                : writev(to->fd, message->msg_iov, (int)message->msg_iovlen);
+    while (written < 0 && errno == EINTR);
+    if (written < 0)
+        return errno;
+    *n += (size_t)written;
+    weir_chain_consume(chain, (size_t)written);
+    return 0;
+}
+
+static int write_pieces(weir_chain *chain, const struct target *to, size_t *n) {
     struct iovec vector[WRITE_PIECES];
-    *n = 0;
-    while (chain->len) {
+    for (size_t offered = 0; chain->len && *n == offered;) {
         struct msghdr message = {.msg_iov = vector};
-        size_t offered = gather_pieces(chain, &message);
-        ssize_t written = is_socket ? sendmsg(fd, &message, flags | MSG_NOSIGNAL)
-                                    : writev(fd, vector, (int)message.msg_iovlen);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0)
-            return *n ? 0 : errno;
-        *n += (size_t)written;
-        weir_chain_consume(chain, (size_t)written);
-        if ((size_t)written < offered)
-            break;
+        offered += gather_pieces(chain, &message);
+        int error = write_once(chain, to, &message, n);
+        if (error)
+            return *n ? 0 : error;
     }
     return 0;
 }
 
+/* Sends, as one message, a chain that has too many pieces for one call. */
+static NOINLINE int write_copy(weir_chain *chain, const struct target *to, size_t *n) {
+    if (chain->len > MAX_TRANSFER)
+        return EMSGSIZE;
+    struct iovec copy = {malloc(chain->len), chain->len};
+    if (!copy.iov_base)
+        return ENOMEM;
+    weir_chain_peek(chain, 0, copy.iov_base, chain->len);
+    int error;
+    pthread_cleanup_push(free, copy.iov_base);
+    error = write_once(chain, to, &(struct msghdr){.msg_iov = &copy, .msg_iovlen = 1}, n);
+    pthread_cleanup_pop(1);
+    return error;
+}
+
+/* Whether write_pieces() would need several calls, and so split a message. */
+static bool would_split(const struct byte_chain *chain, int fd) {
+    if (likely(chain->tail - chain->head <= WRITE_PIECES && chain->len <= MAX_TRANSFER))
+        return false;
+    enum descriptor_kind kind = weir__descriptor_kind(fd);
+    /* A pipe keeps a write in one piece only up to PIPE_BUF. */
+    return kind == DESCRIPTOR_PIPE ? chain->len <= PIPE_BUF : kind != DESCRIPTOR_STREAM;
+}
+
+static int write_chain(weir_chain *chain, const struct target *to, size_t *n) {
+    *n = 0;
+    int saved = errno;
+    int error = would_split(chain_of(chain), to->fd) ? write_copy(chain, to, n)
+                                                     : write_pieces(chain, to, n);
+    if (!error)
+        errno = saved;
+    return error;
+}
+
 int weir_chain_write(weir_chain *chain, int fd, size_t *n) {
-    return write_chain(chain, fd, false, 0, n);
+    return write_chain(chain, &(struct target){.fd = fd}, n);
 }
 
 int weir_chain_send(weir_chain *chain, int fd, int flags, size_t *n) {
-    return write_chain(chain, fd, true, flags, n);
+    return write_chain(chain, &(struct target){.fd = fd, .is_socket = true, .flags = flags}, n);
 }

@@ -117,3 +117,48 @@ Test(chain, an_iovec_stays_valid_across_appends) {
     weir_chain_clear(&chain);
     destroy_bufpool(pool);
 }
+
+/* Each byte is its position in the stream, modulo a prime. */
+static void append_positions(weir_chain *chain, weir_bufpool *pool, size_t *position, size_t n) {
+    weir_buf buf = take(pool, n);
+    for (size_t i = 0; i < n; i++)
+        buf.data[i] = (unsigned char)((*position)++ % 251);
+    CHECK_EQ(weir_chain_append(chain, &buf), 0);
+}
+
+static void check_every_offset(const weir_chain *chain, size_t end) {
+    weir_chain part = {0};
+    for (size_t offset = chain->len; offset-- > 0;) {
+        unsigned char byte, expected = (unsigned char)((end - chain->len + offset) % 251);
+        CHECK(weir_chain_peek(chain, offset, &byte, 1) == 1 && byte == expected);
+        CHECK_EQ(weir_chain_share(&part, chain, offset, 1), 0);
+        CHECK_EQ(*(unsigned char *)first_byte(&part), expected);
+        weir_chain_clear(&part);
+    }
+}
+
+Test(chain, every_offset_is_found_as_a_long_chain_grows_moves_and_shrinks) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(8, 64));
+    weir_chain chain = chain_on(pool), other = chain_on(pool);
+    size_t end = 0;
+    for (size_t round = 0; round < 120; round++) {
+        for (size_t i = 0; i < (round % 40 ? 3 : 700); i++)
+            append_positions(&chain, pool, &end, 1 + i % 7);
+        const void *front;
+        if (round % 4 == 0) {
+            weir_chain_consume(&chain, chain.len / 3);
+        } else if (round % 4 == 1) {
+            CHECK_EQ(weir_chain_pullup(&chain, chain.len < 23 ? chain.len : 23, &front), 0);
+        } else {
+            CHECK_EQ(weir_chain_move(&other, &chain, round % 4 == 2 ? chain.len / 5 : chain.len),
+                     0);
+            check_every_offset(&other, end - chain.len);
+            if (!chain.len)
+                CHECK_EQ(weir_chain_move(&chain, &other, other.len), 0);
+            weir_chain_clear(&other);
+        }
+        check_every_offset(&chain, end);
+    }
+    weir_chain_clear(&chain);
+    destroy_bufpool(pool);
+}

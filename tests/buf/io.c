@@ -4,6 +4,8 @@
 #include <criterion/criterion.h>
 #include <limits.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 static weir_bufpool *pool;
@@ -184,4 +186,20 @@ Test(io, aligned_blocks_suit_o_direct) {
     check_bytes(&disk, bytes, sizeof bytes);
     weir_chain_clear(&disk);
     destroy_bufpool(aligned);
+}
+
+Test(io, a_write_that_fails_midway_succeeds_and_leaves_errno_alone) {
+    /* A file that may not grow fails the second call of this write, once the first has worked. */
+    int file = memfd_create("file", 0);
+    signal(SIGXFSZ, SIG_IGN);
+    for (int i = 0; i < 300; i++)
+        append_text(&chain, pool, "x");
+    struct rlimit before;
+    CHECK(!getrlimit(RLIMIT_FSIZE, &before));
+    CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){256, before.rlim_max}));
+    size_t n;
+    errno = EDOM;
+    int error = weir_chain_write(&chain, file, &n), after = errno;
+    CHECK(!setrlimit(RLIMIT_FSIZE, &before));
+    CHECK(!error && n == 256 && after == EDOM);
 }

@@ -5,7 +5,7 @@ buf_program = {'include_directories': support_include, 'dependencies': weir_dep}
 buf_test = {'suite': 'buf', 'timeout': 120}
 
 buf_tests = executable('buf_tests',
-  files('buffer.c', 'bufpool.c', 'chain.c', 'io.c', 'waiting.c'), chain_model_sources,
+  files('buffer.c', 'bufpool.c', 'chain.c', 'chain_messages.c', 'io.c', 'waiting.c'), chain_model_sources,
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )
@@ -24,6 +24,21 @@ buf_modes = executable('buf_modes', 'modes.c',
   link_args: '-Wl,--wrap=weir_release,--wrap=pthread_mutex_lock',
 )
 test('buf modes', buf_modes, kwargs: buf_test)
+
+chain_costs = executable('chain_costs', 'chain_costs.c',
+  include_directories: support_include,
+  dependencies: weir_static_dep,
+  link_args: [
+    '-Wl,--wrap=readv,--wrap=writev,--wrap=recvmsg,--wrap=getsockopt',
+    '-Wl,--wrap=malloc,--wrap=lseek64',
+  ],
+)
+foreach case : [
+  'a_stream_takes_one_call_each_way', 'the_list_shrinks_with_the_chain',
+  'a_search_neither_walks_nor_writes', 'a_device_is_not_read_with_too_little_room',
+]
+  test('chain ' + case, chain_costs, args: case, kwargs: buf_test)
+endforeach
 
 buf_memory_bugs = ['use_after_release', 'use_of_a_spare', 'overrun']
 foreach tool, user : {

@@ -1,0 +1,89 @@
+/* Finds out what a descriptor carries, and whether its next message fits a read. */
+#include "descriptor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A device cannot be asked how long its next message is. This is the longest IP packet. */
+#define DEVICE_MESSAGE 65535
+
+/* Returns -1 if it is no socket. */
+static int socket_type(int fd) {
+    int type;
+    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) ? -1 : type;
+}
+
+bool weir__descriptor_is_message_socket(int fd) {
+    int type = socket_type(fd);
+    return type >= 0 && type != SOCK_STREAM;
+}
+
+enum descriptor_kind weir__descriptor_kind(int fd) {
+    int type = socket_type(fd);
+    if (type >= 0)
+        return type == SOCK_STREAM ? DESCRIPTOR_STREAM : DESCRIPTOR_MESSAGE_SOCKET;
+    struct stat status;
+    if (fstat(fd, &status))
+        return DESCRIPTOR_STREAM; /* the read or the write will say what is wrong */
+    if (S_ISFIFO(status.st_mode))
+        return DESCRIPTOR_PIPE;
+    bool device = S_ISCHR(status.st_mode) && !isatty(fd) && lseek(fd, 0, SEEK_CUR) < 0;
+    return device ? DESCRIPTOR_DEVICE : DESCRIPTOR_STREAM;
+}
+
+static int fits_socket(int fd, struct iovec *vector, int count) {
+    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
+    if (recvmsg(fd, &message, MSG_PEEK) < 0)
+        return errno;
+    return message.msg_flags & MSG_TRUNC ? EMSGSIZE : 0;
+}
+
+/* A pipe has no peek, so try the read on a copy of its front, one byte longer than the read. If the
+ * read is full and that byte has gone, a packet was cut. Never blocks. */
+static int try_on_copy(int fd, struct iovec *vector, int count, size_t size) {
+#ifdef SPLICE_F_NONBLOCK
+    int copy[2], error = 0, state;
+    if (pipe2(copy, O_CLOEXEC | O_NONBLOCK))
+        return errno;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    ssize_t copied = tee(fd, copy[1], size + 1, SPLICE_F_NONBLOCK);
+    if (copied < 0)
+        error = errno;
+    else if ((size_t)copied > size && readv(copy[0], vector, count) == (ssize_t)size)
+        error = read(copy[0], &(char){0}, 1) == 1 ? 0 : EMSGSIZE;
+    close(copy[0]);
+    close(copy[1]);
+    pthread_setcancelstate(state, &state);
+    return error;
+#else /* only Linux has tee(2), and only Linux has packets in pipes */
+    (void)fd, (void)vector, (void)count, (void)size;
+    return 0;
+#endif
+}
+
+static int fits_pipe(int fd, struct iovec *vector, int count, size_t size) {
+    int error;
+    while ((error = try_on_copy(fd, vector, count, size)) == EAGAIN &&
+           !(fcntl(fd, F_GETFL) & O_NONBLOCK))
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1) < 0)
+            return errno;
+    return error;
+}
+
+int weir__descriptor_fits(int fd, struct iovec *vector, int count, size_t size) {
+    switch (weir__descriptor_kind(fd)) {
+    case DESCRIPTOR_MESSAGE_SOCKET:
+        return fits_socket(fd, vector, count);
+    case DESCRIPTOR_PIPE:
+        return fits_pipe(fd, vector, count, size);
+    case DESCRIPTOR_DEVICE:
+        return size < DEVICE_MESSAGE ? EMSGSIZE : 0;
+    default:
+        return 0;
+    }
+}

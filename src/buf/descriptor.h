@@ -1,0 +1,25 @@
+/* Tells descriptors that carry messages from streams. A read that is too short for a message loses
+ * the rest of it, and two writes make two messages. These make system calls, and change errno. */
+#ifndef WEIR_BUF_DESCRIPTOR_H
+#define WEIR_BUF_DESCRIPTOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/uio.h>
+
+enum descriptor_kind {
+    DESCRIPTOR_STREAM,
+    DESCRIPTOR_MESSAGE_SOCKET,
+    DESCRIPTOR_PIPE,   /* carries packets if its writer has O_DIRECT, which a reader cannot see */
+    DESCRIPTOR_DEVICE, /* neither a terminal nor seekable, so perhaps like tun(4) */
+};
+
+enum descriptor_kind weir__descriptor_kind(int fd);
+bool weir__descriptor_is_message_socket(int fd); /* with one system call */
+
+/* Whether a read to `vector`, of `size` bytes in all, would lose nothing. Takes nothing from the
+ * descriptor, but may write to the vector, and blocks as a read does.
+ * Returns 0, EMSGSIZE if it would or might lose bytes, or an error of the system. */
+int weir__descriptor_fits(int fd, struct iovec *vector, int count, size_t size);
+
+#endif

@@ -1,0 +1,105 @@
+/* What chains ask of the system, seen by wrapping its calls. */
+#include "buffers.h"
+#include "cases.h"
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+/* The linker's --wrap gives these their names. */
+static size_t calls;
+static char *list; /* the last block from malloc() */
+static size_t list_size;
+
+#define COUNTED(type, name, parameters, arguments)                                                 \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters {                                                                \
+        calls++;                                                                                   \
+        return __real_##name arguments;                                                            \
+    }
+
+COUNTED(ssize_t, readv, (int fd, struct iovec *vector, int count), (fd, vector, count))
+COUNTED(ssize_t, writev, (int fd, struct iovec *vector, int count), (fd, vector, count))
+COUNTED(ssize_t, recvmsg, (int fd, struct msghdr *message, int flags), (fd, message, flags))
+COUNTED(int, getsockopt, (int fd, int level, int name, void *value, socklen_t *size),
+        (fd, level, name, value, size))
+
+void *__real_malloc(size_t size);
+
+void *__wrap_malloc(size_t size) {
+    list_size = size;
+    return list = __real_malloc(size);
+}
+
+static size_t calls_to_echo(weir_chain *chain, const int ends[2], size_t max) {
+    size_t before = calls, n;
+    CHECK(!weir_chain_write(chain, ends[1], &n) && !weir_chain_read(chain, ends[0], max, &n));
+    check_text(chain, "hello");
+    return calls - before;
+}
+
+static void a_stream_takes_one_call_each_way(void) {
+    weir_chain chain = chain_on(BUFPOOL(.budget = 4 * MIB));
+    CHECK_EQ(weir_chain_add(&chain, "hello", 5), 0);
+    int ends[2];
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    CHECK_EQ(calls_to_echo(&chain, ends, 5), 2);
+    CHECK_EQ(calls_to_echo(&chain, ends, SIZE_MAX), 2);
+    CHECK(!pipe(ends));
+    CHECK_EQ(calls_to_echo(&chain, ends, KIB), 3); /* finds that it is no socket */
+    CHECK_EQ(calls_to_echo(&chain, ends, KIB), 2);
+}
+
+off_t __wrap_lseek64(void) {
+    errno = ESPIPE;
+    return -1;
+}
+
+/* Unable to seek, /dev/zero stands in for a device such as tun(4). */
+static void a_device_is_not_read_with_too_little_room(void) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4 * KIB);
+    weir_chain chain = chain_on(pool), held = take_all(pool, KIB);
+    weir_chain_consume(&held, KIB);
+    int device = open("/dev/zero", O_RDONLY);
+    size_t n;
+    CHECK_EQ(weir_chain_read(&chain, device, 1500, &n), ENOBUFS);
+    weir_chain_consume(&held, KIB);
+    CHECK(!weir_chain_read(&chain, device, 1500, &n) && n == 1500);
+}
+
+enum { PIECES = 100000 };
+
+static weir_chain long_chain(void) {
+    weir_chain chain = {0};
+    weir_buf buf = take(BUFPOOL(.budget = 0), 2);
+    memcpy(buf.data, "ab", 2);
+    for (size_t i = 0; i < PIECES; i++) {
+        weir_buf piece = slice_of(&buf, 0, 2);
+        CHECK_EQ(weir_chain_append(&chain, &piece), 0);
+    }
+    return chain;
+}
+
+static void the_list_shrinks_with_the_chain(void) {
+    weir_chain chain = long_chain();
+    CHECK(list_size > PIECES);
+    weir_chain_consume(&chain, chain.len - 3);
+    CHECK(list_size <= 2 * KIB);
+    check_text(&chain, "bab");
+}
+
+/* A search that walked the list, or wrote to it, would crash. */
+static void a_search_neither_walks_nor_writes(void) {
+    weir_chain chain = long_chain(), before = chain, part = {0};
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *start = list + page - (uintptr_t)list % page, byte;
+    CHECK(!mprotect(start, list_size - 2 * page, PROT_READ));
+    CHECK(!mprotect(start + page, page, PROT_NONE));
+    for (size_t offset = chain.len - 1; offset > PIECES; offset -= 1001) {
+        CHECK(weir_chain_peek(&chain, offset, &byte, 1) == 1 && byte == "ab"[offset % 2]);
+        CHECK_EQ(weir_chain_share(&part, &chain, offset, 1), 0);
+        weir_chain_clear(&part);
+    }
+    CHECK(!memcmp(&chain, &before, sizeof chain));
+}
+
+MAIN(CASE(a_device_is_not_read_with_too_little_room), CASE(a_stream_takes_one_call_each_way),
+     CASE(the_list_shrinks_with_the_chain), CASE(a_search_neither_walks_nor_writes))
