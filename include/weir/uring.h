@@ -38,10 +38,26 @@ WEIR_API_ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *poo
  * an end of file can carry a buffer too, which then has a `len` of 0. Otherwise `len` is the number
  * of bytes received. The caller releases the buffer. Never blocks or allocates.
  *
- * @return 0; or, with `*out` zeroed, ENODATA if the completion carries no buffer, or EINVAL if it
- *         names one that is not posted.
+ * A result above the buffer's size is a bundle, or a datagram that was cut short under MSG_TRUNC.
+ * A system call then tries to rule out a bundle. If it can, `len` is what the buffer holds.
+ *
+ * @return 0; or, with `*out` zeroed: ENODATA if the completion carries no buffer; EINVAL if it
+ *         names one that is not posted; or EMSGSIZE if it may be a bundle, which is left for
+ *         weir_uring_take_bundle(). If it was a cut datagram, later takes release its buffer.
  */
 WEIR_API_ int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe, weir_buf *out);
+
+/**
+ * Appends to a chain all the bytes that a completion carries, in however many buffers.
+ *
+ * Call it in place of weir_uring_take() for a receive with IORING_RECVSEND_BUNDLE, and never for
+ * one with MSG_TRUNC. Copies nothing and never blocks, but may allocate for the list of pieces.
+ *
+ * @return 0; or, taking nothing: ENODATA if the completion carries no buffer, EINVAL if its buffers
+ *         are not all posted, or an error of weir_chain_move(), after which it may be tried again.
+ */
+WEIR_API_ int weir_uring_take_bundle(weir_uring *uring, const struct io_uring_cqe *cqe,
+                                     weir_chain *to);
 
 /**
  * Posts new buffers in place of those taken.

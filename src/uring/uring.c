@@ -2,24 +2,50 @@
  *
  * There are as many buffer ids as entries, and each is either posted or spare. An id becomes spare
  * only through a completion, by which time the kernel has consumed its entry, so the tail cannot
- * overrun the kernel's head. */
+ * overrun the kernel's head.
+ *
+ * A completion names one buffer. If its result is more than that holds, it is a bundle, which goes
+ * on through the buffers posted next; or else a datagram's full length, under MSG_TRUNC. Nothing in
+ * the completion says which. */
 #include <weir/uring.h>
 
 #include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { URING_MAX_ENTRIES = 32768 }; /* the kernel's limit */
+
+/* From the kernel's interface, which an older liburing's headers lack. */
+enum {
+    URING_FEAT_RECVSEND_BUNDLE = 1 << 14,
+    URING_CQE_F_BUF_MORE = 1 << 4,
+    URING_REGISTER_PBUF_STATUS = 26,
+};
+
+struct uring_buf_status {
+    uint32_t group, head, reserved[8];
+};
+
+struct posting {
+    weir_buf buf;      /* what the kernel has yet to hand over; zeroed while the id is spare */
+    uint32_t position; /* how many were posted before it */
+    uint16_t previous, next; /* the ids posted just before and after it */
+    bool refused;            /* by weir_uring_take(), as perhaps the start of a bundle */
+};
 
 struct weir_uring {
     struct io_uring *ring;
     weir_bufpool *pool;
     struct io_uring_buf_ring *shared; /* with the kernel */
-    weir_buf *posted;                 /* by id; zeroed while the id is spare */
+    struct posting *posted;           /* by id */
     size_t size;
     unsigned entries;
     unsigned spare_count;
+    uint32_t tail;    /* the next position */
+    uint16_t last_id; /* posted */
     uint16_t group;
     uint16_t spare[];
 };
@@ -30,7 +56,7 @@ static size_t uring_shared_bytes(const weir_uring *uring) {
 
 static void uring_free(weir_uring *uring) {
     for (unsigned id = 0; uring->posted && id < uring->entries; id++)
-        weir_buf_release(&uring->posted[id]);
+        weir_buf_release(&uring->posted[id].buf);
     if (uring->shared != MAP_FAILED)
         munmap(uring->shared, uring_shared_bytes(uring));
     free(uring->posted);
@@ -69,6 +95,7 @@ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_
         errno = EINVAL;
         return NULL;
     }
+    int saved = errno;
     weir_uring *uring = malloc(sizeof *uring + entries * sizeof *uring->spare);
     if (!uring) {
         errno = ENOMEM;
@@ -82,25 +109,140 @@ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_
         errno = error;
         return NULL;
     }
+    errno = saved;
     return uring;
+}
+
+/* The buffer with this id, if it is still posted at this position. */
+static struct posting *uring_posted_at(weir_uring *uring, uint16_t id, uint32_t position) {
+    struct posting *posting = &uring->posted[id];
+    return posting->buf.data && posting->position == position ? posting : NULL;
+}
+
+static struct posting *uring_after(weir_uring *uring, const struct posting *posting) {
+    return uring_posted_at(uring, posting->next, posting->position + 1);
+}
+
+static void uring_spare(weir_uring *uring, struct posting *posting) {
+    weir_buf_release(&posting->buf);
+    uring->spare[uring->spare_count++] = (uint16_t)(posting - uring->posted);
+}
+
+/* Finds the buffer that a completion names. */
+static int uring_first(weir_uring *uring, const struct io_uring_cqe *cqe, struct posting **out) {
+    if (!(cqe->flags & IORING_CQE_F_BUFFER))
+        return ENODATA;
+    unsigned id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
+    if (id >= uring->entries || !uring->posted[id].buf.data)
+        return EINVAL;
+    struct posting *first = *out = &uring->posted[id];
+    /* This has a completion of its own, so the one before it began no bundle, and is done with. */
+    struct posting *before = uring_posted_at(uring, first->previous, first->position - 1);
+    if (before && before->refused)
+        uring_spare(uring, before);
+    return 0;
+}
+
+static size_t uring_received(const struct io_uring_cqe *cqe) {
+    return cqe->res > 0 ? (size_t)cqe->res : 0;
+}
+
+/* The buffer in which `n` bytes from `posting` on would end, or NULL if too few are posted. */
+static struct posting *uring_last(weir_uring *uring, struct posting *posting, size_t n) {
+    for (; posting && n > posting->buf.len; posting = uring_after(uring, posting))
+        n -= posting->buf.len;
+    return posting;
+}
+
+/* For a result that is more than its buffer holds. False only if that is certain. */
+static bool uring_may_be_bundle(weir_uring *uring, const struct io_uring_cqe *cqe,
+                                struct posting *first) {
+    const struct posting *last = uring_last(uring, first, uring_received(cqe));
+    if (!last || !(uring->ring->features & URING_FEAT_RECVSEND_BUNDLE))
+        return false;
+    struct uring_buf_status status = {.group = uring->group};
+    int saved = errno;
+    bool unknown = syscall(SYS_io_uring_register, uring->ring->ring_fd, URING_REGISTER_PBUF_STATUS,
+                           &status, 1) < 0;
+    errno = saved;
+    /* A bundle would have taken the kernel's head past its last buffer, or to it if that goes on.
+     */
+    uint32_t needed = last->position - first->position + !(cqe->flags & URING_CQE_F_BUF_MORE);
+    return unknown || (uint16_t)(status.head - first->position) >= needed;
+}
+
+/* Gives up a buffer's first `n` bytes. The rest stays posted only if the kernel has `more` to write
+ * there, as it does in a ring that is consumed incrementally. */
+static void uring_consume(weir_uring *uring, struct posting *posting, size_t n, bool more) {
+    posting->refused = false;
+    if (more) {
+        posting->buf.data += n;
+        posting->buf.len -= n;
+    } else {
+        uring_spare(uring, posting);
+    }
 }
 
 int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe, weir_buf *out) {
     *out = (weir_buf){0};
-    if (!(cqe->flags & IORING_CQE_F_BUFFER))
-        return ENODATA;
-    unsigned id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
-    if (id >= uring->entries || !uring->posted[id].data)
+    struct posting *first;
+    int error = uring_first(uring, cqe, &first);
+    if (error)
+        return error;
+    size_t n = uring_received(cqe);
+    if (n > first->buf.len) {
+        first->refused = uring_may_be_bundle(uring, cqe, first);
+        if (first->refused)
+            return EMSGSIZE;
+        n = first->buf.len;
+    }
+    bool more = cqe->flags & URING_CQE_F_BUF_MORE;
+    if (more) {
+        weir_buf_slice(&first->buf, 0, n, out);
+    } else { /* moving the reference saves two locked instructions */
+        *out = first->buf;
+        out->len = n;
+        first->buf = (weir_buf){0};
+    }
+    uring_consume(uring, first, n, more);
+    return 0;
+}
+
+/* Appends references to `n` bytes from `posting` on, all or none. */
+static int uring_share(weir_uring *uring, const struct posting *posting, size_t n, weir_chain *to) {
+    weir_chain all = {0};
+    int error = 0;
+    for (; n && !error; posting = uring_after(uring, posting)) {
+        weir_buf part;
+        weir_buf_slice(&posting->buf, 0, n < posting->buf.len ? n : posting->buf.len, &part);
+        n -= part.len;
+        error = weir_chain_append(&all, &part);
+        weir_buf_release(&part);
+    }
+    if (!error)
+        error = weir_chain_move(to, &all, all.len);
+    weir_chain_clear(&all);
+    return error;
+}
+
+int weir_uring_take_bundle(weir_uring *uring, const struct io_uring_cqe *cqe, weir_chain *to) {
+    struct posting *posting;
+    int error = uring_first(uring, cqe, &posting);
+    if (error)
+        return error;
+    size_t n = uring_received(cqe);
+    struct posting *last = uring_last(uring, posting, n);
+    if (!last)
         return EINVAL;
-
-    *out = uring->posted[id];
-    uring->posted[id] = (weir_buf){0};
-    uring->spare[uring->spare_count++] = (uint16_t)id;
-
-    /* With MSG_TRUNC the result is the datagram's length, which can exceed the buffer's. */
-    size_t received = cqe->res > 0 ? (size_t)cqe->res : 0;
-    if (received < out->len)
-        out->len = received;
+    if ((error = uring_share(uring, posting, n, to)))
+        return error;
+    while (posting != last) {
+        struct posting *next = uring_after(uring, posting);
+        n -= posting->buf.len;
+        uring_spare(uring, posting);
+        posting = next;
+    }
+    uring_consume(uring, last, n, cqe->flags & URING_CQE_F_BUF_MORE);
     return 0;
 }
 
@@ -114,7 +256,10 @@ int weir_uring_refill(weir_uring *uring, unsigned *available) {
         if (error)
             break;
         uint16_t id = uring->spare[--uring->spare_count];
-        uring->posted[id] = buf;
+        uring->posted[uring->last_id].next = id;
+        uring->posted[id] =
+            (struct posting){.buf = buf, .position = uring->tail++, .previous = uring->last_id};
+        uring->last_id = id;
         io_uring_buf_ring_add(uring->shared, buf.data, (unsigned)buf.len, id, mask, added++);
     }
     if (added > 0)
@@ -127,8 +272,10 @@ int weir_uring_refill(weir_uring *uring, unsigned *available) {
 int weir_uring_destroy(weir_uring *uring) {
     if (!uring)
         return 0;
+    int saved = errno;
     int error = -io_uring_unregister_buf_ring(uring->ring, uring->group);
     if (!error)
         uring_free(uring);
+    errno = saved;
     return error;
 }

@@ -22,6 +22,11 @@ static void whole_life(void) {
     MUST_RECOVER(ERROR_OF(uring = weir_uring_create(&ring, pool, 1, 64, 16 * KIB)),
                  bytes_in_use() == 0);
     CHECK_EQ(bytes_in_use(), 64 * (16 * KIB));
+    weir_chain chain = {0};
+    struct io_uring_cqe bundle = {.res = 50 * 16 * KIB, .flags = IORING_CQE_F_BUFFER};
+    MUST_RECOVER(weir_uring_take_bundle(uring, &bundle, &chain), chain.len == 0);
+    CHECK_EQ(chain.len, bundle.res);
+    weir_chain_clear(&chain);
     CHECK_EQ(weir_uring_destroy(uring), 0);
     CHECK_EQ(weir_bufpool_destroy(pool), 0);
     io_uring_queue_exit(&ring);

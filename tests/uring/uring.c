@@ -15,6 +15,20 @@ static weir_bufpool *pool;
 static weir_uring *uring;
 static int ours, theirs;
 
+/* From the kernel's interface, which an older liburing's headers lack. */
+enum { RECV_BUNDLE = 1 << 4, FEAT_BUNDLE = 1 << 14, PBUF_RING_INC = 2 };
+
+static uint16_t ring_flags;
+
+/* Takes the place of liburing's, so that a test can have a ring consumed incrementally. */
+int io_uring_register_buf_ring(struct io_uring *to, struct io_uring_buf_reg *reg,
+                               unsigned int flags) {
+    (void)flags;
+    memcpy(&reg->bgid + 1, &ring_flags, sizeof ring_flags); /* the field has had two names */
+    long result = syscall(SYS_io_uring_register, to->ring_fd, IORING_REGISTER_PBUF_RING, reg, 1);
+    return result < 0 ? -errno : 0;
+}
+
 static void set_up(void) {
     int refusal = uring_refusal();
     if (refusal)
@@ -182,6 +196,114 @@ Test(uring, a_truncated_message_is_no_longer_than_its_buffer) {
     nothing_is_left();
 }
 
+static unsigned char stream[64 * SIZE];
+
+static void use_bundles_on_a_stream(void) {
+    if (!(ring.features & FEAT_BUNDLE))
+        cr_skip_test("bundles need Linux 6.10");
+    int pair[2];
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+    ours = pair[0];
+    theirs = pair[1];
+    for (size_t i = 0; i < sizeof stream; i++)
+        stream[i] = (unsigned char)(i % 251);
+}
+
+/* Passes the stream in writes of many sizes. Returns how many completions held several buffers. */
+static int pass_stream(unsigned options) {
+    static unsigned char copy[sizeof stream];
+    int bundles = 0;
+    for (size_t sent = 0, size = 1; sent + size <= sizeof stream; size = (size + 512) % 4093 + 1) {
+        cr_assert_eq(write(theirs, stream + sent, size), size);
+        weir_chain chain = {0};
+        while (chain.len < size) {
+            weir_uring_refill(uring, NULL);
+            start_receive(0, options);
+            const struct io_uring_cqe *cqe = completion();
+            size_t before = chain.len;
+            weir_buf buf;
+            int error = weir_uring_take(uring, cqe, &buf);
+            if (error == EMSGSIZE) {
+                bundles++;
+                cr_assert(!buf.data && weir_uring_take(uring, cqe, &buf) == EMSGSIZE);
+                cr_assert_eq(weir_uring_take_bundle(uring, cqe, &chain), 0);
+            } else {
+                cr_assert_eq(error, 0, "result %d", cqe->res);
+                cr_assert_eq(weir_chain_append(&chain, &buf), 0);
+            }
+            cr_assert_eq(chain.len - before, cqe->res);
+        }
+        cr_assert_eq(weir_chain_peek(&chain, 0, copy, sizeof copy), size);
+        cr_assert_arr_eq(copy, stream + sent, size);
+        weir_chain_clear(&chain);
+        sent += size;
+    }
+    cr_assert_eq(refill(0), ENTRIES);
+    cr_assert_eq(blocks_in_use(), ENTRIES);
+    return bundles;
+}
+
+Test(uring, a_bundle_is_refused_as_one_buffer_and_is_then_still_whole) {
+    use_bundles_on_a_stream();
+    cr_assert_gt(pass_stream(RECV_BUNDLE), 0);
+    nothing_is_left();
+}
+
+Test(uring, a_ring_that_is_consumed_incrementally_gives_each_byte_once) {
+    use_bundles_on_a_stream();
+    cr_assert_eq(weir_uring_destroy(uring), 0);
+    ring_flags = PBUF_RING_INC;
+    uring = weir_uring_create(&ring, pool, GROUP, ENTRIES, SIZE);
+    if (!uring && errno == ENOSYS)
+        cr_skip_test("incremental rings need Linux 6.12");
+    cr_assert_eq(pass_stream(0), 0);
+    cr_assert_gt(pass_stream(RECV_BUNDLE), 0);
+    nothing_is_left();
+}
+
+Test(uring, a_multishot_receive_of_bundles_loses_nothing) {
+    use_bundles_on_a_stream();
+    cr_assert_eq(write(theirs, stream, sizeof stream), sizeof stream);
+    weir_chain chain = {0};
+    bool armed = false;
+    for (size_t done = 0; done < sizeof stream || armed;) {
+        if (done == sizeof stream)
+            shutdown(theirs, SHUT_WR);
+        if (!armed)
+            start_receive(0, RECV_BUNDLE | IORING_RECV_MULTISHOT);
+        const struct io_uring_cqe *cqe = completion();
+        armed = cqe->flags & IORING_CQE_F_MORE;
+        int error = weir_uring_take_bundle(uring, cqe, &chain);
+        cr_assert(cqe->res > 0 ? !error && chain.len == (size_t)cqe->res : !chain.len);
+        unsigned char copy[ENTRIES * SIZE];
+        size_t n = weir_chain_peek(&chain, 0, copy, sizeof copy);
+        cr_assert(memcmp(copy, stream + done, n) == 0);
+        done += n;
+        weir_chain_clear(&chain);
+        cr_assert_eq(refill(0), ENTRIES);
+    }
+    nothing_is_left();
+}
+
+Test(uring, a_truncated_message_that_looks_like_a_bundle_costs_no_buffer) {
+    if (!(ring.features & FEAT_BUNDLE))
+        cr_skip_test("bundles need Linux 6.10");
+    for (unsigned round = 0; round < 3 * ENTRIES; round++) {
+        cr_assert_eq(write(theirs, stream, SIZE + 1), SIZE + 1);
+        send_number(round);
+        start_receive(MSG_TRUNC, 0);
+        struct io_uring_cqe cut = *completion();
+        start_receive(MSG_TRUNC, 0);
+        weir_buf buf;
+        cr_assert_eq(weir_uring_take(uring, &cut, &buf), EMSGSIZE);
+        buf = take_number(round);
+        weir_buf_release(&buf);
+        cr_assert_eq(blocks_in_use(), ENTRIES - 2);
+        cr_assert_eq(refill(0), ENTRIES);
+    }
+    nothing_is_left();
+}
+
 /* Whether an error carries a buffer depends on the kernel's version, so these are made by hand. */
 static int take_made_up(int result, unsigned id, weir_buf *out) {
     struct io_uring_cqe cqe = {.res = result,
@@ -209,6 +331,12 @@ Test(uring, a_completion_that_names_no_posted_buffer_is_refused) {
     cr_assert_null(again.data);
     cr_assert_eq(take_made_up(1, ENTRIES, &again), EINVAL);
     weir_buf_release(&buf);
+
+    weir_chain chain = {0};
+    struct io_uring_cqe too_long = {.res = (ENTRIES - 1) * SIZE + 1,
+                                    .flags = IORING_CQE_F_BUFFER | 1 << IORING_CQE_BUFFER_SHIFT};
+    cr_assert_eq(weir_uring_take_bundle(uring, &too_long, &chain), EINVAL);
+    cr_assert(chain.len == 0 && blocks_in_use() == ENTRIES - 1);
     nothing_is_left();
 }
 
