@@ -36,7 +36,7 @@ enum descriptor_kind weir__descriptor_kind(int fd) {
     return device ? DESCRIPTOR_DEVICE : DESCRIPTOR_STREAM;
 }
 
-static int fits_socket(int fd, struct iovec *vector, int count) {
+static CANCELLABLE int fits_socket(int fd, struct iovec *vector, int count) {
     struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
     if (recvmsg(fd, &message, MSG_PEEK) < 0)
         return errno;
@@ -66,7 +66,7 @@ static int try_on_copy(int fd, struct iovec *vector, int count, size_t size) {
 #endif
 }
 
-static int fits_pipe(int fd, struct iovec *vector, int count, size_t size) {
+static CANCELLABLE int fits_pipe(int fd, struct iovec *vector, int count, size_t size) {
     int error;
     while ((error = try_on_copy(fd, vector, count, size)) == EAGAIN &&
            !(fcntl(fd, F_GETFL) & O_NONBLOCK))
@@ -75,7 +75,7 @@ static int fits_pipe(int fd, struct iovec *vector, int count, size_t size) {
     return error;
 }
 
-int weir__descriptor_fits(int fd, struct iovec *vector, int count, size_t size) {
+CANCELLABLE int weir__descriptor_fits(int fd, struct iovec *vector, int count, size_t size) {
     switch (weir__descriptor_kind(fd)) {
     case DESCRIPTOR_MESSAGE_SOCKET:
         return fits_socket(fd, vector, count);

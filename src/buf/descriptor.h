@@ -7,6 +7,10 @@
 #include <stddef.h>
 #include <sys/uio.h>
 
+/* For a function that blocks beneath a cleanup handler, and takes the address of a variable.
+ * Cancellation skips its return, which would leave ASan's red zones on the handler's stack. */
+#define CANCELLABLE __attribute__((no_sanitize_address))
+
 enum descriptor_kind {
     DESCRIPTOR_STREAM,
     DESCRIPTOR_MESSAGE_SOCKET,

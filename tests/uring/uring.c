@@ -21,11 +21,11 @@ enum { RECV_BUNDLE = 1 << 4, FEAT_BUNDLE = 1 << 14, PBUF_RING_INC = 2 };
 static uint16_t ring_flags;
 
 /* Takes the place of liburing's, so that a test can have a ring consumed incrementally. */
-int io_uring_register_buf_ring(struct io_uring *to, struct io_uring_buf_reg *reg,
+int io_uring_register_buf_ring(struct io_uring *ring, struct io_uring_buf_reg *reg,
                                unsigned int flags) {
     (void)flags;
     memcpy(&reg->bgid + 1, &ring_flags, sizeof ring_flags); /* the field has had two names */
-    long result = syscall(SYS_io_uring_register, to->ring_fd, IORING_REGISTER_PBUF_RING, reg, 1);
+    long result = syscall(SYS_io_uring_register, ring->ring_fd, IORING_REGISTER_PBUF_RING, reg, 1);
     return result < 0 ? -errno : 0;
 }
 
