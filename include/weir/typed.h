@@ -28,56 +28,60 @@
  * `config` may be NULL. The type supplies `object_size`, `name` and a sufficient `alignment` where
  * they are zero. A size or an alignment too small for the type gets EINVAL.
  *
- * A pool or an object of the wrong type does not compile; iterators and handles carry no type. GCC
- * before 14 and Clang only warn about incompatible pointers in C, so this makes that warning an
- * error for the rest of the file. To leave it a warning, put the macro between
- * `#pragma GCC diagnostic push` and `pop`.
+ * Passing a pool or an object of the wrong type does not compile, except as C under GCC before 14,
+ * which only warns. Assigning a result to the wrong type may likewise be only a warning in C;
+ * `-Werror=incompatible-pointer-types` makes errors of both. Iterators and handles carry no type.
  */
 #define WEIR_DEFINE_POOL(name, type)                                                               \
-    WEIR_STRICT_POINTERS_                                                                          \
     typedef struct name##_pool name##_pool;                                                        \
     typedef type name##_pool_object_;                                                              \
-    WEIR_TYPED_ weir_pool *name##_pool_base(name##_pool *pool) {                                   \
-        return WEIR_AS_(weir_pool *, pool);                                                        \
+    WEIR_PARAMETER_(name##_pool *, name##_pool_self_);                                             \
+    WEIR_PARAMETER_(const name##_pool *, name##_pool_const_);                                      \
+    WEIR_PARAMETER_(name##_pool_object_ *, name##_pool_one_);                                      \
+    WEIR_PARAMETER_(name##_pool_object_ **, name##_pool_out_);                                     \
+    WEIR_PARAMETER_(name##_pool_object_ *const *, name##_pool_many_);                              \
+    WEIR_TYPED_ weir_pool *name##_pool_base(name##_pool_self_ pool) {                              \
+        return WEIR_PASS_(weir_pool *, pool);                                                      \
     }                                                                                              \
     WEIR_TYPED_ name##_pool *name##_pool_create(const weir_config *config) {                       \
         return WEIR_AS_(name##_pool *,                                                             \
                         weir_create_typed_(config, #name, sizeof(type), WEIR_ALIGNOF_(type)));     \
     }                                                                                              \
-    WEIR_TYPED_ size_t name##_pool_destroy(name##_pool *pool) {                                    \
+    WEIR_TYPED_ size_t name##_pool_destroy(name##_pool_self_ pool) {                               \
         return weir_destroy(name##_pool_base(pool));                                               \
     }                                                                                              \
-    WEIR_TYPED_ name##_pool_object_ *name##_pool_acquire(name##_pool *pool) {                      \
+    WEIR_TYPED_ name##_pool_object_ *name##_pool_acquire(name##_pool_self_ pool) {                 \
         return WEIR_AS_(name##_pool_object_ *, weir_acquire(name##_pool_base(pool)));              \
     }                                                                                              \
-    WEIR_TYPED_ int name##_pool_acquire_timed(name##_pool *pool, int64_t timeout_ns,               \
-                                              name##_pool_object_ **out) {                         \
-        return weir_acquire_timed(name##_pool_base(pool), timeout_ns, WEIR_AS_(void **, out));     \
+    WEIR_TYPED_ int name##_pool_acquire_timed(name##_pool_self_ pool, int64_t timeout_ns,          \
+                                              name##_pool_out_ out) {                              \
+        return weir_acquire_timed(name##_pool_base(pool), timeout_ns, WEIR_PASS_(void **, out));   \
     }                                                                                              \
-    WEIR_TYPED_ int name##_pool_acquire_many(name##_pool *pool, name##_pool_object_ **out,         \
+    WEIR_TYPED_ int name##_pool_acquire_many(name##_pool_self_ pool, name##_pool_out_ out,         \
                                              size_t n) {                                           \
-        return weir_acquire_many(name##_pool_base(pool), WEIR_AS_(void **, out), n);               \
+        return weir_acquire_many(name##_pool_base(pool), WEIR_PASS_(void **, out), n);             \
     }                                                                                              \
-    WEIR_TYPED_ size_t name##_pool_acquire_some(name##_pool *pool, name##_pool_object_ **out,      \
+    WEIR_TYPED_ size_t name##_pool_acquire_some(name##_pool_self_ pool, name##_pool_out_ out,      \
                                                 size_t n) {                                        \
-        return weir_acquire_some(name##_pool_base(pool), WEIR_AS_(void **, out), n);               \
+        return weir_acquire_some(name##_pool_base(pool), WEIR_PASS_(void **, out), n);             \
     }                                                                                              \
-    WEIR_TYPED_ int name##_pool_release(name##_pool *pool, name##_pool_object_ *object) {          \
-        return weir_release(name##_pool_base(pool), object);                                       \
+    WEIR_TYPED_ int name##_pool_release(name##_pool_self_ pool, name##_pool_one_ object) {         \
+        return weir_release(name##_pool_base(pool), WEIR_VALUE_(object));                          \
     }                                                                                              \
-    WEIR_TYPED_ int name##_pool_release_many(name##_pool *pool,                                    \
-                                             name##_pool_object_ *const *objects, size_t n) {      \
-        return weir_release_many(name##_pool_base(pool), WEIR_AS_(void *const *, objects), n);     \
+    WEIR_TYPED_ int name##_pool_release_many(name##_pool_self_ pool, name##_pool_many_ objects,    \
+                                             size_t n) {                                           \
+        return weir_release_many(name##_pool_base(pool), WEIR_PASS_(void *const *, objects), n);   \
     }                                                                                              \
     WEIR_TYPED_ name##_pool_object_ *name##_pool_next(weir_iter *iter) {                           \
         return WEIR_AS_(name##_pool_object_ *, weir_next(iter));                                   \
     }                                                                                              \
-    WEIR_TYPED_ name##_pool_object_ *name##_pool_resolve(const name##_pool *pool,                  \
+    WEIR_TYPED_ name##_pool_object_ *name##_pool_resolve(name##_pool_const_ pool,                  \
                                                          weir_handle handle) {                     \
         return WEIR_AS_(name##_pool_object_ *,                                                     \
-                        weir_resolve(WEIR_AS_(const weir_pool *, pool), handle));                  \
+                        weir_resolve(WEIR_PASS_(const weir_pool *, pool), handle));                \
     }                                                                                              \
-    WEIR_TYPED_ name##_pool_object_ *name##_pool_claim(name##_pool *pool, weir_handle handle) {    \
+    WEIR_TYPED_ name##_pool_object_ *name##_pool_claim(name##_pool_self_ pool,                     \
+                                                       weir_handle handle) {                       \
         return WEIR_AS_(name##_pool_object_ *, weir_claim(name##_pool_base(pool), handle));        \
     }                                                                                              \
     struct name##_pool /* takes the caller's semicolon */
@@ -98,11 +102,20 @@
 #define WEIR_TYPED_ static inline
 #endif
 
-#if defined(__GNUC__) && !defined(__cplusplus)
-#define WEIR_STRICT_POINTERS_ _Pragma("GCC diagnostic error \"-Wincompatible-pointer-types\"")
+/* Clang only warns about an incompatible pointer in C, but refuses one for a transparent union,
+ * which is otherwise as the pointer in it. GCC would warn about every right call under -pedantic.
+ */
+#if defined(__clang__) && !defined(__cplusplus)
+#define WEIR_PARAMETER_(type, name)                                                                \
+    typedef union __attribute__((transparent_union)) {                                             \
+        type value_;                                                                               \
+    } name
+#define WEIR_VALUE_(parameter) ((parameter).value_)
 #else
-#define WEIR_STRICT_POINTERS_
+#define WEIR_PARAMETER_(type, name) typedef type name
+#define WEIR_VALUE_(parameter) (parameter)
 #endif
+#define WEIR_PASS_(type, parameter) WEIR_AS_(type, WEIR_VALUE_(parameter))
 
 static inline weir_pool *weir_create_typed_(const weir_config *given, const char *name, size_t size,
                                             size_t alignment) {
