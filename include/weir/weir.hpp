@@ -4,6 +4,8 @@
  * std::invalid_argument for a bad config or range, and std::system_error otherwise. The try_ forms
  * return an empty owner and set errno instead, as everything does when exceptions are turned off.
  *
+ * A pool that was moved from, or whose creation failed, refuses every request with EINVAL.
+ *
  * Calls may overlap as in C, and get() gives what the C functions take. A pool must outlive all
  * that was taken from it. */
 #ifndef WEIR_WEIR_HPP
@@ -42,6 +44,8 @@ inline void fail(int error, [[maybe_unused]] const char *what) {
 #endif
 }
 
+inline constexpr char no_pool[] = "the pool was moved from, or its creation failed";
+
 inline int64_t nanoseconds(timeout limit) noexcept {
     if (limit.count() > 9e18)
         return WEIR_FOREVER;
@@ -57,7 +61,10 @@ struct destroy {
 struct release {
     weir_pool *pool;
 
-    void operator()(void *slot) const noexcept { weir_release(pool, slot); }
+    void operator()(void *slot) const noexcept {
+        if (pool)
+            weir_release(pool, slot);
+    }
 };
 
 /* A pool of raw storage. Hooks would see no C++ object in it, so they are refused. */
@@ -80,6 +87,14 @@ public:
     explicit operator bool() const noexcept { return pool_ != nullptr; }
 
     weir_pool *get() const noexcept { return pool_.get(); }
+
+protected:
+    void *acquire_slot() const {
+        if (pool_)
+            return weir_acquire(get());
+        errno = EINVAL;
+        return nullptr;
+    }
 
 private:
     std::unique_ptr<weir_pool, destroy> pool_;
@@ -121,23 +136,24 @@ public:
     /** Makes T(args...), or T{args...} for an aggregate. If that throws, the slot goes back. */
     template <class... Args>
     [[nodiscard]] pointer make(Args &&...args) {
-        void *slot = weir_acquire(get());
+        void *slot = acquire_slot();
         if (!slot)
-            detail::fail(errno, "weir_acquire");
+            detail::fail(errno, get() ? "weir_acquire" : detail::no_pool);
         return construct(slot, std::forward<Args>(args)...);
     }
 
     /** As make(), but empty if no slot is to be had, and then `args` are left alone. */
     template <class... Args>
     [[nodiscard]] pointer try_make(Args &&...args) {
-        return construct(weir_acquire(get()), std::forward<Args>(args)...);
+        return construct(acquire_slot(), std::forward<Args>(args)...);
     }
 
     /** As try_make(), but waits for a release, as weir_acquire_timed() does. */
     template <class... Args>
     [[nodiscard]] pointer try_make_for(timeout limit, Args &&...args) {
         void *slot = nullptr;
-        if (int error = weir_acquire_timed(get(), detail::nanoseconds(limit), &slot))
+        int64_t wait = detail::nanoseconds(limit);
+        if (int error = get() ? weir_acquire_timed(get(), wait, &slot) : EINVAL)
             errno = error;
         return construct(slot, std::forward<Args>(args)...);
     }
@@ -175,6 +191,9 @@ private:
 /**
  * Serves from a pool every request that fits its `object_size` and alignment, and passes the rest
  * upstream. A spent pool throws std::bad_alloc. It is thread-safe if `upstream` is.
+ *
+ * If its creation failed, with exceptions turned off, everything goes upstream: it has no other way
+ * to answer that would not end the program.
  */
 class memory_resource : public std::pmr::memory_resource, public detail::storage {
 public:
@@ -196,14 +215,14 @@ private:
     void *do_allocate(std::size_t bytes, std::size_t alignment) override {
         if (!fits(bytes, alignment))
             return upstream_->allocate(bytes, alignment);
-        void *slot = weir_acquire(get());
+        void *slot = acquire_slot();
         /* This may never return null, so it throws even where our own code cannot. */
         return slot ? slot : std::pmr::null_memory_resource()->allocate(bytes, alignment);
     }
 
     void do_deallocate(void *slot, std::size_t bytes, std::size_t alignment) override {
         if (fits(bytes, alignment))
-            weir_release(get(), slot);
+            detail::release{get()}(slot);
         else
             upstream_->deallocate(slot, bytes, alignment);
     }
@@ -291,7 +310,7 @@ public:
     [[nodiscard]] buffer acquire(std::size_t size) {
         buffer taken = try_acquire(size);
         if (!taken)
-            detail::fail(errno, "weir_buf_acquire");
+            detail::fail(errno, get() ? "weir_buf_acquire" : detail::no_pool);
         return taken;
     }
 
@@ -304,7 +323,7 @@ public:
     [[nodiscard]] buffer try_acquire_for(timeout limit, std::size_t size) {
         buffer taken;
         int64_t wait = detail::nanoseconds(limit);
-        if (int error = weir_buf_acquire_timed(get(), size, wait, taken.get()))
+        if (int error = get() ? weir_buf_acquire_timed(get(), size, wait, taken.get()) : EINVAL)
             errno = error;
         return taken;
     }

@@ -144,6 +144,21 @@ Test(cpp_pool, objects_survive_a_move_of_their_pool) {
     cr_assert(weir_in_use(pools[1].get()) == 0);
 }
 
+Test(cpp_pool, one_that_was_moved_from_refuses_every_request) {
+    weir::pool<int> pools[2];
+    weir::buffer_pool buffers[2];
+    pools[1] = std::move(pools[0]);
+    buffers[1] = std::move(buffers[0]);
+    cr_assert_throw((void)pools[0].make(), std::invalid_argument);
+    cr_assert_throw((void)buffers[0].acquire(1), std::invalid_argument);
+    auto refused = [](const auto &owner) { return !owner && std::exchange(errno, 0) == EINVAL; };
+    errno = 0;
+    cr_assert(refused(pools[0].try_make()));
+    cr_assert(refused(pools[0].try_make_for(1h)));
+    cr_assert(refused(buffers[0].try_acquire(1)));
+    cr_assert(refused(buffers[0].try_acquire_for(1h, 1)));
+}
+
 Test(cpp_pool, a_bad_config_throws_and_names_the_field) {
     cr_assert(refusal(config_of(0, 0, 24)).find("alignment") != std::string::npos);
     weir_config hooked{};

@@ -25,6 +25,17 @@ void failures_are_empty_owners() {
     weir_config bad{};
     bad.alignment = 24;
     expect(!weir::pool<int>(bad) && errno == EINVAL, "a bad config gives no pool");
+    weir::pool<int> failed(bad);
+    weir_bufpool_config bad_buffers{};
+    bad_buffers.alignment = 24;
+    weir::buffer_pool no_buffers(bad_buffers);
+    auto refused = [](const auto &owner) { return !owner && std::exchange(errno, 0) == EINVAL; };
+    errno = 0;
+    expect(refused(failed.make()) && refused(failed.try_make()) &&
+               refused(failed.try_make_for(std::chrono::hours(1))),
+           "a pool that failed makes nothing");
+    expect(refused(no_buffers.acquire(1)) && refused(no_buffers.acquire(1).slice(0, 0)),
+           "nor does a buffer pool");
     weir::memory_resource poolless(bad);
     expect(!poolless && std::pmr::list<int>(3, &poolless).size() == 3, "all goes upstream");
 }

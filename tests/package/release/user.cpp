@@ -7,7 +7,7 @@
 #include <weir/cache.h>
 #include <weir/weir.hpp>
 
-int main() {
+int main() try {
     weir::pool<std::pair<int, int>> pairs(1);
     auto take_turns = [&](int id) {
         for (int round = 0; round < 2000; round++) {
@@ -33,4 +33,8 @@ int main() {
     weir::buffer_pool buffers;
     assert(buffers.acquire(1500).slice(20, 1480).size() == 1480);
     std::printf("%s on %s\n", WEIR_VERSION, weir_version());
+} catch (const std::exception &error) {
+
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
 }
