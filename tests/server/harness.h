@@ -17,8 +17,7 @@ struct test {
     void (*run)(void);
 };
 
-#define TEST(function)                                                                             \
-    { #function, function }
+#define TEST(function) {#function, function}
 
 extern const struct test protocol_tests[], load_tests[]; /* each ends with a zeroed one */
 
