@@ -145,6 +145,7 @@ Test(messages, streams_of_every_kind_make_do_with_a_short_budget) {
     }
     close(pair[1]);
     expect_message(streams[0], KIB, 0);
+    weir_chain_clear(&held);
 }
 
 static void *read_one(void *ends) {
@@ -168,6 +169,7 @@ Test(messages, a_read_with_a_short_budget_blocks_and_can_be_cancelled) {
             CHECK_EQ(bytes_of(pool).bytes_in_use, held.len);
         }
     }
+    weir_chain_clear(&held);
 }
 
 /* A chain of `count` pieces, each the first `size` of the bytes. */
