@@ -5,12 +5,10 @@ import argparse
 import json
 import os
 import platform
-import random
 import re
 import signal
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -19,10 +17,10 @@ import chart
 import counts
 import tables
 from programs import Other, Programs, execute, is_available
-from suite import BenchError, Case, Contender, Result, Sample, Suite, medians
+from sampling import PROCESSORS, measure, show_progress, summarise
+from suite import BenchError, Result, Suite
 from suites import all_suites, with_other
 
-PROCESSORS = len(os.sched_getaffinity(0))
 EXAMPLES = """\
 NAMES are separated by commas, and may hold wildcards. With --other, each of weir's contenders
 gets a twin, such as weir@old.
@@ -30,8 +28,6 @@ gets a twin, such as weir@old.
   ./dev bench -s 64 -r 3 -c 'weir,cache,dpdk-cache,gperftools*'
   ./dev bench -w handoff,scatter -c 'weir*' --other old=PREFIX/include,PREFIX/lib/libweir.so
 """
-
-Samples = dict[str, dict[str, list[Sample]]]  # by contender and case
 
 
 def positive(text: str) -> int:
@@ -153,41 +149,6 @@ def shortened(suite: Suite) -> Suite:
     return replace(suite, cases=cases, rounds=1)
 
 
-def schedule(suite: Suite) -> list[tuple[Contender, Case]]:
-    """Those that are compared run back to back, in a new order each time, so drift hits all alike."""
-    order = random.Random(1)
-    return [
-        (contender, case)
-        for _ in range(suite.rounds)
-        for case in suite.cases
-        for contender in order.sample(suite.contenders, len(suite.contenders))
-        if contender.name not in case.without
-        and case.options.get("threads", 1) <= contender.most_threads
-    ]
-
-
-def show_progress(line: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
-
-
-def measure(suite: Suite, programs: Programs) -> Samples:
-    def take(run: tuple[Contender, Case]) -> Sample:
-        return counts.TOOLS[suite.tool](programs, *run) if suite.tool else programs.run(*run)
-
-    runs = schedule(suite)
-    samples: Samples = {}
-    # Counts may share the machine. Timings may not, not even with this script.
-    with ThreadPoolExecutor(PROCESSORS) as executor:
-        taken = executor.map(take, runs) if suite.tool else map(take, runs)
-        for done, (contender, case) in enumerate(runs):
-            show_progress(f"{suite.name} {100 * done // len(runs):3}%  {case.key}")
-            if sample := next(taken):
-                samples.setdefault(contender.name, {}).setdefault(case.key, []).append(sample)
-    show_progress("")
-    return samples
-
-
 def describe_machine(compiler: str) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     version = re.search(r"\d+\.\d+\.\d+", execute([compiler, "--version"], {}))
@@ -224,8 +185,8 @@ def main(arguments: argparse.Namespace) -> None:
     report = {}
     for suite in suites:
         start = time.monotonic()
-        samples = measure(suite, programs)
-        middle = {name: {k: medians(s) for k, s in row.items()} for name, row in samples.items()}
+        samples = measure(suite, programs, retake=not arguments.smoke)
+        middle = summarise(samples)
         result = Result(suite, machine, middle)
         report[suite.name] = {"machine": machine, "medians": middle, "samples": samples}
         print(f"\n## {suite.name} (rounds: {suite.rounds}, {time.monotonic() - start:.0f} s)\n")

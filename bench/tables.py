@@ -1,5 +1,7 @@
 """Lays out a suite's medians and ratios as tables, for a terminal or in Markdown."""
 
+from statistics import median_low
+
 from suite import Case, Figure, Ratio, Result
 
 Table = list[list[str]]  # the first row is the heading
@@ -19,7 +21,13 @@ def shown(result: Result, contender: str, case: Case, figure: Figure) -> str:
     value = result.value(contender, case, figure.key)
     if value is not None and figure.divisor == 1 and value == int(value):
         return f"{value:,.0f}"
-    return number(value and value / figure.divisor)
+    unlike = "?" if result.value(contender, case, "unlike") else ""
+    return number(value and value / figure.divisor) + unlike
+
+
+def crossing(result: Result, case: Case) -> str:
+    times = [time for name in result.medians if (time := result.value(name, case, "crossing"))]
+    return f"{median_low(times):.0f}" if times else ""
 
 
 def in_group(result: Result, group: str) -> list[Case]:
@@ -45,6 +53,8 @@ def figure_tables(result: Result) -> list[Table]:
             table = [[", ".join(filter(None, [figure.title, group])), *(c.name for c in cases)]]
             for c in contenders:
                 table.append([c.label, *(shown(result, c.name, case, figure) for case in cases)])
+            if any(crossings := [crossing(result, case) for case in cases]):
+                table.append(["(ns for a line to cross cores)", *crossings])
             tables.append(table)
     return tables
 

@@ -3,6 +3,7 @@
  * Workers count their own operations. The main thread sleeps, and reads the counts at both ends of
  * the window, so that starting and stopping threads is never part of a figure. */
 #include "harness.h"
+#include "ring.h"
 
 #include <sched.h>
 #include <string.h>
@@ -83,7 +84,8 @@ static void mark_laps(void) {
 }
 
 void start_laps(struct worker *worker) {
-    pthread_barrier_wait(&with_main);
+    pthread_barrier_wait(&with_main); /* ready */
+    pthread_barrier_wait(&with_main); /* go */
     worker->cpu_ns = thread_cpu_ns();
     mark_laps();
 }
@@ -108,6 +110,48 @@ static size_t operations_so_far(void) {
 
 static void sleep_us(size_t us) {
     nanosleep(&(struct timespec){(time_t)(us / 1000000), (long)(us % 1000000 * 1000)}, NULL);
+}
+
+enum { RALLIES = 5, STROKES = 400 };
+
+static struct {
+    APART atomic_size_t ball;
+    APART uint64_t quickest;
+} rally;
+
+/* Relaxed: the ball publishes nothing, and the join publishes `quickest`. */
+static void *play(void *side) {
+    size_t stroke = (size_t)side;
+    pin(stroke);
+    for (size_t end = STROKES; end <= (size_t)RALLIES * STROKES; end += STROKES) {
+        uint64_t start = now_ns();
+        for (; stroke < end; stroke += 2) {
+            unsigned spins = 0;
+            while (atomic_load_explicit(&rally.ball, memory_order_relaxed) != stroke)
+                ring_pause(spins++);
+            atomic_store_explicit(&rally.ball, stroke + 1, memory_order_relaxed);
+        }
+        uint64_t took = now_ns() - start;
+        if (!side && took < rally.quickest)
+            rally.quickest = took;
+    }
+    return NULL;
+}
+
+/* How long a cache line takes from the first processor to the second. Under a hypervisor that
+ * changes severalfold, for seconds at a time, so run.py compares only samples that agree on it. */
+static void report_crossing(const char *name) {
+    if (options.laps || options.threads < 2 || processors() < 2)
+        return;
+    rally.ball = 0;
+    rally.quickest = UINT64_MAX;
+    pthread_t players[2];
+    for (size_t side = 0; side < 2; side++)
+        if (pthread_create(&players[side], NULL, play, (void *)side) != 0)
+            die("cannot start a thread");
+    for (size_t side = 0; side < 2; side++)
+        pthread_join(players[side], NULL);
+    report(name, (double)rally.quickest / STROKES);
 }
 
 static double time_a_window(void) {
@@ -136,6 +180,9 @@ static double time_all_laps(void) {
 void time_team(void (*body)(struct worker *)) {
     start_team(body);
     pthread_barrier_wait(&with_main);
+    report_crossing("crossing");
+    pthread_barrier_wait(&with_main);
     report("ns", options.laps ? time_all_laps() : time_a_window());
+    report_crossing("crossing-after");
     report("operations", (double)operations_so_far());
 }
