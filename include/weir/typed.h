@@ -103,9 +103,9 @@
 #endif
 
 /* Clang only warns about an incompatible pointer in C, but refuses one for a transparent union,
- * which is otherwise as the pointer in it. GCC would warn about every right call under -pedantic.
- */
-#if defined(__clang__) && !defined(__cplusplus)
+ * which is otherwise as the pointer in it. GCC would warn about every right call under -pedantic,
+ * and Clang's analyzer would lose track of the pointer. */
+#if defined(__clang__) && !defined(__cplusplus) && !defined(__clang_analyzer__)
 #define WEIR_PARAMETER_(type, name)                                                                \
     typedef union __attribute__((transparent_union)) {                                             \
         type value_;                                                                               \

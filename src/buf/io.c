@@ -126,7 +126,7 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
 /* One read. A socket says if it cut a message short, but only to recvmsg(). */
 static CANCELLABLE int read_descriptor(struct landing *landing, int fd, size_t *n) {
     int *not_socket = &landing->chain->not_socket;
-    bool presumed = fd >= 0 && *not_socket - 1 == fd;
+    bool presumed = *not_socket - 1 == fd;
     struct msghdr message = {.msg_iov = landing->vector,
                              .msg_iovlen = (unsigned short)landing->entries};
     ssize_t got = presumed ? -1 : recvmsg(fd, &message, 0);
