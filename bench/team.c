@@ -15,7 +15,9 @@ static void (*team_body)(struct worker *);
 static pthread_barrier_t among_workers, with_main;
 static cpu_set_t allowed;
 
-static struct { APART atomic_bool flag; } stop;
+static struct {
+    APART atomic_bool flag;
+} stop;
 
 static size_t processors(void) {
     return (size_t)CPU_COUNT(&allowed);

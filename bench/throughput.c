@@ -133,7 +133,7 @@ INLINE void mixed(struct worker *worker, local_t *locals, size_t n) {
 static struct channel {
     struct ring ring;
     APART void *entries[RING_ENTRIES];
-} * channels;
+} *channels;
 
 INLINE void produce(struct worker *worker, local_t *locals, size_t n, struct channel *channel) {
     size_t at = 0, seen = 0;

@@ -3,6 +3,7 @@ weir_include = include_directories('.')
 weir_headers = files(
   'weir/buf.h',
   'weir/cache.h',
+  'weir/inline.h',
   'weir/io.h',
   'weir/typed.h',
   'weir/weir.h',

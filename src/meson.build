@@ -6,34 +6,35 @@ endif
 # Each folder is a layer, lowest first: it includes only itself and those listed before it.
 weir_sources = files(
   'os/common.c',
+  'os/pages.c',
   'os' / port + '.c',
   'os/annotate.c',
   'os/memory.c',
   'os/table.c',
   'runtime/thread.c',
+  'runtime/lock.c',
   'runtime/registry.c',
+  'runtime/waiters.c',
   'store/config.c',
   'store/extent.c',
   'store/slots.c',
   'cache/depot.c',
   'cache/cache.c',
-  'runtime/waiters.c',
+  'pool/acquire.c',
+  'pool/caches.c',
+  'pool/capacity.c',
+  'pool/drain.c',
+  'pool/fork.c',
+  'pool/growth.c',
+  'pool/inspect.c',
+  'pool/ledger.c',
+  'pool/lifecycle.c',
+  'pool/live.c',
   'pool/misuse.c',
   'pool/object.c',
-  'pool/stock.c',
-  'pool/drain.c',
-  'pool/serve.c',
-  'pool/growth.c',
-  'pool/supply.c',
-  'pool/owner.c',
-  'pool/acquire.c',
   'pool/release.c',
+  'pool/serve.c',
   'pool/wait.c',
-  'pool/inspect.c',
-  'pool/live.c',
-  'pool/trim.c',
-  'pool/process.c',
-  'pool/pool.c',
   'budget/classes.c',
   'budget/budget.c',
   'buf/bufpool.c',
@@ -43,7 +44,13 @@ weir_sources = files(
   'buf/io.c',
 )
 
+# Descriptors are the fastest way to a thread-local variable that can never make dlopen() fail.
+library_args = cc.get_supported_arguments('-mtls-dialect=gnu2')
+if get_option('tests') and not get_option('bench')
+  library_args += '-DWEIR_CHECK_INVARIANTS'
+endif
 library_options = {
+  'c_args': library_args,
   'include_directories': weir_include,
   'dependencies': threads_dep,
   'gnu_symbol_visibility': 'hidden',
@@ -56,10 +63,8 @@ if meson.is_subproject() and installed != 'shared'
 endif
 link_statically = installed in ['static', 'none']
 
-# Compiled twice, because only the shared library may use the fast kind of thread-local storage.
 # With nodelete, a thread that exits after dlclose() still finds its exit hook.
 weir_shared = shared_library('weir', weir_sources,
-  c_args: '-DWEIR_SHARED',
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / 'weir.map',
     '-Wl,-z,nodelete',

@@ -73,6 +73,8 @@ static void check_child(struct worker *worker) {
     alarm(options.timeout);
     if (relaxed_load(&rig->closing))
         return;
+    /* An object that a vanished thread had in a hook is gone, with no `destruct` to say so. */
+    relaxed_store(&rig->alive, stats_of(rig).built);
     size_t demand = ledger_demand(&rig->objects), first = exhaust(worker, false);
     CHECK(first + demand >= rig->objects.limit,
           "after a fork, %zu of %zu objects can be acquired, and other threads held at most %zu",

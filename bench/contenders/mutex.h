@@ -3,7 +3,7 @@ typedef struct locked_array {
     pthread_mutex_t mutex;
     size_t count;
     void *objects[];
-} * pool_t;
+} *pool_t;
 
 typedef pool_t local_t;
 

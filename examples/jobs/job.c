@@ -10,7 +10,9 @@ enum { LOCK_BITS = 8 };
 
 /* Resolving a handle does not pin its job, so a lock must, and one inside the job would be released
  * with it. A job ends under its handle's lock; whoever resolves it under that lock may touch it. */
-static struct { _Alignas(64) pthread_mutex_t mutex; } locks[1 << LOCK_BITS];
+static struct {
+    _Alignas(64) pthread_mutex_t mutex;
+} locks[1 << LOCK_BITS];
 
 void job_init_locks(void) {
     for (size_t i = 0; i < 1 << LOCK_BITS; i++)

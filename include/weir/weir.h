@@ -2,10 +2,11 @@
  *
  * An object is built (it exists), and is then free or in use. A function that returns int returns
  * 0 or an error number. One that creates or acquires returns NULL and sets errno. Any calls on one
- * pool may overlap, unless their comments say otherwise. None is async-signal-safe.
+ * pool may overlap, unless their comments say otherwise. None is async-signal-safe. A call
+ * that succeeds leaves errno alone.
  *
- * A pool belongs to the copy of the library that created it. Modules that share pools must link the
- * shared library, and not each a static copy.
+ * In an executable, a cache hit in weir_acquire() and weir_release() is inline. Define
+ * WEIR_NO_INLINE to call the library instead.
  *
  * Names that end in an underscore are private. */
 #ifndef WEIR_WEIR_H
@@ -41,10 +42,17 @@ extern "C" {
 #define WEIR_UNCHECKED 0x1u
 /** Flag: zero each object on release, so that every acquire gets zeros. */
 #define WEIR_WIPE 0x2u
-/** Flag: ask for transparent huge pages. Memory then comes and goes 2 MiB at a time. */
+/** Flag: ask for transparent huge pages. Memory then comes and goes a huge page at a time. */
 #define WEIR_HUGE_PAGES 0x4u
 /** Flag: never call membarrier(2) for this pool. Every acquire and release pays for a fence. */
 #define WEIR_NO_MEMBARRIER 0x8u
+/**
+ * Flag: keep the misuse checks, but in the first 8 bytes of a free object and not behind it.
+ *
+ * 64 bytes then take 64. Those 8 bytes are not kept across a release, and an acquire gives them as
+ * zero. Excludes `construct`, WEIR_UNCHECKED, handles, iteration and weir_release_all().
+ */
+#define WEIR_COMPACT 0x10u
 
 /** A pool of objects of one size. */
 typedef struct weir_pool weir_pool;
@@ -81,8 +89,8 @@ typedef struct weir_misuse {
  * Hooks run outside every lock, on several threads at once, and may use other pools. They must
  * return: no longjmp, exception or thread exit, and in `reset` no cancellation.
  *
- * `prototype` takes acquire off its fastest path, and `reset` and WEIR_WIPE take release off its
- * own. An alignment of 256 or more, in a checked pool, does both.
+ * `prototype` adds a call to an acquire, and `reset` and WEIR_WIPE add one to a release. An
+ * alignment of 256 or more does both, unless the pool is compact or unchecked.
  */
 typedef struct weir_config {
     const char *name;   /* for reports; copied */
@@ -90,8 +98,8 @@ typedef struct weir_config {
     size_t alignment;   /* a power of two; 0: as malloc, and 64 for objects of 64 bytes or more */
     size_t initial;     /* built and paged in by weir_create() */
     size_t capacity;    /* most objects that may exist; 0: no limit */
-    size_t cache_size;  /* objects per thread; 0: chosen from size and capacity; or WEIR_NO_CACHE */
-    unsigned flags;     /* WEIR_UNCHECKED, WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER */
+    size_t cache_size;  /* objects per thread; 0: the pool chooses; or WEIR_NO_CACHE */
+    unsigned flags;     /* WEIR_COMPACT and the other flags above */
     weir_growth growth;
     size_t grow_step;                            /* for WEIR_GROW_STEP */
     size_t (*grow)(size_t built, void *context); /* for WEIR_GROW_CUSTOM */
@@ -254,7 +262,8 @@ WEIR_API_ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **ou
 /**
  * Withdraws a waiter's request, and gives up any room that is kept for it.
  *
- * Takes the pool's lock, and may run other waiters' `ready`.
+ * Takes the pool's lock, and may run other waiters' `ready`. If weir_acquire_async() is running for
+ * this waiter, the request goes on, and its answer comes through `ready`.
  *
  * @return true if `ready` will never run for its last request; false if it has run or will.
  */
@@ -293,6 +302,15 @@ WEIR_API_ size_t weir_acquire_some(weir_pool *pool, void **out, size_t n);
 WEIR_API_ int weir_release(weir_pool *pool, void *object);
 
 /**
+ * Says whether weir_release() would accept an object, and changes nothing.
+ *
+ * For a caller that must tear the object down first. Lock-free, unless it reports a misuse.
+ *
+ * @return 0, or after calling `on_misuse`, an error of weir_release().
+ */
+WEIR_API_ int weir_check(weir_pool *pool, const void *object);
+
+/**
  * Gives `n` objects back, going on past any that is refused.
  *
  * Blocks and allocates as weir_release().
@@ -306,7 +324,7 @@ WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n)
  *
  * Nobody else may be using the pool. Waiters are served at the end. Takes the pool's lock.
  *
- * @return How many; 0 with errno EINVAL in a pool with WEIR_UNCHECKED.
+ * @return How many; 0 with errno EINVAL in a pool with WEIR_UNCHECKED or WEIR_COMPACT.
  */
 WEIR_API_ size_t weir_release_all(weir_pool *pool);
 
@@ -323,18 +341,21 @@ WEIR_API_ int weir_discard(weir_pool *pool, void *object);
 /**
  * Builds objects and pages them in, until `total` exist.
  *
- * Works under every growth policy. Locks, allocates, and may run `ready` callbacks.
+ * Works under every growth policy. Locks, allocates, and may run `ready` callbacks. Where the last
+ * of the room is held by another thread's `construct` or `destruct`, it waits for that.
  *
- * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOMEM; ECANCELED; or
- *         what `construct` returned. Objects built before an error stay.
+ * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOMEM; ECANCELED;
+ *         what `construct` returned; or EBUSY if it would have to wait inside a hook, or for room
+ *         that is kept for a weir_waiter. Objects built before an error stay.
  */
 WEIR_API_ int weir_reserve(weir_pool *pool, size_t total);
 
 /**
  * Destructs all but `keep_free` free objects, and gives their pages back to the system.
  *
- * That includes those built for `initial`; under WEIR_GROW_NEVER only weir_reserve() brings them
- * back. Other threads may go on working. Locks, drains and makes system calls.
+ * It keeps those that were released last. It does not spare those built for `initial`; under
+ * WEIR_GROW_NEVER only weir_reserve() brings them back. Other threads may go on working. Locks,
+ * drains and makes system calls.
  *
  * @return How many objects it destructed.
  */
@@ -391,7 +412,7 @@ WEIR_API_ const char *weir_version(void);
  * Part 0 of 1 is all of them. Each part may be walked by a different thread. Lock-free.
  *
  * @return The walk. It is empty, with errno EINVAL, if `part` is not below `parts` or the pool has
- *         WEIR_UNCHECKED.
+ *         WEIR_UNCHECKED or WEIR_COMPACT.
  */
 WEIR_API_ weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts);
 
@@ -409,10 +430,11 @@ WEIR_API_ void *weir_next(weir_iter *iter);
  * Makes a handle for an object in use.
  *
  * The handle is void once the object is released or claimed, though it can match again after 2^31
- * more uses of the same slot. Lock-free.
+ * more uses of the same slot: some 5 seconds, for a thread that does nothing else. Another pool
+ * all but always finds it void. Lock-free.
  *
  * @return The handle, or 0 with errno set: EALREADY if the object is not in use, or EINVAL for a
- *         foreign pointer or a pool with WEIR_UNCHECKED.
+ *         foreign pointer or a pool with WEIR_UNCHECKED or WEIR_COMPACT.
  */
 WEIR_API_ weir_handle weir_handle_of(weir_pool *pool, const void *object);
 
@@ -440,5 +462,7 @@ WEIR_API_ void *weir_claim(weir_pool *pool, weir_handle handle);
 #ifdef __cplusplus
 }
 #endif
+
+#include <weir/inline.h>
 
 #endif

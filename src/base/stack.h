@@ -28,11 +28,10 @@ static inline _Atomic uint32_t *link_at(const struct table *links, uint32_t inde
     return table_at(links, index);
 }
 
-/* The bits above the index are for whoever keeps the table. */
 static inline uint32_t link_get(const struct table *links, uint32_t index) {
     /* Acquire: pairs with the release in link_set(). A stalled walk may follow a link that is
      * newer than the head it read, into a segment of the table that is newer too. */
-    return load_acquire(link_at(links, index)) & NO_INDEX;
+    return load_acquire(link_at(links, index));
 }
 
 static inline void link_set(const struct table *links, uint32_t index, uint32_t next) {
@@ -40,12 +39,19 @@ static inline void link_set(const struct table *links, uint32_t index, uint32_t 
     store_release(link_at(links, index), next);
 }
 
-static inline void chain_append(struct chain *chain, const struct table *links, uint32_t index) {
-    if (chain->count++)
-        link_set(links, chain->last, index);
+static inline void chain_join(struct chain *chain, const struct table *links, struct chain more) {
+    if (!more.count)
+        return;
+    if (chain->count)
+        link_set(links, chain->last, more.first);
     else
-        chain->first = index;
-    chain->last = index;
+        chain->first = more.first;
+    chain->last = more.last;
+    chain->count += more.count;
+}
+
+static inline void chain_append(struct chain *chain, const struct table *links, uint32_t index) {
+    chain_join(chain, links, (struct chain){index, index, 1});
 }
 
 /* Takes the first index off a chain that is not empty. */
@@ -84,55 +90,59 @@ static inline bool stack_is_empty(const struct stack *stack) {
     return head_top(load_relaxed(&stack->head)) >= STACK_MARK;
 }
 
-/* Pushes a chain that is not empty. False if the stack is marked. */
-static ALWAYS_INLINE bool stack_push(struct stack *stack, const struct table *links,
-                                     struct chain chain) {
+/* A glance: it is wrong only if the stack changes meanwhile. */
+static inline bool stack_has_several(const struct stack *stack, const struct table *links) {
+    /* Acquire: pairs with the release in stack_push(), which set the link. */
+    uint32_t top = head_top(load_acquire(&stack->head));
+    return top < STACK_MARK && link_get(links, top) < STACK_MARK;
+}
+
+/* Pushes a chain that is not empty, and returns what was on top: an index or NO_INDEX. If that is
+ * STACK_MARK, it has pushed nothing. */
+static ALWAYS_INLINE uint32_t stack_push(struct stack *stack, const struct table *links,
+                                         struct chain chain) {
     for (unsigned spins = 0;; back_off(&spins)) {
         /* Acquire: pairs with the release of the last push, so that link_set() passes on the
-         * table's growth along with the index. */
+         * table's growth along with the index; and with that in stack_set_mark(). */
         uint64_t head = load_acquire(&stack->head);
         if (head_top(head) == STACK_MARK)
-            return false;
+            return STACK_MARK;
         link_set(links, chain.last, head_top(head));
         /* Release: pairs with the acquire in stack_pop(), whose caller uses the entries next. */
         if (cas_release(&stack->head, &head, head_after(head, chain.first)))
-            return true;
+            return head_top(head);
     }
 }
 
-/* Pops as many as it can, up to `most`, in one step. If at some instant there were fewer than
- * `least`, pops none and returns false; the chain then only says how many there were. */
-static ALWAYS_INLINE bool stack_pop(struct stack *stack, const struct table *links, size_t least,
-                                    size_t most, struct chain *chain) {
-    for (unsigned spins = 0;; back_off(&spins)) {
+/* Pops up to `most` in one step, and none only if the stack was empty. A long walk loses to a busy
+ * neighbour every time, so each retry asks for half as many. */
+static ALWAYS_INLINE struct chain stack_pop(struct stack *stack, const struct table *links,
+                                            size_t most) {
+    for (unsigned spins = 0;; back_off(&spins), most = (most + 1) / 2) {
         /* Acquire: pairs with the release in stack_push(), and with that of the CAS below. */
         uint64_t head = load_acquire(&stack->head);
         uint32_t next = head_top(head);
-        *chain = (struct chain){.first = next};
-        for (; chain->count < most && next < STACK_MARK; chain->count++) {
-            chain->last = next;
+        struct chain chain = {.first = next};
+        for (; chain.count < most && next < STACK_MARK; chain.count++) {
+            chain.last = next;
             next = link_get(links, next);
         }
-        bool enough = chain->count >= least;
-        if (!chain->count)
-            return enough;
-        /* Too few may be a stale walk: then the CAS changes nothing, and only proves it was not.
-         * Release: pairs with the acquire above, so that whoever finds the stack empty also sees
-         * that the pool reopened before a cache took these. */
-        if (cas_release(&stack->head, &head, enough ? head_after(head, next) : head))
-            return enough;
+        /* Release: pairs with the acquire above, so that whoever finds the stack empty also sees
+         * the change of mode that came before these were taken. */
+        if (!chain.count || cas_release(&stack->head, &head, head_after(head, next)))
+            return chain;
     }
 }
 
 static ALWAYS_INLINE bool stack_push_one(struct stack *stack, const struct table *links,
                                          uint32_t index) {
-    return stack_push(stack, links, (struct chain){index, index, 1});
+    return stack_push(stack, links, (struct chain){index, index, 1}) != STACK_MARK;
 }
 
 /* NO_INDEX if the stack is empty. */
 static ALWAYS_INLINE uint32_t stack_pop_one(struct stack *stack, const struct table *links) {
-    struct chain chain;
-    return stack_pop(stack, links, 1, 1, &chain) ? chain.first : NO_INDEX;
+    struct chain chain = stack_pop(stack, links, 1);
+    return chain.count ? chain.first : NO_INDEX;
 }
 
 /* Sets or clears the mark. False if the stack is not empty. */
@@ -142,7 +152,8 @@ static inline bool stack_set_mark(struct stack *stack, bool marked) {
     while (head_top(head) != wanted) {
         if (head_top(head) < STACK_MARK)
             return false;
-        if (cas_relaxed(&stack->head, &head, head_after(head, wanted)))
+        /* Release: pairs with the acquire in stack_push(), whose caller looks for waiters next. */
+        if (cas_release(&stack->head, &head, head_after(head, wanted)))
             break;
     }
     return true;

@@ -16,12 +16,19 @@
 #define SYNC_LOAD(at, order) atomic_load_explicit(at, order)
 #define SYNC_STORE(at, value, order) atomic_store_explicit(at, value, order)
 #define SYNC_ADD(at, value, order) atomic_fetch_add_explicit(at, value, order)
+#define SYNC_SWAP(at, value, order) atomic_exchange_explicit(at, value, order)
 #define SYNC_CAS(at, expected, value, order)                                                       \
     atomic_compare_exchange_weak_explicit(at, expected, value, order, memory_order_relaxed)
 
 /* Stops only the compiler. Its partner is weir__os_heavy_fence(). */
 #define light_fence() atomic_signal_fence(memory_order_seq_cst)
 #define full_fence() atomic_thread_fence(memory_order_seq_cst)
+/* A full fence, right after a read-modify-write. On x86 that was one already. */
+#if defined(__x86_64__) || defined(__i386__)
+#define fence_after_swap() light_fence()
+#else
+#define fence_after_swap() full_fence()
+#endif
 
 /* A variable with a copy for each thread, declared as `type PER_THREAD(name)` with SYNC_TLS. */
 #define SYNC_TLS _Thread_local
@@ -104,8 +111,10 @@ static inline void sync_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadlin
 
 /* These return the old value. To subtract, add the negation. */
 #define add_relaxed(at, value) SYNC_ADD(at, value, memory_order_relaxed)
+#define add_acquire(at, value) SYNC_ADD(at, value, memory_order_acquire)
 #define add_release(at, value) SYNC_ADD(at, value, memory_order_release)
 #define add_acq_rel(at, value) SYNC_ADD(at, value, memory_order_acq_rel)
+#define swap_relaxed(at, value) SYNC_SWAP(at, value, memory_order_relaxed)
 
 /* Weak: these may fail for no reason. A failure updates *expected and orders nothing. */
 #define cas_relaxed(at, expected, value) SYNC_CAS(at, expected, value, memory_order_relaxed)
@@ -115,6 +124,10 @@ static inline void sync_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadlin
 /* For a word that inline code in a public header shares, and so cannot declare _Atomic. */
 static inline _Atomic uint32_t *as_atomic(const uint32_t *word) {
     return (_Atomic uint32_t *)(uintptr_t)word;
+}
+
+static inline _Atomic uintptr_t *as_atomic_address(const uintptr_t *word) {
+    return (_Atomic uintptr_t *)(uintptr_t)word;
 }
 
 #endif

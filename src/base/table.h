@@ -13,6 +13,7 @@
 struct table {
     size_t entry_size;
     uint32_t first_bits; /* the first segment has 2^first_bits entries */
+    uint32_t held;       /* how many entries the segments have in all; only for its grower */
     char *segments[29];  /* segments[n] has 2^n */
 };
 
@@ -22,7 +23,7 @@ static inline void *table_at(const struct table *table, uint32_t index) {
     return table->segments[bits] + (position - (UINT32_C(1) << bits)) * table->entry_size;
 }
 
-/* Makes room for `count` entries, at most 2^28. False if out of memory. */
+/* Makes room for `count` entries. False if out of memory, or for more than 2^28. */
 bool weir__table_grow(struct table *table, size_t count);
 void weir__table_free(struct table *table);
 

@@ -25,19 +25,39 @@
 #define WEIR_DRAIN_SPINS 100
 #endif
 
-/* The address space that an unbounded pool starts with. */
-#ifndef WEIR_FIRST_EXTENT_BYTES
-#define WEIR_FIRST_EXTENT_BYTES ((size_t)(sizeof(void *) > 4 ? 16 : 1) << 20)
+/* A long call lets others have the lock after this many objects' worth of work. */
+#ifndef WEIR_STEP
+#define WEIR_STEP 2048
 #endif
 
-/* Committing ahead costs no memory, and saves system calls when objects come one at a time. */
+/* A pool that has lost the heavy fence tries it again after this many acquires by one cache. */
+#ifndef WEIR_FENCE_RETRY
+#define WEIR_FENCE_RETRY 16384
+#endif
+
+/* The first this many threads have their caches' fronts in the pool. At most 64. */
+#ifndef WEIR_INLINE_THREADS
+#define WEIR_INLINE_THREADS 64
+#endif
+
+/* Up to this size, an extent may share a mapping with other pools' extents. */
+#ifndef WEIR_SMALL_EXTENT_BYTES
+#define WEIR_SMALL_EXTENT_BYTES ((size_t)256 << 10)
+#endif
+
+/* The unit in which commit charge is given back. At most 512 pages. */
+#ifndef WEIR_CHUNK_BYTES
+#define WEIR_CHUNK_BYTES ((size_t)2 << 20)
+#endif
+
+/* The most that is committed ahead, to save system calls when objects come one at a time. */
 #ifndef WEIR_COMMIT_STEP
 #define WEIR_COMMIT_STEP ((size_t)256 << 10)
 #endif
 
 /* The tables of links and generations start with 2^this entries. */
 #ifndef WEIR_TABLE_FIRST_BITS
-#define WEIR_TABLE_FIRST_BITS 8
+#define WEIR_TABLE_FIRST_BITS 6
 #endif
 
 #endif

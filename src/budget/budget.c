@@ -51,7 +51,7 @@ static void tighten(weir_bufpool *pool) {
 }
 
 static void count_calm(weir_bufpool *pool) {
-    if (!is_tight(pool) || pool->waiters.queue.first || --pool->calm_left)
+    if (!is_tight(pool) || pool->waiters.first || --pool->calm_left)
         return;
     for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++)
         weir__class_cache_spares(cls);
@@ -91,7 +91,7 @@ static int take_block(weir_bufpool *pool, struct size_class *cls, struct block *
 
 /* Answers those of one kind of waiter that can be answered, oldest first. */
 static void serve_kind(weir_bufpool *pool, bool blocked) {
-    for (struct waiter *waiter = pool->waiters.queue.first, *next; waiter; waiter = next) {
+    for (struct waiter *waiter = pool->waiters.first, *next; waiter; waiter = next) {
         next = waiter->next;
         if (!waiter->sleeper == blocked)
             continue;
@@ -105,20 +105,21 @@ static void serve_kind(weir_bufpool *pool, bool blocked) {
             size_t headroom = pool->classes->cost - pool->classes->size;
             error = take_block(pool, class_holding(pool, waiter->wanted - headroom), &block);
         }
-        weir__waiters_answer(&pool->waiters, waiter, block, error);
+        weir__waiter_answer(waiter, block, error, NULL);
     }
 }
 
 /* A blocked thread is given its block. Every callback that has room is told, since nothing says
  * that the first will use it. They go last: any call on a class's pools would run those that have
  * been answered, under our lock. */
-static void serve_budget(struct waiters *waiters) {
-    weir_bufpool *pool = container_of(waiters, weir_bufpool, waiters);
-    if (!waiters->queue.first || (budget_room(pool) < pool->least_wanted && !is_shut(pool)))
-        return;
+static bool serve_budget(struct monitor *monitor) {
+    weir_bufpool *pool = container_of(monitor, weir_bufpool, monitor);
+    if (!pool->waiters.first || (budget_room(pool) < pool->least_wanted && !is_shut(pool)))
+        return false;
     pool->least_wanted = SIZE_MAX;
     serve_kind(pool, true);
     serve_kind(pool, false);
+    return false;
 }
 
 static void want_room(weir_bufpool *pool, struct waiter *waiter, size_t room) {
@@ -126,8 +127,8 @@ static void want_room(weir_bufpool *pool, struct waiter *waiter, size_t room) {
     pool->least_wanted = min_size(pool->least_wanted, room);
 }
 
-static void give_unwanted_block(struct waiters *waiters, void *block) {
-    weir__budget_give(container_of(waiters, weir_bufpool, waiters), (struct block *)block);
+static void give_unwanted_block(struct monitor *monitor, void *block) {
+    weir__budget_give(container_of(monitor, weir_bufpool, monitor), (struct block *)block);
 }
 
 /* Unlocks. */
@@ -135,7 +136,7 @@ static int wait_for_block(weir_bufpool *pool, const struct size_class *cls, int6
                           struct block **out) {
     struct waiter waiter = {0};
     want_room(pool, &waiter, cls->cost);
-    int error = weir__waiters_block(&pool->waiters, &waiter, deadline, give_unwanted_block);
+    int error = weir__queue_block(&pool->waiters, &waiter, deadline, give_unwanted_block);
     *out = (struct block *)waiter.object;
     return error;
 }
@@ -143,7 +144,7 @@ static int wait_for_block(weir_bufpool *pool, const struct size_class *cls, int6
 /* A deadline of 0 means not to wait. */
 static int take_or_wait(weir_bufpool *pool, struct size_class *cls, struct size_class *least,
                         int64_t deadline, struct block **out) {
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     int error;
     if (is_shut(pool)) {
         error = ECANCELED;
@@ -158,7 +159,7 @@ static int take_or_wait(weir_bufpool *pool, struct size_class *cls, struct size_
             return wait_for_block(pool, least, deadline, out);
         error = ENOBUFS;
     }
-    weir__waiters_unlock(&pool->waiters);
+    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
     return error;
 }
 
@@ -173,42 +174,43 @@ int weir__budget_take(weir_bufpool *pool, struct size_class *cls, struct size_cl
 }
 
 void weir__budget_give(weir_bufpool *pool, struct block *block) {
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     if (is_tight(pool))
         weir__class_keep(block->cls, block);
     else
         weir_release(block->cls->blocks, block);
-    weir__waiters_unlock(&pool->waiters);
+    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
 }
 
 void weir__budget_resweep(weir_bufpool *pool) {
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     if (is_tight(pool))
         sweep_classes(pool);
-    weir__waiters_unlock(&pool->waiters);
+    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
 }
 
 int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter) {
     if (size > pool->largest->size)
         return EMSGSIZE;
     const struct size_class *cls = class_holding(pool, size);
-    int error = weir__waiter_begin(&pool->waiters, waiter);
+    int error = weir__waiter_begin(&pool->monitor, waiter);
     if (error)
         return error;
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     if (is_shut(pool)) {
         error = ECANCELED;
     } else if (!has_room_for(pool, cls)) {
         want_room(pool, waiter_of(waiter), max_size(cls->cost, pool->resume_bytes));
-        weir__waiters_add(&pool->waiters, waiter_of(waiter));
+        weir__queue_add(&pool->waiters, waiter_of(waiter));
         error = EINPROGRESS;
     }
-    weir__waiters_unlock(&pool->waiters);
-    return error;
+    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
+    return error == EINPROGRESS || weir__waiter_end(waiter, NULL, error) ? error : EINPROGRESS;
 }
 
 void weir__budget_init(weir_bufpool *pool, const weir_bufpool_config *config) {
-    weir__waiters_init(&pool->waiters, serve_budget);
+    weir__monitor_init(&pool->monitor, serve_budget);
+    pool->waiters.monitor = &pool->monitor;
     pool->budget = config->budget ? config->budget : SIZE_MAX;
     pool->resume_bytes = config->resume_bytes;
     uint32_t mode = config->flags & WEIR_WIPE ? BUFPOOL_WIPE : 0;
@@ -220,7 +222,7 @@ void weir__budget_init(weir_bufpool *pool, const weir_bufpool_config *config) {
 }
 
 void weir_bufpool_shutdown(weir_bufpool *pool) {
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     change_mode(pool, BUFPOOL_SHUT, 0);
-    weir__waiters_unlock(&pool->waiters);
+    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
 }

@@ -41,7 +41,8 @@ struct weir_bufpool {
     char *name;
     struct member member;
 
-    struct waiters waiters; /* its lock guards the rest */
+    struct monitor monitor; /* its lock guards the rest */
+    struct queue waiters;
     struct tally tally;
     bool swept;          /* it is tight, and no free block is known to lie in a cache */
     size_t calm_left;    /* acquires until it opens */

@@ -75,11 +75,11 @@ static void report_stale_buf(const struct block *block) {
     static _Atomic uint32_t reports;
     if (load_relaxed(&reports) || add_relaxed(&reports, 1))
         return;
-    int held = weir__os_hold_cancel();
+    struct os_caller caller = weir__os_enter_hook();
     /* A trim may have zeroed the descriptor since. */
     fprintf(stderr, "weir: %s: a buffer was released twice, through a copy of its weir_buf\n",
             block->pool ? block->pool->name : "a buffer pool");
-    weir__os_restore_cancel(held);
+    weir__os_leave_hook(caller);
 }
 
 void weir__block_release_slowly(struct block *block) {

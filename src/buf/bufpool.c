@@ -82,13 +82,13 @@ const char *weir_bufpool_config_error_sized(const weir_bufpool_config *config, s
 static void notify_bufpool(struct member *member, enum process_event event) {
     weir_bufpool *pool = container_of(member, weir_bufpool, member);
     if (event == BEFORE_FORK)
-        sync_lock(&pool->waiters.lock);
+        weir__lock_take(&pool->monitor.lock);
     if (event == AFTER_FORK_IN_CHILD) {
-        weir__waiters_forget(&pool->waiters);
+        weir__queue_forget(&pool->waiters);
         pool->swept = false; /* a vanished thread may have been about to sweep again */
     }
     if (event == AFTER_FORK_IN_PARENT || event == AFTER_FORK_IN_CHILD)
-        sync_unlock(&pool->waiters.lock);
+        lock_drop(&pool->monitor.lock);
 }
 
 static void index_classes(weir_bufpool *pool) {
@@ -104,7 +104,7 @@ static size_t free_bufpool(weir_bufpool *pool) {
     size_t in_use = 0;
     for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++)
         in_use += weir__class_destroy(cls);
-    sync_mutex_destroy(&pool->waiters.lock);
+    sync_mutex_destroy(&pool->monitor.lock.mutex);
     weir__free(pool, sizeof *pool + strlen(pool->name) + 1);
     return in_use;
 }
@@ -118,6 +118,7 @@ static int create_bufpool(const struct bufpool_plan *plan, weir_bufpool **out) {
     pool->name = memcpy(pool + 1, config->name, name_size);
     pool->largest = &pool->classes[config->size_count - 1];
     pool->member.notify = notify_bufpool;
+    pool->member.outer = true;
 
     int error = 0;
     for (size_t i = 0; i < config->size_count && !error; i++)
@@ -145,13 +146,13 @@ size_t weir_bufpool_destroy(weir_bufpool *pool) {
     if (!pool)
         return 0;
     weir_bufpool_shutdown(pool);
-    weir__waiters_catch_up();
+    weir__run_owed_callbacks();
     weir__registry_leave(&pool->member);
     return free_bufpool(pool);
 }
 
 size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes) {
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     size_t built = pool->tally.built;
     for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++) {
         size_t keep = keep_bytes / cls->cost;
@@ -164,7 +165,7 @@ size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes) {
         keep_bytes -= min_size(kept, keep) * cls->cost;
     }
     size_t trimmed = built - pool->tally.built;
-    weir__waiters_unlock(&pool->waiters);
+    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
     return trimmed;
 }
 
@@ -178,16 +179,16 @@ void weir_bufpool_get_stats_sized(const weir_bufpool *reader, weir_bufpool_stats
                                   size_t size) {
     weir_bufpool *pool = (weir_bufpool *)reader; /* only to lock it */
     weir_bufpool_stats stats = {.name = pool->name};
-    sync_lock(&pool->waiters.lock);
+    weir__lock_take(&pool->monitor.lock);
     stats.budget = pool->budget == SIZE_MAX ? 0 : pool->budget;
     stats.bytes_built = pool->tally.built;
-    stats.waiters = pool->waiters.queue.count;
+    stats.waiters = pool->waiters.count;
     stats.exhausted = pool->exhausted;
     for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++) {
         size_t taken = min_size(weir_in_use(cls->blocks), cls->built);
         stats.bytes_in_use += excess(taken, cls->spare) * cls->cost;
         stats.bytes_committed += committed_by(cls->blocks) + committed_by(cls->storage);
     }
-    sync_unlock(&pool->waiters.lock);
+    lock_drop(&pool->monitor.lock);
     copy_sized(out, size, &stats, sizeof stats);
 }

@@ -1,87 +1,177 @@
-/* The gate, and the refill and spill behind it. */
+/* The miss: the owner's side of the gate, refill and spill, and then the drain's side. */
 #include "cache.h"
 
+#include "../base/tuning.h"
 #include "../os/memory.h"
+#include "../os/os.h"
 
-static size_t cache_bytes(uint32_t size, bool separate) {
-    return (separate ? sizeof(weir_cache) : 0) + size * sizeof(void *);
+enum { SCRATCH = -1 }; /* where a parked cache's `top` stays: a drain may be reading the rest */
+
+static void **cache_array(const weir_cache *cache) {
+    return load_relaxed(&cache->block) + 1;
 }
 
-weir_cache *weir__cache_create(weir_cache *place, struct depot *depot, bool fenced) {
-    const struct settings *settings = depot->slots->settings;
-    void *block = weir__alloc(cache_bytes(settings->cache_size, !place));
-    if (!block)
-        return NULL;
-    weir_cache *cache = place ? place : block;
-    cache->objects = place ? block : weir_array_of_(cache);
-    cache->separate = !place;
-    cache->size = settings->cache_size;
-    cache->front.trailer = settings->layout.trailer;
-    cache->front.inverse = settings->layout.inverse;
-    cache->front.shift = settings->layout.shift;
-    cache->appetite = (uint32_t)min_size(FIRST_APPETITE, depot->batch);
-    cache->depot = depot;
-    cache->fenced = fenced;
-    weir__depot_add_shelf(depot, &cache->shelf);
-    return cache;
+static ptrdiff_t position_of(const weir_cache *cache, uintptr_t top) {
+    return (ptrdiff_t)(top - (uintptr_t)cache_array(cache)) / (ptrdiff_t)sizeof(void *);
 }
 
-void weir__cache_destroy(weir_cache *cache) {
-    void *block = cache->separate ? (void *)cache : cache->objects;
-    weir__free(block, cache_bytes(cache->size, cache->separate));
+static ptrdiff_t top_position(const weir_cache *cache) {
+    return position_of(cache, load_relaxed(as_atomic_address(&cache_front(cache)->top)));
 }
 
-void weir__cache_set_gate(weir_cache *cache, bool open) {
+static void set_top(weir_cache *cache, ptrdiff_t position) {
+    store_relaxed(as_atomic_address(&cache_front(cache)->top),
+                  (uintptr_t)(cache_array(cache) + position));
+}
+
+static void set_gate(struct weir_front_ *front, uintptr_t floor, uintptr_t ceiling) {
+    store_relaxed(as_atomic_address(&front->floor), floor);
+    store_relaxed(as_atomic_address(&front->ceiling), ceiling);
+}
+
+static void shut_gate(struct weir_front_ *front) {
+    set_gate(front, UINTPTR_MAX, 0);
+}
+
+static void set_cache_state(weir_cache *cache, int32_t state) {
+    /* Release: pairs with the acquire in await_owner(). A drain reads the array next. */
+    store_release(&cache->state, state);
+}
+
+static void park(weir_cache *cache) {
+    shut_gate(cache_front(cache));
+    set_top(cache, SCRATCH);
+    set_cache_state(cache, CACHE_PARKED);
+}
+
+void weir__front_clear(struct weir_front_ *front) {
+    shut_gate(front);
+    front->mark = WEIR_BY_LIBRARY_;
+    front->slots = 0;
+}
+
+static void **new_array(uint32_t allocated) {
+    void **block = weir__alloc((allocated + 2) * sizeof *block);
+    return block ? block + 1 : NULL;
+}
+
+static void free_array(void **array, uint32_t allocated) {
+    weir__free(array - 1, (allocated + 2) * sizeof *array);
+}
+
+bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t allocated) {
     const struct settings *settings = cache->depot->slots->settings;
-    uint32_t limit = open && !cache->fenced ? cache->size : 0;
-    /* Release: pairs with the acquire in enter_gate(). The owner must see that we emptied it. */
-    store_release(&cache->open, open);
-    /* Release: pairs with the acquire in weir_enter_(), for the same reason. */
-    store_release(as_atomic(&cache->front.pop_limit), settings->plain_acquire ? limit : 0);
-    /* Release: pairs with the acquire in weir_enter_() too, on the way to a push. */
-    store_release(as_atomic(&cache->front.push_limit), settings->plain_release ? limit : 0);
+    void **array = new_array(allocated);
+    if (!array)
+        return false;
+    store_relaxed(&cache->block, array - 1);
+    store_relaxed(&cache->front, front);
+    cache->allocated = allocated;
+    cache->refill_size = FIRST_REFILL;
+    front->inverse = settings->layout.inverse;
+    front->shift = settings->layout.shift;
+    front->mark = settings->mark;
+    front->unmark = settings->unmark;
+    park(cache);
+    return true;
 }
 
-bool weir__cache_busy(const weir_cache *cache) {
-    /* Acquire: pairs with the release in weir_leave_(), after the owner wrote the array. */
-    return load_acquire(as_atomic(&cache->front.busy));
+void weir__cache_finish(weir_cache *cache) {
+    weir__front_clear(cache_front(cache));
+    free_array(cache_array(cache), cache->allocated);
 }
 
-size_t weir__cache_empty(weir_cache *cache) {
-    uint32_t count = cache_count(cache);
-    weir__depot_put_loose(cache->depot, cache->objects, count);
-    cache_set_count(cache, 0);
-    /* Objects are short. Caches that took a whole batch at once would soon force another drain. */
-    cache->appetite = 1;
-    return count;
+size_t weir__cache_count(const weir_cache *cache) {
+    int32_t state = load_relaxed(&cache->state);
+    ptrdiff_t count = state >= 0 || state == CACHE_PARKED ? 0 : top_position(cache);
+    return count < 0 ? 0 : (size_t)count;
 }
 
-/* weir_leave_() must follow, whatever this returns. */
-static bool enter_gate(weir_cache *cache) {
-    store_relaxed(as_atomic(&cache->front.busy), 1);
-    /* Pairs with the fence in weir__drain_shut(): either it sees `busy`, or we see the gate shut.
-     */
-    if (cache->fenced)
-        full_fence();
+/* The owner's view, from enter() to leave(). */
+struct miss {
+    size_t count, size;
+    bool fenced;
+    bool move_stands; /* a drain took the cache as the refused move had left it */
+};
+
+/* Undoes a move of `top` by `moved`, unless it stands. True if the owner is now BUSY; if caches may
+ * not be used, it is PARKED instead. */
+static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss *miss) {
+    struct depot *depot = cache->depot;
+    *miss = (struct miss){0};
+    if (load_relaxed(&cache->state) == CACHE_PARKED && load_relaxed(&depot->mode) & MODE_PHASE) {
+        set_top(cache, SCRATCH);
+        return false;
+    }
+    ptrdiff_t top = top_position(cache);
+    int32_t state = swap_relaxed(&cache->state, CACHE_BUSY);
+    /* Pairs with the fence in weir__shut_caches(): either it sees BUSY, or we see its mode. */
+    fence_after_swap();
+    /* Acquire: pairs with the release in weir__ledger_publish(). A drain has read the array. */
+    uint64_t mode = load_acquire(&depot->mode);
+    miss->move_stands = moved && state >= 0 && state == top;
+    if (state == CACHE_OPEN || state == CACHE_FENCED)
+        miss->count = (size_t)(top - moved);
+    /* After a shortage, caches that took many at once would soon force another drain. */
+    if (state >= 0 || mode & MODE_PHASE)
+        cache->refill_size = 1;
+    if (!(mode & MODE_PHASE)) {
+        miss->fenced = mode & MODE_FENCED;
+        miss->size = min_size(load_relaxed(cache->size), cache->allocated);
+        return true;
+    }
+    cache->must_serve |=
+        weir__depot_put_loose(depot, weir__depot_chain_of(depot, cache_array(cache), miss->count));
+    cache_draw(cache, -miss->count);
+    park(cache);
+    return false;
+}
+
+static ALWAYS_INLINE void leave(weir_cache *cache, const struct miss *miss) {
+    void **array = cache_array(cache);
+    set_top(cache, (ptrdiff_t)miss->count);
+    if (miss->fenced)
+        shut_gate(cache_front(cache));
     else
-        light_fence();
-    /* Acquire: pairs with the release in weir__cache_set_gate(). */
-    return load_acquire(&cache->open);
+        set_gate(cache_front(cache), (uintptr_t)array, (uintptr_t)(array + miss->size));
+    set_cache_state(cache, miss->fenced ? CACHE_FENCED : CACHE_OPEN);
 }
 
-static uint32_t refill(weir_cache *cache) {
-    uint32_t count =
-        weir__depot_get_batch(cache->depot, &cache->shelf, cache->objects, cache->appetite);
-    cache->appetite = (uint32_t)min_size(2 * cache->appetite, cache->depot->batch);
+/* Fills an empty cache up to half way. Searching every shelf costs most, and so comes last. */
+static size_t refill(weir_cache *cache, size_t size) {
+    struct depot *depot = cache->depot;
+    void **array = cache_array(cache);
+    size_t half = (size + 1) / 2, batch = depot->batch, count = 0;
+    while (count + batch <= half &&
+           weir__depot_unshelve(depot, &cache->shelves, array + count, false))
+        count += batch;
+    if (!count) {
+        count = weir__depot_get_loose(depot, array, min_size(cache->refill_size, half));
+        cache->refill_size = (uint32_t)min_size(2 * cache->refill_size, LARGEST_REFILL);
+    }
+    if (!count && batch <= size && weir__depot_unshelve(depot, &cache->shelves, array, true))
+        count = batch;
     cache_draw(cache, count);
     return count;
 }
 
-static uint32_t spill(weir_cache *cache) {
-    uint32_t left = cache->size - cache->depot->batch;
-    weir__depot_put_batch(cache->depot, &cache->shelf, cache->objects + left);
-    cache_draw(cache, -(size_t)cache->depot->batch);
-    return left;
+/* Empties a full cache down to half way, and returns how many are left. */
+static size_t spill(weir_cache *cache, size_t count, size_t size) {
+    struct depot *depot = cache->depot;
+    void **array = cache_array(cache);
+    /* Giving up the newest saves moving the rest. But a trim must find costly objects in order. */
+    bool oldest = depot->slots->settings->config.destruct;
+    size_t given = 0, half = size / 2;
+    for (size_t n; count - given > half; given += n) {
+        n = count - given >= depot->batch ? depot->batch : count - given - half;
+        void **objects = oldest ? array + given : array + count - given - n;
+        if (n < depot->batch || !weir__depot_shelve(depot, &cache->shelves, objects))
+            weir__depot_put_loose(depot, weir__depot_chain_of(depot, objects, n));
+    }
+    if (oldest)
+        memmove(array, array + given, (count - given) * sizeof *array);
+    cache_draw(cache, -given);
+    return count - given;
 }
 
 static ALWAYS_INLINE void copy_pointers(void **to, void *const *from, size_t n) {
@@ -91,42 +181,112 @@ static ALWAYS_INLINE void copy_pointers(void **to, void *const *from, size_t n) 
         memcpy(to, from, n * sizeof *to);
 }
 
-static void store_objects(weir_cache *cache, void *const *objects, size_t n) {
-    uint32_t count = cache_count(cache);
-    for (size_t run; n; objects += run, n -= run, count += (uint32_t)run) {
-        if (count == cache->size)
-            count = spill(cache);
-        run = min_size(n, cache->size - count);
-        copy_pointers(cache->objects + count, objects, run);
+static ALWAYS_INLINE void store_objects(weir_cache *cache, struct miss *miss, void *const *objects,
+                                        size_t n) {
+    for (size_t run; n; objects += run, n -= run, miss->count += run) {
+        if (miss->count >= miss->size)
+            miss->count = spill(cache, miss->count, miss->size);
+        run = min_size(n, miss->size - miss->count);
+        copy_pointers(cache_array(cache) + miss->count, objects, run);
     }
-    cache_set_count(cache, count);
 }
 
-size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most) {
-    size_t taken = 0;
-    if (enter_gate(cache)) {
-        uint32_t count = cache_count(cache);
-        for (size_t run; taken < most && (count || (count = refill(cache))); taken += run) {
-            run = min_size(count, most - taken);
-            count -= (uint32_t)run;
-            copy_pointers(out + taken, cache->objects + count, run);
-        }
-        cache_set_count(cache, count);
-        /* No drain can finish while we are busy, so nobody fails for want of these. */
-        if (taken < least) {
-            store_objects(cache, out, taken);
-            memset(out, 0, taken * sizeof *out);
-            taken = 0;
-        }
+size_t weir__cache_take(weir_cache *cache, size_t moved, void **out, size_t least, size_t most) {
+    struct miss miss;
+    void **array = cache_array(cache);
+    ptrdiff_t top = top_position(cache);
+    bool open = enter(cache, -(ptrdiff_t)moved, &miss);
+    size_t taken = miss.move_stands ? moved : 0;
+    if (taken)
+        copy_pointers(out, array + top, taken);
+    if (!open)
+        return taken;
+    for (size_t run; taken < most && (miss.count || (miss.count = refill(cache, miss.size)));
+         taken += run) {
+        run = min_size(miss.count, most - taken);
+        miss.count -= run;
+        copy_pointers(out + taken, array + miss.count, run);
     }
-    weir_leave_(&cache->front);
+    /* No drain can finish while we are BUSY, so nobody fails for want of these. */
+    if (taken && taken < least) {
+        store_objects(cache, &miss, out, taken);
+        memset(out, 0, taken * sizeof *out);
+        taken = 0;
+    }
+    leave(cache, &miss);
     return taken;
 }
 
-bool weir__cache_put(weir_cache *cache, void *const *objects, size_t n) {
-    bool open = enter_gate(cache);
+bool weir__cache_put(weir_cache *cache, size_t moved, void *const *objects, size_t n) {
+    struct miss miss;
+    if (!enter(cache, (ptrdiff_t)moved, &miss))
+        return miss.move_stands;
+    if (!miss.move_stands)
+        store_objects(cache, &miss, objects, n);
+    leave(cache, &miss);
+    return true;
+}
+
+void weir__cache_enlarge(weir_cache *cache, uint32_t allocated) {
+    struct miss miss;
+    void **array = new_array(allocated), **old = cache_array(cache);
+    if (!array)
+        return;
+    if (!enter(cache, 0, &miss)) {
+        free_array(array, allocated);
+        return;
+    }
+    memcpy(array, old, miss.count * sizeof *old);
+    store_relaxed(&cache->block, array - 1);
+    free_array(old, cache->allocated);
+    cache->allocated = allocated;
+    miss.size = min_size(load_relaxed(cache->size), allocated);
+    leave(cache, &miss);
+}
+
+/* Sleeps rather than yields: the owner may be queued on another core, or have a lower priority. */
+static int32_t await_owner(const weir_cache *cache) {
+    for (unsigned tries = 0;; tries++) {
+        /* Acquire: pairs with the release in set_cache_state(). */
+        int32_t state = load_acquire(&cache->state);
+        if (state != CACHE_BUSY)
+            return state;
+        if (tries < WEIR_DRAIN_SPINS)
+            cpu_relax();
+        else
+            weir__os_nap();
+    }
+}
+
+/* An owner that was BUSY may have seen the old mode, and opened its gate. None can from now on. */
+bool weir__cache_shut(weir_cache *cache) {
+    bool open = await_owner(cache) == CACHE_OPEN;
     if (open)
-        store_objects(cache, objects, n);
-    weir_leave_(&cache->front);
+        shut_gate(cache_front(cache));
     return open;
+}
+
+bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken) {
+    *taken = (struct chain){0};
+    for (int32_t state; (state = await_owner(cache)) == CACHE_OPEN || state == CACHE_FENCED;) {
+        if (state == CACHE_OPEN && !safe)
+            return false;
+        /* Acquire: pairs with the release in weir_push_(), which stored the object. */
+        uintptr_t top = load_acquire(as_atomic_address(&cache_front(cache)->top));
+        ptrdiff_t count = position_of(cache, top) < 0 ? 0 : position_of(cache, top);
+        if (cas_relaxed(&cache->state, &state, (int32_t)count)) {
+            *taken = weir__depot_chain_of(cache->depot, cache_array(cache), (size_t)count);
+            break;
+        }
+    }
+    return true;
+}
+
+struct chain weir__cache_abandon(weir_cache *cache) {
+    struct chain taken = {0};
+    /* It can have been BUSY with objects only if the heavy fence was lost. They are lost too. */
+    if (load_relaxed(&cache->state) != CACHE_BUSY)
+        weir__cache_drain(cache, true, &taken);
+    park(cache);
+    return taken;
 }

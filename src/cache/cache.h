@@ -1,56 +1,55 @@
 /* One cache: an array of free objects behind a gate.
  *
- * Its owner sets `busy`, looks at the gate, and touches the array only if that is open. The holder
- * of the pool's lock may shut the gate, fence, and take the array over once `busy` is clear. Only
- * it moves the gate, so an owner that holds the lock needs no gate.
+ * In a hit, the owner moves `top` first and looks at the gate second: see <weir/inline.h>. After
+ * its heavy fence a drain therefore sees every hit that succeeded, and at most one move that the
+ * gate is about to refuse. One atomic step on `state` settles whose that move is.
  *
- * The inline code in <weir/cache.h> has a gate of its own, in `front`, which opens only where
- * that code is enough. All zeros is a cache with both gates shut. */
+ *   state    set by     means
+ *   OPEN     the owner  it is out, or in a hit
+ *   FENCED   the owner  it is out, and left the gate shut for want of a heavy fence
+ *   BUSY     the owner  it is in a miss, and has the array to itself; it never locks or runs a hook
+ *   PARKED   the owner  it saw that caches may not be used, and gave its objects to the depot
+ *   n >= 0   a drain    the drain took the first n objects
+ *
+ * The owner opens the cache again, with no lock, in its first miss that finds the mode open. */
 #ifndef WEIR_SRC_CACHE_H
 #define WEIR_SRC_CACHE_H
 
 #include "depot.h"
 #include <weir/cache.h>
 
-/* A cache starts by taking few objects at a time, so that a thread that needs few builds few. */
-enum { FIRST_APPETITE = 32 };
+enum { CACHE_OPEN = -1, CACHE_FENCED = -2, CACHE_BUSY = -3, CACHE_PARKED = -4 };
+
+/* A cache starts by taking few loose objects at a time, so a thread that needs few builds few. */
+enum { FIRST_REFILL = 32, LARGEST_REFILL = 128 };
 
 struct weir_cache {
-    _Alignas(CACHE_LINE) struct weir_front_ front;
-    void **objects;
-    _Atomic uint32_t open;
-    uint32_t appetite; /* how many single objects a refill takes; guarded as the array is */
-    _Alignas(8) _Atomic uint64_t exhausted; /* its owners' share of the pool's count */
+    struct weir_explicit_ start;
 
-    /* Other threads read this line as they look for batches. */
-    _Alignas(CACHE_LINE) struct shelf shelf;
-    weir_pool *pool; /* NULL until it is set up */
+    /* `front` is that in `start`, or one in the pool. `block` is the array, with a spare place
+     * at each end for a push that the gate refuses. Both are atomic only for weir_in_use(). */
+    _Atomic(struct weir_front_ *) front;
+    _Atomic(void **) block;
+    _Atomic int32_t state;
+    uint32_t allocated;   /* how many objects the array has room for */
+    uint32_t refill_size; /* how many loose objects a refill takes */
+    bool must_serve;      /* what it gave to the depot may be for a waiter */
+    struct shelf_choice shelves;
     struct depot *depot;
+    const _Atomic uint32_t *size; /* how many objects the pool wants it to hold at most */
     /* Objects that its owners took from the rest of the pool, less those they gave. It wraps. */
     _Atomic size_t drawn;
-    uint32_t size;
-    bool fenced;   /* real fences stand in for the heavy one */
-    bool emptied;  /* by the drain in progress */
-    bool separate; /* allocated by weir_cache_open(), with its array behind it */
-    bool idle;     /* and closed since */
+    _Alignas(8) _Atomic uint64_t exhausted; /* its owners' share of the pool's count */
+    uint32_t fenced_acquires;
+
+    /* For the holder of the pool's lock. */
+    uint32_t thread; /* its owner's id, or 0 if it is explicit */
+    uint32_t position;
+    weir_cache *next_closed;
 };
 
-_Static_assert(sizeof(weir_cache) == WEIR_ARRAY_OFFSET_, "the inline code must find the array");
-
-static inline weir_cache *cache_of(struct shelf *shelf) {
-    return shelf ? container_of(shelf, weir_cache, shelf) : NULL;
-}
-
-#define for_each_cache(cache, depot)                                                               \
-    for (weir_cache * (cache) = cache_of(depot_shelves(depot)); (cache);                           \
-         (cache) = cache_of((cache)->shelf.next))
-
-static inline uint32_t cache_count(const weir_cache *cache) {
-    return load_relaxed(as_atomic(&cache->front.count));
-}
-
-static inline void cache_set_count(weir_cache *cache, uint32_t count) {
-    store_relaxed(as_atomic(&cache->front.count), count);
+static inline struct weir_front_ *cache_front(const weir_cache *cache) {
+    return load_relaxed(&cache->front);
 }
 
 /* Only its owner writes it, so this needs no read-modify-write. */
@@ -58,38 +57,42 @@ static inline void cache_draw(weir_cache *cache, size_t n) {
     store_relaxed(&cache->drawn, load_relaxed(&cache->drawn) + n);
 }
 
-/* For the owner. All are lock-free. */
+/* Makes a front that has no cache: every pop misses, and every release goes to the library. */
+void weir__front_clear(struct weir_front_ *front);
+/* Sets up a parked cache, in memory that is zeroed or held a closed one. False if out of memory. */
+bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t allocated);
+/* It is empty, and its owner is out. */
+void weir__cache_finish(weir_cache *cache);
+/* An estimate while its owner is at work. Lock-free. */
+size_t weir__cache_count(const weir_cache *cache);
 
-/* A cache hit, in a pool for which the inline code is enough. False if it is not one. */
-static ALWAYS_INLINE bool cache_pop(weir_cache *cache, void **object) {
-    return weir_pop_(&cache->front, cache->objects, object);
-}
-
-static ALWAYS_INLINE bool cache_push(weir_cache *cache, void *object) {
-    return weir_push_(&cache->front, cache->objects, object);
-}
+/* For the owner. All are lock-free. `moved` is by how many objects it has just moved `top` in vain:
+ * none, or all that it is asking for. */
 
 /* Takes from `least` to `most` objects, refilling as needed, or none. Returns how many. */
-size_t weir__cache_take(weir_cache *cache, void **out, size_t least, size_t most);
-/* Stores all `n`, spilling as needed. False if the gate is shut. */
-bool weir__cache_put(weir_cache *cache, void *const *objects, size_t n);
+size_t weir__cache_take(weir_cache *cache, size_t moved, void **out, size_t least, size_t most);
+/* Stores all `n`, spilling as needed. False if they must go to the loose stack instead. */
+bool weir__cache_put(weir_cache *cache, size_t moved, void *const *objects, size_t n);
+/* Gives it a longer array, if memory allows. This one allocates. */
+void weir__cache_enlarge(weir_cache *cache, uint32_t allocated);
 
-/* Lets the inline code recognise the objects that lie near this one, in its extent. */
-static inline void cache_remember(weir_cache *cache, const void *object,
-                                  const struct extent *extent) {
-    cache->front.base[weir_window_(object)] = (uintptr_t)extent->base;
-    cache->front.slots[weir_window_(object)] = extent_used(extent);
+/* Lets the inline release recognise the objects of an extent. */
+static inline void cache_remember(weir_cache *cache, const struct extent *extent) {
+    struct weir_front_ *front = cache_front(cache);
+    if (front->mark != WEIR_BY_LIBRARY_) {
+        front->base = (uintptr_t)extent->base;
+        front->slots = extent_used(extent);
+    }
 }
 
-/* For the holder of the pool's lock. */
+/* For a drain, which has changed the mode and fenced. Both wait while the owner is BUSY. */
 
-/* Sets up a cache with its gate shut: in a zeroed place, or else separately. NULL if out of memory.
- */
-weir_cache *weir__cache_create(weir_cache *place, struct depot *depot, bool fenced);
-void weir__cache_destroy(weir_cache *cache);
-void weir__cache_set_gate(weir_cache *cache, bool open);
-bool weir__cache_busy(const weir_cache *cache);
-/* Moves every object to the loose stack, and returns how many. The owner must be out. */
-size_t weir__cache_empty(weir_cache *cache);
+/* Shuts the gate. True if the owner may be in a hit, so that only the heavy fence makes it safe to
+ * go on. */
+bool weir__cache_shut(weir_cache *cache);
+/* Takes all of its objects, the last released first. False if that is not `safe`. */
+bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken);
+/* For the child of a fork, where the owner may have vanished at any step. */
+struct chain weir__cache_abandon(weir_cache *cache);
 
 #endif

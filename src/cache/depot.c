@@ -1,144 +1,152 @@
-/* Moves objects between arrays of pointers, crates and the loose stack. */
+/* Moves objects between arrays of pointers, the shelves and the loose stack. */
 #include "depot.h"
 
-struct crate {
+#include "../os/memory.h"
+
+enum { FEWEST_SHELVES = 4, MOST_SHELVES = 128 };
+
+struct batch {
     _Atomic uint32_t link;
     void *objects[];
 };
 
-static struct crate *crate_at(const struct depot *depot, uint32_t index) {
-    return table_at(&depot->crates, index);
+static void **batch_at(const struct depot *depot, uint32_t index) {
+    return ((struct batch *)table_at(&depot->batches, index))->objects;
 }
 
-void weir__depot_init(struct depot *depot, const struct slots *slots, uint32_t batch) {
+static struct shelf *shelf_at(const struct depot *depot, uint32_t number) {
+    return &depot->shelves[number & (depot->shelf_count - 1)];
+}
+
+static uint32_t batches_provided(const struct depot *depot) {
+    /* Acquire: pairs with the release in weir__depot_provide(). We use its tables next. */
+    return load_acquire(&depot->batches_provided);
+}
+
+void weir__depot_init(struct depot *depot, const struct slots *slots) {
     stack_init(&depot->loose);
-    stack_init(&depot->strays);
+    stack_init(&depot->for_waiters);
     depot->slots = slots;
-    depot->batch = batch;
-    depot->crates.entry_size = sizeof(struct crate) + batch * sizeof(void *);
+    depot->batch = slots->settings->batch;
+    depot->batches.entry_size = sizeof(struct batch) + depot->batch * sizeof(void *);
+    /* Enough for running threads to have one each, and few enough to search. */
+    depot->shelf_count = FEWEST_SHELVES;
+    while (depot->shelf_count < min_size(2 * slots->settings->cpus, MOST_SHELVES))
+        depot->shelf_count *= 2;
 }
 
 void weir__depot_destroy(struct depot *depot) {
-    weir__table_free(&depot->crates);
+    weir__table_free(&depot->batches);
+    weir__free(depot->shelves, depot->shelf_count * sizeof(struct shelf));
 }
 
-void weir__depot_add_shelf(struct depot *depot, struct shelf *shelf) {
-    stack_init(&shelf->full);
-    stack_init(&shelf->empty);
-    shelf->next = depot_shelves(depot);
-    /* Release: pairs with the acquire in depot_shelves(). */
-    store_release(&depot->shelves, shelf);
-}
-
-/* One word for each object, links included. The few batches that find no crate go loose. */
+/* One word for each object, links included. The few batches that find no room go loose. */
 bool weir__depot_provide(struct depot *depot, size_t objects) {
-    size_t crates = depot->batch ? objects / (depot->batch + 1) : 0;
-    if (crates <= load_relaxed(&depot->crates_provided))
+    size_t batches = depot->batch ? objects / (depot->batch + 1) : 0;
+    if (batches <= load_relaxed(&depot->batches_provided))
         return true;
-    if (!weir__table_grow(&depot->crates, crates))
+    if (!depot->shelves) {
+        if (!(depot->shelves = weir__alloc(depot->shelf_count * sizeof(struct shelf))))
+            return false;
+        for (uint32_t i = 0; i < depot->shelf_count; i++) {
+            stack_init(&depot->shelves[i].full);
+            stack_init(&depot->shelves[i].empty);
+        }
+    }
+    if (!weir__table_grow(&depot->batches, batches))
         return false;
-    /* Release: pairs with the acquire in find_crate(), which uses the table next. */
-    store_release(&depot->crates_provided, (uint32_t)crates);
+    /* Release: pairs with the acquire in batches_provided(). */
+    store_release(&depot->batches_provided, (uint32_t)batches);
     return true;
 }
 
-bool weir__depot_put_chain(struct depot *depot, struct chain chain) {
-    const struct table *links = &depot->slots->links;
-    if (!chain.count || stack_push(&depot->loose, links, chain))
-        return true;
-    stack_push(&depot->strays, links, chain);
+static uint32_t find_empty_batch(struct depot *depot, uint32_t own) {
+    uint32_t provided = batches_provided(depot);
+    if (!provided)
+        return NO_INDEX;
+    uint32_t index = stack_pop_one(&shelf_at(depot, own)->empty, &depot->batches);
+    if (index != NO_INDEX)
+        return index;
+    for (uint32_t used = load_relaxed(&depot->batches_used); used < provided;)
+        if (cas_relaxed(&depot->batches_used, &used, used + 1))
+            return used;
+    for (uint32_t i = 1; i < depot->shelf_count && index == NO_INDEX; i++)
+        index = stack_pop_one(&shelf_at(depot, own + i)->empty, &depot->batches);
+    return index;
+}
+
+bool weir__depot_shelve(struct depot *depot, const struct shelf_choice *choice,
+                        void *const *objects) {
+    uint32_t index = find_empty_batch(depot, choice->own);
+    if (index == NO_INDEX)
+        return false;
+    memcpy(batch_at(depot, index), objects, depot->batch * sizeof *objects);
+    return stack_push_one(&shelf_at(depot, choice->own)->full, &depot->batches, index);
+}
+
+/* The empty batch goes back where it came from, so a thread that only releases never runs out. */
+static bool take_batch(struct depot *depot, uint32_t number, void **objects, struct chain *chain) {
+    struct shelf *shelf = shelf_at(depot, number);
+    uint32_t index = stack_pop_one(&shelf->full, &depot->batches);
+    if (index == NO_INDEX)
+        return false;
+    if (objects)
+        memcpy(objects, batch_at(depot, index), depot->batch * sizeof *objects);
+    else
+        chain_join(chain, &depot->slots->links,
+                   weir__depot_chain_of(depot, batch_at(depot, index), depot->batch));
+    return stack_push_one(&shelf->empty, &depot->batches, index);
+}
+
+bool weir__depot_unshelve(struct depot *depot, struct shelf_choice *choice, void **objects,
+                          bool search) {
+    if (!batches_provided(depot))
+        return false;
+    if (!search)
+        return take_batch(depot, choice->own, objects, NULL) ||
+               take_batch(depot, choice->supplier, objects, NULL);
+    for (uint32_t i = 0; i < depot->shelf_count; i++)
+        if (take_batch(depot, ++choice->supplier, objects, NULL))
+            return true;
     return false;
 }
 
-bool weir__depot_put_loose(struct depot *depot, void *const *objects, size_t n) {
+bool weir__depot_unshelve_to_chain(struct depot *depot, struct chain *chain) {
+    for (uint32_t i = 0; depot->shelves && i < depot->shelf_count; i++)
+        if (take_batch(depot, i, NULL, chain))
+            return true;
+    return false;
+}
+
+struct chain weir__depot_chain_of(const struct depot *depot, void *const *objects, size_t n) {
     struct chain chain = {0};
     struct slot slot;
     while (n--)
         /* Only an unchecked pool can have been given a pointer that is not found. */
         if (slots_find(depot->slots, objects[n], &slot))
             chain_append(&chain, &depot->slots->links, slot.index);
-    return weir__depot_put_chain(depot, chain);
+    return chain;
 }
 
-bool weir__depot_get_loose(struct depot *depot, void **objects, size_t least, size_t most,
-                           size_t *count) {
-    const struct table *links = &depot->slots->links;
-    struct chain chain;
-    bool enough = stack_pop(&depot->loose, links, least, most, &chain);
-    *count = chain.count;
-    while (enough && chain.count)
-        *objects++ = slots_at(depot->slots, chain_shift(&chain, links)).object;
-    return enough;
-}
-
-static uint32_t find_crate(struct depot *depot, struct shelf *own) {
-    uint32_t index = stack_pop_one(&own->empty, &depot->crates);
-    if (index != NO_INDEX)
-        return index;
-    uint32_t used = load_relaxed(&depot->crates_used);
-    /* Acquire: pairs with the release in weir__depot_provide(). */
-    while (used < load_acquire(&depot->crates_provided))
-        if (cas_relaxed(&depot->crates_used, &used, used + 1))
-            return used;
-    for (struct shelf *shelf = depot_shelves(depot); shelf && index == NO_INDEX;
-         shelf = shelf->next)
-        index = stack_pop_one(&shelf->empty, &depot->crates);
-    return index;
-}
-
-void weir__depot_put_batch(struct depot *depot, struct shelf *own, void *const *objects) {
-    uint32_t index = find_crate(depot, own);
-    if (index == NO_INDEX) {
-        weir__depot_put_loose(depot, objects, depot->batch);
-        return;
-    }
-    memcpy(crate_at(depot, index)->objects, objects, depot->batch * sizeof *objects);
-    stack_push_one(&own->full, &depot->crates, index);
-}
-
-/* The crate goes back where it came from, so a thread that only releases never runs out. */
-static bool unpack_from(struct depot *depot, struct shelf *shelf, void **objects) {
-    uint32_t index = stack_pop_one(&shelf->full, &depot->crates);
-    if (index == NO_INDEX)
+bool weir__depot_put_loose(struct depot *depot, struct chain chain) {
+    if (!chain.count)
         return false;
-    memcpy(objects, crate_at(depot, index)->objects, depot->batch * sizeof *objects);
-    stack_push_one(&shelf->empty, &depot->crates, index);
-    return true;
+    uint32_t beneath = stack_push(&depot->loose, &depot->slots->links, chain);
+    if (beneath == STACK_MARK) {
+        stack_push(&depot->for_waiters, &depot->slots->links, chain);
+        return true;
+    }
+    /* While anybody waits, at most one object may lie here: see pool/serve.c. */
+    return (beneath != NO_INDEX || chain.count > 1) && load_relaxed(&depot->mode) & MODE_WAITERS;
 }
 
-uint32_t weir__depot_get_batch(struct depot *depot, struct shelf *own, void **objects,
-                               uint32_t most_loose) {
-    if (unpack_from(depot, own, objects) ||
-        (own->supplier && unpack_from(depot, own->supplier, objects)))
-        return depot->batch;
-
-    size_t count;
-    if (weir__depot_get_loose(depot, objects, 1, most_loose, &count)) {
-        reverse_pointers(objects, count);
-        return (uint32_t)count;
+size_t weir__depot_get_loose(struct depot *depot, void **objects, size_t most) {
+    const struct table *links = &depot->slots->links;
+    struct chain chain = stack_pop(&depot->loose, links, most);
+    size_t count = chain.count;
+    while (chain.count) {
+        uint32_t index = chain_shift(&chain, links);
+        objects[chain.count] = slots_at(depot->slots, index).object;
     }
-
-    /* Last, because it is the one step whose cost grows with the number of threads. */
-    for (struct shelf *shelf = depot_shelves(depot); shelf; shelf = shelf->next) {
-        if (unpack_from(depot, shelf, objects)) {
-            own->supplier = shelf;
-            return depot->batch;
-        }
-    }
-    return 0;
-}
-
-size_t weir__depot_unshelve(struct depot *depot, size_t wanted) {
-    size_t moved = 0;
-    for (struct shelf *shelf = depot_shelves(depot); shelf && moved < wanted;) {
-        uint32_t index = stack_pop_one(&shelf->full, &depot->crates);
-        if (index == NO_INDEX) {
-            shelf = shelf->next;
-            continue;
-        }
-        weir__depot_put_loose(depot, crate_at(depot, index)->objects, depot->batch);
-        stack_push_one(&shelf->empty, &depot->crates, index);
-        moved += depot->batch;
-    }
-    return moved;
+    return count;
 }

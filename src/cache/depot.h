@@ -2,58 +2,67 @@
  * objects on the loose stack. All of it is lock-free, except where the pool's lock is named.
  *
  * Each cache has a shelf and looks there first, so objects tend to stay on the core that last wrote
- * them. A batch lies in a crate, an array of pointers, so moving one touches none of its objects.
- */
+ * them. A batch is stored as an array of pointers, so moving one touches none of its objects. */
 #ifndef WEIR_DEPOT_H
 #define WEIR_DEPOT_H
 
 #include "../base/stack.h"
 #include "../store/slots.h"
 
+/* The mode word: what a thread may conclude without the lock. pool/ledger.c writes it. */
+enum {
+    MODE_OPEN = 0,     /* caches may be used */
+    MODE_DRAINING = 1, /* they may not, but some of them and the shelves may still hold objects */
+    MODE_DRAINED = 2,  /* they and the shelves are empty */
+    MODE_PHASE = 3,    /* the mask for those three */
+    MODE_FULL = 4,     /* the lock would get an acquire nothing more */
+    MODE_SHUT_DOWN = 8,
+    MODE_WAITERS = 16,
+    MODE_FENCED = 32, /* there is no heavy fence, so gates stay shut and every call is a miss */
+    MODE_EPOCH = 64,  /* every change adds this */
+};
+
 struct shelf {
-    struct stack full, empty; /* of crates */
-    struct shelf *next;       /* never changes */
-    struct shelf *supplier;   /* the last other shelf that had a batch; only for its owner */
+    struct stack full, empty; /* of batches */
+    char apart[2 * CACHE_LINE - 2 * sizeof(struct stack)];
 };
 
 struct depot {
-    /* Marked while releases must go to waiters. What it refuses goes to `strays`, which the end of
-     * every critical section empties. */
+    /* Marked while releases must go to waiters. What it then refuses goes to `for_waiters`. */
     _Alignas(CACHE_LINE) struct stack loose;
-    struct stack strays;
+    struct stack for_waiters;
 
-    _Alignas(CACHE_LINE) const struct slots *slots;
-    uint32_t batch;
-    _Atomic uint32_t crates_used, crates_provided;
-    _Atomic(struct shelf *) shelves;
-    struct table crates;
+    _Alignas(CACHE_LINE) _Atomic uint64_t mode;
+    const struct slots *slots;
+    uint32_t batch, shelf_count; /* the count is a power of two */
+    _Atomic uint32_t batches_used, batches_provided;
+    struct shelf *shelves; /* once a batch is provided */
+    struct table batches;
 };
 
-static inline struct shelf *depot_shelves(const struct depot *depot) {
-    /* Acquire: pairs with the release in weir__depot_add_shelf(), after its cache was set up. */
-    return load_acquire(&depot->shelves);
-}
+/* Which shelves one cache looks at first. They are taken modulo the count. */
+struct shelf_choice {
+    uint32_t own, supplier;
+};
 
-void weir__depot_init(struct depot *depot, const struct slots *slots, uint32_t batch);
+void weir__depot_init(struct depot *depot, const struct slots *slots);
 void weir__depot_destroy(struct depot *depot);
-/* These two need the pool's lock. */
-void weir__depot_add_shelf(struct depot *depot, struct shelf *shelf);
+/* Makes room to shelve so many objects, with the pool's lock. False if out of memory. */
 bool weir__depot_provide(struct depot *depot, size_t objects);
 
-/* Stores one batch. */
-void weir__depot_put_batch(struct depot *depot, struct shelf *own, void *const *objects);
-/* Fetches a batch, or up to `most_loose` loose objects. Returns how many; the last is to go first.
- */
-uint32_t weir__depot_get_batch(struct depot *depot, struct shelf *own, void **objects,
-                               uint32_t most_loose);
-/* Moves batches to the loose stack until `wanted` objects have gone. Returns how many did. */
-size_t weir__depot_unshelve(struct depot *depot, size_t wanted);
+/* Both move one batch. False if there is no room for it, or none to be had. */
+bool weir__depot_shelve(struct depot *depot, const struct shelf_choice *choice,
+                        void *const *objects);
+bool weir__depot_unshelve(struct depot *depot, struct shelf_choice *choice, void **objects,
+                          bool search);
+/* Appends one batch from any shelf to a chain. False if there is none. */
+bool weir__depot_unshelve_to_chain(struct depot *depot, struct chain *chain);
 
-/* False if they went to `strays`: the pool's lock must then be taken, to pass them on. */
-bool weir__depot_put_chain(struct depot *depot, struct chain chain);
-bool weir__depot_put_loose(struct depot *depot, void *const *objects, size_t n);
-/* As stack_pop(): `*count` is how many were stored, or else how many there were. */
-bool weir__depot_get_loose(struct depot *depot, void **objects, size_t least, size_t most,
-                           size_t *count);
+/* Links an array of objects, its last first. */
+struct chain weir__depot_chain_of(const struct depot *depot, void *const *objects, size_t n);
+/* True if the caller must now take the pool's lock, to serve waiters. */
+bool weir__depot_put_loose(struct depot *depot, struct chain chain);
+/* Takes up to `most`, and none only if the loose stack was empty. Its top comes last. */
+size_t weir__depot_get_loose(struct depot *depot, void **objects, size_t most);
 
 #endif

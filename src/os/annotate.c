@@ -27,6 +27,8 @@ IF_PRESENT void __asan_poison_memory_region(const volatile void *start, size_t s
 IF_PRESENT void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 IF_PRESENT void __lsan_register_root_region(const void *start, size_t size);
 IF_PRESENT void __lsan_unregister_root_region(const void *start, size_t size);
+IF_PRESENT void __msan_unpoison(const volatile void *start, size_t size);
+IF_PRESENT void __msan_unpoison_param(size_t count);
 IF_PRESENT void __tsan_acquire(void *key);
 IF_PRESENT void __tsan_release(void *key);
 
@@ -91,6 +93,20 @@ void weir__annotate_happens_before(const void *key) {
 void weir__annotate_happens_after(const void *key) {
     if (!BUILT_WITH_TSAN && __tsan_acquire)
         __tsan_acquire((void *)key);
+}
+
+bool weir__annotate_checks_writes(void) {
+    return __msan_unpoison;
+}
+
+void weir__annotate_written(const void *start, size_t size) {
+    if (__msan_unpoison)
+        __msan_unpoison(start, size);
+}
+
+void weir__annotate_arguments(void) {
+    if (__msan_unpoison_param)
+        __msan_unpoison_param(3);
 }
 
 void weir__annotate_add_root(const void *start, size_t size) {

@@ -1,4 +1,4 @@
-/* Tells ASan, LSan, TSan and Valgrind what they cannot see for themselves. They are found at run
+/* Tells the sanitizers and Valgrind what they cannot see for themselves. They are found at run
  * time, so a program needs no special build of this library. Each call does nothing without them.
  */
 #ifndef WEIR_ANNOTATE_H
@@ -28,6 +28,12 @@ void weir__annotate_released(const void *pool, const void *object, size_t size);
 /* What a thread did before happens_before(key) precedes what follows happens_after(key). */
 void weir__annotate_happens_before(const void *key);
 void weir__annotate_happens_after(const void *key);
+
+/* MSan cannot see this library's stores. These tell it of what a caller is given: memory, and the
+ * arguments of the hook that is called next. */
+bool weir__annotate_checks_writes(void);
+void weir__annotate_written(const void *start, size_t size);
+void weir__annotate_arguments(void);
 
 /* Mapped memory that may hold the only pointer to something on the heap. */
 void weir__annotate_add_root(const void *start, size_t size);

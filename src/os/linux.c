@@ -1,41 +1,76 @@
 /* Linux: membarrier is the heavy fence, and madvise gives pages back. */
 #include "os.h"
 
-#include <errno.h>
+#include "../base/sync.h"
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From <linux/membarrier.h>, which a musl toolchain may lack. */
+/* From headers that a musl toolchain, or an older glibc, may lack. */
 enum { BARRIER_PRIVATE_EXPEDITED = 1 << 3, BARRIER_REGISTER_PRIVATE_EXPEDITED = 1 << 4 };
 
-static bool call_membarrier(int command) {
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
+enum { ADVICE_DONTNEED_LOCKED = 24 };
+
+/* Returns 0 or the error. */
+static int call_membarrier(int command) {
+    int saved = errno, error = syscall(SYS_membarrier, command, 0, 0) ? errno : 0;
+    errno = saved;
+    return error;
 }
 
 bool weir__os_has_heavy_fence(void) {
-    return call_membarrier(BARRIER_REGISTER_PRIVATE_EXPEDITED);
-}
-
-/* Registering takes microseconds while the process has one thread, and milliseconds later. */
-__attribute__((constructor)) static void register_early(void) {
-    int saved = errno;
-    weir__os_has_heavy_fence();
-    errno = saved;
+    return !call_membarrier(BARRIER_REGISTER_PRIVATE_EXPEDITED);
 }
 
 bool weir__os_heavy_fence(void) {
+    int error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
     /* EPERM can mean no more than "not registered", as after a checkpoint is restored. */
-    return call_membarrier(BARRIER_PRIVATE_EXPEDITED) ||
-           (errno == EPERM && weir__os_has_heavy_fence() &&
-            call_membarrier(BARRIER_PRIVATE_EXPEDITED));
+    if (error == EPERM && weir__os_has_heavy_fence())
+        error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
+    /* The kernel allocates for it, and does not wait for memory. */
+    for (int tries = 0; error == ENOMEM && tries < 4; tries++) {
+        weir__os_nap();
+        error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
+    }
+    return !error;
+}
+
+size_t weir__os_cpu_count(void) {
+    cpu_set_t allowed[8]; /* for the 8,192 processors that Linux can have */
+    if (KEEPING_ERRNO(sched_getaffinity(getpid(), sizeof allowed, allowed)))
+        return 1;
+    return (size_t)CPU_COUNT_S(sizeof allowed, allowed);
+}
+
+static size_t read_huge_page_size(void) {
+    char text[32] = "";
+    struct os_caller caller = weir__os_enter_hook();
+    int file = open("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", O_RDONLY | O_CLOEXEC);
+    bool got = file >= 0 && read(file, text, sizeof text - 1) > 0;
+    size_t size = got ? strtoul(text, NULL, 10) : 0, page = weir__os_page_size();
+    if (file >= 0)
+        close(file);
+    weir__os_leave_hook(caller);
+    /* Without /sys: what one page of 8-byte entries in a page table covers. */
+    return size >= page && !(size & (size - 1)) ? size : page / 8 * page;
+}
+
+size_t weir__os_huge_page_size(void) {
+    static _Atomic size_t size;
+    if (!load_relaxed(&size))
+        store_relaxed(&size, read_huge_page_size());
+    return load_relaxed(&size);
 }
 
 void weir__os_advise_huge(void *start, size_t size, bool huge) {
-    madvise(start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    KEEPING_ERRNO(madvise(start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE));
 }
 
 /* Not mprotect or mmap: the holes that they make run into vm.max_map_count. */
 bool weir__os_give_back(void *start, size_t size) {
-    return madvise(start, size, MADV_DONTNEED) == 0;
+    return !KEEPING_ERRNO(madvise(start, size, MADV_DONTNEED)) ||
+           !KEEPING_ERRNO(madvise(start, size, ADVICE_DONTNEED_LOCKED));
 }

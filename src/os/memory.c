@@ -18,27 +18,24 @@ static size_t next_skew(void) {
 void *weir__alloc(size_t size) {
     if (size < LARGE_BLOCK) {
         size = round_up(max_size(size, 1), CACHE_LINE);
-        void *block = aligned_alloc(CACHE_LINE, size);
+        void *block = KEEPING_ERRNO(aligned_alloc(CACHE_LINE, size));
         return block ? memset(block, 0, size) : NULL;
     }
     if (size > PTRDIFF_MAX)
         return NULL;
     size = round_up(size + MOST_SKEW, weir__os_page_size());
-    void *block = weir__os_reserve(size, 1, 0);
+    void *block = weir__os_map(size);
     if (!block)
         return NULL;
-    if (!weir__os_commit(block, size)) {
-        weir__os_unreserve(block, size);
-        return NULL;
-    }
-    weir__os_advise_huge(block, size, false);
     weir__annotate_add_root(block, size);
     return (char *)block + next_skew();
 }
 
 void weir__free(void *block, size_t size) {
     if (size < LARGE_BLOCK) {
+        int saved = errno;
         free(block);
+        errno = saved;
     } else if (block) {
         block = (char *)block - (uintptr_t)block % MOST_SKEW;
         size = round_up(size + MOST_SKEW, weir__os_page_size());

@@ -1,36 +1,40 @@
-/* The whole port. os/common.c holds what POSIX provides; os/linux.c or os/posix.c adds the rest.
- * Nothing here is a cancellation point. */
+/* The whole port. common.c and pages.c hold what POSIX provides; linux.c or posix.c adds the rest.
+ * Nothing here is a cancellation point, or changes errno. */
 #ifndef WEIR_OS_H
 #define WEIR_OS_H
 
+#include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Initial-exec makes a thread-local variable one load away. It is safe only in libweir.so on
- * glibc: on musl, or in a plugin's static copy, it can make dlopen() fail. */
-#if defined(WEIR_SHARED) && defined(__GLIBC__)
-#define OS_FAST_TLS __attribute__((tls_model("initial-exec")))
-#else
-#define OS_FAST_TLS
-#endif
-
-#define OS_HUGE_PAGE ((size_t)2 << 20)
-
 size_t weir__os_page_size(void);
+size_t weir__os_huge_page_size(void);
+/* How many processors the process may run on. */
 size_t weir__os_cpu_count(void);
 
-/* Address space that cannot be touched yet, or NULL. `size` is whole pages. `wish` is where it
- * should be if that is free, or 0. */
-void *weir__os_reserve(size_t size, size_t alignment, uintptr_t wish);
+/* Sizes are whole pages from here on. */
+
+/* Usable pages that read as zero, or NULL. Neighbouring ones count as one mapping. */
+void *weir__os_map(size_t size);
+/* Address space that cannot be touched yet, or NULL. With `apart`, it tries to leave room behind
+ * it for weir__os_extend(). */
+void *weir__os_reserve(size_t size, size_t alignment, bool apart);
+/* Whether `apart` has any effect. */
+bool weir__os_can_extend(void);
+/* Reserves exactly there, if that is free. */
+bool weir__os_extend(void *start, size_t size);
 void weir__os_unreserve(void *start, size_t size);
-/* Asks for, or rules out, huge pages. Only a hint. */
-void weir__os_advise_huge(void *start, size_t size, bool huge);
-/* Makes reserved pages usable. They read as zero. */
-bool weir__os_commit(void *start, size_t size);
-/* Gives committed pages back. They stay usable, and afterwards may read as zero. */
+/* Whether the system would commit this much more. Touches no page. */
+bool weir__os_could_commit(size_t size);
+/* Makes reserved or decommitted pages usable. They read as zero throughout. */
+bool weir__os_commit(void *start, size_t size, bool huge, bool lock);
+/* Gives committed pages back, locked or not. They stay usable, and afterwards may read as zero. */
 bool weir__os_give_back(void *start, size_t size);
+/* Gives their commit charge back too. They read as zero throughout, and cannot be written. Sets
+ * `*locked` if they were locked, and so are to be again when they are committed. */
+bool weir__os_decommit(void *start, size_t size, bool *locked);
 
 /* Whether weir__os_heavy_fence() is to be had. */
 bool weir__os_has_heavy_fence(void);
@@ -39,15 +43,39 @@ bool weir__os_heavy_fence(void);
 
 /* Monotonic nanoseconds. */
 int64_t weir__os_now(void);
-/* Sleeps for a moment, to let a preempted thread run. */
-void weir__os_nap(void);
+/* For less than a second. */
+void weir__os_sleep(long ns);
 
-/* Keeps pthread_cancel() from acting inside a hook, which would strand the pool's bookkeeping. */
-int weir__os_hold_cancel(void);
-void weir__os_restore_cancel(int held);
+/* Lets a preempted thread run, which a yield would not if that has a lower priority. */
+static inline void weir__os_nap(void) {
+    weir__os_sleep(20000);
+}
+
+/* Goes around the user's code. It keeps errno, and holds off pthread_cancel(), which would strand
+ * the pool's bookkeeping. */
+struct os_caller {
+    int cancel_state, error;
+};
+
+struct os_caller weir__os_enter_hook(void);
+void weir__os_leave_hook(struct os_caller caller);
+/* Sets the errno of the thread that is running now, even in a fiber that has moved. */
+void weir__os_set_errno(int error);
 
 /* Has the calling thread run `hook` when it exits. Every caller passes the same hook. */
 bool weir__os_on_thread_exit(void (*hook)(void));
 bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+
+/* Evaluates a call to libc, and puts errno back. */
+#define KEEPING_ERRNO(call)                                                                        \
+    __extension__({                                                                                \
+        int saved_ = errno;                                                                        \
+        __typeof__(call) result_ = (call);                                                         \
+        errno = saved_;                                                                            \
+        result_;                                                                                   \
+    })
+
+/* For the port's own files: asks for, or rules out, huge pages. Only a hint. */
+void weir__os_advise_huge(void *start, size_t size, bool huge);
 
 #endif

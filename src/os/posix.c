@@ -2,6 +2,7 @@
 #include "os.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 bool weir__os_has_heavy_fence(void) {
     return false;
@@ -9,6 +10,15 @@ bool weir__os_has_heavy_fence(void) {
 
 bool weir__os_heavy_fence(void) {
     return false;
+}
+
+size_t weir__os_cpu_count(void) {
+    long online = KEEPING_ERRNO(sysconf(_SC_NPROCESSORS_ONLN));
+    return online > 0 ? (size_t)online : 1;
+}
+
+size_t weir__os_huge_page_size(void) {
+    return weir__os_page_size();
 }
 
 void weir__os_advise_huge(void *start, size_t size, bool huge) {
@@ -21,5 +31,5 @@ void weir__os_advise_huge(void *start, size_t size, bool huge) {
  */
 bool weir__os_give_back(void *start, size_t size) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-    return mmap(start, size, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
+    return KEEPING_ERRNO(mmap(start, size, PROT_READ | PROT_WRITE, flags, -1, 0)) != MAP_FAILED;
 }

@@ -4,12 +4,12 @@
 #include "memory.h"
 
 bool weir__table_grow(struct table *table, size_t count) {
-    size_t held = 0;
-    for (uint32_t bits = table->first_bits; held < count; held += (size_t)1 << bits++) {
-        if (!table->segments[bits] && table->entry_size <= SIZE_MAX >> bits)
-            table->segments[bits] = weir__alloc(table->entry_size << bits);
-        if (!table->segments[bits])
+    while (table->held < count) {
+        int bits = 31 - __builtin_clz(table->held + (UINT32_C(1) << table->first_bits));
+        if (bits > 28 || table->entry_size > SIZE_MAX >> bits ||
+            !(table->segments[bits] = weir__alloc(table->entry_size << bits)))
             return false;
+        table->held += UINT32_C(1) << bits;
     }
     return true;
 }

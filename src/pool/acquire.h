@@ -1,11 +1,11 @@
-/* The one general acquire, behind every public form. */
+/* The acquire of one object, for the calls that go on to wait if it fails. */
 #ifndef WEIR_ACQUIRE_H
 #define WEIR_ACQUIRE_H
 
-#include "supply.h"
+#include "pool.h"
 
-/* As weir__supply_take(), but it tries the cache first, and the objects come back in use. A NULL
- * cache means the calling thread's. */
-int weir__acquire(weir_pool *pool, struct request *request);
+/* As weir_acquire(), but returns the error. It uses up any room that is kept for `waiter`, which
+ * may be NULL. */
+int weir__acquire_one(weir_pool *pool, struct waiter *waiter, void **out);
 
 #endif

@@ -1,127 +1,94 @@
-/* The drain: shut every gate, fence, and empty each cache whose owner is out. */
+/* The drain: change the mode, shut every gate, fence, and take what each cache holds. */
 #include "drain.h"
 
-#include "../base/tuning.h"
-#include "stock.h"
+#include "../os/os.h"
+#include "caches.h"
 
-static void set_gates(weir_pool *pool, enum gates gates) {
-    pool->gates = gates;
-    weir__stock_publish(pool);
-}
-
-void weir__drain_shut(weir_pool *pool) {
-    if (pool->gates == GATES_SCARCE)
-        return;
-    bool was_open = pool->gates == GATES_OPEN, any = false;
-    set_gates(pool, GATES_PARTIAL);
-    drain_note_shortage(pool);
-    for_each_cache (cache, &pool->depot) {
-        if (was_open || !cache->emptied) {
-            weir__cache_set_gate(cache, false);
-            cache->emptied = false;
-            any = true;
-        }
-    }
-    /* Pairs with the fences in enter_gate() and weir_enter_(): from here on, an owner is either
-     * seen to be busy, or sees its gate shut. */
-    if (pool->fenced)
-        full_fence();
-    else if (any && !weir__os_heavy_fence())
-        pool->lapsed = true;
-}
-
-/* Sleeps rather than yields: the owner may be queued on another core, or have a lower priority. */
-static void await_owner(const weir_cache *cache) {
-    for (unsigned tries = 0; weir__cache_busy(cache); tries++) {
-        if (tries < WEIR_DRAIN_SPINS)
-            cpu_relax();
-        else
-            weir__os_nap();
-    }
-}
-
-size_t weir__drain_cache(weir_pool *pool, weir_cache *cache) {
-    size_t count = weir__cache_empty(cache);
-    if (count)
-        pool_draw(pool, NULL, -count);
-    return count;
-}
-
-/* Without the fence, the only caches that we may touch are those whose threads have exited. */
-static size_t drain_if_orphaned(weir_pool *pool, weir_cache *cache) {
-    size_t id = cache->separate ? 0 : (size_t)(cache - pool->caches);
-    if (!id || !cache_count(cache) || !weir__thread_take_id(id))
-        return 0;
-    size_t count = weir__drain_cache(pool, cache);
-    weir__thread_give_id(id);
-    return count;
-}
-
-/* Returns whether it moved anything. The pool becomes scarce if no cache had to be left out. */
-static bool collect(weir_pool *pool, bool wait) {
-    if (pool->gates == GATES_SCARCE && !pool->lapsed)
-        return false;
-    size_t moved = 0;
-    bool complete = true;
-    for_each_cache (cache, &pool->depot) {
-        if (pool->lapsed)
-            moved += drain_if_orphaned(pool, cache);
-        /* An owner that finds its gate shut is busy for a moment too, so once out is enough. */
-        if (cache->emptied || pool->lapsed)
-            continue;
-        if (wait) {
-            await_owner(cache);
-        } else if (weir__cache_busy(cache)) {
-            complete = false;
-            continue;
-        }
-        moved += weir__drain_cache(pool, cache);
-        cache->emptied = true;
-    }
-    /* Shelves last, since an owner that was still busy may have spilled. */
-    moved += weir__depot_unshelve(&pool->depot, SIZE_MAX);
-    if (complete)
-        set_gates(pool, GATES_SCARCE);
-    return moved;
+static void set_phase(weir_pool *pool, unsigned phase) {
+    pool->drain.phase = phase;
+    weir__ledger_publish(pool);
 }
 
 static void begin_drain(weir_pool *pool) {
-    pool->counts.drains += pool->gates == GATES_OPEN;
-    weir__drain_shut(pool);
+    struct drain *drain = &pool->drain;
+    set_phase(pool, MODE_DRAINING);
+    /* Pairs with the fence in a cache's enter(): either we see it BUSY, or it sees this mode. */
+    full_fence();
+    weir_cache *own = find_thread_cache(pool);
+    bool others_may_hit = false;
+    drain->caches_left = caches_count(pool);
+    for (uint32_t i = 0; i < drain->caches_left; i++)
+        others_may_hit |= weir__cache_shut(caches_at(pool, i)) && caches_at(pool, i) != own;
+    /* Pairs with the compiler fence in a hit: either we see its move, or it sees its gate shut. */
+    drain->fenced = !others_may_hit || weir__os_heavy_fence();
+    drain->skipped = false;
+    if (others_may_hit)
+        pool->no_heavy_fence = !drain->fenced;
 }
 
-void weir__drain(weir_pool *pool) {
-    begin_drain(pool);
-    collect(pool, true);
+void weir__shut_caches(weir_pool *pool) {
+    /* A drain that had to skip a cache starts again, as the fence or that owner may be back. */
+    if (pool->drain.phase == MODE_OPEN || (pool->drain.skipped && !pool->drain.caches_left))
+        begin_drain(pool);
 }
 
-bool weir__drain_some(weir_pool *pool) {
-    bool was_scarce = pool->gates == GATES_SCARCE;
-    begin_drain(pool);
-    if (!collect(pool, false))
-        return collect(pool, true) || !was_scarce;
-    /* An owner that was passed by goes on with what it has. It may be one that never locks. */
-    if (pool->gates == GATES_PARTIAL)
-        for_each_cache (cache, &pool->depot)
-            if (!cache->emptied)
-                weir__cache_set_gate(cache, true);
+static void drain_cache(weir_pool *pool, struct call *call, weir_cache *cache, struct chain *into) {
+    struct chain taken;
+    /* Its thread has exited, so it is closed: caches of the past cost later drains nothing. */
+    if (cache->thread && pool_is_ours(pool) && weir__thread_take_id(cache->thread)) {
+        size_t id = cache->thread;
+        call->work += weir__close_cache(pool, cache, into);
+        weir__thread_give_id(id);
+    } else if (weir__cache_drain(cache, pool->drain.fenced || cache == find_thread_cache(pool),
+                                 &taken)) {
+        pool_draw(pool, NULL, -taken.count);
+        chain_join(into, &pool->slots.links, taken);
+        call->work += taken.count;
+    } else {
+        pool->drain.skipped = true;
+    }
+}
+
+bool weir__drain_caches(weir_pool *pool, struct call *call, struct chain *into) {
+    struct drain *drain = &pool->drain;
+    weir__shut_caches(pool);
+    /* From the last down, so that closing one, which moves the last to its place, hides none. */
+    drain->caches_left = (uint32_t)min_size(drain->caches_left, caches_count(pool));
+    for (; drain->caches_left && call->work < WEIR_STEP; call->work++)
+        drain_cache(pool, call, caches_at(pool, --drain->caches_left), into);
+    return !drain->caches_left;
+}
+
+static bool gather_batch(weir_pool *pool, struct call *call, struct chain *into) {
+    bool found =
+        pool->drain.phase != MODE_DRAINED && weir__depot_unshelve_to_chain(&pool->depot, into);
+    call->work += found ? pool->depot.batch : 0;
+    return found;
+}
+
+bool weir__drain(weir_pool *pool, struct call *call, struct chain *into) {
+    pool->counts.drains += pool->drain.phase == MODE_OPEN;
+    note_shortage(pool);
+    if (!weir__drain_caches(pool, call, into) || gather_batch(pool, call, into))
+        return false;
+    if (!pool->drain.skipped)
+        set_phase(pool, MODE_DRAINED);
     return true;
 }
 
-void weir__drain_quiesce(weir_pool *pool) {
-    weir__drain_shut(pool);
-    for_each_cache (cache, &pool->depot)
-        if (!cache->emptied && !pool->lapsed)
-            await_owner(cache);
+bool weir__gather(weir_pool *pool, struct call *call, struct chain *into, size_t wanted) {
+    if (gather_batch(pool, call, into))
+        return true;
+    struct chain loose =
+        stack_pop(&pool->depot.loose, &pool->slots.links, min_size(wanted, WEIR_STEP));
+    chain_join(into, &pool->slots.links, loose);
+    call->work += loose.count;
+    return loose.count;
 }
 
-void weir__drain_reopen(weir_pool *pool) {
+void weir__reopen_caches(weir_pool *pool) {
     /* A release into an open cache never looks for waiters. */
-    if (pool->gates == GATES_OPEN || pool->waiters.queue.count || pool->shut_down || pool->lapsed ||
-        !pool->settings.cache_size)
-        return;
-    /* The mode goes first: nobody may still trust "scarce" once an object can enter a cache. */
-    set_gates(pool, GATES_OPEN);
-    for_each_cache (cache, &pool->depot)
-        weir__cache_set_gate(cache, true);
+    if (pool->settings.batch && !pool->waiters.first && !pool->shut_down &&
+        !pool->ledger.held[GATHERING])
+        set_phase(pool, MODE_OPEN);
 }

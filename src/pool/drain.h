@@ -1,26 +1,33 @@
-/* Shuts the caches and takes back what they hold, which is what makes the capacity exact; and opens
- * them again. Everything here needs the pool's lock, and keeps it. */
+/* Brings free objects within reach of the lock, which is what makes the capacity exact: shuts the
+ * caches, gathers what they and the depot hold, and opens them again.
+ *
+ * Everything here needs the pool's lock, and keeps it. A call that gathers holds GATHERING, and
+ * lets others in between steps. */
 #ifndef WEIR_DRAIN_H
 #define WEIR_DRAIN_H
 
-#include "state.h"
+#include "pool.h"
 
-/* Leaves the pool scarce. May sleep until a preempted thread has left its cache. */
-void weir__drain(weir_pool *pool);
-/* The same, but if it finds any object before it would have to wait, it stops there. False if
- * the pool was scarce already, and nothing has changed. */
-bool weir__drain_some(weir_pool *pool);
-/* Shuts the caches. Owners may still be inside. */
-void weir__drain_shut(weir_pool *pool);
-/* Shuts the caches, and waits until every owner is out. Moves nothing. */
-void weir__drain_quiesce(weir_pool *pool);
-/* Empties a cache whose owner is out, or is the caller. Returns how many objects it held. */
-size_t weir__drain_cache(weir_pool *pool, weir_cache *cache);
-/* Opens the caches, unless something needs them shut. */
-void weir__drain_reopen(weir_pool *pool);
+/* Starts a drain, unless one is under way or done: no cache has a hit from now on. */
+void weir__shut_caches(weir_pool *pool);
+/* One step of emptying the caches into a chain of the ledger's. True once that is done. */
+bool weir__drain_caches(weir_pool *pool, struct call *call, struct chain *into);
+/* The same, and then the shelves. Once it is done, every free object is loose or in the ledger. */
+bool weir__drain(weir_pool *pool, struct call *call, struct chain *into);
+/* Gathers about `wanted` objects from the shelves and the loose stack, or a step's worth. False if
+ * there were none. */
+bool weir__gather(weir_pool *pool, struct call *call, struct chain *into, size_t wanted);
+/* Lets caches be used again, unless something needs them shut. */
+void weir__reopen_caches(weir_pool *pool);
 
-/* Starts the count of calm operations anew. Needs no lock. */
-static inline void drain_note_shortage(weir_pool *pool) {
+/* The rest need no lock. */
+
+static inline uint32_t calls_since_shortage(const weir_pool *pool) {
+    uint32_t since = load_relaxed(&pool->calm_since);
+    return stack_changes(&pool->depot.loose) - since;
+}
+
+static inline void note_shortage(weir_pool *pool) {
     store_relaxed(&pool->calm_since, stack_changes(&pool->depot.loose));
 }
 

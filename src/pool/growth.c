@@ -1,140 +1,166 @@
 /* The growth policies, and weir_reserve(). */
 #include "growth.h"
 
+#include "../os/annotate.h"
+#include "../os/os.h"
 #include "object.h"
-#include "stock.h"
-#include <errno.h>
 
-/* weir_reserve() pages in this much at a time, so that it never holds the lock for long. */
-enum { RESERVE_STEP_BYTES = 1 << 20 };
+enum {
+    BYTES_PER_WORK = 128, /* a page fault costs about as much as moving 32 objects */
+    LONGEST_IN_A_STEP = 256 << 10,
+    RESERVE_POLL_NS = 500000,
+};
 
-static int construct_in_new_slot(weir_pool *pool, bool page_in, struct slot *slot) {
-    if (!weir__stock_provide(pool, 1))
+/* Takes room and a slot, and fills that in with no lock. The caller then holds `call->slot`. */
+static int build_one(weir_pool *pool, struct call *call, bool page_in) {
+    weir__call_hold(pool, call, GATHERING, 0); /* a hook may take long */
+    if (!weir__ledger_begin_construct(pool, call))
         return ENOMEM;
-    *slot = weir__slots_occupy(&pool->slots, true);
-    slots_set_in_hook(&pool->slots, slot->index, true);
-    pool->constructing++;
-    pool_unlock(pool);
+    unlock_and_serve(pool);
     if (page_in)
-        weir__object_page_in(pool, slot->object);
-    int error = weir__object_construct(pool, slot->object);
+        weir__object_page_in(pool, call->slot.object);
+    int error = weir__object_construct(pool, call->slot.object);
     pool_lock(pool);
-    pool->constructing--;
-    if (error) {
-        pool->counts.construct_failures++;
-        weir__slots_vacate(&pool->slots, *slot);
-    } else {
-        slots_set_in_hook(&pool->slots, slot->index, false);
-        weir__stock_count_built(pool, 1);
-    }
+    pool->counts.construct_failures += error != 0;
+    weir__ledger_end_construct(pool, call, !error);
     return error;
 }
 
-/* Each is published before the next takes room, so the call never withholds more than one. */
-static int construct_free_object(weir_pool *pool, bool page_in) {
-    struct slot slot;
-    int error = construct_in_new_slot(pool, page_in, &slot);
+/* Each is free before the next takes room, so the call never withholds more than one. */
+static int build_free_object(weir_pool *pool, struct call *call, bool page_in) {
+    int error = build_one(pool, call, page_in);
     if (!error)
-        weir__depot_put_loose(&pool->depot, &slot.object, 1);
+        chain_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
     return error;
 }
 
-int weir__grow_one(weir_pool *pool, void **object) {
-    struct slot slot;
-    int error = construct_in_new_slot(pool, false, &slot);
+int weir__grow_one(weir_pool *pool, struct call *call, void **object) {
+    int error = build_one(pool, call, false);
     if (!error) {
         pool->counts.grows++;
-        *object = slot.object;
+        *object = call->slot.object;
     }
     return error;
 }
 
-static size_t ask_grow_hook(weir_pool *pool) {
+static bool place(weir_pool *pool, struct call *call, size_t wanted, bool page_in) {
+    size_t stride = pool->settings.layout.stride;
+    size_t work = 1 + min_size(stride, LONGEST_IN_A_STEP) / BYTES_PER_WORK;
+    struct slot slot;
+    for (size_t done = 0; wanted-- && pool->ledger.unplaced && done < WEIR_STEP; done += work) {
+        if (!weir__ledger_place(pool, &slot))
+            return false;
+        if (page_in)
+            weir__object_page_in(pool, slot.object);
+        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+        call->work += work;
+    }
+    return true;
+}
+
+bool weir__place(weir_pool *pool, struct call *call, size_t wanted) {
+    return place(pool, call, wanted, false);
+}
+
+static size_t ask_grow_hook(weir_pool *pool, struct call *call) {
     const weir_config *config = &pool->settings.config;
-    size_t built = stock_built(pool);
-    pool_unlock(pool);
+    size_t built = ledger_built(&pool->ledger);
+    weir__call_hold(pool, call, GATHERING, 0);
+    unlock_and_serve(pool);
+    struct os_caller caller = weir__os_enter_hook();
+    weir__annotate_arguments();
     size_t count = config->grow(built, config->context);
+    weir__os_leave_hook(caller);
     pool_lock(pool);
     return count;
 }
 
-static size_t policy_count(weir_pool *pool, size_t least) {
+static size_t policy_count(weir_pool *pool, struct call *call, size_t least) {
     const weir_config *config = &pool->settings.config;
     switch (config->growth) {
     case WEIR_GROW_GEOMETRIC: /* not from 1, where objects cost nothing to build */
-        return max_size(stock_built(pool),
-                        config->construct ? 1 : min_size(FIRST_APPETITE, pool->depot.batch));
+        return max_size(
+            ledger_built(&pool->ledger),
+            config->construct ? 1 : min_size(FIRST_REFILL, load_relaxed(&pool->caches.size) / 2));
     case WEIR_GROW_STEP:
         return (least + config->grow_step - 1) / config->grow_step * config->grow_step;
     case WEIR_GROW_CUSTOM:
-        return ask_grow_hook(pool);
+        return ask_grow_hook(pool, call);
     default:
         return least;
     }
 }
 
-int weir__grow(weir_pool *pool, size_t least) {
-    size_t built = stock_built(pool);
-    size_t count = max_size(policy_count(pool, least), least);
-    count = min_size(count, stock_room(pool));
-    if (!count || stock_built(pool) > built) /* somebody else grew it while `grow` ran */
+int weir__grow(weir_pool *pool, struct call *call, size_t least) {
+    size_t built = ledger_built(&pool->ledger);
+    size_t count = max_size(policy_count(pool, call, least), least);
+    count = min_size(count, weir__ledger_room(pool));
+    if (!count || ledger_built(&pool->ledger) > built) /* another call grew it while `grow` ran */
         return 0;
-
+    if (!weir__slots_could_hold(&pool->slots, least))
+        return ENOMEM;
+    if (!pool->settings.config.construct) {
+        weir__ledger_add_unplaced(pool, count);
+        pool->counts.grows++;
+        return 0;
+    }
     int error = 0;
-    if (pool->settings.config.construct) {
-        for (size_t i = 0; i < count && !error && stock_room(pool) && !pool->shut_down; i++) {
-            error = construct_free_object(pool, false);
-            pool->counts.grows += !i && !error;
-        }
-        return error;
+    for (size_t i = 0; i < count && !error && weir__ledger_room(pool) && !pool->shut_down; i++) {
+        error = build_free_object(pool, call, false);
+        pool->counts.grows += !i && !error;
     }
-    /* Where memory is short, make do with less. */
-    while (!weir__stock_add(pool, count)) {
-        if (count <= least)
-            return ENOMEM;
-        count = max_size(count / 2, least);
-    }
-    pool->counts.grows++;
+    return error;
+}
+
+/* The last of the room is held by a hook or a waiter, which may or may not leave an object. */
+static int await_other_calls(weir_pool *pool, struct call *call) {
+    if (pool->kept.callbacks)
+        return EBUSY;
+    for (const struct call *other = pool->ledger.calls; other; other = other->next)
+        if (other != call && other->thread == call->thread)
+            return EBUSY;
+    unlock_and_serve(pool);
+    weir__os_sleep(RESERVE_POLL_NS);
+    pool_lock(pool);
     return 0;
 }
 
-/* Puts some unplaced objects on the loose stack, where even a real-time thread can reach them. */
-static void page_in_some(weir_pool *pool) {
-    struct chain chain = {0};
-    size_t stride = pool->settings.layout.stride;
-    while (pool->unplaced && chain.count * stride < RESERVE_STEP_BYTES) {
-        struct slot slot = weir__stock_place(pool, true);
-        weir__object_page_in(pool, slot.object);
-        chain_append(&chain, &pool->slots.links, slot.index);
-    }
-    weir__depot_put_chain(&pool->depot, chain);
-}
-
 /* Returns EINPROGRESS while there is more to do. */
-static int reserve_step(weir_pool *pool, size_t total) {
+static int reserve_step(weir_pool *pool, struct call *call, size_t total) {
+    struct ledger *ledger = &pool->ledger;
     if (pool->shut_down)
         return ECANCELED;
-    if (total > stock_limit(pool))
+    if (total > weir__ledger_limit(pool))
         return ENOBUFS;
-    size_t missing = excess(total, stock_promised(pool));
-    int error = 0;
-    if (missing && pool->settings.config.construct)
-        error = construct_free_object(pool, true);
-    else if (missing)
-        error = weir__stock_add(pool, missing) ? 0 : ENOMEM;
-    else if (pool->unplaced && stock_built(pool) - pool->unplaced < total)
-        page_in_some(pool);
-    else
+    size_t staying = ledger_built(ledger) - ledger->held[DESTRUCTING] - ledger->held[SHEDDING];
+    size_t missing = excess(total, staying - ledger->unplaced), room = weir__ledger_room(pool);
+    if (!missing)
         return 0;
+    int error = 0;
+    if (!ledger->unplaced && !room) {
+        error = await_other_calls(pool, call);
+    } else if (pool->settings.config.construct ||
+               (pool->settings.layout.size > LONGEST_IN_A_STEP && !weir__ledger_surplus(pool))) {
+        weir__ledger_remove_unplaced(pool, min_size(ledger->unplaced, 1));
+        error = weir__ledger_room(pool) ? build_free_object(pool, call, true)
+                                        : await_other_calls(pool, call);
+    } else {
+        weir__ledger_add_unplaced(pool, min_size(excess(total, staying), room));
+        error = place(pool, call, missing, true) ? 0 : ENOMEM;
+        end_step(pool, call);
+    }
     return error ? error : EINPROGRESS;
 }
 
 int weir_reserve(weir_pool *pool, size_t total) {
-    int error;
-    do {
-        pool_lock(pool);
-        error = reserve_step(pool, total);
-        pool_unlock(pool);
-    } while (error == EINPROGRESS);
+    struct call call;
+    weir__call_begin(pool, &call);
+    size_t placed = pool->slots.used - pool->slots.vacant;
+    bool hopeless = total <= weir__ledger_limit(pool) && !pool->shut_down &&
+                    !weir__slots_could_hold(&pool->slots, excess(total, placed));
+    int error = hopeless ? ENOMEM : EINPROGRESS;
+    while (error == EINPROGRESS)
+        error = reserve_step(pool, &call, total);
+    weir__call_end(pool, &call);
     return error;
 }

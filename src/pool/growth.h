@@ -2,17 +2,14 @@
 #ifndef WEIR_GROWTH_H
 #define WEIR_GROWTH_H
 
-#include "state.h"
-
-/* Whether growing runs a hook. */
-static inline bool growth_has_hook(const weir_pool *pool) {
-    const weir_config *config = &pool->settings.config;
-    return config->construct || config->growth == WEIR_GROW_CUSTOM;
-}
+#include "pool.h"
 
 /* Builds free objects, as many as the policy says and at least `least`, room permitting. */
-int weir__grow(weir_pool *pool, size_t least);
+int weir__grow(weir_pool *pool, struct call *call, size_t least);
 /* Constructs one object, for which there is room. It is free, and the caller holds it. */
-int weir__grow_one(weir_pool *pool, void **object);
+int weir__grow_one(weir_pool *pool, struct call *call, void **object);
+/* Gives slots to `wanted` unplaced objects, or a step's worth, and gathers them. False if memory
+ * ran out. */
+bool weir__place(weir_pool *pool, struct call *call, size_t wanted);
 
 #endif

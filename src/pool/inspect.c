@@ -1,13 +1,15 @@
 /* Questions about a pool as a whole. None of them changes it. */
-#include "state.h"
-#include "stock.h"
+#include "../os/annotate.h"
+#include "caches.h"
 
 size_t weir_in_use(const weir_pool *pool) {
     size_t in_use = load_relaxed(&pool->drawn);
-    for_each_cache (cache, &pool->depot)
-        in_use += load_relaxed(&cache->drawn) - cache_count(cache);
+    for (uint32_t i = caches_count(pool); i--;) {
+        const weir_cache *cache = caches_at(pool, i);
+        in_use += load_relaxed(&cache->drawn) - weir__cache_count(cache);
+    }
     /* While others work, the counts are of different instants, and can add up to the impossible. */
-    return in_use > SIZE_MAX / 2 ? 0 : min_size(in_use, stock_built(pool));
+    return in_use > SIZE_MAX / 2 ? 0 : min_size(in_use, ledger_built(&pool->ledger));
 }
 
 bool weir_owns(const weir_pool *pool, const void *pointer) {
@@ -24,25 +26,25 @@ size_t weir_alignment(const weir_pool *pool) {
 }
 
 void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size) {
-    sync_mutex *lock = (sync_mutex *)&pool->waiters.lock;
-    sync_lock(lock);
+    struct lock *lock = (struct lock *)&pool->monitor.lock;
+    weir__lock_take(lock);
     weir_stats all = pool->counts;
     all.name = pool->settings.config.name;
-    all.capacity = pool->capacity;
-    all.built = stock_built(pool);
+    all.capacity = pool->ledger.capacity;
+    all.built = ledger_built(&pool->ledger);
     all.in_use = weir_in_use(pool);
-    all.waiters = pool->waiters.queue.count;
-    all.bytes_committed =
-        weir__slots_bytes(&pool->slots) + pool->unplaced * pool->settings.layout.stride;
+    all.waiters = pool->waiters.count;
+    all.bytes_committed = weir__slots_bytes(&pool->slots);
     all.exhausted = load_relaxed(&pool->exhausted);
-    for_each_cache (cache, &pool->depot)
-        all.exhausted += load_relaxed(&cache->exhausted);
-    all.waits = pool->waiters.waits;
-    all.wait_ns = pool->waiters.wait_ns;
-    all.timeouts = pool->waiters.timeouts;
+    for (uint32_t i = caches_count(pool); i--;)
+        all.exhausted += load_relaxed(&caches_at(pool, i)->exhausted);
+    all.waits = pool->monitor.waits;
+    all.wait_ns = pool->monitor.wait_ns;
+    all.timeouts = pool->monitor.timeouts;
     all.misuses = load_relaxed(&pool->misuses);
-    sync_unlock(lock);
+    lock_drop(lock);
     copy_sized(stats, size, &all, sizeof all);
+    weir__annotate_written(stats, size);
 }
 
 const char *weir_version(void) {

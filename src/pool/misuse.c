@@ -1,7 +1,8 @@
 /* Words a misuse, and passes it to the pool's handler or to stderr. */
 #include "misuse.h"
 
-#include <errno.h>
+#include "../os/annotate.h"
+#include "../os/os.h"
 #include <stdio.h>
 
 /* The message stays one line, whatever the name holds. */
@@ -25,12 +26,14 @@ static void report_misuse(weir_pool *pool, weir_misuse misuse, const char *what)
     misuse.name = config->name;
     misuse.message = message;
 
-    int held = weir__os_hold_cancel();
+    struct os_caller caller = weir__os_enter_hook();
+    weir__annotate_written(&misuse, sizeof misuse);
+    weir__annotate_arguments();
     if (config->on_misuse)
         config->on_misuse(&misuse, config->context);
     else if (first || misuse.kind == WEIR_MISUSE_LEAKED)
         fprintf(stderr, "%s\n", message);
-    weir__os_restore_cancel(held);
+    weir__os_leave_hook(caller);
 }
 
 int weir__misuse_pointer(weir_pool *pool, weir_misuse_kind kind, const void *pointer) {

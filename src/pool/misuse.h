@@ -2,7 +2,7 @@
 #ifndef WEIR_MISUSE_H
 #define WEIR_MISUSE_H
 
-#include "state.h"
+#include "pool.h"
 
 /* Returns the error that the refused call is to return. */
 int weir__misuse_pointer(weir_pool *pool, weir_misuse_kind kind, const void *pointer);

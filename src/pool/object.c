@@ -2,8 +2,8 @@
 #include "object.h"
 
 #include "../os/annotate.h"
+#include "../os/os.h"
 #include "misuse.h"
-#include <errno.h>
 
 static void uncover(weir_pool *pool, void *object) {
     if (pool->settings.watched) {
@@ -19,35 +19,62 @@ static void cover(weir_pool *pool, void *object) {
     }
 }
 
-static void wipe_if_wanted(weir_pool *pool, void *object) {
+static bool is_compact(const weir_pool *pool) {
+    return pool->settings.layout.marks == MARKS_IN_FIRST_WORD;
+}
+
+static void wipe_and_mark(weir_pool *pool, void *object) {
     if (pool->settings.config.flags & WEIR_WIPE)
         memset(object, 0, pool->settings.layout.size);
+    if (is_compact(pool))
+        *(weir_word_ *)object = pool->settings.secret;
 }
 
 int weir__object_construct(weir_pool *pool, void *object) {
     const weir_config *config = &pool->settings.config;
-    int held = weir__os_hold_cancel();
+    if (!config->construct)
+        return 0;
+    struct os_caller caller = weir__os_enter_hook();
     uncover(pool, object);
+    weir__annotate_arguments();
     int error = config->construct(object, config->context);
     cover(pool, object);
-    weir__os_restore_cancel(held);
+    weir__os_leave_hook(caller);
     /* From an acquire, these would say something about the pool. */
     bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED;
     return ours ? EIO : error;
 }
 
-void weir__object_destruct(weir_pool *pool, struct slot slot) {
-    void *object = slot.object;
-    const weir_config *config = &pool->settings.config;
-    if (!config->destruct)
-        return;
-    slots_set_in_hook(&pool->slots, slot.index, true);
-    int held = weir__os_hold_cancel();
+void weir__object_scrub(weir_pool *pool, void *object) {
     uncover(pool, object);
-    config->destruct(object, config->context);
-    wipe_if_wanted(pool, object);
+    wipe_and_mark(pool, object);
     cover(pool, object);
-    weir__os_restore_cancel(held);
+}
+
+static void run_destruct(weir_pool *pool, void *object) {
+    const weir_config *config = &pool->settings.config;
+    struct os_caller caller = weir__os_enter_hook();
+    uncover(pool, object);
+    if (is_compact(pool) && *(weir_word_ *)object == pool->settings.secret)
+        *(weir_word_ *)object = 0;
+    weir__annotate_arguments();
+    config->destruct(object, config->context);
+    weir__object_scrub(pool, object);
+    weir__os_leave_hook(caller);
+}
+
+void weir__object_destruct(weir_pool *pool, struct call *call, struct slot slot,
+                           enum holding kind) {
+    if (pool->settings.config.destruct) {
+        call->slot = slot;
+        weir__call_hold(pool, call, kind, 1);
+        unlock_and_serve(pool);
+        run_destruct(pool, slot.object);
+        pool_lock(pool);
+        weir__call_hold(pool, call, call->holds[SHEDDING] ? SHEDDING : DESTRUCTING, 0);
+    }
+    weir__ledger_remove(pool, slot);
+    call->work++;
 }
 
 /* Our own pages are not read first, since that would fault them in twice. */
@@ -63,43 +90,70 @@ void weir__object_page_in(weir_pool *pool, void *object) {
     for (size_t offset = 0; offset < layout->size; offset += SMALLEST_PAGE)
         touch(pool, bytes + offset);
     touch(pool, bytes + layout->size - 1);
+    if (is_compact(pool))
+        *(weir_word_ *)object = pool->settings.secret;
     cover(pool, object);
 }
 
-void weir__object_hand_out(weir_pool *pool, void *object) {
+static void advance_generation(_Atomic uint32_t *generation) {
+    store_relaxed(generation, load_relaxed(generation) + 1);
+}
+
+void *weir_hand_out_(weir_pool *pool, void *object) {
     const struct settings *settings = &pool->settings;
+    const struct layout *layout = &settings->layout;
     struct slot slot;
-    if (settings->layout.trailer) {
-        weir_mark_in_use_(object, settings->layout.trailer);
-    } else if (settings->layout.checked && slots_find(&pool->slots, object, &slot)) {
-        _Atomic uint32_t *generation = slots_generation(&pool->slots, slot);
-        store_relaxed(generation, load_relaxed(generation) + 1);
-    }
-    if (settings->watched) {
+    if (layout->marks == MARKS_IN_TRAILER)
+        advance_generation(as_atomic(weir_trailer_(object, layout->trailer)));
+    else if (layout->marks == MARKS_IN_FIRST_WORD)
+        *(weir_word_ *)object = 0;
+    else if (layout->marks == MARKS_IN_TABLE && slots_find(&pool->slots, object, &slot))
+        advance_generation(slots_generation(&pool->slots, slot));
+    if (!likely(!settings->watched)) {
         weir__annotate_happens_after(object);
-        weir__annotate_acquired(pool, object, settings->layout.size);
+        weir__annotate_acquired(pool, object, layout->size);
+        /* A program must not come to rely on those bytes while a tool is watching. */
+        if (settings->config.flags & WEIR_COMPACT)
+            memset(object, 0, min_size(layout->size, sizeof(weir_word_)));
     }
-    if (settings->config.prototype)
-        memcpy(object, settings->config.prototype, settings->layout.size);
+    const void *prototype = settings->config.prototype;
+    return prototype ? memcpy(object, prototype, layout->size) : object;
+}
+
+static bool is_in_use(const weir_pool *pool, struct slot slot) {
+    if (pool->settings.layout.marks == MARKS_NONE)
+        return true;
+    if (!is_compact(pool))
+        return load_relaxed(slots_generation(&pool->slots, slot)) % 2;
+    /* A vacant slot's page may have been given back, and the secret with it. */
+    return !slots_is_vacant(&pool->slots, slot.index) &&
+           *(const weir_word_ *)slot.object != pool->settings.secret;
+}
+
+static ALWAYS_INLINE int check_object(weir_pool *pool, const void *object, struct slot *slot,
+                                      const struct extent **extent) {
+    if (!(*extent = slots_find(&pool->slots, object, slot)))
+        return weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
+    return is_in_use(pool, *slot) ? 0 : weir__misuse_pointer(pool, WEIR_MISUSE_NOT_IN_USE, object);
+}
+
+int weir_check(weir_pool *pool, const void *object) {
+    const struct extent *extent;
+    struct slot slot;
+    return object ? check_object(pool, object, &slot, &extent) : 0;
 }
 
 int weir__object_end_use(weir_pool *pool, void *object, struct slot *slot,
                          const struct extent **extent) {
-    *extent = slots_find(&pool->slots, object, slot);
-    if (!*extent)
-        return weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
-    if (pool->settings.layout.checked) {
-        _Atomic uint32_t *generation = slots_generation(&pool->slots, *slot);
-        uint32_t value = load_relaxed(generation);
-        if (value % 2 == 0)
-            return weir__misuse_pointer(pool, WEIR_MISUSE_NOT_IN_USE, object);
-        store_relaxed(generation, value + 1);
-    }
-    return 0;
+    int error = check_object(pool, object, slot, extent);
+    if (!error && pool->settings.layout.marks != MARKS_NONE && !is_compact(pool))
+        advance_generation(slots_generation(&pool->slots, *slot));
+    return error;
 }
 
-void weir__object_put_away(weir_pool *pool, void *object) {
-    wipe_if_wanted(pool, object);
+void weir__object_put_away(weir_pool *pool, void *object, bool to_be_destructed) {
+    if (!to_be_destructed)
+        wipe_and_mark(pool, object);
     if (pool->settings.watched) {
         weir__annotate_released(pool, object, pool->settings.layout.size);
         weir__annotate_happens_before(object);

@@ -1,104 +1,152 @@
-/* Every way to give an object back. As in acquire.c, whatever finds the thread's cache is never
- * inlined. */
+/* Every way to give an object back. */
+#include "../os/annotate.h"
+#include "../os/os.h"
+#include "caches.h"
 #include "object.h"
-#include "owner.h"
-#include "stock.h"
-#include "supply.h"
 
-/* Its room is free again only once `destruct` has returned. */
-static void discard_slot(weir_pool *pool, struct slot slot) {
-    weir__object_destruct(pool, slot);
-    pool_lock(pool);
-    pool_draw(pool, NULL, (size_t)-1);
-    weir__stock_remove(pool, slot);
-    pool->counts.discarded++;
-    pool_unlock(pool);
+/* For free objects that the gate refused, or that have no cache. Lock-free, unless somebody waits.
+ */
+static ALWAYS_INLINE void put_back(weir_pool *pool, weir_cache *cache, size_t moved,
+                                   void *const *objects, size_t n) {
+    if (!cache || !weir__cache_put(cache, moved, objects, n)) {
+        pool_draw(pool, cache, -n);
+        if (weir__depot_put_loose(&pool->depot, weir__depot_chain_of(&pool->depot, objects, n))) {
+            pool_lock(pool);
+            note_shortage(pool);
+            unlock_and_serve(pool);
+            return;
+        }
+    }
+    tend_caches(pool, cache);
 }
 
-/* A NULL cache means the calling thread's, which is looked up only after `reset` has run. */
-static NOINLINE int release_slowly(weir_pool *pool, void *object, weir_cache *cache) {
+NOINLINE int weir_release_miss_(weir_pool *pool, weir_cache *cache) {
+    if (!cache)
+        cache = *thread_entry(pool, weir__thread_id());
+    void *object = ((void **)load_relaxed(as_atomic_address(&cache_front(cache)->top)))[-1];
+    put_back(pool, cache, 1, &object, 1);
+    return 0;
+}
+
+static void discard_slot(weir_pool *pool, struct slot slot) {
+    struct call call;
+    weir__object_put_away(pool, slot.object, pool->settings.config.destruct);
+    weir__call_begin(pool, &call);
+    pool_draw(pool, NULL, SIZE_MAX);
+    weir__object_destruct(pool, &call, slot, DESTRUCTING);
+    pool->counts.discarded++;
+    weir__call_end(pool, &call);
+}
+
+/* As a hook is run, but for holding off cancellation, which would cost more than most resets. */
+static bool reset_spoils(const weir_pool *pool, void *object) {
+    const weir_config *config = &pool->settings.config;
+    int saved = errno;
+    if (pool->settings.watched)
+        weir__annotate_arguments();
+    bool spoiled = config->reset(object, config->context);
+    weir__os_set_errno(saved);
+    return spoiled;
+}
+
+NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object) {
     if (!object)
         return 0;
-    const weir_config *config = &pool->settings.config;
     const struct extent *extent;
     struct slot slot;
     int error = weir__object_end_use(pool, object, &slot, &extent);
     if (error)
         return error;
-    bool spoiled = config->reset && config->reset(object, config->context);
-    weir__object_put_away(pool, object);
-    if (spoiled) {
+    if (pool->settings.config.reset && reset_spoils(pool, object)) {
         discard_slot(pool, slot);
         return 0;
     }
+    weir__object_put_away(pool, object, false);
     if (!cache)
-        cache = weir__thread_cache(pool);
-    if (cache && weir__cache_put(cache, &object, 1))
-        cache_remember(cache, object, extent);
-    else
-        weir__supply_give(pool, cache, slot);
+        cache = thread_cache(pool); /* only now: a fiber may have moved during `reset` */
+    if (cache)
+        cache_remember(cache, extent);
+    if (!cache || !weir_push_(cache_front(cache), object))
+        put_back(pool, cache, 1, &object, 1);
     return 0;
 }
 
 NOINLINE int weir_release(weir_pool *pool, void *object) {
-    return cache_push(thread_cache_place(pool), object) ? 0 : release_slowly(pool, object, NULL);
+    return pool_release(pool, object);
 }
 
-int(weir_cache_release)(weir_cache *cache, void *object) {
-    return cache_push(cache, object) ? 0 : release_slowly(cache->pool, object, cache);
+int weir_cache_release(weir_cache *cache, void *object) {
+    return weir_cache_release_(cache, object);
 }
 
-/* weir_push_() for a run of objects, through one opening of the gate. Returns how many it took. */
+/* Marks objects free for as long as the inline code can, and returns how many that was. `front` is
+ * a copy, which stays in registers; the original would be read again after every store. */
+static ALWAYS_INLINE size_t mark_run(struct weir_front_ front, void *const *objects, size_t n) {
+    size_t marked = 0;
+    while (marked < n && weir_mark_free_(&front, objects[marked]))
+        marked++;
+    return marked;
+}
+
+/* As weir_push_(), for as many as fit and need nothing more. Returns how many that was. */
 static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n) {
-    weir_cache *cache = thread_cache_place(pool);
-    struct weir_front_ *front = &cache->front;
-    uint32_t limit = weir_enter_(front, &front->push_limit);
-    size_t pushed = 0;
-    if (limit) {
-        uint32_t count = cache_count(cache);
-        n = min_size(n, limit - count);
-        /* A copy stays in registers; the original would be read again after every store. */
-        struct weir_front_ copy = {
-            .trailer = front->trailer, .inverse = front->inverse, .shift = front->shift};
-        memcpy(copy.slots, front->slots, sizeof copy.slots);
-        memcpy(copy.base, front->base, sizeof copy.base);
-        if (copy.trailer)
-            while (pushed < n && weir_mark_free_(&copy, objects[pushed]))
-                pushed++;
-        else
-            while (pushed < n && objects[pushed])
-                pushed++;
-        memcpy(cache->objects + count, objects, pushed * sizeof *objects);
-        cache_set_count(cache, count + (uint32_t)pushed);
+    struct weir_front_ *front;
+    if (!weir_find_front_(pool, this_thread(weir_thread_), &front)) {
+        weir_cache *cache = find_thread_cache(pool);
+        if (!cache)
+            return 0;
+        front = cache_front(cache);
     }
-    weir_leave_(front);
-    return pushed;
+    _Atomic uintptr_t *ceiling = as_atomic_address(&front->ceiling);
+    uintptr_t top = load_relaxed(as_atomic_address(&front->top));
+    n = min_size(n, excess(load_relaxed(ceiling), top) / sizeof *objects);
+    struct weir_front_ copy = {.base = front->base,
+                               .inverse = front->inverse,
+                               .mark = front->mark,
+                               .slots = front->slots,
+                               .shift = front->shift,
+                               .blank = load_relaxed(as_atomic(&front->blank))};
+    /* The same three times, so that each loop knows which mark it makes. */
+    if (copy.mark > 0)
+        n = mark_run(copy, objects, n); /* NOLINT(bugprone-branch-clone) */
+    else if (copy.mark == WEIR_NO_MARK_)
+        n = mark_run(copy, objects, n);
+    else
+        n = mark_run(copy, objects, n);
+    if (!n)
+        return 0;
+    memcpy((void **)top, objects, n * sizeof *objects);
+    top += n * sizeof *objects;
+    /* Release: pairs with the acquire in weir__cache_drain(), which may take the objects. */
+    store_release(as_atomic_address(&front->top), top);
+    light_fence();
+    if (!likely(top <= load_relaxed(ceiling)))
+        put_back(pool, find_thread_cache(pool), n, objects, n);
+    return n;
 }
 
 int weir_release_many(weir_pool *pool, void *const *objects, size_t n) {
     int first_error = 0;
     for (size_t i = 0; i < n && (i += push_run(pool, objects + i, n - i)) < n; i++) {
-        int error = release_slowly(pool, objects[i], NULL);
+        int error = weir_release_slow_(pool, NULL, objects[i]);
         if (!first_error)
             first_error = error;
     }
     return first_error;
 }
 
-static void set_releasing_all(weir_pool *pool, bool releasing) {
-    pool_lock(pool);
-    pool->releasing_all = releasing;
-    pool_unlock(pool);
-}
-
 /* An object given to a waiter on the way could lie ahead of the walk, and be released again. */
 size_t weir_release_all(weir_pool *pool) {
     size_t released = 0;
-    set_releasing_all(pool, true);
+    struct call call;
+    weir__call_begin(pool, &call);
+    weir__call_hold(pool, &call, RELEASING_ALL, 1);
+    unlock_and_serve(pool);
     weir_iter iter = weir_iterate(pool, 0, 1);
     for (void *object; (object = weir_next(&iter));)
         released += !weir_release(pool, object);
-    set_releasing_all(pool, false);
+    pool_lock(pool);
+    weir__call_end(pool, &call);
     return released;
 }
 
@@ -108,9 +156,7 @@ int weir_discard(weir_pool *pool, void *object) {
     const struct extent *extent;
     struct slot slot;
     int error = weir__object_end_use(pool, object, &slot, &extent);
-    if (!error) {
-        weir__object_put_away(pool, object);
+    if (!error)
         discard_slot(pool, slot);
-    }
     return error;
 }

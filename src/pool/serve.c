@@ -1,75 +1,108 @@
-/* Waiters exist only in a scarce pool. After each critical section, one of these holds:
+/* Decides which waiter gets what. Every critical section that may free anything ends here.
+ *
+ * Waiters exist only while the caches are shut. Once they have been served, one of these holds:
  *  - nobody waits, or weir_release_all() is running and will come here when it ends;
  *  - the loose stack is marked and there is no room, so whatever frees an object comes here;
- *  - the oldest waiter is a thread that has been woken, and will come here itself. */
-#include "serve.h"
+ *  - one object is loose, and the oldest waiter is a thread that has been woken for it. That thread
+ *    will come here, and so will whatever frees a second object. */
+#include "../os/os.h"
+#include "pool.h"
 
-#include "object.h"
-#include "stock.h"
-#include <errno.h>
+enum {
+    /* Handing each object to a sleeping thread costs a context switch per release. So for this long
+     * at the front of the queue, a thread is only woken, to compete with those that are running. */
+    OVERTAKE_NS = 1000000,
+    WORK_PER_ANSWER = 32, /* waking a thread costs about as much as moving so many objects */
+};
 
-/* Handing each object to a sleeping thread costs a context switch per release. So for this long
- * at the front of the queue, a thread is only woken, to compete with those that are running. */
-enum { OVERTAKE_NS = 1000000 };
-
-static bool may_be_overtaken(const struct waiters *waiters, const struct waiter *waiter) {
-    return !waiters->callbacks && !waiter->awake &&
-           weir__os_now() - waiters->first_since < OVERTAKE_NS;
+static bool may_be_overtaken(const weir_pool *pool) {
+    const struct queue *waiters = &pool->waiters;
+    return !waiters->callbacks && pool->monitor.serving != waiters->first &&
+           !pool->monitor.expiring && weir__os_now() - waiters->first_since < OVERTAKE_NS;
 }
 
-static void grant(weir_pool *pool, struct waiter *waiter, struct slot slot) {
+static void unmark_loose_stack(weir_pool *pool) {
+    struct depot *depot = &pool->depot;
+    stack_set_mark(&depot->loose, false);
+    for (struct chain chain;
+         (chain = stack_pop(&depot->for_waiters, &pool->slots.links, WEIR_STEP)).count;)
+        weir__depot_put_loose(depot, chain);
+}
+
+/* False if there is more than one object, so that others can be served too. */
+static bool offer_one_object(weir_pool *pool) {
+    unmark_loose_stack(pool);
+    if (stack_has_several(&pool->depot.loose, &pool->slots.links))
+        return false;
+    sync_signal(pool->waiters.first->sleeper);
+    return true;
+}
+
+static void grant(weir_pool *pool, struct slot slot) {
     pool_draw(pool, NULL, 1);
-    weir__object_hand_out(pool, slot.object);
-    weir__waiters_answer(&pool->waiters, waiter, slot.object, 0);
+    weir_hand_out_(pool, slot.object);
+    weir__waiter_answer(pool->waiters.first, slot.object, 0, NULL);
 }
 
-static void grant_free_object(weir_pool *pool, struct waiter *waiter) {
-    uint32_t index = stack_pop_one(&pool->depot.strays, &pool->slots.links);
+static void grant_released_object(weir_pool *pool) {
+    uint32_t index = stack_pop_one(&pool->depot.for_waiters, &pool->slots.links);
     if (index == NO_INDEX)
         index = stack_pop_one(&pool->depot.loose, &pool->slots.links);
     if (index != NO_INDEX)
-        grant(pool, waiter, slots_at(&pool->slots, index));
+        grant(pool, slots_at(&pool->slots, index));
 }
 
 /* No hook runs here: `construct` is left to the waiter's own thread, and `grow` is not asked. */
-static void grant_room(weir_pool *pool, struct waiter *waiter) {
-    if (pool->settings.config.construct)
-        weir__waiters_keep(&pool->waiters, waiter);
-    else if (pool->unplaced || weir__stock_add(pool, 1))
-        grant(pool, waiter, weir__stock_place(pool, true));
+static void grant_room(weir_pool *pool) {
+    struct slot slot;
+    if (pool->settings.config.construct) {
+        weir__waiter_answer(pool->waiters.first, NULL, EAGAIN, &pool->kept);
+        return;
+    }
+    if (!weir__ledger_available(pool))
+        weir__ledger_add_unplaced(pool, 1);
+    if (weir__ledger_place(pool, &slot))
+        grant(pool, slot);
     else
-        weir__waiters_answer(&pool->waiters, waiter, NULL, ENOMEM);
+        weir__waiter_answer(pool->waiters.first, NULL, ENOMEM, NULL);
 }
 
-/* Returns whether the loose stack is to stay marked. */
-static bool serve_queue(weir_pool *pool) {
-    if (pool->releasing_all)
-        return false;
-    for (struct waiter *oldest; (oldest = pool->waiters.queue.first);) {
+enum outcome { NOBODY_WAITS, NOTHING_TO_GIVE, OFFERED, MORE_TO_DO };
+
+static enum outcome serve_queue(weir_pool *pool) {
+    struct depot *depot = &pool->depot;
+    for (size_t work = 0; pool->waiters.first; work += WORK_PER_ANSWER) {
+        if (work >= WEIR_STEP)
+            return MORE_TO_DO;
         if (pool->shut_down) {
-            weir__waiters_answer(&pool->waiters, oldest, NULL, ECANCELED);
-        } else if (stack_is_empty(&pool->depot.strays) &&
-                   stack_set_mark(&pool->depot.loose, true)) {
-            if (!pool->unplaced && !stock_room_to_grow(pool))
-                return true;
-            grant_room(pool, oldest);
-        } else if (may_be_overtaken(&pool->waiters, oldest)) {
-            sync_signal(oldest->sleeper);
-            break;
+            weir__waiter_answer(pool->waiters.first, NULL, ECANCELED, NULL);
+        } else if (weir__ledger_ready(pool)) {
+            grant(pool, weir__ledger_take(pool, false));
+        } else if (!stack_is_empty(&depot->for_waiters) || !stack_set_mark(&depot->loose, true)) {
+            if (may_be_overtaken(pool) && offer_one_object(pool))
+                return OFFERED;
+            grant_released_object(pool);
+        } else if (weir__ledger_available(pool) || weir__ledger_room_to_grow(pool)) {
+            grant_room(pool);
         } else {
-            grant_free_object(pool, oldest);
+            return NOTHING_TO_GIVE;
         }
     }
-    return false;
+    return NOBODY_WAITS;
 }
 
-void weir__serve(struct waiters *waiters) {
-    weir_pool *pool = container_of(waiters, weir_pool, waiters);
-    if (!serve_queue(pool)) {
-        struct chain strays;
-        stack_set_mark(&pool->depot.loose, false);
-        if (stack_pop(&pool->depot.strays, &pool->slots.links, 1, SIZE_MAX, &strays))
-            weir__depot_put_chain(&pool->depot, strays);
+bool weir__serve(struct monitor *monitor) {
+    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+    enum outcome outcome = NOBODY_WAITS;
+    if (pool->waiters.first && !pool->ledger.held[RELEASING_ALL]) {
+        weir__ledger_publish(pool); /* a release that follows the mark must know of the waiters */
+        outcome = serve_queue(pool);
     }
-    weir__stock_publish(pool);
+    if (outcome == NOBODY_WAITS) {
+        unmark_loose_stack(pool);
+        weir__ledger_return_gathered(pool);
+    }
+    weir__ledger_publish(pool);
+    weir__ledger_check(pool);
+    return outcome == MORE_TO_DO;
 }

@@ -1,10 +1,15 @@
 /* A bitmap of the ids that are taken. The lowest free one goes first, which keeps them dense. */
 #include "thread.h"
 
+#include "../os/os.h"
+
 enum { ID_WORDS = (WEIR_MAX_THREADS + 31) / 32 };
 
 static _Atomic uint32_t taken_ids[ID_WORDS];
-SYNC_TLS size_t PER_THREAD(weir__thread_offset) OS_FAST_TLS;
+char weir__key_space[2 * WEIR_FRONTS_SIZE_];
+/* "Used", because LTO cannot see the assembly that reads it. */
+__attribute__((used)) SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
+static SYNC_TLS size_t PER_THREAD(own_id);
 static SYNC_TLS bool PER_THREAD(exiting);
 
 static uint32_t id_bit(size_t id) {
@@ -26,8 +31,8 @@ void weir__thread_give_id(size_t id) {
 }
 
 static void give_id_back(void) {
-    size_t id = this_thread(weir__thread_offset) / THREAD_STRIDE;
-    this_thread(weir__thread_offset) = 0;
+    size_t id = this_thread(own_id);
+    this_thread(own_id) = this_thread(weir_thread_) = 0;
     this_thread(exiting) = true; /* later destructors work without a cache */
     if (id)
         weir__thread_give_id(id);
@@ -43,15 +48,28 @@ static size_t take_lowest_id(void) {
     return 0;
 }
 
-bool weir__thread_identify(void) {
-    if (!this_thread(weir__thread_offset) && !this_thread(exiting) &&
-        weir__os_on_thread_exit(give_id_back))
-        this_thread(weir__thread_offset) = take_lowest_id() * THREAD_STRIDE;
-    return this_thread(weir__thread_offset);
+/* The fences keep a compiler from taking two calls for one. */
+NOINLINE size_t weir__thread_id(void) {
+    light_fence();
+    return this_thread(own_id);
+}
+
+NOINLINE const void *weir__thread_self(void) {
+    light_fence();
+    return &this_thread(own_id);
+}
+
+NOINLINE size_t weir__thread_identify(void) {
+    if (this_thread(own_id) || this_thread(exiting) || !weir__os_on_thread_exit(give_id_back))
+        return this_thread(own_id);
+    size_t id = take_lowest_id();
+    if (id && id <= WEIR_INLINE_THREADS)
+        this_thread(weir_thread_) = thread_key() + thread_front_offset(id);
+    return this_thread(own_id) = id;
 }
 
 void weir__thread_forget_others(void) {
-    size_t id = this_thread(weir__thread_offset) / THREAD_STRIDE;
+    size_t id = this_thread(own_id);
     for (size_t word = 0; word < ID_WORDS; word++)
         store_relaxed(&taken_ids[word], id && word == id / 32 ? id_bit(id) : 0);
 }

@@ -1,7 +1,7 @@
-/* Queues, answers and cancels waiters. */
+/* Moves waiters between the states of waiters.h. */
 #include "waiters.h"
 
-#include "../base/base.h"
+#include "../os/annotate.h"
 #include "../os/os.h"
 #include <errno.h>
 
@@ -9,30 +9,36 @@ _Static_assert(sizeof(struct waiter) <= sizeof((weir_waiter *)0)->private_, "a w
 
 /* Callbacks that this thread is yet to run. One that releases may answer another, which then waits
  * here, so the stack does not grow with the length of the queue. */
-struct backlog {
+struct owed {
     struct waiter *first, *last;
     bool running;
 };
 
-static SYNC_TLS struct backlog PER_THREAD(callback_backlog);
+static SYNC_TLS struct owed PER_THREAD(owed_callbacks);
 
-static void list_append(struct waiter_list *list, struct waiter *waiter) {
-    waiter->next = NULL;
-    waiter->previous = list->last;
-    *(list->last ? &list->last->next : &list->first) = waiter;
-    list->last = waiter;
-    list->count++;
+static enum waiter_state state_of(struct waiter *waiter) {
+    /* Acquire: pairs with the release in set_state(). The caller may free or reuse the waiter. */
+    return (enum waiter_state)load_acquire(&waiter->state);
 }
 
-static void list_unlink(struct waiter_list *list, struct waiter *waiter) {
-    *(waiter->previous ? &waiter->previous->next : &list->first) = waiter->next;
-    *(waiter->next ? &waiter->next->previous : &list->last) = waiter->previous;
-    list->count--;
+static void set_state(struct waiter *waiter, enum waiter_state state) {
+    /* Release: pairs with the acquire in state_of(). */
+    store_release(&waiter->state, state);
 }
 
-void weir__waiters_init(struct waiters *waiters, void (*serve)(struct waiters *)) {
-    *waiters = (struct waiters){.serve = serve};
-    sync_mutex_init(&waiters->lock);
+static struct queue *queue_of(struct waiter *waiter) {
+    /* Acquire: pairs with the release in set_queue(). A cancel goes by the state next. */
+    return load_acquire(&waiter->queue);
+}
+
+static void set_queue(struct waiter *waiter, struct queue *queue) {
+    /* Release: pairs with the acquire in queue_of(). */
+    store_release(&waiter->queue, queue);
+}
+
+void weir__monitor_init(struct monitor *monitor, serve_function *serve) {
+    *monitor = (struct monitor){.serve = serve};
+    weir__lock_init(&monitor->lock);
 }
 
 int64_t weir__deadline(int64_t timeout_ns) {
@@ -40,190 +46,242 @@ int64_t weir__deadline(int64_t timeout_ns) {
     return timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
 }
 
-void weir__waiters_catch_up(void) {
-    struct backlog *backlog = &this_thread(callback_backlog);
-    if (!backlog->first)
+/* Never inlined: a fiber may have moved to another thread during a hook. */
+static NOINLINE struct owed *own_callbacks(void) {
+    light_fence(); /* nor may the compiler take two calls for one */
+    return &this_thread(owed_callbacks);
+}
+
+static void owe_callback(struct waiter *waiter) {
+    struct owed *owed = own_callbacks();
+    waiter->next_owed = NULL;
+    *(owed->first ? &owed->last->next_owed : &owed->first) = waiter;
+    owed->last = waiter;
+    set_state(waiter, WAITER_OWED);
+}
+
+void weir__run_owed_callbacks(void) {
+    struct owed *owed = own_callbacks();
+    if (!owed->first)
         return;
-    int held = weir__os_hold_cancel();
-    bool was_running = backlog->running;
-    backlog->running = true;
-    for (struct waiter *waiter; (waiter = backlog->first);) {
-        backlog->first = waiter->next_answered;
+    struct os_caller caller = weir__os_enter_hook();
+    bool was_running = owed->running;
+    owed->running = true;
+    for (struct waiter *waiter; (waiter = owed->first);) {
+        owed->first = waiter->next_owed;
         weir_waiter *outer = container_of(waiter, weir_waiter, private_);
         void (*ready)(weir_waiter *, void *, int) = outer->ready;
         void *object = waiter->object;
         int error = waiter->error;
-        /* Release: pairs with the acquire in weir__waiter_begin(), after which it is reused. */
-        store_release(&waiter->answered, ANSWERED);
+        set_state(waiter, WAITER_ANSWERED);
+        weir__annotate_arguments();
         ready(outer, object, error);
     }
-    backlog->running = was_running;
-    weir__os_restore_cancel(held);
+    owed->running = was_running;
+    weir__os_leave_hook(caller);
 }
 
-void weir__waiters_unlock(struct waiters *waiters) {
-    waiters->serve(waiters);
-    sync_unlock(&waiters->lock);
-    if (!this_thread(callback_backlog).running)
-        weir__waiters_catch_up();
+static void run_callbacks_unless_in_one(void) {
+    struct owed *owed = own_callbacks();
+    if (owed->first && !owed->running)
+        weir__run_owed_callbacks();
 }
 
-void weir__waiters_add(struct waiters *waiters, struct waiter *waiter) {
-    store_relaxed(&waiter->answered, UNANSWERED);
-    store_relaxed(&waiter->owner, waiters);
+static void pause_for_others(struct monitor *monitor) {
+    lock_drop(&monitor->lock);
+    weir__lock_give_way(&monitor->lock);
+    weir__lock_take(&monitor->lock);
+}
+
+void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve) {
+    while (serve(monitor))
+        pause_for_others(monitor);
+    lock_drop(&monitor->lock);
+    run_callbacks_unless_in_one();
+}
+
+void weir__let_others_in(struct monitor *monitor, serve_function *serve) {
+    weir__unlock_and_serve(monitor, serve);
+    weir__lock_give_way(&monitor->lock);
+    weir__lock_take(&monitor->lock);
+}
+
+static void link_waiter(struct queue *queue, struct waiter *waiter) {
+    waiter->next = NULL;
+    waiter->previous = queue->last;
+    *(queue->last ? &queue->last->next : &queue->first) = waiter;
+    queue->last = waiter;
+    queue->count++;
+    queue->callbacks += !waiter->sleeper;
+    set_queue(waiter, queue);
+}
+
+static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
+    if (state_of(waiter) == WAITER_QUEUED) {
+        int64_t now = weir__os_now();
+        if (waiter == queue->first)
+            queue->first_since = now;
+        queue->monitor->wait_ns += (uint64_t)(now - waiter->since);
+    }
+    *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
+    *(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
+    queue->count--;
+    queue->callbacks -= !waiter->sleeper;
+}
+
+void weir__queue_add(struct queue *queue, struct waiter *waiter) {
     waiter->since = weir__os_now();
-    if (!waiters->queue.first)
-        waiters->first_since = waiter->since;
-    list_append(&waiters->queue, waiter);
-    waiters->callbacks += !waiter->sleeper;
-    waiters->waits++;
+    if (!queue->first)
+        queue->first_since = waiter->since;
+    link_waiter(queue, waiter);
+    set_state(waiter, WAITER_QUEUED);
+    queue->monitor->waits++;
 }
 
-static void dequeue(struct waiters *waiters, struct waiter *waiter) {
-    int64_t now = weir__os_now();
-    if (waiter == waiters->queue.first)
-        waiters->first_since = now;
-    list_unlink(&waiters->queue, waiter);
-    waiters->callbacks -= !waiter->sleeper;
-    waiters->wait_ns += (uint64_t)(now - waiter->since);
-}
-
-static void disown(struct waiter *waiter) {
-    /* Release: pairs with the acquire in owner_of(), whose caller reads `answered` or reuses it. */
-    store_release(&waiter->owner, NULL);
-}
-
-static struct waiters *owner_of(struct waiter *waiter) {
-    /* Acquire: pairs with the release in disown(). */
-    return load_acquire(&waiter->owner);
-}
-
-static void deliver(struct waiters *waiters, struct waiter *waiter, void *object, int error) {
-    dequeue(waiters, waiter);
+void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept) {
+    unlink_waiter(queue_of(waiter), waiter);
     waiter->object = object;
     waiter->error = error;
-    store_relaxed(&waiter->answered, waiter->sleeper ? ANSWERED : CALLBACK_OWED);
     if (waiter->sleeper) {
+        set_state(waiter, WAITER_ANSWERED);
         sync_signal(waiter->sleeper);
-        return;
+    } else {
+        owe_callback(waiter);
     }
-    struct backlog *backlog = &this_thread(callback_backlog);
-    waiter->next_answered = NULL;
-    *(backlog->first ? &backlog->last->next_answered : &backlog->first) = waiter;
-    backlog->last = waiter;
-}
-
-void weir__waiters_answer(struct waiters *waiters, struct waiter *waiter, void *object, int error) {
-    deliver(waiters, waiter, object, error);
-    disown(waiter);
-}
-
-void weir__waiters_keep(struct waiters *waiters, struct waiter *waiter) {
-    deliver(waiters, waiter, NULL, EAGAIN);
-    list_append(&waiters->kept, waiter);
-}
-
-bool weir__waiters_remove(struct waiters *waiters, struct waiter *waiter) {
-    if (load_relaxed(&waiter->owner) != waiters)
-        return false;
-    if (load_relaxed(&waiter->answered))
-        list_unlink(&waiters->kept, waiter);
+    if (kept)
+        link_waiter(kept, waiter);
     else
-        dequeue(waiters, waiter);
-    disown(waiter);
+        set_queue(waiter, NULL);
+}
+
+bool weir__queue_remove(struct queue *queue, struct waiter *waiter) {
+    if (queue_of(waiter) != queue)
+        return false;
+    unlink_waiter(queue, waiter);
+    if (state_of(waiter) == WAITER_QUEUED)
+        set_state(waiter, WAITER_IDLE);
+    set_queue(waiter, NULL);
     return true;
 }
 
-void weir__waiters_forget(struct waiters *waiters) {
-    while (waiters->queue.first)
-        weir__waiters_remove(waiters, waiters->queue.first);
-    while (waiters->kept.first)
-        weir__waiters_remove(waiters, waiters->kept.first);
+void weir__queue_forget(struct queue *queue) {
+    while (queue->first)
+        weir__queue_remove(queue, queue->first);
 }
 
-bool weir_waiter_cancel(weir_waiter *waiter) {
-    struct waiter *inner = waiter_of(waiter);
-    for (struct waiters *owner; (owner = owner_of(inner));) {
-        sync_lock(&owner->lock);
-        bool answered = load_relaxed(&inner->answered);
-        bool removed = weir__waiters_remove(owner, inner);
-        weir__waiters_unlock(owner);
-        if (removed)
-            return !answered;
+bool weir_waiter_cancel(weir_waiter *outer) {
+    struct waiter *waiter = waiter_of(outer);
+    for (;; cpu_relax()) {
+        struct queue *queue = queue_of(waiter);
+        uint32_t state = state_of(waiter);
+        if (state == WAITER_ASKING) {
+            if (cas_relaxed(&waiter->state, &state, WAITER_PROMISED))
+                return false;
+        } else if (queue) {
+            struct monitor *monitor = queue->monitor;
+            weir__lock_take(&monitor->lock);
+            state = state_of(waiter);
+            bool removed = state != WAITER_ASKING && weir__queue_remove(queue, waiter);
+            weir__unlock_and_serve(monitor, monitor->serve);
+            if (removed)
+                return state == WAITER_QUEUED;
+        } else if (state != WAITER_QUEUED && !queue_of(waiter)) {
+            return state == WAITER_IDLE;
+        }
     }
-    return !load_relaxed(&inner->answered);
 }
 
-int weir__waiter_begin(struct waiters *waiters, weir_waiter *waiter) {
-    if (!waiter || !waiter->ready)
+int weir__waiter_begin(struct monitor *monitor, weir_waiter *outer) {
+    if (!outer || !outer->ready)
         return EINVAL;
-    struct waiter *inner = waiter_of(waiter);
-    struct waiters *owner = owner_of(inner);
-    /* Acquire: pairs with the release in weir__waiters_catch_up(), which has read the answer. */
-    uint32_t answered = load_acquire(&inner->answered);
-    if (answered == CALLBACK_OWED || (owner && answered == UNANSWERED))
+    struct waiter *waiter = waiter_of(outer);
+    enum waiter_state state = state_of(waiter);
+    if (state != WAITER_IDLE && state != WAITER_ANSWERED)
         return EBUSY;
-    if (owner == waiters)
-        return 0;
-    if (owner)
-        weir_waiter_cancel(waiter);
-    store_relaxed(&inner->answered, UNANSWERED);
+    struct queue *queue = queue_of(waiter);
+    if (queue && queue->monitor != monitor)
+        weir_waiter_cancel(outer);
+    set_state(waiter, WAITER_ASKING);
     return 0;
 }
 
+bool weir__waiter_end(weir_waiter *outer, void *object, int error) {
+    struct waiter *waiter = waiter_of(outer);
+    for (uint32_t state = WAITER_ASKING; state == WAITER_ASKING;)
+        /* Release: pairs with the acquire in state_of(), as in set_state(). */
+        if (cas_release(&waiter->state, &state, WAITER_IDLE))
+            return true;
+    waiter->object = object;
+    waiter->error = error;
+    owe_callback(waiter);
+    run_callbacks_unless_in_one();
+    return false;
+}
+
 struct blocked {
-    struct waiters *waiters;
+    struct queue *queue;
     struct waiter *waiter;
-    void (*give_back)(struct waiters *, void *);
+    void (*give_back)(struct monitor *, void *);
     sync_cond cond;
 };
 
+/* The thread was cancelled in its sleep. */
 static void abandon_wait(void *argument) {
     struct blocked *blocked = argument;
-    weir__waiters_remove(blocked->waiters, blocked->waiter);
-    weir__waiters_unlock(blocked->waiters);
+    struct monitor *monitor = blocked->queue->monitor;
+    weir__lock_await_thaw(&monitor->lock);
+    struct queue *queue = queue_of(blocked->waiter);
+    if (queue)
+        weir__queue_remove(queue, blocked->waiter);
+    weir__unlock_and_serve(monitor, monitor->serve);
     sync_cond_destroy(&blocked->cond);
-    if (blocked->waiter->object && blocked->give_back)
-        blocked->give_back(blocked->waiters, blocked->waiter->object);
+    if (blocked->waiter->object)
+        blocked->give_back(monitor, blocked->waiter->object);
 }
 
 /* Returns 0 once it is answered, or the reason to stop waiting. */
 static int await_answer(struct blocked *blocked, int64_t deadline) {
-    struct waiters *waiters = blocked->waiters;
-    struct waiter *waiter = blocked->waiter;
-    for (;;) {
-        waiter->awake = true;
-        waiters->serve(waiters);
-        waiter->awake = false;
-        if (load_relaxed(&waiter->answered))
-            return 0;
+    struct monitor *monitor = blocked->queue->monitor;
+    while (state_of(blocked->waiter) == WAITER_QUEUED) {
+        bool expired = deadline < INT64_MAX && weir__os_now() >= deadline;
+        monitor->serving = blocked->waiter;
+        monitor->expiring = expired;
+        bool more = monitor->serve(monitor);
+        monitor->serving = NULL;
+        monitor->expiring = false;
+        if (state_of(blocked->waiter) != WAITER_QUEUED)
+            break;
+        if (more)
+            pause_for_others(monitor);
         /* Callbacks may hold the very objects that we would sleep for. They may also wait, and so
          * must not find us ahead of them in the queue. */
-        if (this_thread(callback_backlog).first)
+        else if (own_callbacks()->first)
             return ENOBUFS;
-        if (deadline < INT64_MAX && weir__os_now() >= deadline)
+        else if (expired)
             return ETIMEDOUT;
-        sync_wait(&blocked->cond, &waiters->lock, deadline, abandon_wait, blocked);
+        else
+            weir__lock_sleep(&monitor->lock, &blocked->cond, deadline, abandon_wait, blocked);
     }
+    return 0;
 }
 
-int weir__waiters_block(struct waiters *waiters, struct waiter *waiter, int64_t deadline,
-                        void (*give_back)(struct waiters *, void *object)) {
-    struct blocked blocked = {.waiters = waiters, .waiter = waiter, .give_back = give_back};
+int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
+                      void (*give_back)(struct monitor *, void *object)) {
+    struct monitor *monitor = queue->monitor;
+    struct blocked blocked = {.queue = queue, .waiter = waiter, .give_back = give_back};
     if (!sync_cond_init(&blocked.cond)) {
-        weir__waiters_unlock(waiters);
+        weir__unlock_and_serve(monitor, monitor->serve);
         return ENOMEM;
     }
     waiter->sleeper = &blocked.cond;
-    weir__waiters_add(waiters, waiter);
+    weir__queue_add(queue, waiter);
     int error = await_answer(&blocked, deadline);
     if (error)
-        weir__waiters_remove(waiters, waiter);
-    waiters->timeouts += error == ETIMEDOUT;
-    waiter->sleeper = NULL;
-    weir__waiters_unlock(waiters);
+        weir__queue_remove(queue, waiter);
+    monitor->timeouts += error == ETIMEDOUT;
+    weir__unlock_and_serve(monitor, monitor->serve);
     sync_cond_destroy(&blocked.cond);
     if (error == ENOBUFS)
-        weir__waiters_catch_up();
+        weir__run_owed_callbacks();
     return error ? error : waiter->error;
 }

@@ -1,42 +1,67 @@
-/* A mutex, and the queue of waiters that it guards. Pools and buffer pools each own one.
+/* Waiters, their queues, and the monitor whose lock guards both. Pools and budgets each own one.
  *
- * Every critical section ends by running the owner's `serve`, so nothing that frees room can forget
- * to wake a waiter. A waiter is a blocked thread, which is signalled under the lock, or a callback,
- * which runs after the lock is dropped. */
+ * A waiter is a blocked thread, which is signalled under the lock, or a callback, which runs after
+ * the lock is dropped. Its state belongs to its latest request:
+ *
+ *   state     a cancel finds that            and returns  leaves for
+ *   IDLE      no callback is to come         true         ASKING, by a new request
+ *   ASKING    the request's call is running  false        IDLE, if that call has the answer;
+ *                                                         PROMISED, by a cancel; QUEUED
+ *   PROMISED  so is it, after a cancel       false        OWED, if that call has the answer; QUEUED
+ *   QUEUED    it lies in a queue             true         IDLE, by that cancel; OWED
+ *   OWED      the callback is yet to start   false        ANSWERED
+ *   ANSWERED  the callback has started       false        ASKING, by a new request
+ *
+ * PROMISED keeps a cancel's word: having heard "it will run", the caller may be waiting for it.
+ * A blocked thread goes straight from IDLE to QUEUED, and from there to ANSWERED or back.
+ *
+ * A waiter that is in a queue without being QUEUED has been answered, and room is kept for it. */
 #ifndef WEIR_WAITERS_H
 #define WEIR_WAITERS_H
 
-#include "../base/sync.h"
+#include "../base/base.h"
+#include "lock.h"
 #include <weir/weir.h>
 
-enum answer { UNANSWERED, CALLBACK_OWED, ANSWERED };
+enum waiter_state {
+    WAITER_IDLE,
+    WAITER_ASKING,
+    WAITER_PROMISED,
+    WAITER_QUEUED,
+    WAITER_OWED,
+    WAITER_ANSWERED,
+};
 
 /* The private part of a weir_waiter. */
 struct __attribute__((may_alias)) waiter {
+    _Atomic uint32_t state;
+    int error; /* the answer, with `object` */
     void *object;
-    int error;
-    _Atomic(struct waiters *) owner; /* while it is queued or kept */
-    _Atomic uint32_t answered;       /* an enum answer, for its last request */
-    struct waiter *next, *previous;  /* in the queue, or among the kept */
-    struct waiter *next_answered;
+    _Atomic(struct queue *) queue;
+    struct waiter *next, *previous; /* in that queue */
+    struct waiter *next_owed;
     sync_cond *sleeper; /* NULL for a callback */
-    bool awake;         /* the blocked thread is the one running `serve` */
     size_t wanted;      /* for the owner's use */
     int64_t since;
 };
 
-struct waiter_list {
+/* Oldest first. Zero all but `monitor` to make one. */
+struct queue {
+    struct monitor *monitor;
     struct waiter *first, *last;
     size_t count;
+    size_t callbacks;    /* how many of them are not blocked threads */
+    int64_t first_since; /* when `first` became so */
 };
 
-struct waiters {
-    sync_mutex lock;
-    void (*serve)(struct waiters *); /* answers whoever can be answered; the lock is held */
-    struct waiter_list queue;        /* oldest first */
-    struct waiter_list kept;         /* answered, and room is kept for them */
-    size_t callbacks;                /* how many in the queue are not blocked threads */
-    int64_t first_since;             /* when the first in the queue became so */
+/* Answers whoever can be answered, with the lock. True if it stopped after a step's worth. */
+typedef bool serve_function(struct monitor *);
+
+struct monitor {
+    struct lock lock;
+    serve_function *serve;        /* for a wait or a cancel, which do not know the owner */
+    const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
+    bool expiring;                /* and its time is up, so this is its last chance */
     uint64_t waits, wait_ns, timeouts;
 };
 
@@ -44,36 +69,40 @@ static inline struct waiter *waiter_of(weir_waiter *waiter) {
     return (struct waiter *)(void *)waiter->private_;
 }
 
-void weir__waiters_init(struct waiters *waiters, void (*serve)(struct waiters *));
+void weir__monitor_init(struct monitor *monitor, serve_function *serve);
+/* The time that is `timeout_ns` from now, or INT64_MAX. */
+int64_t weir__deadline(int64_t timeout_ns);
 
-/* Starts a new request. EINVAL without a callback; EBUSY if the last one is not over. Room that
- * another owner keeps for the waiter is given up. No lock is held. */
-int weir__waiter_begin(struct waiters *waiters, weir_waiter *waiter);
-/* Runs the callbacks that this thread has put off because it is inside one. No lock is held. */
-void weir__waiters_catch_up(void);
+/* These three are called with no lock. */
+
+/* Starts a request. EINVAL without a callback; EBUSY if the last one is not over. Room that another
+ * monitor keeps for the waiter is given up. weir__waiter_end() or weir__queue_add() must follow. */
+int weir__waiter_begin(struct monitor *monitor, weir_waiter *waiter);
+/* Ends a request that was not queued. False if the answer had to go to the callback instead, and
+ * the call is to return EINPROGRESS. The waiter may be gone afterwards. */
+bool weir__waiter_end(weir_waiter *waiter, void *object, int error);
+/* Runs the callbacks that this thread has put off because it is inside one. */
+void weir__run_owed_callbacks(void);
 
 /* The rest need the lock. */
 
-/* Serves, unlocks, and runs the callbacks that were answered. */
-void weir__waiters_unlock(struct waiters *waiters);
-/* Queues a callback. */
-void weir__waiters_add(struct waiters *waiters, struct waiter *waiter);
-/* Queues the calling thread with a zeroed waiter, unlocks, and sleeps. Returns the answer's error,
- * ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again. If the thread is
- * cancelled after it was given an object, that object goes to `give_back`, which runs unlocked and
- * may be NULL for an owner that gives none. */
-int weir__waiters_block(struct waiters *waiters, struct waiter *waiter, int64_t deadline,
-                        void (*give_back)(struct waiters *, void *object));
-/* Takes a waiter out of the queue, with its answer. */
-void weir__waiters_answer(struct waiters *waiters, struct waiter *waiter, void *object, int error);
-/* Answers EAGAIN, and counts the waiter among the kept until it is removed. */
-void weir__waiters_keep(struct waiters *waiters, struct waiter *waiter);
-/* Takes a waiter out of the queue or the kept, unanswered. False if it is in neither. */
-bool weir__waiters_remove(struct waiters *waiters, struct waiter *waiter);
-/* Removes every waiter, for the child of a fork. */
-void weir__waiters_forget(struct waiters *waiters);
+/* Ends a critical section, so that nothing that frees room can forget to wake a waiter. It runs
+ * callbacks, and so any of the user's code. */
+void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);
+/* The same between two steps of a long call, which has the lock again afterwards. */
+void weir__let_others_in(struct monitor *monitor, serve_function *serve);
 
-/* The time that is `timeout_ns` from now, or INT64_MAX. */
-int64_t weir__deadline(int64_t timeout_ns);
+void weir__queue_add(struct queue *queue, struct waiter *waiter);
+/* Queues the calling thread with a zeroed waiter, sleeps, and unlocks. Returns the answer's error,
+ * ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again. If the thread is
+ * cancelled after it was given an object, that goes to `give_back`, which runs with no lock. */
+int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
+                      void (*give_back)(struct monitor *, void *object));
+/* Takes a waiter out of its queue, with its answer. Unless `kept` is NULL, it moves there. */
+void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept);
+/* Takes a waiter out of a queue, with no answer. False if it is not in that one. */
+bool weir__queue_remove(struct queue *queue, struct waiter *waiter);
+/* Removes every waiter, for the child of a fork. */
+void weir__queue_forget(struct queue *queue);
 
 #endif

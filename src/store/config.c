@@ -1,7 +1,6 @@
 /* Every limit and default of weir_config. */
 #include "config.h"
 
-#include "../base/base.h"
 #include "../os/annotate.h"
 #include "../os/os.h"
 
@@ -9,7 +8,7 @@
 #define LARGEST_POOL (SIZE_MAX / 2)
 
 enum {
-    ALL_FLAGS = WEIR_UNCHECKED | WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER,
+    ALL_FLAGS = WEIR_UNCHECKED | WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER | WEIR_COMPACT,
     LARGEST_ALIGNMENT = 1 << 30,
     LARGEST_CACHE = 65536,
     /* From here, padding a generation to the alignment would waste too much. */
@@ -18,6 +17,11 @@ enum {
     /* Exchanging a batch costs about as much as 40 cache hits, whatever its size. */
     USUAL_BATCH = 512,
     BATCH_BYTES = 512 * 1024,
+    /* At a multiple of this stride, objects compete for a few sets of the processor's cache. */
+    CROWDED_STRIDE = 512,
+    SMALLEST_PAGE = 4096,
+    /* Batches are small enough for caches to shrink until there are this many to a processor. */
+    CACHES_PER_CPU = 4,
 };
 
 static const char *check_sizes(const weir_config *config) {
@@ -54,28 +58,53 @@ static const char *check_choices(const weir_config *config) {
         return "prototype cannot be used with construct, whose work it would overwrite";
     if (config->construct && config->flags & WEIR_WIPE)
         return "flags cannot have WEIR_WIPE with construct, whose work it would erase";
+    if (config->construct && config->flags & WEIR_COMPACT)
+        return "flags cannot have WEIR_COMPACT with construct, whose work it would overwrite";
+    if (config->flags & WEIR_UNCHECKED && config->flags & WEIR_COMPACT)
+        return "flags cannot have both WEIR_COMPACT and WEIR_UNCHECKED";
     return NULL;
 }
 
-static struct layout lay_out(const weir_config *config) {
+static enum marks choose_marks(unsigned flags, const struct layout *layout) {
+    if (flags & WEIR_UNCHECKED)
+        return MARKS_NONE;
+    if (layout->guarded) /* all of a free slot is hidden */
+        return MARKS_IN_TABLE;
+    if (flags & WEIR_COMPACT)
+        return MARKS_IN_FIRST_WORD;
+    return layout->alignment < SIDE_TABLE_ALIGNMENT ? MARKS_IN_TRAILER : MARKS_IN_TABLE;
+}
+
+static bool needs_padding(const struct layout *layout) {
+    /* An unchecked object of whole pages takes just those pages. */
+    return layout->stride % CROWDED_STRIDE == 0 && layout->alignment <= CACHE_LINE &&
+           (layout->marks != MARKS_NONE || layout->stride % SMALLEST_PAGE);
+}
+
+static struct layout lay_out(const weir_config *config, bool may_pad) {
     struct layout layout = {
         .size = config->object_size,
         .alignment = config->alignment,
-        .checked = !(config->flags & WEIR_UNCHECKED),
+        .walkable = !(config->flags & (WEIR_UNCHECKED | WEIR_COMPACT)),
         .guarded = weir__annotate_checks_memory(),
     };
     /* Whole cache lines keep threads that hold neighbouring objects out of each other's way. */
     if (!layout.alignment)
         layout.alignment = layout.size >= CACHE_LINE ? CACHE_LINE : _Alignof(max_align_t);
+    layout.marks = choose_marks(config->flags, &layout);
 
     size_t end = layout.size;
     if (layout.guarded) {
         end = round_up(end, RED_ZONE) + RED_ZONE;
-    } else if (layout.checked && layout.alignment < SIDE_TABLE_ALIGNMENT) {
+    } else if (layout.marks == MARKS_IN_TRAILER) {
         layout.trailer = round_up(end, sizeof(uint32_t));
         end = layout.trailer + sizeof(uint32_t);
+    } else if (layout.marks == MARKS_IN_FIRST_WORD) {
+        end = round_up(end, sizeof(int64_t));
     }
     layout.stride = round_up(end, layout.alignment);
+    if (may_pad && needs_padding(&layout))
+        layout.stride += CACHE_LINE;
 
     uintptr_t odd = layout.stride;
     for (; odd % 2 == 0; odd /= 2)
@@ -86,9 +115,10 @@ static struct layout lay_out(const weir_config *config) {
     return layout;
 }
 
-/* Slots start on their alignment, and on that of a generation. */
+/* Slots start on their alignment, and on that of their marks. */
 static size_t start_alignment(const struct layout *layout) {
-    return max_size(layout->alignment, sizeof(uint32_t));
+    return max_size(layout->alignment,
+                    layout->marks == MARKS_IN_FIRST_WORD ? sizeof(int64_t) : sizeof(uint32_t));
 }
 
 /* Aligns the caller's memory, and limits the pool to what it holds. */
@@ -113,24 +143,10 @@ static const char *fit_memory(struct settings *settings) {
     return NULL;
 }
 
-/* Two batches. If caches could hold most of a bounded pool, it would be drained all the time. */
-static size_t choose_cache_size(const weir_config *config, const struct layout *layout) {
-    /* TSan sees the memcpy of a batch but not the atomics around it, and would report a race. */
-    if (config->cache_size == WEIR_NO_CACHE || weir__annotate_checks_races())
-        return 0;
-    if (config->cache_size)
-        return config->cache_size;
-    size_t batch = min_size(USUAL_BATCH, BATCH_BYTES / layout->stride);
-    size_t bound = config->capacity;
-    if (config->growth == WEIR_GROW_NEVER && config->initial)
-        bound = config->initial;
-    if (bound)
-        batch = min_size(batch, bound / (4 * weir__os_cpu_count()));
-    return 2 * max_size(batch, 1);
-}
-
 /* All that does not depend on the caller's memory. */
-static const char *read_config(struct settings *settings, const weir_config *given, size_t size) {
+static const char *read_config(struct settings *settings, const weir_config *given, size_t size,
+                               bool may_pad) {
+    *settings = (struct settings){0};
     weir_config *config = &settings->config;
     if (!given)
         return "the config must not be NULL";
@@ -140,7 +156,7 @@ static const char *read_config(struct settings *settings, const weir_config *giv
     if (error || (error = check_choices(config)))
         return error;
 
-    settings->layout = lay_out(config);
+    settings->layout = lay_out(config, may_pad && !config->memory);
     settings->most_objects = min_size(WEIR_MAX_OBJECTS, LARGEST_POOL / settings->layout.stride);
     if (config->capacity > settings->most_objects)
         return "capacity times object_size, with padding, must be at most SIZE_MAX / 2";
@@ -150,20 +166,58 @@ static const char *read_config(struct settings *settings, const weir_config *giv
 }
 
 const char *weir__settings_from(struct settings *settings, const weir_config *config, size_t size) {
-    const char *error = read_config(settings, config, size);
-    if (error || (error = fit_memory(settings)))
-        return error;
+    const char *error = read_config(settings, config, size, true);
+    return error ? error : fit_memory(settings);
+}
 
-    weir_config *own = &settings->config;
+static void size_caches(struct settings *settings) {
+    const weir_config *config = &settings->config;
+    /* These tools see the memcpy of a batch, but not the atomics and stores around it. */
+    if (config->cache_size == WEIR_NO_CACHE || weir__annotate_checks_races() ||
+        weir__annotate_checks_writes())
+        return;
+    settings->cpus = max_size(weir__os_cpu_count(), 2);
+    size_t batch = clamp_size(BATCH_BYTES / settings->layout.stride, 1, USUAL_BATCH);
+    settings->cache_size = (uint32_t)(config->cache_size ? config->cache_size : 2 * batch);
+    settings->batch = (settings->cache_size + 1) / 2;
+
+    size_t bound = config->capacity;
+    if (config->growth == WEIR_GROW_NEVER && config->initial)
+        bound = config->initial;
+    if (config->cache_size || !bound)
+        return;
+    /* If caches could hold most of a bounded pool, it would be drained all the time. */
+    settings->shared_out = (bound + 1) / 2;
+    size_t share = settings->shared_out / (CACHES_PER_CPU * settings->cpus);
+    settings->batch = (uint32_t)clamp_size(share / 2, 1, batch);
+    settings->cache_size = (uint32_t)clamp_size(settings->shared_out / 2, 2, 2 * batch);
+}
+
+/* Tells the inline code how much of an acquire and a release it can do. */
+static void choose_inline_marks(struct settings *settings) {
+    const weir_config *config = &settings->config;
     const struct layout *layout = &settings->layout;
-    if (own->growth == WEIR_GROW_DEFAULT && !own->construct)
-        own->growth = WEIR_GROW_GEOMETRIC;
-    settings->cache_size = (uint32_t)choose_cache_size(own, layout);
-    settings->watched = layout->guarded || weir__annotate_checks_races();
-    bool plain = !settings->watched && (layout->trailer || !layout->checked);
-    settings->plain_acquire = plain && !own->prototype;
-    settings->plain_release = plain && !own->reset && !(own->flags & WEIR_WIPE);
-    return NULL;
+    settings->mark = settings->unmark = WEIR_BY_LIBRARY_;
+    if (settings->watched || layout->marks == MARKS_IN_TABLE || layout->trailer > INT32_MAX)
+        return;
+    bool compact = layout->marks == MARKS_IN_FIRST_WORD;
+    if (!config->prototype)
+        settings->unmark = compact ? WEIR_FIRST_WORD_ : (int32_t)layout->trailer;
+    if (!config->reset && !(config->flags & WEIR_WIPE))
+        settings->mark = compact ? settings->secret : (int64_t)layout->trailer;
+}
+
+void weir__settings_finish(struct settings *settings) {
+    weir_config *config = &settings->config;
+    if (config->growth == WEIR_GROW_DEFAULT && !config->construct)
+        config->growth = WEIR_GROW_GEOMETRIC;
+    settings->watched =
+        settings->layout.guarded || weir__annotate_checks_races() || weir__annotate_checks_writes();
+    /* The fixed bits keep it from looking like a pointer, a small number or a blank page. */
+    uint64_t bits = mix_bits(mix_bits((uintptr_t)settings) + (uint64_t)weir__os_now());
+    settings->secret = INT64_MIN + (int64_t)(bits >> 2 | 1);
+    size_caches(settings);
+    choose_inline_marks(settings);
 }
 
 const char *weir_config_error_sized(const weir_config *config, size_t size) {
@@ -173,7 +227,7 @@ const char *weir_config_error_sized(const weir_config *config, size_t size) {
 
 size_t weir_memory_needed_sized(const weir_config *config, size_t size) {
     struct settings settings;
-    if (read_config(&settings, config, size))
+    if (read_config(&settings, config, size, false))
         return 0;
     size_t count = max_size(settings.config.capacity, settings.config.initial);
     return count ? count * settings.layout.stride + start_alignment(&settings.layout) - 1 : 0;

@@ -2,7 +2,16 @@
 #ifndef WEIR_CONFIG_H
 #define WEIR_CONFIG_H
 
+#include "../base/base.h"
 #include <weir/weir.h>
+
+/* Where a pool records whether an object is in use. */
+enum marks {
+    MARKS_NONE,
+    MARKS_IN_TRAILER,    /* a generation behind the object */
+    MARKS_IN_TABLE,      /* a generation apart from it */
+    MARKS_IN_FIRST_WORD, /* a secret, while it is free */
+};
 
 /* How objects lie in memory. */
 struct layout {
@@ -10,20 +19,28 @@ struct layout {
     size_t trailer;    /* from an object to its generation; 0 if there is none, or it is apart */
     uintptr_t inverse; /* for weir_divide_() */
     uint32_t shift;
-    bool checked;
-    bool guarded; /* a memory checker is watching, so slots have red zones */
+    enum marks marks;
+    bool walkable; /* it has walks and handles */
+    bool guarded;  /* a memory checker is watching, so slots have red zones */
 };
 
 struct settings {
     weir_config config; /* `growth` is WEIR_GROW_DEFAULT only with `construct` */
     struct layout layout;
-    size_t most_objects;               /* the highest that the capacity can be */
-    uint32_t cache_size;               /* 0: no caches */
-    bool watched;                      /* some tool needs annotations */
-    bool plain_acquire, plain_release; /* the inline code does all that is needed */
+    size_t most_objects; /* the highest that the capacity can be */
+    size_t cpus;
+    uint32_t batch;      /* 0: no caches */
+    uint32_t cache_size; /* the most; with `shared_out`, a cache may get as few as two batches */
+    size_t shared_out;   /* how many objects all caches together should hold at most, or 0 */
+    bool watched;        /* some tool needs annotations */
+    int64_t secret;      /* for first words and handles; below WEIR_BY_LIBRARY_ */
+    int64_t mark;        /* these two are for weir_front_ */
+    int32_t unmark;
 };
 
-/* Returns NULL, or what is wrong. */
+/* Returns NULL, or what is wrong. Leaves the rest to weir__settings_finish(). */
 const char *weir__settings_from(struct settings *settings, const weir_config *config, size_t size);
+/* Fills in what depends on the machine and the tools, once the settings are in their pool. */
+void weir__settings_finish(struct settings *settings);
 
 #endif

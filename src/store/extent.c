@@ -1,105 +1,177 @@
 /* Reserves, commits and gives back an extent's pages. */
 #include "extent.h"
 
-#include "../base/base.h"
 #include "../base/tuning.h"
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
-#include <weir/cache.h>
 
-static size_t extent_bytes(size_t size, size_t page) {
-    return sizeof(struct extent) + size / page / CHAR_BIT + 1;
+static size_t page_size(const struct extent *extent) {
+    return (size_t)1 << extent->page_bits;
 }
 
-/* The start of the next window round from an extent's: see weir_window_(). Any other address works
- * too, but slows releases that alternate between the two. */
-static uintptr_t next_window(const struct extent *extent) {
-    if (!extent)
-        return 0;
-    uint64_t base = (uintptr_t)extent->base;
-    /* Whole rounds further down, and not as many for every pool, so that the place is free. */
-    uint64_t windows_down = 3 + 4 * (1 + (base >> 24) % 256);
-    uint64_t last = (base + extent->size - 1) >> WEIR_WINDOW_BITS_;
-    return last > windows_down ? (uintptr_t)((last - windows_down) << WEIR_WINDOW_BITS_) : 0;
+static size_t chunk_size(const struct extent *extent) {
+    return (size_t)1 << extent->chunk_bits;
 }
 
 struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
-                                   size_t slots) {
-    const struct layout *layout = &settings->layout;
-    char *memory = settings->config.memory;
-    bool huge = settings->config.flags & WEIR_HUGE_PAGES;
-    size_t page = memory ? layout->stride : huge ? OS_HUGE_PAGE : weir__os_page_size();
-    size_t size = memory ? slots * layout->stride : round_up(slots * layout->stride, page);
-
-    struct extent *extent = weir__alloc(extent_bytes(size, page));
+                                   enum extent_kind kind, size_t size) {
+    struct extent *extent = weir__alloc(sizeof *extent);
     if (!extent)
         return NULL;
     extent->older = older;
-    extent->first = older ? older->first + older->slots : 0;
-    extent->slots = (uint32_t)slots;
+    extent->first = older ? older->first + extent_used(older) : 0;
+    extent->kind = kind;
     extent->size = size;
-    extent->page = page;
-    if (memory) {
-        extent->base = memory;
-        extent->borrowed = true;
-        extent->committed = size;
+    if (kind == EXTENT_BORROWED) {
+        extent->base = settings->config.memory;
         return extent;
     }
-    extent->base = weir__os_reserve(size, max_size(layout->alignment, page), next_window(older));
+    extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
+    size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
+    extent->page_bits = (unsigned)__builtin_ctzll(page);
+    extent->chunk_bits = (unsigned)__builtin_ctzll(max_size(page, WEIR_CHUNK_BYTES));
+    extent->chunks.entry_size = sizeof(struct chunk);
+    extent->size = size = round_up(size, page);
+    extent->base = kind == EXTENT_SMALL
+                       ? weir__os_map(size)
+                       : weir__os_reserve(size, max_size(settings->layout.alignment, page), true);
     if (!extent->base) {
-        weir__free(extent, extent_bytes(size, page));
+        weir__free(extent, sizeof *extent);
         return NULL;
     }
-    weir__os_advise_huge(extent->base, size, huge);
     weir__annotate_add_root(extent->base, size);
     return extent;
 }
 
 void weir__extent_destroy(struct extent *extent) {
-    if (!extent->borrowed) {
+    if (extent->kind != EXTENT_BORROWED) {
         weir__annotate_remove_root(extent->base, extent->size);
         weir__os_unreserve(extent->base, extent->size);
     }
-    weir__free(extent, extent_bytes(extent->size, extent->page));
+    weir__table_free(&extent->chunks);
+    weir__free(extent, sizeof *extent);
 }
 
-bool weir__extent_commit(struct extent *extent, size_t end) {
-    if (end <= extent->committed)
-        return true;
-    end = min_size(round_up(end, max_size(WEIR_COMMIT_STEP, extent->page)), extent->size);
-    if (!weir__os_commit(extent->base + extent->committed, end - extent->committed))
+bool weir__extent_grow(struct extent *extent, size_t size) {
+    size = round_up(size, page_size(extent));
+    if (extent->kind != EXTENT_APART ||
+        !weir__os_extend(extent->base + extent->size, size - extent->size))
         return false;
-    extent->committed = end;
+    weir__annotate_add_root(extent->base, size);
+    weir__annotate_remove_root(extent->base, extent->size);
+    extent->size = size;
     return true;
 }
 
-static bool is_backed(const struct extent *extent, size_t page) {
-    return extent->backed[page / CHAR_BIT] >> page % CHAR_BIT & 1;
+static bool is_backed(const struct chunk *chunk, size_t page) {
+    return chunk->backed[page / 64] >> page % 64 & 1;
 }
 
-static void set_backed(struct extent *extent, size_t page, bool backed) {
-    if (is_backed(extent, page) != backed) {
-        extent->backed[page / CHAR_BIT] ^= (unsigned char)(1U << page % CHAR_BIT);
-        extent->pages_backed += backed ? 1 : (size_t)-1;
+/* Pages are numbered from the chunk's start. */
+static void set_backed(struct chunk *chunk, size_t first, size_t limit, bool backed) {
+    size_t bytes = page_size(chunk->extent);
+    for (size_t page = first; page < limit; page++) {
+        if (is_backed(chunk, page) != backed) {
+            chunk->backed[page / 64] ^= UINT64_C(1) << page % 64;
+            chunk->extent->bytes_backed += backed ? bytes : -bytes;
+        }
     }
 }
 
-void weir__extent_back(struct extent *extent, size_t start, size_t end) {
-    for (size_t page = start / extent->page; page * extent->page < end; page++)
-        set_backed(extent, page, true);
+/* `end` counts from the chunk's start. A small pool commits little ahead. */
+static bool commit_chunk(struct chunk *chunk, size_t end) {
+    struct extent *extent = chunk->extent;
+    if (end <= chunk->committed || extent->kind == EXTENT_SMALL)
+        return true;
+    end = round_up(end + min_size(extent->bytes_backed, WEIR_COMMIT_STEP), page_size(extent));
+    end = min_size(end, min_size(chunk_size(extent), extent->size - chunk->start));
+    if (!weir__os_commit(extent->base + chunk->start + chunk->committed, end - chunk->committed,
+                         extent->huge, chunk->locked))
+        return false;
+    chunk->committed = end;
+    return true;
 }
 
-void weir__extent_give_back(struct extent *extent, size_t start, size_t end) {
+bool weir__extent_back(struct extent *extent, size_t start, size_t end) {
+    if (extent->kind == EXTENT_BORROWED) {
+        extent->bytes_backed = max_size(extent->bytes_backed, end);
+        return true;
+    }
+    if (!weir__table_grow(&extent->chunks, ((end - 1) >> extent->chunk_bits) + 1))
+        return false;
+    for (size_t at = start & -chunk_size(extent); at < end; at += chunk_size(extent)) {
+        struct chunk *chunk = extent_chunk(extent, at);
+        size_t length = min_size(end - at, chunk_size(extent));
+        chunk->extent = extent;
+        chunk->start = at;
+        if (!commit_chunk(chunk, length))
+            return false;
+        set_backed(chunk, excess(start, at) >> extent->page_bits,
+                   ((length - 1) >> extent->page_bits) + 1, true);
+    }
+    return true;
+}
+
+void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end,
+                             struct chunk **dirty) {
     /* The caller may have registered its memory with a device, which would keep the old pages. */
-    if (extent->borrowed)
+    if (extent->kind == EXTENT_BORROWED)
         return;
-    size_t first = round_up(start, extent->page) / extent->page;
-    size_t limit = min_size(end, extent->committed) / extent->page;
-    while (first < limit && !is_backed(extent, first))
-        first++;
-    if (first < limit &&
-        weir__os_give_back(extent->base + first * extent->page, (limit - first) * extent->page))
-        for (size_t page = first; page < limit; page++)
-            set_backed(extent, page, false);
+    for (size_t at = start & -chunk_size(extent); at < end; at += chunk_size(extent)) {
+        struct chunk *chunk = extent_chunk(extent, at);
+        if (!chunk->dirty) {
+            chunk->dirty = true;
+            chunk->next_dirty = *dirty;
+            *dirty = chunk;
+        }
+    }
+}
+
+void weir__extent_begin_claim(struct extent *extent, size_t offset) {
+    if (extent->kind == EXTENT_APART)
+        /* Acquire: pairs with the release in decommit_chunk(). If that saw no claim, we see that
+         * the object is gone, and write nothing. */
+        add_acquire(&extent_chunk(extent, offset)->claims, 1);
+}
+
+void weir__extent_end_claim(struct extent *extent, size_t offset) {
+    if (extent->kind == EXTENT_APART)
+        /* Release: pairs with the acquire in decommit_chunk(), which must follow our write. */
+        add_release(&extent_chunk(extent, offset)->claims, UINT32_MAX);
+}
+
+static bool decommit_chunk(struct chunk *chunk) {
+    /* Acquire and release: pair with the two calls above. */
+    if (!chunk->committed || add_acq_rel(&chunk->claims, 0) ||
+        !weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
+        return false;
+    chunk->committed = 0;
+    return true;
+}
+
+size_t weir__chunk_give_back(struct chunk *chunk,
+                             bool (*is_vacant)(const void *context, const struct extent *,
+                                               size_t start, size_t end),
+                             const void *context) {
+    struct extent *extent = chunk->extent;
+    size_t page = page_size(extent), pages = chunk_size(extent) / page, work = 0;
+    chunk->dirty = false;
+    if (is_vacant(context, extent, chunk->start, chunk->start + chunk_size(extent)) &&
+        decommit_chunk(chunk)) {
+        set_backed(chunk, 0, pages, false);
+        return pages;
+    }
+    for (size_t first = 0, limit; first < pages; first = limit + 1) {
+        size_t start = chunk->start + first * page, end = start;
+        for (limit = first; limit < pages && is_backed(chunk, limit) &&
+                            is_vacant(context, extent, end, end + page);
+             limit++)
+            end += page;
+        if (limit > first && weir__os_give_back(extent->base + start, end - start)) {
+            set_backed(chunk, first, limit, false);
+            work += limit - first + 1;
+        }
+    }
+    return work;
 }

@@ -1,37 +1,80 @@
 /* One stretch of address space for slots, and the account of its pages.
  *
- * It is reserved whole, committed as a growing prefix, and never unmapped before its pool is
- * destroyed. Everything here needs the pool's lock; others read only the first five fields. */
+ * It grows in place where it can, and is never unmapped before its pool is destroyed. A page that
+ * has held a slot stays readable until then, so that handles and walks need no lock. Everything
+ * here needs the pool's lock, but for the first four fields and the two calls on claims. */
 #ifndef WEIR_EXTENT_H
 #define WEIR_EXTENT_H
 
 #include "../base/sync.h"
+#include "../base/table.h"
 #include "config.h"
+
+enum extent_kind {
+    EXTENT_BORROWED, /* the caller's own memory, of which no account is kept */
+    EXTENT_SMALL,    /* committed whole, so that it can share a mapping with its neighbours */
+    EXTENT_APART,    /* far from others, so that it can grow; committed as it is used */
+};
+
+enum { CHUNK_PAGES = 512 };
+
+/* A piece of an extent, which is committed as a growing prefix and decommitted whole. */
+struct chunk {
+    struct extent *extent;
+    size_t start, committed;
+    struct chunk *next_dirty;
+    bool dirty;              /* a slot in it was vacated since its pages were last looked at */
+    bool locked;             /* it was, before it was decommitted */
+    _Atomic uint32_t claims; /* calls of weir_claim() that may be about to write to it */
+    uint64_t
+        backed[CHUNK_PAGES / 64]; /* pages that have held an object since they were given back */
+};
 
 struct extent {
     struct extent *older;
     char *base;
     uint32_t first;        /* the index of its first slot */
-    uint32_t slots;        /* how many it has room for */
-    _Atomic uint32_t used; /* how many have ever held an object */
+    _Atomic uint32_t used; /* how many slots have ever held an object */
 
-    bool borrowed; /* the caller's own memory */
-    size_t size, committed;
-    size_t page;            /* the unit of the account, and of giving back */
-    size_t pages_backed;    /* the bits set in `backed` */
-    unsigned char backed[]; /* pages that have held an object since they were last given back */
+    enum extent_kind kind;
+    bool huge;
+    size_t size;
+    unsigned page_bits, chunk_bits;
+    size_t bytes_backed;
+    struct table chunks;
 };
 
-/* The extent that follows `older`, which may be NULL. NULL if out of memory. */
+static inline uint32_t extent_used(const struct extent *extent) {
+    /* Acquire: pairs with the release in weir__slots_occupy(), which prepared the slot. */
+    return load_acquire(&extent->used);
+}
+
+static inline struct chunk *extent_chunk(const struct extent *extent, size_t offset) {
+    return table_at(&extent->chunks, (uint32_t)(offset >> extent->chunk_bits));
+}
+
+/* The extent that follows `older`, which is full or NULL. NULL if out of memory. */
 struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
-                                   size_t slots);
+                                   enum extent_kind kind, size_t size);
 void weir__extent_destroy(struct extent *extent);
+/* Grows it in place, to at least `size`. False if something else lies there. */
+bool weir__extent_grow(struct extent *extent, size_t size);
 
 /* These take offsets in bytes. */
-bool weir__extent_commit(struct extent *extent, size_t end);
-/* Counts the pages that a range touches. */
-void weir__extent_back(struct extent *extent, size_t start, size_t end);
-/* Gives back the pages that lie wholly in a range. They may then read as zero. */
-void weir__extent_give_back(struct extent *extent, size_t start, size_t end);
+
+/* Commits and counts the pages that a range touches. False if out of memory. */
+bool weir__extent_back(struct extent *extent, size_t start, size_t end);
+/* Adds the chunks that a range touches to a list. */
+void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end, struct chunk **dirty);
+/* Gives back each page of a chunk for which `is_vacant` holds, and its commit charge if that is all
+ * of them. They may then read as zero. Returns how many system calls and pages that came to. */
+size_t weir__chunk_give_back(struct chunk *chunk,
+                             bool (*is_vacant)(const void *context, const struct extent *,
+                                               size_t start, size_t end),
+                             const void *context);
+
+/* Between these two, the page at an offset stays writable if it holds an object. Lock-free. */
+void weir__extent_begin_claim(struct extent *extent, size_t offset);
+void weir__extent_end_claim(struct extent *extent, size_t offset);
 
 #endif

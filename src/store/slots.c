@@ -1,17 +1,28 @@
-/* Adds extents as slots are needed, and keeps the list of vacant slots. */
+/* Finds room for new slots, and keeps track of the vacant ones. */
 #include "slots.h"
 
 #include "../base/tuning.h"
 #include "../os/annotate.h"
+#include "../os/os.h"
 
-/* Address space is cheap on a 64-bit machine, and slow paths search the extents in turn. */
-enum { EXTENT_GROWTH = sizeof(void *) > 4 ? 8 : 2 };
+enum {
+    /* The inline release knows one extent at a time, so a checked pool does best with only one.
+     * That takes two mappings, and so only this many pools get it before they have grown. */
+    MOST_STARTING_APART = 128,
+    SMALL_EXTENT_GROWTH = 16,
+    /* Pages are committed a few at a time, which the system seldom refuses before it is too late.
+     * So from this size on it is asked about the whole. */
+    ASK_FIRST_BYTES = 64 << 20,
+};
+
+static _Atomic size_t starting_apart;
 
 void weir__slots_init(struct slots *slots, const struct settings *settings) {
     slots->settings = settings;
     slots->links = slots->generations =
         (struct table){.entry_size = sizeof(uint32_t), .first_bits = WEIR_TABLE_FIRST_BITS};
-    slots->vacant = NO_INDEX;
+    slots->groups =
+        (struct table){.entry_size = sizeof(struct group), .first_bits = WEIR_TABLE_FIRST_BITS / 2};
 }
 
 void weir__slots_reveal(const struct slots *slots) {
@@ -28,125 +39,183 @@ void weir__slots_destroy(struct slots *slots) {
         weir__extent_destroy(extent);
     }
     weir__table_free(&slots->links);
+    weir__table_free(&slots->groups);
     weir__table_free(&slots->generations);
+    if (slots->starts_apart)
+        add_relaxed(&starting_apart, SIZE_MAX);
 }
 
-static size_t next_extent_slots(const struct settings *settings, const struct extent *newest) {
-    if (settings->config.memory)
-        return settings->most_objects;
-    if (!newest && settings->config.capacity)
-        return settings->config.capacity;
-    return max_size(WEIR_FIRST_EXTENT_BYTES / settings->layout.stride,
-                    newest ? (size_t)newest->slots * EXTENT_GROWTH : 0);
+bool weir__slots_could_hold(const struct slots *slots, size_t n) {
+    size_t bytes = excess(n, slots->vacant) * slots->settings->layout.stride;
+    return bytes < ASK_FIRST_BYTES || slots->settings->config.memory ||
+           weir__os_could_commit(round_up(bytes, weir__os_page_size()));
 }
 
-static bool add_extent(struct slots *slots, size_t total) {
-    struct extent *newest = slots_newest(slots), *extent;
-    size_t first = newest ? newest->first + newest->slots : 0;
-    if (total <= first)
-        return true;
-    size_t least = slots->settings->config.memory ? slots->settings->most_objects : total - first;
-    size_t count = max_size(next_extent_slots(slots->settings, newest), least);
-    count = min_size(count, slots->settings->most_objects - first);
-    /* Where address space is short, make do with less. */
-    while (!(extent = weir__extent_create(slots->settings, newest, count))) {
-        if (count <= least)
-            return false;
-        count = max_size(count / 2, least);
+static bool may_start_apart(struct slots *slots) {
+    if (!slots->starts_apart && slots->settings->layout.marks != MARKS_NONE &&
+        load_relaxed(&starting_apart) < MOST_STARTING_APART) {
+        add_relaxed(&starting_apart, 1);
+        slots->starts_apart = true;
     }
+    return slots->starts_apart;
+}
+
+/* The size of a small extent that would suit, or 0. `most` is all that the pool may yet need. */
+static size_t small_extent_size(struct slots *slots, size_t soon, size_t most) {
+    const struct settings *settings = slots->settings;
+    const struct extent *newest = slots_newest(slots);
+    if (settings->config.flags & WEIR_HUGE_PAGES ||
+        settings->layout.alignment > weir__os_page_size())
+        return 0;
+    if (!newest && most <= WEIR_SMALL_EXTENT_BYTES / 4)
+        return most;
+    size_t size = clamp_size(newest ? newest->size * SMALL_EXTENT_GROWTH : 0, soon, most);
+    bool outgrown = newest && newest->size > WEIR_SMALL_EXTENT_BYTES / SMALL_EXTENT_GROWTH;
+    return outgrown || size > WEIR_SMALL_EXTENT_BYTES || may_start_apart(slots) ? 0 : size;
+}
+
+static struct extent *new_extent(struct slots *slots, size_t soon, size_t most) {
+    const struct settings *settings = slots->settings;
+    struct extent *newest = slots_newest(slots), *extent;
+    if (settings->config.memory)
+        return weir__extent_create(settings, NULL, EXTENT_BORROWED,
+                                   settings->most_objects * settings->layout.stride);
+    size_t size = small_extent_size(slots, soon, most);
+    if (size)
+        return weir__extent_create(settings, newest, EXTENT_SMALL, size);
+    /* It may be unable to grow in place, so doubling keeps extents few. */
+    size = max_size(soon, slots->used * settings->layout.stride);
+    if (!weir__os_can_extend())
+        size = max_size(size, 4 * WEIR_SMALL_EXTENT_BYTES);
+    /* Where address space is short, make do with less. */
+    for (size = min_size(size, most);
+         !(extent = weir__extent_create(settings, newest, EXTENT_APART, size)) &&
+         size > settings->layout.stride;)
+        size = max_size(size / 2, settings->layout.stride);
+    return extent;
+}
+
+/* Makes sure that the newest extent has address space for one more slot. */
+static bool add_extent(struct slots *slots, size_t expected, size_t limit) {
+    struct extent *extent = slots_newest(slots);
+    size_t stride = slots->settings->layout.stride;
+    size_t end = extent ? extent_used(extent) * stride : 0;
+    if (extent && end + stride <= extent->size)
+        return true;
+    size_t most = max_size(excess(limit, slots->used), 1) * stride;
+    size_t more = clamp_size(max_size(end / 4, WEIR_COMMIT_STEP), stride, most);
+    if (extent &&
+        (weir__extent_grow(extent, end + more) || weir__extent_grow(extent, end + stride)))
+        return true;
+    if (!(extent = new_extent(slots, clamp_size(expected * stride, stride, most), most)))
+        return false;
     /* Release: pairs with the acquire in slots_newest(). */
     store_release(&slots->newest, extent);
     return true;
 }
 
-bool weir__slots_provide(struct slots *slots, size_t total) {
-    const struct layout *layout = &slots->settings->layout;
-    if (!add_extent(slots, total) || !weir__table_grow(&slots->links, total) ||
-        !weir__table_grow(&slots->generations, layout->checked ? total : 0))
-        return false;
-    /* Oldest first, so that what is committed before a failure serves a smaller request. */
-    for (size_t done = slots->used; done < total;) {
-        struct extent *extent = slots_extent(slots, (uint32_t)done);
-        done = min_size(total, extent->first + extent->slots);
-        if (!weir__extent_commit(extent, (done - extent->first) * layout->stride))
-            return false;
-    }
-    return true;
+static bool provide_fresh_slot(struct slots *slots, size_t expected, size_t limit) {
+    enum marks marks = slots->settings->layout.marks;
+    bool generations = marks == MARKS_IN_TRAILER || marks == MARKS_IN_TABLE;
+    size_t total = (size_t)slots->used + 1;
+    return weir__slots_could_hold(slots, 1) && add_extent(slots, expected, limit) &&
+           weir__table_grow(&slots->links, total) &&
+           weir__table_grow(&slots->groups, slots->used / GROUP_SLOTS + 1) &&
+           weir__table_grow(&slots->generations, generations ? total : 0);
 }
 
 static _Atomic uint32_t *saved_generation(const struct slots *slots, struct slot slot) {
     return table_at(&slots->generations, slot.index);
 }
 
-struct slot weir__slots_occupy(struct slots *slots, bool wanted) {
-    const struct layout *layout = &slots->settings->layout;
-    bool fresh = slots->vacant == NO_INDEX;
-    struct slot slot = slots_at(slots, fresh ? slots->used++ : slots->vacant);
-    struct extent *extent = slots_extent(slots, slot.index);
-    size_t offset = (size_t)((char *)slot.object - extent->base);
-    weir__extent_back(extent, offset, offset + layout->stride);
-
-    if (!fresh) {
-        slots->vacant = link_get(&slots->links, slot.index);
-        link_set(&slots->links, slot.index, NO_INDEX);
-        if (layout->trailer)
-            store_relaxed(slots_generation(slots, slot),
-                          load_relaxed(saved_generation(slots, slot)));
-    } else {
-        if (extent->borrowed && slots->settings->config.flags & WEIR_WIPE)
-            memset(slot.object, 0, layout->size);
-        /* Our own memory is zero already. But an acquire reads the generation before it writes it,
-         * which on a new page is two faults, and an interrupt for every other core. */
-        if (layout->trailer && (extent->borrowed || wanted))
-            store_relaxed(slots_generation(slots, slot), 0);
-    }
-    if (slots->settings->watched) {
-        weir__annotate_hide(slot.object, layout->stride);
+static void mark_new_object(const struct slots *slots, struct slot slot, bool fresh) {
+    const struct settings *settings = slots->settings;
+    if (fresh && settings->config.memory && settings->config.flags & WEIR_WIPE)
+        memset(slot.object, 0, settings->layout.size);
+    /* Even a zero is written. An acquire reads before it writes, which on a new page would be two
+     * faults, and an interrupt for every other core. */
+    if (settings->layout.marks == MARKS_IN_TRAILER)
+        store_relaxed(slots_generation(slots, slot),
+                      fresh ? 0 : load_relaxed(saved_generation(slots, slot)));
+    if (settings->layout.marks == MARKS_IN_FIRST_WORD)
+        *(weir_word_ *)slot.object = settings->secret;
+    if (settings->watched) {
+        weir__annotate_hide(slot.object, settings->layout.stride);
         weir__annotate_happens_before(slot.object);
     }
-    if (fresh)
-        /* Release: pairs with the acquire in extent_used(), which may read the generation next. */
-        store_release(&extent->used, slot.index - extent->first + 1);
-    return slot;
 }
 
-static void list_as_vacant(struct slots *slots, uint32_t index) {
-    link_set(&slots->links, index, slots->vacant | LINK_VACANT);
-    slots->vacant = index;
+bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot) {
+    if (!slots->vacant && !provide_fresh_slot(slots, expected, limit))
+        return false;
+    struct group *group = slots->vacant ? slots_group(slots, slots->open_group) : NULL;
+    uint32_t vacant = group ? load_relaxed(&group->vacant) : 0;
+    *slot =
+        slots_at(slots, group ? slots->open_group + (uint32_t)__builtin_ctz(vacant) : slots->used);
+    struct extent *extent = slots_extent(slots, slot->index);
+    size_t offset = (size_t)((char *)slot->object - extent->base);
+    if (!weir__extent_back(extent, offset, offset + slots->settings->layout.stride))
+        return false;
+    mark_new_object(slots, *slot, !group);
+    if (group) {
+        store_relaxed(&group->vacant, vacant &= vacant - 1);
+        slots->open_group = vacant ? slots->open_group : group->next;
+        slots->vacant--;
+    } else {
+        /* Release: pairs with the acquire in extent_used(), which may read the generation next. */
+        store_release(&extent->used, ++slots->used - extent->first);
+    }
+    return true;
 }
 
 void weir__slots_vacate(struct slots *slots, struct slot slot) {
-    if (slots->settings->layout.trailer)
+    const struct layout *layout = &slots->settings->layout;
+    if (layout->marks == MARKS_IN_TRAILER)
         store_relaxed(saved_generation(slots, slot), load_relaxed(slots_generation(slots, slot)));
-    list_as_vacant(slots, slot.index);
-    slots->vacated = true;
+    struct group *group = slots_group(slots, slot.index);
+    uint32_t vacant = load_relaxed(&group->vacant);
+    if (!vacant) {
+        group->next = slots->open_group;
+        slots->open_group = slot.index - slot.index % GROUP_SLOTS;
+    }
+    store_relaxed(&group->vacant, vacant | UINT32_C(1) << slot.index % GROUP_SLOTS);
+    slots->vacant++;
+    struct extent *extent = slots_extent(slots, slot.index);
+    size_t offset = (size_t)((char *)slot.object - extent->base);
+    weir__extent_mark_dirty(extent, offset, offset + layout->stride, &slots->dirty);
 }
 
-void weir__slots_give_back(struct slots *slots) {
-    if (!slots->vacated)
-        return;
-    slots->vacated = false;
-    /* Going down also sorts the list, so that the objects built next share their pages. */
-    slots->vacant = NO_INDEX;
+/* Whether no object touches a range of an extent's bytes. */
+static bool range_is_vacant(const void *context, const struct extent *extent, size_t start,
+                            size_t end) {
+    const struct slots *slots = context;
     size_t stride = slots->settings->layout.stride;
-    for (struct extent *extent = slots_newest(slots); extent; extent = extent->older) {
-        size_t end = extent->size; /* of the run of vacant slots that we are in */
-        for (uint32_t position = extent_used(extent); position--;) {
-            if (slots_is_vacant(slots, extent->first + position)) {
-                list_as_vacant(slots, extent->first + position);
-                continue;
-            }
-            if (end - position * stride > extent->page)
-                weir__extent_give_back(extent, (position + 1) * stride, end);
-            end = position * stride;
-        }
-        weir__extent_give_back(extent, 0, end);
+    size_t limit = extent->first + min_size((end + stride - 1) / stride, extent_used(extent));
+    for (size_t index = extent->first + start / stride, run; index < limit; index += run) {
+        run = min_size(limit - index, GROUP_SLOTS - index % GROUP_SLOTS);
+        uint32_t occupied = ~load_relaxed(&slots_group(slots, (uint32_t)index)->vacant);
+        if (occupied >> index % GROUP_SLOTS << (GROUP_SLOTS - run))
+            return false;
     }
+    return true;
+}
+
+size_t weir__slots_give_back(struct slots *slots) {
+    struct chunk *chunk = slots->dirty;
+    slots->dirty = chunk->next_dirty;
+    return weir__chunk_give_back(chunk, range_is_vacant, slots);
+}
+
+size_t weir__slots_chunks(const struct slots *slots) {
+    size_t chunks = 0;
+    for (struct extent *extent = slots_newest(slots); extent; extent = extent->older)
+        chunks += extent->chunks.held;
+    return chunks;
 }
 
 size_t weir__slots_bytes(const struct slots *slots) {
     size_t bytes = 0;
     for (struct extent *extent = slots_newest(slots); extent; extent = extent->older)
-        bytes += extent->pages_backed * extent->page;
+        bytes += extent->bytes_backed;
     return bytes;
 }

@@ -1,31 +1,35 @@
 /* Slots: the places where objects lie, numbered from 0 across the pool's extents.
  *
- * A slot is vacant or holds an object. In a checked pool it has a generation, which is odd while
- * the object is in use and never goes back. The inline functions are lock-free; the rest need the
+ * A slot is vacant or holds an object. If it has a generation, that is odd while
+ * the object is in use, and never goes back. The inline functions are lock-free; the rest need the
  * pool's lock. */
 #ifndef WEIR_SLOTS_H
 #define WEIR_SLOTS_H
 
 #include "../base/stack.h"
 #include "../base/table.h"
-#include "config.h"
 #include "extent.h"
-#include <weir/cache.h>
 
-/* Set in the link of a vacant slot, and of one whose object is in `construct` or `destruct`. */
-#define LINK_VACANT (UINT32_C(1) << INDEX_BITS)
-#define LINK_IN_HOOK (UINT32_C(2) << INDEX_BITS)
+enum { GROUP_SLOTS = 32 };
+
+/* Which of some neighbouring slots are vacant. Groups that have any are in a list. */
+struct group {
+    _Atomic uint32_t vacant;
+    uint32_t next;
+};
 
 struct slots {
     const struct settings *settings;
     _Atomic(struct extent *) newest;
-    struct table links;
+    struct table links, groups;
     /* In a pool with trailers, this only keeps a vacant slot's, whose page may be given back. */
     struct table generations;
 
-    uint32_t used;   /* slots from here on have never held an object */
-    uint32_t vacant; /* the first in a list of the vacant slots below `used` */
-    bool vacated;    /* since pages were last given back */
+    uint32_t used;       /* slots from here on have never held an object */
+    uint32_t vacant;     /* how many below that hold none now */
+    uint32_t open_group; /* the first in the list of groups */
+    struct chunk *dirty; /* chunks that may have pages to give back */
+    bool starts_apart;   /* it is one of the few pools whose first extent does */
 };
 
 struct slot {
@@ -36,11 +40,6 @@ struct slot {
 static inline struct extent *slots_newest(const struct slots *slots) {
     /* Acquire: pairs with the release in add_extent(), which filled the extent in. */
     return load_acquire(&slots->newest);
-}
-
-static inline uint32_t extent_used(const struct extent *extent) {
-    /* Acquire: pairs with the release in weir__slots_occupy(), which prepared the slot. */
-    return load_acquire(&extent->used);
 }
 
 /* The extent that has, or would have, a slot. NULL only if there are none. */
@@ -81,39 +80,38 @@ static inline struct extent *slots_find(const struct slots *slots, const void *p
     return NULL;
 }
 
-/* Only in a checked pool. Whoever holds the object writes it, so relaxed accesses will do. */
+/* Only where there are generations. Whoever holds the object writes it, so relaxed will do. */
 static inline _Atomic uint32_t *slots_generation(const struct slots *slots, struct slot slot) {
     size_t trailer = slots->settings->layout.trailer;
     return trailer ? as_atomic(weir_trailer_(slot.object, trailer))
                    : table_at(&slots->generations, slot.index);
 }
 
+static inline struct group *slots_group(const struct slots *slots, uint32_t index) {
+    return table_at(&slots->groups, index / GROUP_SLOTS);
+}
+
 static inline bool slots_is_vacant(const struct slots *slots, uint32_t index) {
-    return load_relaxed(link_at(&slots->links, index)) & LINK_VACANT;
-}
-
-/* For the slot's holder. After a fork, the hook may never return. */
-static inline void slots_set_in_hook(const struct slots *slots, uint32_t index, bool in_hook) {
-    link_set(&slots->links, index, NO_INDEX | (in_hook ? LINK_IN_HOOK : 0));
-}
-
-static inline bool slots_is_built(const struct slots *slots, uint32_t index) {
-    return !(load_relaxed(link_at(&slots->links, index)) & (LINK_VACANT | LINK_IN_HOOK));
+    return load_relaxed(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS & 1;
 }
 
 void weir__slots_init(struct slots *slots, const struct settings *settings);
 void weir__slots_destroy(struct slots *slots);
 
-/* Commits memory, so that `total` slots can be occupied at once. False if out of memory. */
-bool weir__slots_provide(struct slots *slots, size_t total);
-/* Takes one of the slots provided: a vacant one if there is any. Unless it is `wanted` for use, a
- * fresh one is left untouched. */
-struct slot weir__slots_occupy(struct slots *slots, bool wanted);
+/* False if the system would never give memory for `n` more objects, so that it is no use to start.
+ */
+bool weir__slots_could_hold(const struct slots *slots, size_t n);
+/* Takes a slot for a free object: a vacant one if there is any. False if out of memory. As a guide
+ * to the size of an extent, `expected` slots are to be taken soon, and `limit` in all. */
+bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot);
 /* The caller holds the slot, and its generation is even. */
 void weir__slots_vacate(struct slots *slots, struct slot slot);
-/* Gives back every page that holds only vacant slots. */
-void weir__slots_give_back(struct slots *slots);
+/* Gives back those pages of the first dirty chunk that hold only vacant slots. Returns as
+ * weir__chunk_give_back(). */
+size_t weir__slots_give_back(struct slots *slots);
 
+/* At least as many as there are chunks. */
+size_t weir__slots_chunks(const struct slots *slots);
 size_t weir__slots_bytes(const struct slots *slots);
 /* Lifts the memory checker's guard from every slot. */
 void weir__slots_reveal(const struct slots *slots);

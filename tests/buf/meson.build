@@ -21,7 +21,7 @@ endif
 buf_modes = executable('buf_modes', 'modes.c',
   include_directories: support_include,
   dependencies: weir_static_dep,
-  link_args: '-Wl,--wrap=weir_release,--wrap=pthread_mutex_lock',
+  link_args: '-Wl,--wrap=weir_release,--wrap=pthread_mutex_trylock',
 )
 test('buf modes', buf_modes, kwargs: buf_test)
 

@@ -2,7 +2,7 @@
 #include "buffers.h"
 
 int __real_weir_release(weir_pool *pool, void *object);
-int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
+int __real_pthread_mutex_trylock(pthread_mutex_t *mutex);
 
 static weir_bufpool *bufpool;
 static struct request *request_during_release;
@@ -16,9 +16,9 @@ int __wrap_weir_release(weir_pool *pool, void *object) {
     return __real_weir_release(pool, object);
 }
 
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex) {
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex) {
     locks++;
-    return __real_pthread_mutex_lock(mutex);
+    return __real_pthread_mutex_trylock(mutex);
 }
 
 /* The release has seen the pool open, and caches its block only after the sweep. */

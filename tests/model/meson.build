@@ -12,7 +12,7 @@ endif
 # harness/os.c stands in for the rest.
 modelled_sources = []
 foreach source : weir_sources
-  if not ['common.c', port + '.c', 'memory.c'].contains(import('fs').name(source))
+  if not ['common.c', 'pages.c', port + '.c', 'memory.c'].contains(import('fs').name(source))
     modelled_sources += source
   endif
 endforeach

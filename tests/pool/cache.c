@@ -168,16 +168,17 @@ CacheTest(it_gives_nothing_after_shutdown) {
 }
 
 #ifndef WEIR_NO_INLINE
-Test(cache, one_that_a_drain_passed_by_still_serves_a_real_time_thread) {
+/* The owner has moved `top`, and is stopped before it looks at the gate. */
+Test(cache, a_drain_leaves_a_stopped_owner_the_object_that_it_was_popping) {
     weir_pool *pool = CREATE(.capacity = 2, .initial = 2);
-    weir_cache *preempted = weir_cache_open(pool), *other = weir_cache_open(pool);
+    weir_cache *stopped = weir_cache_open(pool);
     void *objects[2];
     CHECK_EQ(weir_acquire_many(pool, objects, 2), 0);
-    CHECK(!weir_cache_release(preempted, objects[0]) && !weir_cache_release(other, objects[1]));
-    weir_front_of_(preempted)->busy = 1;
-    CHECK(acquire(pool) == objects[1]);
-    weir_front_of_(preempted)->busy = 0;
-    CHECK(weir_cache_try_acquire(preempted) == objects[0]);
+    CHECK(!weir_cache_release(stopped, objects[0]) && !weir_cache_release(stopped, objects[1]));
+    ((struct weir_explicit_ *)(void *)stopped)->front.top -= sizeof(void *);
+    CHECK(acquire(pool) == objects[0]);
+    CHECK_FAILS(weir_acquire(pool), ENOBUFS);
+    CHECK(weir_try_miss_(stopped) == objects[1]);
     CHECK_EQ(weir_release_many(pool, objects, 2), 0);
     destroy(pool);
 }

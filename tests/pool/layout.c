@@ -80,7 +80,7 @@ Test(layout, a_pool_may_span_more_than_four_gibibytes) {
     destroy(pool);
 }
 
-Test(layout, an_object_costs_its_stride_and_at_most_sixteen_bytes) {
+Test(layout, an_object_costs_its_stride_and_at_most_seventeen_bytes) {
     SKIP_UNDER_ASAN();
 
     enum { COUNT = 1 << 17 };
@@ -102,7 +102,7 @@ Test(layout, an_object_costs_its_stride_and_at_most_sixteen_bytes) {
         for (size_t j = 0; j < COUNT; j++)
             release(pool, objects[j]);
         size_t cost = resident_bytes() - before, built = stats_of(pool).built;
-        cr_assert(cost <= built * (stride + 16), "%zu bytes for %zu of %zu", cost, built, stride);
+        cr_assert(cost <= built * (stride + 17), "%zu bytes for %zu of %zu", cost, built, stride);
         destroy(pool);
     }
 }

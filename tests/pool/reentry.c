@@ -105,8 +105,10 @@ static void discard_and_replace(void *object, void *context) {
     CHECK_EQ(weir_discard(pool, objects[0]), 0);
     objects[0] = acquire(pool);
     CHECK_FAILS(weir_acquire(pool), ENOBUFS);
-    CHECK_EQ(weir_set_capacity(pool, 8), 0); /* but the four that are on their way out count */
+    CHECK_EQ(weir_set_capacity(pool, 8), 0); /* but the one that is on its way out counts */
+    void **more = acquire_each(pool, 3);
     CHECK_FAILS(weir_acquire(pool), ENOBUFS);
+    release_each(pool, more, 3);
     release_each(pool, objects, 4);
 }
 

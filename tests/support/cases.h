@@ -9,8 +9,7 @@ struct test_case {
     void (*run)(void);
 };
 
-#define CASE(function)                                                                             \
-    { #function, function }
+#define CASE(function) {#function, function}
 
 #define MAIN(...)                                                                                  \
     int main(int argc, char **argv) {                                                              \

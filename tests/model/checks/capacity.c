@@ -19,7 +19,7 @@ static void take_a_share(int index) {
 CHECK(no_acquire_fails_while_an_object_is_free, 3, just_enough, take_a_share, nothing_is_lost)
 
 static void just_enough_and_no_heavy_fence(void) {
-    model_refuse_heavy_fence();
+    model_refuse_heavy_fence(true);
     just_enough();
 }
 
@@ -58,7 +58,7 @@ CHECK(a_spent_pool_loses_nothing, 3, too_few, compete, nothing_is_lost)
 static void compete_in_a_sandbox(int index) {
     if (index == 0) {
         model_stall();
-        model_refuse_heavy_fence();
+        model_refuse_heavy_fence(true);
     }
     compete(index);
 }

@@ -92,6 +92,7 @@ uint64_t model_load(const volatile void *at, size_t size, int order, const char 
 
 void model_store(volatile void *at, size_t size, uint64_t value, int order, const char *site) {
     atomic &atomic = atomic_at(at, size, site);
+    memory_check_writable(at, site);
     unsigned index = releases(order, site) ? running().atomic_store_release(&atomic.stores)
                                            : running().atomic_store_relaxed(&atomic.stores);
     atomic.write(index, at, size, value);
@@ -106,9 +107,18 @@ uint64_t model_add(volatile void *at, size_t size, uint64_t value, int order, co
     return old;
 }
 
+uint64_t model_swap(volatile void *at, size_t size, uint64_t value, int order, const char *site) {
+    atomic &atomic = atomic_at(at, size, site);
+    uint64_t old = peek(at, size);
+    atomic.write(modify(atomic, order, site), at, size, value);
+    trace(site, "swap", at, value);
+    return old;
+}
+
 bool model_cas(volatile void *at, size_t size, void *expected, uint64_t value, int order,
                const char *site) {
     atomic &atomic = atomic_at(at, size, site);
+    memory_check_writable(at, site); /* even one that fails writes, on x86 */
     uint64_t old = peek(at, size);
     if (old != peek(expected, size) || !model_random(16)) { /* it is weak */
         running().atomic_load_relaxed_rmw(&atomic.stores);

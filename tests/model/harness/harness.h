@@ -37,6 +37,12 @@ bool memory_is_atomic(const void *at);
 void memory_create(void *start, size_t size);
 /* Takes a range that no one has used during this schedule. */
 void *memory_reserve(size_t size, size_t alignment);
+/* Whether all of a range lies in one that was taken so. */
+bool memory_is_reserved(const void *start, size_t size);
+/* Forbids or allows writes to a range. False if it was never made usable. */
+bool memory_protect(void *start, size_t size, bool read_only);
+/* Fails the schedule if an atomic may not be written. */
+void memory_check_writable(const volatile void *at, const char *site);
 void memory_free(const void *start, const void *code);
 /* Whether every range that was reserved has been freed. */
 bool memory_all_freed(void);

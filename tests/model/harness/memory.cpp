@@ -18,7 +18,7 @@ struct word {
     detector *bytes; /* replace `whole` after an access to part of the word */
     shadow *shadows[word_size];
     const void *last_code[2]; /* to read it, and to write it */
-    bool freed;
+    bool freed, read_only;
     word *same_bucket, *older;
 };
 
@@ -92,6 +92,8 @@ void check_race(word &word, size_t from, size_t to, bool write, const char *site
 }
 
 void touch(word &word, size_t from, size_t to, bool write, const void *code) {
+    if (write && word.read_only)
+        schedule_fail_at("write to a decommitted page", nullptr, code, nullptr);
     check_race(word, from, to, write, nullptr, code);
     word.last_code[write] = code;
     for (size_t i = from; i < to; i++) {
@@ -137,6 +139,29 @@ void memory_create(void *start, size_t size) {
     memset(start, 0, size);
 }
 
+bool memory_is_reserved(const void *start, size_t size) {
+    auto first = reinterpret_cast<uintptr_t>(start);
+    for (const range *part = now.reserved; part; part = part->older)
+        if (within(first, part->start, part->size))
+            return within(first + size - 1, part->start, part->size);
+    return false;
+}
+
+bool memory_protect(void *start, size_t size, bool read_only) {
+    auto first = reinterpret_cast<uintptr_t>(start);
+    const range *part = now.usable;
+    while (part && !within(first, part->start, part->size))
+        part = part->older;
+    for (uintptr_t at = first; part && at < first + size; at += word_size)
+        word_at(at).read_only = read_only;
+    return part != nullptr;
+}
+
+void memory_check_writable(const volatile void *at, const char *site) {
+    if (word_at(reinterpret_cast<uintptr_t>(at)).read_only)
+        schedule_fail_at("write to a decommitted page", site, nullptr, nullptr);
+}
+
 void memory_free(const void *start, const void *code) {
     range **link = &now.reserved;
     while (*link && (*link)->start != reinterpret_cast<uintptr_t>(start))
@@ -146,6 +171,7 @@ void memory_free(const void *start, const void *code) {
     const range &freed = *std::exchange(*link, (*link)->older);
     for (word *word = now.words; word; word = word->older) {
         if (within(word->address, freed.start, freed.size)) {
+            word->read_only = false;
             touch(*word, 0, word_size, true, code);
             word->freed = true;
         }

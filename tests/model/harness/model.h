@@ -51,8 +51,8 @@ void model_stall_within(unsigned steps);
 void model_spin(void);
 /* From now on, the calling thread may be cancelled whenever it sleeps in model_wait(). */
 void model_allow_cancel(void);
-/* From now on, the heavy fence is refused, as by a sandbox. */
-void model_refuse_heavy_fence(void);
+/* From now on, the heavy fence is refused, as by a sandbox; or works again. */
+void model_refuse_heavy_fence(bool refused);
 /* From now on, the calling thread cannot have an exit hook, and so gets no id. */
 void model_refuse_exit_hook(void);
 
@@ -60,6 +60,7 @@ void model_refuse_exit_hook(void);
 uint64_t model_load(const volatile void *at, size_t size, int order, const char *site);
 void model_store(volatile void *at, size_t size, uint64_t value, int order, const char *site);
 uint64_t model_add(volatile void *at, size_t size, uint64_t value, int order, const char *site);
+uint64_t model_swap(volatile void *at, size_t size, uint64_t value, int order, const char *site);
 bool model_cas(volatile void *at, size_t size, void *expected, uint64_t value, int order,
                const char *site);
 void model_fence(const char *site);

@@ -5,20 +5,21 @@
 #include "os/memory.h"
 
 /* Small, so that a pool of a few objects commits and gives back several. */
-enum { PAGE = 128 };
+enum { PAGE = 128, STRETCH = 8 * PAGE };
 
 int model_errno[MODEL_THREADS + 1];
 
 static struct machine {
     int64_t clock, tick;
-    bool heavy_fence_refused, exit_hook_refused[MODEL_THREADS + 1];
+    bool extends, heavy_fence_refused, exit_hook_refused[MODEL_THREADS + 1];
     void (*exit_hooks[MODEL_THREADS + 1])(void);
 } machine;
 
 void os_reset(void) {
     /* From 1 us to 1 ms a reading, so that a waiter may or may not outlast its first millisecond.
      */
-    machine = (struct machine){.clock = 1, .tick = 1000 << model_random(11)};
+    machine =
+        (struct machine){.clock = 1, .tick = 1000 << model_random(11), .extends = model_random(2)};
 }
 
 void os_thread_exits(void) {
@@ -32,8 +33,8 @@ void os_advance_clock(int64_t to) {
         machine.clock = to;
 }
 
-void model_refuse_heavy_fence(void) {
-    machine.heavy_fence_refused = true;
+void model_refuse_heavy_fence(bool refused) {
+    machine.heavy_fence_refused = refused;
 }
 
 void model_refuse_exit_hook(void) {
@@ -69,9 +70,28 @@ size_t weir__os_cpu_count(void) {
     return 2;
 }
 
-void *weir__os_reserve(size_t size, size_t alignment, uintptr_t wish) {
-    (void)wish;
-    return memory_reserve(size, max_size(alignment, PAGE));
+size_t weir__os_huge_page_size(void) {
+    return PAGE;
+}
+
+void *weir__os_map(size_t size) {
+    void *pages = memory_reserve(size, PAGE);
+    memory_create(pages, size);
+    return pages;
+}
+
+bool weir__os_can_extend(void) {
+    return true;
+}
+
+/* Every extent gets the same stretch, so that small ones grow in place and then run out of room. */
+void *weir__os_reserve(size_t size, size_t alignment, bool apart) {
+    (void)apart;
+    return memory_reserve(max_size(size, STRETCH), max_size(alignment, PAGE));
+}
+
+bool weir__os_extend(void *start, size_t size) {
+    return machine.extends && memory_is_reserved((char *)start - 1, size + 1);
 }
 
 void weir__os_unreserve(void *start, size_t size) {
@@ -79,13 +99,23 @@ void weir__os_unreserve(void *start, size_t size) {
     model_free(start);
 }
 
-void weir__os_advise_huge(void *start, size_t size, bool huge) {
-    (void)start, (void)size, (void)huge;
+bool weir__os_could_commit(size_t size) {
+    (void)size;
+    return true;
 }
 
-bool weir__os_commit(void *start, size_t size) {
-    memory_create(start, size);
+bool weir__os_commit(void *start, size_t size, bool huge, bool lock) {
+    (void)huge, (void)lock;
+    for (char *page = start; size; page += PAGE, size -= PAGE)
+        if (!memory_protect(page, PAGE, false))
+            memory_create(page, PAGE);
     return true;
+}
+
+bool weir__os_decommit(void *start, size_t size, bool *locked) {
+    (void)locked;
+    weir__os_give_back(start, size);
+    return memory_protect(start, size, true);
 }
 
 /* Anyone may load a generation while its page goes. To touch an object then is a race. */
@@ -114,16 +144,21 @@ int64_t weir__os_now(void) {
     return machine.clock += machine.tick;
 }
 
-void weir__os_nap(void) {
+void weir__os_sleep(long ns) {
+    (void)ns;
     model_spin();
 }
 
-int weir__os_hold_cancel(void) {
-    return 0;
+struct os_caller weir__os_enter_hook(void) {
+    return (struct os_caller){.error = model_errno[model_thread()]};
 }
 
-void weir__os_restore_cancel(int held) {
-    (void)held;
+void weir__os_leave_hook(struct os_caller caller) {
+    weir__os_set_errno(caller.error);
+}
+
+void weir__os_set_errno(int error) {
+    model_errno[model_thread()] = error;
 }
 
 bool weir__os_on_thread_exit(void (*hook)(void)) {

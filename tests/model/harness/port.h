@@ -1,4 +1,4 @@
-/* Stands in for the primitives of src/base/sync.h, and for the builtins of <weir/cache.h>. The
+/* Stands in for the primitives of src/base/sync.h, and for the builtins of <weir/inline.h>. The
  * compiler includes it ahead of every file of the library and the checks. */
 #ifndef MODEL_PORT_H
 #define MODEL_PORT_H
@@ -15,9 +15,16 @@
 #define WEIR_CALM_OPERATIONS 3
 #define WEIR_CALM_ACQUIRES 2
 #define WEIR_DRAIN_SPINS 1
-#define WEIR_FIRST_EXTENT_BYTES ((size_t)64)
+#define WEIR_STEP 4
+#define WEIR_FENCE_RETRY 2
+#define WEIR_INLINE_THREADS 2
+#define WEIR_SMALL_EXTENT_BYTES ((size_t)256)
+#define WEIR_CHUNK_BYTES ((size_t)256)
 #define WEIR_COMMIT_STEP ((size_t)1)
 #define WEIR_TABLE_FIRST_BITS 0
+
+#define INVARIANT(condition) ((condition) ? (void)0 : model_fail(#condition, MODEL_HERE))
+#define WEIR_CHECK_INVARIANTS
 
 /* The comma drops qualifiers. */
 #define MODEL_TYPE(at) __typeof__((void)0, *(at))
@@ -32,6 +39,11 @@
         (MODEL_TYPE(at))                                                                           \
             model_add(at, sizeof(MODEL_TYPE(at)), MODEL_BITS(at, value), order, MODEL_HERE);       \
     })
+#define SYNC_SWAP(at, value, order)                                                                \
+    ({                                                                                             \
+        (MODEL_TYPE(at))                                                                           \
+            model_swap(at, sizeof(MODEL_TYPE(at)), MODEL_BITS(at, value), order, MODEL_HERE);      \
+    })
 #define SYNC_CAS(at, expected, value, order)                                                       \
     model_cas(at, sizeof(MODEL_TYPE(at)), expected, MODEL_BITS(at, value), order, MODEL_HERE)
 
@@ -43,6 +55,7 @@
 #define light_fence() ((void)0)
 #define __atomic_signal_fence(order) light_fence()
 #define full_fence() model_fence(MODEL_HERE)
+#define fence_after_swap() model_fence(MODEL_HERE)
 #define cpu_relax() model_spin()
 
 #define SYNC_TLS

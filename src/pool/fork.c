@@ -1,0 +1,71 @@
+/* A fork happens with every cache drained and every lock frozen, so the child finds each pool
+ * whole. It then undoes the calls of the threads that it lacks. No callback runs in these handlers.
+ */
+#include "fork.h"
+
+#include "caches.h"
+#include "object.h"
+
+static void prepare_for_fork(weir_pool *pool) {
+    pool_lock(pool);
+    pool->open_after_fork = pool->drain.phase == MODE_OPEN;
+    while (!weir__drain_caches(pool, &(struct call){0}, &pool->ledger.hot))
+        continue;
+    weir__registry_freeze(&pool->monitor.lock);
+}
+
+/* An object that was in a hook is neither whole nor gone, so its slot is vacated with no more said.
+ */
+static void undo_call(weir_pool *pool, struct call *call) {
+    if (call->holds[CONSTRUCTING] || call->holds[DESTRUCTING] || call->holds[SHEDDING])
+        weir__object_scrub(pool, call->slot.object);
+    if (call->holds[CONSTRUCTING])
+        weir__ledger_end_construct(pool, call, false);
+    if (call->holds[DESTRUCTING] || call->holds[SHEDDING])
+        weir__ledger_remove(pool, call->slot);
+    weir__call_forget(pool, call);
+}
+
+static void forget_vanished_threads(weir_pool *pool) {
+    struct ledger *ledger = &pool->ledger;
+    weir__queue_forget(&pool->waiters);
+    weir__queue_forget(&pool->kept);
+    size_t old_capacity = ledger->capacity;
+    for (struct call *call = ledger->calls, *next; call; call = next) {
+        next = call->next;
+        if (call->thread == weir__thread_self())
+            continue;
+        if (call->holds[LOWERING] && call->old_capacity - 1 > old_capacity - 1) /* 0 is most */
+            old_capacity = call->old_capacity;
+        undo_call(pool, call);
+    }
+    if (weir__ledger_surplus(pool) && !ledger->held[LOWERING])
+        ledger->capacity = old_capacity;
+    for (uint32_t i = caches_count(pool); i--;) {
+        struct chain taken = weir__cache_abandon(caches_at(pool, i));
+        pool_draw(pool, NULL, -taken.count);
+        chain_join(&ledger->hot, &pool->slots.links, taken);
+    }
+}
+
+static void resume_after_fork(weir_pool *pool, bool in_child) {
+    weir__lock_thaw(&pool->monitor.lock, in_child);
+    if (in_child)
+        forget_vanished_threads(pool);
+    /* With nobody waiting this answers nobody, and only puts what was drained back. */
+    if (!pool->waiters.first)
+        weir__serve(&pool->monitor);
+    if (pool->open_after_fork)
+        weir__reopen_caches(pool);
+    lock_drop(&pool->monitor.lock);
+}
+
+void weir__process_event(struct member *member, enum process_event event) {
+    weir_pool *pool = container_of(member, weir_pool, member);
+    if (event == BEFORE_FORK)
+        prepare_for_fork(pool);
+    else if (event == PROCESS_EXIT)
+        weir__slots_reveal(&pool->slots);
+    else
+        resume_after_fork(pool, event == AFTER_FORK_IN_CHILD);
+}

@@ -1,0 +1,102 @@
+/* The ledger: every count that the capacity rests on. All of it needs the pool's lock.
+ *
+ * Whenever that lock is free:
+ *
+ *     built + CONSTRUCTING  =  unplaced + slots that hold an object
+ *     promised              =  built + CONSTRUCTING + waiters for which room is kept - SHEDDING
+ *     promised + room       =  capacity + surplus
+ *     CLAIMED + surplus    <=  unplaced + gathered
+ *
+ * Names in capitals are sums over the calls in progress. There is a surplus only while the capacity
+ * is being lowered, and then no room. weir__ledger_check() asserts all this in test builds.
+ *
+ * Unplaced and gathered objects are free, but only the holder of the lock can reach them. Any call
+ * may take those that are not claimed or surplus, so a long call makes no other fail. */
+#ifndef WEIR_LEDGER_H
+#define WEIR_LEDGER_H
+
+#include "../base/tuning.h"
+#include "../store/slots.h"
+
+/* What a call can hold while it drops the lock. */
+enum holding {
+    CONSTRUCTING, /* 1: room, and the slot in which `construct` is running */
+    DESTRUCTING,  /* 1: a built object, in whose slot `destruct` is running */
+    SHEDDING,     /* 1: the same, but a lowered capacity already leaves it out */
+    CLAIMED,      /* so many of the gathered objects, which it is going to acquire */
+    TRIMMING,  /* so many free objects that it means to destruct, unless others take them first */
+    GATHERING, /* 1: gathered objects stay gathered, and caches stay shut */
+    LOWERING,  /* 1: it has lowered the capacity, and is getting rid of the surplus */
+    RELEASING_ALL, /* 1: waiters are not served yet */
+    HOLDINGS,
+};
+
+/* A call in progress, on its caller's stack. The child of a fork undoes those of other threads. */
+struct call {
+    size_t holds[HOLDINGS];
+    struct slot slot;    /* that a hook is running in */
+    size_t old_capacity; /* if it is LOWERING */
+    size_t work;         /* in objects, since it last dropped the lock */
+    const void *thread;
+    struct call *next, *previous;
+};
+
+struct ledger {
+    size_t capacity;      /* 0: no limit */
+    _Atomic size_t built; /* atomic only for weir_in_use() */
+    size_t unplaced;      /* built, but given no slot or memory yet, so that growing is quick */
+    /* The gathered objects. A trim takes the cold ones, and all others the hot ones first. */
+    struct chain hot, cold;
+    struct call *calls;
+    size_t held[HOLDINGS]; /* the sums over `calls` */
+};
+
+/* Takes the lock and lists a call; and unlists it, serves and unlocks. */
+void weir__call_begin(weir_pool *pool, struct call *call);
+void weir__call_end(weir_pool *pool, struct call *call);
+/* Sets how much of one kind a call holds. */
+void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n);
+/* Unlists a call, which then holds nothing. */
+void weir__call_forget(weir_pool *pool, struct call *call);
+
+static inline size_t ledger_built(const struct ledger *ledger) {
+    return load_relaxed(&ledger->built);
+}
+
+/* The capacity, or what stands in for it. */
+size_t weir__ledger_limit(const weir_pool *pool);
+/* How many more objects may exist; and how many of those an acquire may build. */
+size_t weir__ledger_room(const weir_pool *pool);
+size_t weir__ledger_room_to_grow(const weir_pool *pool);
+/* How many objects are yet to be destructed, to get down to a limit. */
+size_t weir__ledger_surplus_over(const weir_pool *pool, size_t limit);
+size_t weir__ledger_surplus(const weir_pool *pool);
+/* Unplaced and gathered objects that are not claimed; those of them that are not surplus either;
+ * and those of these that have a slot. */
+size_t weir__ledger_unclaimed(const weir_pool *pool);
+size_t weir__ledger_available(const weir_pool *pool);
+size_t weir__ledger_ready(const weir_pool *pool);
+
+/* There are enough unclaimed objects to cover any surplus that this makes. */
+void weir__ledger_set_capacity(weir_pool *pool, size_t capacity);
+/* Builds `n` unplaced objects, or destructs them, which takes nothing but counting. */
+void weir__ledger_add_unplaced(weir_pool *pool, size_t n);
+void weir__ledger_remove_unplaced(weir_pool *pool, size_t n);
+/* Gives a slot to an unplaced object, which the caller then holds. Out of memory, it returns false
+ * and removes all unplaced objects, since none of them can be had. */
+bool weir__ledger_place(weir_pool *pool, struct slot *slot);
+/* Takes room and a slot for a call's `construct`, or returns false for want of memory. */
+bool weir__ledger_begin_construct(weir_pool *pool, struct call *call);
+void weir__ledger_end_construct(weir_pool *pool, struct call *call, bool succeeded);
+/* Forgets an object that has been destructed. */
+void weir__ledger_remove(weir_pool *pool, struct slot slot);
+/* Takes one of the gathered objects, of which there are some. */
+struct slot weir__ledger_take(weir_pool *pool, bool cold_first);
+/* Puts gathered objects that no call has a use for on the loose stack, which is not marked. */
+void weir__ledger_return_gathered(weir_pool *pool);
+
+/* Brings the mode word up to date. Every critical section that changes anything ends with this. */
+void weir__ledger_publish(weir_pool *pool);
+void weir__ledger_check(const weir_pool *pool);
+
+#endif

@@ -1,0 +1,119 @@
+/* The beginning and the end of a pool. */
+#include "../os/annotate.h"
+#include "../os/memory.h"
+#include "../os/os.h"
+#include "caches.h"
+#include "fork.h"
+#include "misuse.h"
+#include "object.h"
+
+/* The name and the prototype lie behind the pool. */
+static size_t pool_bytes(const weir_config *config) {
+    return sizeof(weir_pool) + (config->prototype ? config->object_size : 0) +
+           strlen(config->name) + 1;
+}
+
+static void free_pool(weir_pool *pool) {
+    weir__annotate_pool_destroyed(pool);
+    weir__caches_destroy(pool);
+    weir__depot_destroy(&pool->depot);
+    weir__slots_destroy(&pool->slots);
+    sync_mutex_destroy(&pool->monitor.lock.mutex);
+    weir__free(pool, pool_bytes(&pool->settings.config));
+}
+
+/* An empty pool, or NULL if out of memory. */
+static weir_pool *new_pool(struct settings *settings) {
+    if (!settings->config.name)
+        settings->config.name = "";
+    weir_pool *pool = weir__alloc(pool_bytes(&settings->config));
+    if (!pool)
+        return NULL;
+    pool->settings = *settings;
+    weir__settings_finish(&pool->settings);
+    weir_config *config = &pool->settings.config;
+    char *behind = (char *)(pool + 1);
+    if (config->prototype) {
+        config->prototype = memcpy(behind, config->prototype, config->object_size);
+        behind += config->object_size;
+    }
+    config->name = memcpy(behind, config->name, strlen(config->name) + 1);
+
+    pool->ledger.capacity = config->capacity;
+    pool->drain.phase = pool->settings.batch ? MODE_OPEN : MODE_DRAINED;
+    pool->no_heavy_fence =
+        pool->settings.batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
+    pool->waiters.monitor = pool->kept.monitor = &pool->monitor;
+    pool->member.notify = weir__process_event;
+    weir__monitor_init(&pool->monitor, weir__serve);
+    weir__slots_init(&pool->slots, &pool->settings);
+    weir__depot_init(&pool->depot, &pool->slots);
+    weir__caches_init(pool);
+    weir__ledger_publish(pool);
+    weir__annotate_pool_created(pool);
+    if (weir__registry_join(&pool->member))
+        return pool;
+    free_pool(pool);
+    return NULL;
+}
+
+weir_pool *weir_create_sized(const weir_config *config, size_t size) {
+    struct settings settings;
+    if (weir__settings_from(&settings, config, size)) {
+        errno = EINVAL;
+        return NULL;
+    }
+    weir_pool *pool = new_pool(&settings);
+    int error = pool ? weir_reserve(pool, settings.config.initial) : ENOMEM;
+    if (!error)
+        return pool;
+    weir_destroy(pool);
+    errno = error;
+    return NULL;
+}
+
+/* An acquire that finds its gate shut looks at the mode before it takes anything. */
+void weir_shutdown(weir_pool *pool) {
+    pool_lock(pool);
+    pool->shut_down = true;
+    weir__shut_caches(pool);
+    weir__queue_forget(&pool->kept);
+    unlock_and_serve(pool);
+}
+
+/* A `destruct` may release or discard other objects. One that has been destructed must then be
+ * refused, so it is no longer in use. The free lists are left as they are: nobody takes from them.
+ */
+static void destruct_everything(weir_pool *pool) {
+    enum marks marks = pool->settings.layout.marks;
+    struct call call;
+    struct slot slot;
+    weir__call_begin(pool, &call);
+    for (uint32_t index = 0; index < pool->slots.used; index++) {
+        if (slots_is_vacant(&pool->slots, index))
+            continue;
+        slot = slots_at(&pool->slots, index);
+        if (marks == MARKS_IN_TRAILER || marks == MARKS_IN_TABLE)
+            store_relaxed(slots_generation(&pool->slots, slot), 0);
+        weir__object_destruct(pool, &call, slot, DESTRUCTING);
+    }
+    while (pool->ledger.unplaced && weir__ledger_place(pool, &slot))
+        weir__object_destruct(pool, &call, slot, DESTRUCTING);
+    weir__call_end(pool, &call);
+}
+
+size_t weir_destroy(weir_pool *pool) {
+    if (!pool)
+        return 0;
+    weir__run_owed_callbacks(); /* callbacks that are put off may yet release */
+    weir_shutdown(pool);
+    weir__run_owed_callbacks();
+    size_t in_use = weir_in_use(pool);
+    if (in_use)
+        weir__misuse_leak(pool, in_use);
+    if (pool->settings.config.destruct)
+        destruct_everything(pool);
+    weir__registry_leave(&pool->member);
+    free_pool(pool);
+    return in_use;
+}

@@ -1,0 +1,104 @@
+/* Everything that a pool is. docs/design.md has the words, and how the parts work together. */
+#ifndef WEIR_POOL_H
+#define WEIR_POOL_H
+
+#include "../cache/cache.h"
+#include "../runtime/registry.h"
+#include "../runtime/thread.h"
+#include "../runtime/waiters.h"
+#include "ledger.h"
+
+/* The pool's caches. They change under its lock; pool/caches.c does that. */
+struct caches {
+    struct table open, by_thread;          /* of pointers to them */
+    _Atomic uint32_t count, threads_known; /* how many entries of each table may be read */
+    _Atomic uint32_t size;                 /* how many objects each may hold */
+    _Atomic uint32_t array_size;           /* how many of those a thread's can have any use for */
+    uint32_t blank;                        /* for their fronts */
+    uint32_t ever_opened;
+    weir_cache *closed; /* kept, since weir_in_use() may still be reading one */
+};
+
+/* How far a drain has got. pool/drain.c changes it, under the pool's lock. */
+struct drain {
+    unsigned phase;       /* MODE_OPEN, MODE_DRAINING or MODE_DRAINED */
+    uint32_t caches_left; /* to take */
+    bool fenced;          /* its heavy fence worked, or was not needed */
+    bool skipped;         /* it had to leave a cache to its owner */
+};
+
+struct weir_pool {
+    /* <weir/inline.h> reads the key and the fronts. */
+    uintptr_t key;
+    char before_fronts[WEIR_FRONTS_OFFSET_ - sizeof(uintptr_t)];
+    char fronts[WEIR_FRONTS_SIZE_];
+
+    /* Seldom or never written. */
+    struct settings settings;
+    struct slots slots;
+    struct caches caches;
+
+    struct depot depot;
+
+    /* Written without the lock, on slow paths. */
+    _Alignas(CACHE_LINE) _Atomic uint32_t calm_since; /* stack_changes() at the last shortage */
+    _Alignas(8) _Atomic uint64_t misuses;
+    /* As a cache's, for all that no cache's owner does. */
+    _Alignas(8) _Atomic uint64_t exhausted;
+    _Atomic size_t drawn;
+
+    /* Guarded by the monitor's lock, which is the pool's lock. */
+    _Alignas(CACHE_LINE) struct monitor monitor;
+    struct queue waiters;
+    struct queue kept; /* answered with EAGAIN, and room is kept for them */
+    struct ledger ledger;
+    struct drain drain;
+    bool shut_down;
+    bool no_heavy_fence; /* it is not wanted, or was refused when last tried */
+    bool open_after_fork;
+    weir_stats counts; /* those that nothing else holds */
+    struct member member;
+};
+
+_Static_assert(offsetof(weir_pool, fronts) == WEIR_FRONTS_OFFSET_, "inline code must find them");
+
+/* Answers the waiters that can be answered, and brings the mode up to date: see pool/serve.c. */
+serve_function weir__serve;
+
+static inline void pool_lock(weir_pool *pool) {
+    weir__lock_take(&pool->monitor.lock);
+}
+
+/* It may run callbacks, and so any of the user's code. */
+static inline void unlock_and_serve(weir_pool *pool) {
+    weir__unlock_and_serve(&pool->monitor, weir__serve);
+}
+
+/* Drops the lock for a moment, if a call has done a step's worth of work. True if it did. */
+static inline bool end_step(weir_pool *pool, struct call *call) {
+    if (call->work < WEIR_STEP)
+        return false;
+    call->work = 0;
+    weir__let_others_in(&pool->monitor, weir__serve);
+    return true;
+}
+
+/* Counts objects that leave the depot, or with -n enter it. `cache` is the caller's, or NULL. */
+static inline void pool_draw(weir_pool *pool, weir_cache *cache, size_t n) {
+    if (cache)
+        cache_draw(cache, n);
+    else
+        add_relaxed(&pool->drawn, n);
+}
+
+/* weir_acquire() and weir_release() with the hit inline, for the layers above. The function that
+ * calls these must itself be NOINLINE: see runtime/thread.h. */
+static ALWAYS_INLINE void *pool_acquire(weir_pool *pool) {
+    return weir_acquire_as_(pool, this_thread(weir_thread_));
+}
+
+static ALWAYS_INLINE int pool_release(weir_pool *pool, void *object) {
+    return weir_release_as_(pool, this_thread(weir_thread_), object);
+}
+
+#endif

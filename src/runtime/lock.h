@@ -1,0 +1,41 @@
+/* The lock of a pool or a budget: a mutex, with two additions.
+ *
+ * Long work goes in steps, and lets others in between them. A mutex alone would not, since the
+ * thread that has just dropped it nearly always gets it again first.
+ *
+ * Across a fork it is frozen rather than held, because ThreadSanitizer can follow only 64 locks. */
+#ifndef WEIR_LOCK_H
+#define WEIR_LOCK_H
+
+#include "../base/sync.h"
+
+struct lock {
+    sync_mutex mutex;
+    sync_mutex *frozen_by;  /* held by the thread that is forking, or NULL */
+    _Atomic uint32_t asked; /* times that a thread found it taken, and waited */
+    _Atomic uint32_t got;   /* times that such a thread then got it */
+};
+
+void weir__lock_init(struct lock *lock);
+void weir__lock_take(struct lock *lock);
+/* Never waits. */
+bool weir__lock_try(struct lock *lock);
+
+static inline void lock_drop(struct lock *lock) {
+    sync_unlock(&lock->mutex);
+}
+
+/* Without the lock: gives a thread that is waiting for it a moment to get it. */
+void weir__lock_give_way(struct lock *lock);
+/* Sleeps as sync_wait() does. `cancelled` must call weir__lock_await_thaw() first. */
+void weir__lock_sleep(struct lock *lock, sync_cond *cond, int64_t deadline,
+                      void (*cancelled)(void *), void *argument);
+/* With the mutex, which it drops for as long as a fork is in progress. */
+void weir__lock_await_thaw(struct lock *lock);
+
+/* For the fork handlers. Freezing drops the lock, which nobody can take until it is thawed; the
+ * caller holds `fork_lock` until then. Thawing returns with the lock taken. */
+void weir__lock_freeze(struct lock *lock, sync_mutex *fork_lock);
+void weir__lock_thaw(struct lock *lock, bool in_child);
+
+#endif
