@@ -106,7 +106,12 @@ private:
 template <class T>
 class pool : public detail::storage {
 public:
-    /** Destructs an object and releases its slot, on any thread. */
+    /**
+     * Destructs an object and releases its slot, on any thread.
+     *
+     * An object that weir_release() would refuse goes to `on_misuse`, and is not destructed. A
+     * deleter that has no pool does nothing.
+     */
     class deleter {
     public:
         deleter() noexcept = default;
@@ -114,8 +119,13 @@ public:
         explicit deleter(weir_pool *from) noexcept : release_{from} {}
 
         void operator()(T *object) const noexcept {
-            object->~T();
-            release_(const_cast<std::remove_cv_t<T> *>(object));
+            void *slot = const_cast<std::remove_cv_t<T> *>(object);
+            if constexpr (!std::is_trivially_destructible_v<T>) {
+                if (!slot || !release_.pool || weir_check(release_.pool, slot) != 0)
+                    return;
+                object->~T();
+            }
+            release_(slot);
         }
 
     private:

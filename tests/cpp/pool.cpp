@@ -67,6 +67,37 @@ Test(cpp_pool, an_object_lives_as_long_as_its_pointer) {
     cr_assert(alive == 0 && weir_in_use(pool.get()) == 0);
 }
 
+Test(cpp_pool, misuse_is_refused_before_the_destructor_runs) {
+    for (unsigned flags : {0u, WEIR_COMPACT}) {
+        int alive = 0, misuses = 0;
+        weir_config config{};
+        config.flags = flags;
+        config.context = &misuses;
+        config.on_misuse = [](const weir_misuse *, void *count) { ++*static_cast<int *>(count); };
+        weir::pool<counted> pool(config), other;
+        auto foreign = other.make(alive);
+        counted local(alive);
+        counted *object = pool.make(alive).release();
+        weir::pool<counted>::deleter destroy(pool.get());
+        destroy(object);
+        cr_assert(alive == 2 && misuses == 0);
+        for (counted *wrong : {object, foreign.get(), &local})
+            destroy(wrong);
+        destroy(nullptr);
+        weir::pool<counted>::deleter()(&local);
+        cr_assert(alive == 2 && misuses == 3 && weir_in_use(pool.get()) == 0);
+    }
+}
+
+Test(cpp_pool, an_unchecked_pool_destructs_its_objects) {
+    weir_config config{};
+    config.flags = WEIR_UNCHECKED;
+    weir::pool<counted> pool(config);
+    int alive = 0;
+    pool.make(alive).reset();
+    cr_assert(alive == 0 && weir_in_use(pool.get()) == 0);
+}
+
 Test(cpp_pool, a_throwing_constructor_loses_no_slot) {
     weir::pool<counted> pool(1);
     int alive = 0;
