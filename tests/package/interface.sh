@@ -6,12 +6,12 @@ exported() {
         awk 'NF == 3 && $2 != "A" { print $3 }' | sort
 }
 
-# The public functions, as the compiler sees them, whose declaration matches a pattern.
+# The functions, as the compiler sees them, whose declaration matches a pattern. Each begins with
+# NC if it has no body, and NF if it has.
 declared() {
     printf '#include "%s"\n' "$prefix"/include/weir/*.h |
         gcc -I"$prefix/include" -aux-info declarations -fsyntax-only -xc -
-    sed -nE "\\|/include/weir/[^ ]* \\*/ $1| s/^[^(]*[ *](\\w*[^_]) \\(.*/\\1/p" declarations |
-        sort -u
+    sed -nE "\\|/include/weir/[^ ]*:$1| s/^[^(]*[ *](\\w+) \\(.*/\\1/p" declarations | sort -u
 }
 
 check_headers() {
@@ -33,7 +33,9 @@ check_headers() {
 
 check_exports() {
     local lib=$prefix/lib
-    diff -u --label declared <(declared extern) --label exported <(exported "$lib"/*.so)
+    # Only inline.h's assembly names the thread-local variable.
+    { declared 'NC \*/ extern' && echo weir_thread_; } | sort >expected
+    diff -u expected --label declared --label exported <(exported "$lib"/*.so)
     if nm -D --defined-only "$lib"/*.so | grep -E ' [^A] \w+$'; then
         fail "those have no symbol version"
     fi

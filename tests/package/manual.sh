@@ -3,7 +3,8 @@
 
 check_man() {
     local pages=$prefix/share/man names
-    names=$(declared '' && sed -nE 's/^#define (\w*[^_])\(.*/\1/p' "$prefix"/include/weir/*.h)
+    names=$(declared '' | grep -v '_$' &&
+        sed -nE 's/^#define (\w*[[:alnum:]])\(.*/\1/p' "$prefix"/include/weir/*.h)
     [[ $names == *weir_acquire* ]]
     for name in $names; do
         [[ -s $pages/man3/$name.3 ]] || fail "$name has no man page: give it a /** */ comment"

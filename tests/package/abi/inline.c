@@ -1,5 +1,5 @@
-/* What the headers compile into programs, which no exported function shows to abidiff: the front
- * of a cache, and the constants. */
+/* What the headers compile into programs, which no exported function shows to abidiff: the start
+ * of a pool and of a cache, and the constants. */
 #include <weir/buf.h>
 #include <weir/cache.h>
 
@@ -8,9 +8,16 @@ enum constants {
     wipe = WEIR_WIPE,
     huge_pages = WEIR_HUGE_PAGES,
     no_membarrier = WEIR_NO_MEMBARRIER,
+    compact = WEIR_COMPACT,
     no_cache_below_the_most = SIZE_MAX - WEIR_NO_CACHE,
     forever_below_the_most = INT64_MAX - WEIR_FOREVER,
+    no_mark = WEIR_NO_MARK_,
+    by_library = WEIR_BY_LIBRARY_,
+    first_word = WEIR_FIRST_WORD_,
+    fronts_offset = WEIR_FRONTS_OFFSET_,
+    fronts_size = WEIR_FRONTS_SIZE_,
 };
 
 struct weir_front_ front;
+struct weir_explicit_ explicit_cache;
 enum constants constants;
