@@ -82,6 +82,24 @@ INLINE void slice(struct worker *worker, bool peer) {
     } while (next_lap(worker, repeats * hold));
 }
 
+/* A load that moves from one size to the next, and never needs much of a budget at once. */
+INLINE void rotate(struct worker *worker, bool peer) {
+    enum { LIVE = 1 << 20, SMALLEST = 4096, LARGEST = 65536 };
+
+    weir_buf payloads[LIVE / SMALLEST];
+    size_t done;
+    start_laps(worker);
+    do {
+        done = 0;
+        for (size_t size = SMALLEST; size <= LARGEST; done += LIVE / size, size *= 2) {
+            for (size_t i = 0; i < LIVE / size; i++)
+                receive(peer, &payloads[i], size);
+            for (size_t i = 0; i < LIVE / size; i++)
+                finish(peer, &payloads[i]);
+        }
+    } while (next_lap(worker, done));
+}
+
 /* One thread receives, and the other finishes. Both count each buffer. */
 INLINE void pass(struct worker *worker, bool peer) {
     static struct ring ring;
@@ -204,6 +222,7 @@ INLINE void copy(struct worker *worker, bool peer) {
     }
 
 DEFINE_RUN(slice)
+DEFINE_RUN(rotate)
 DEFINE_RUN(pass)
 DEFINE_RUN(append)
 DEFINE_RUN(frames)
@@ -212,7 +231,7 @@ DEFINE_RUN(copy)
 int main(int argc, char **argv) {
     static const struct workload workloads[] = {
         {"slice", run_slice},   {"pass", run_pass}, {"append", run_append},
-        {"frames", run_frames}, {"copy", run_copy},
+        {"frames", run_frames}, {"copy", run_copy}, {"rotate", run_rotate},
     };
     const struct workload *workload = parse_arguments(argc, argv, workloads, COUNT(workloads));
     pool = weir_bufpool_create(&(weir_bufpool_config){.budget = options.budget});

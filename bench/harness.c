@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-struct options options = {.threads = 1, .size = 64, .hold = 1, .pools = 1, .us = 50000};
+struct options options = {.threads = 1, .size = 64, .hold = 1, .pools = 1, .us = 50000, .times = 1};
 
 static const struct {
     const char *name;
@@ -25,7 +25,7 @@ static const struct {
     {"us", &options.us, 1, 1 << 30},         {"laps", &options.laps, 0, 1 << 30},
     {"unbounded", &options.unbounded, 0, 1}, {"compact", &options.compact, 0, 1},
     {"unchecked", &options.unchecked, 0, 1}, {"budget", &options.budget, 0, SIZE_MAX},
-    {"peer", &options.peer, 0, 1},
+    {"peer", &options.peer, 0, 1},           {"times", &options.times, 1, 100},
 };
 
 void die(const char *format, ...) {
@@ -81,7 +81,7 @@ const struct workload *parse_arguments(int argc, char **argv, const struct workl
             return &workloads[i];
     fprintf(stderr, "usage: %s WORKLOAD [OPTION=NUMBER]...\nworkloads:", argv[0]);
     for (size_t i = 0; i < count; i++)
-        fprintf(stderr, " %s", workloads[i].name);
+        fprintf(stderr, "\n  %s", workloads[i].name);
     fputs("\noptions:", stderr);
     for (size_t i = 0; i < COUNT(known); i++)
         fprintf(stderr, " %s", known[i].name);
@@ -97,6 +97,12 @@ uint64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t thread_cpu_ns(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
 /* smaps_rollup counts pages, where statm estimates. No stdio, which would call malloc. */

@@ -30,6 +30,7 @@ extern struct options {
     size_t unchecked; /* weir: WEIR_UNCHECKED */
     size_t budget;    /* weir: of a buffer pool */
     size_t peer;      /* in a program that has both: do the work without weir */
+    size_t times;     /* scaling: how many times the usual number */
 } options;
 
 struct workload {
@@ -55,6 +56,7 @@ _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2),
 _Noreturn void unsupported(void);
 void report(const char *name, double value);
 uint64_t now_ns(void);
+uint64_t thread_cpu_ns(void);
 size_t resident_bytes(void);
 
 /* Zeroed and paged in, and not from the allocator being measured. Lasts until the process ends. */

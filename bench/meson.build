@@ -47,3 +47,8 @@ foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
 endforeach
 
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
+executable('bench-scaling',
+  'scaling/main.c', 'scaling/locks.c', 'scaling/threads.c',
+  'scaling/pools.c', 'scaling/buffers.c', 'scaling/chains.c',
+  dependencies: [harness_dep, weir_dep],
+)

@@ -36,6 +36,7 @@ WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "features-glibc": (["features.c"], ["-lz"]),
     "buffers-glibc": (["buffers.c"], ["-levent_core"]),
     "footprint": (["footprint.c"], []),
+    "scaling": (sorted(f"scaling/{path.name}" for path in BENCH.glob("scaling/*.c")), []),
 }
 
 

@@ -15,12 +15,14 @@ from pathlib import Path
 
 import chart
 import counts
-import tables
+import record
+import scaling
 from programs import Other, Programs, execute, is_available
 from sampling import PROCESSORS, measure, show_progress, summarise
 from suite import BenchError, Result, Suite
 from suites import all_suites, with_other
 
+UNRECORDED = ["workloads", "contenders", "sizes", "threads", "cc", "other", "smoke"]
 EXAMPLES = """\
 NAMES are separated by commas, and may hold wildcards. With --other, each of weir's contenders
 gets a twin, such as weir@old.
@@ -89,7 +91,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--svg", metavar="FILE", type=output_file, help="draw the main suite")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--smoke", action="store_true", help="run all briefly, and check the instruction ceilings")
-    return parser.parse_args()
+    add("--record", action="store_true", help="publish these suites' figures in bench/ and docs/")
+    add("--publish", action="store_true", help="only rewrite them, from bench/results.json")
+    arguments = parser.parse_args()
+    changed = [name for name in UNRECORDED if getattr(arguments, name) != parser.get_default(name)]
+    if arguments.record and changed:
+        parser.error(f"--record takes whole suites as they are, so not --{changed[0]}")
+    return arguments
 
 
 def choose(kind: str, patterns: list[str], known: list[str]) -> set[str]:
@@ -104,13 +112,14 @@ def choose(kind: str, patterns: list[str], known: list[str]) -> set[str]:
     return chosen
 
 
-def plan(arguments: argparse.Namespace) -> list[Suite]:
+def plan(arguments: argparse.Namespace, programs: Programs) -> list[Suite]:
     """The suites, cut down to what was asked for."""
-    suites = all_suites(arguments.threads, arguments.sizes)
+    suites = [*all_suites(arguments.threads, arguments.sizes), scaling.SUITE]
     asked = arguments.suites or ["all" if arguments.smoke or arguments.list else "main"]
     patterns = ["*" if name == "all" else f"{name}*" for name in ",".join(asked).split(",")]
     wanted = choose("suite", patterns, [suite.name for suite in suites])
     suites = [suite for suite in suites if suite.name in wanted]
+    suites = [scaling.with_cases(programs) if s is scaling.SUITE else s for s in suites]
     for other in arguments.other:
         suites = [with_other(suite, other.name) for suite in suites]
     all_cases = [case.name for suite in suites for case in suite.cases]
@@ -139,8 +148,8 @@ def shortened(suite: Suite) -> Suite:
     if suite.name == "instructions":
         contenders = [c for c in suite.contenders if c.name in counts.CEILINGS]
         return replace(suite, cases=suite.cases[:1], contenders=contenders)
-    if suite.tool or suite.name == "memory":
-        suite = replace(suite, cases=suite.cases[:1], contenders=suite.contenders[:1])
+    if suite.name in ("sharing", "memory"):
+        suite = replace(suite, cases=suite.cases[1:2], contenders=suite.contenders[:1])
     cases = [
         replace(c, options=c.options | ({"laps": 1} if "laps" in c.options else {"us": 1000}))
         for c in suite.cases
@@ -167,7 +176,11 @@ def list_suites(suites: list[Suite]) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    suites = plan(arguments)
+    if arguments.publish:
+        record.publish()
+        return
+    programs = Programs(arguments.cc, arguments.other)
+    suites = plan(arguments, programs)
     if arguments.list:
         list_suites(suites)
         return
@@ -176,27 +189,31 @@ def main(arguments: argparse.Namespace) -> None:
     if (load := os.getloadavg()[0]) > PROCESSORS and not arguments.smoke:
         print(f"bench: the load average is {load:.0f}, so times may be noise", file=sys.stderr)
     show_progress("building")
-    programs = Programs(arguments.cc, arguments.other)
     programs.build([contender for suite in suites for contender in suite.contenders])
     machine = describe_machine(arguments.cc)
     show_progress("")
     print(machine + (" A smoke run: the times mean nothing." if arguments.smoke else ""))
 
-    report = {}
+    report, results = {}, {}
     for suite in suites:
         start = time.monotonic()
         samples = measure(suite, programs, retake=not arguments.smoke)
         middle = summarise(samples)
-        result = Result(suite, machine, middle)
+        result = results[suite.name] = Result(suite, machine, middle)
         report[suite.name] = {"machine": machine, "medians": middle, "samples": samples}
         print(f"\n## {suite.name} (rounds: {suite.rounds}, {time.monotonic() - start:.0f} s)\n")
-        print(tables.render(result, arguments.markdown), flush=True)
+        print(record.render(result, arguments.markdown), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
         if arguments.svg and suite.name == "main":
             arguments.svg.write_text(chart.draw(result))
-        if suite.name == "instructions":
-            counts.check_ceilings(result)
+        if arguments.record:
+            record.keep(result)
+            record.publish()
+    if arguments.smoke:
+        record.check_published()
+    if "instructions" in results:
+        counts.check_ceilings(results["instructions"])
 
 
 if __name__ == "__main__":

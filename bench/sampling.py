@@ -72,7 +72,7 @@ def measure(suite: Suite, programs: Programs, retake: bool) -> Samples:
     order = random.Random(1)
     runs = [run for _ in range(suite.rounds) for run in one_round(suite, order)]
     take_all(runs, suite.name)
-    allowance = len(runs) // min(suite.rounds, 4) if retake else 0
+    allowance = len(runs) // suite.rounds if retake else 0
     for _ in range(RETAKE_PASSES):
         again = [run for run in one_round(suite, order) if has_too_few(*run)]
         again.sort(key=lambda run: len(comparable(samples, run[0].name, run[1].key)))

@@ -81,13 +81,16 @@ def seven(threads: int, sizes: list[int]) -> list[Case]:
         # Long enough for every thread to get a turn.
         ("crowd", "burst", {"threads": crowd(threads), "hold": 600, "us": 80_000}),
     ]
+    # A private array cannot pass objects on, and what lies behind a cache matters only on a miss.
+    without: dict[str, tuple[str, ...]] = {name: (ARRAY.name,) for name in ("handoff", "scatter")}
+    without |= {name: (DPDK_STACK.name,) for name in ("pair", "churn", "mixed")}
     return [
         Case(
             name,
             workload,
             {"threads": threads, "us": SAMPLE_US, "size": size} | options,
             f"{size:,} B",
-            (ARRAY.name,) if workload in ("handoff", "scatter") else (),
+            without.get(name, ()),
         )
         for size in sizes
         for name, workload, options in workloads
@@ -95,14 +98,11 @@ def seven(threads: int, sizes: list[int]) -> list[Case]:
 
 
 def speed_suites(threads: int, sizes: list[int] | None) -> list[Suite]:
-    variants = {
-        path.name: [
-            variant(path, "unbounded", "unbounded", unbounded=1),
-            variant(path, "eight", "eight pools", pools=8),
-            replace(variant(path, "clang", "clang"), compiler="clang"),
-        ]
-        for path in (WEIR, CACHE)
-    }
+    variants = [
+        variant(WEIR, "unbounded", "unbounded", unbounded=1),
+        variant(WEIR, "eight", "eight pools", pools=8),
+        replace(variant(WEIR, "clang", "clang"), compiler="clang"),
+    ]
     many = replace(WEIR, label="weir_acquire_many")
     bulk = [
         many,
@@ -123,9 +123,9 @@ def speed_suites(threads: int, sizes: list[int] | None) -> list[Suite]:
             "The same workloads in a pool with no capacity, in eight pools that are used in turn, "
             "and with weir and the workloads built by clang.",
             [PER_PAIR],
-            [WEIR, *variants[WEIR.name], CACHE, *variants[CACHE.name]],
+            [WEIR, *variants],
             seven(threads, sizes or [64, 4096]),
-            [Ratio(c.name, (path,)) for path, contenders in variants.items() for c in contenders],
+            [Ratio(contender.name, (WEIR.name,)) for contender in variants],
         ),
         Suite(
             "baselines",
@@ -259,7 +259,7 @@ def feature_suites(threads: int) -> list[Suite]:
                 Case("zlib streams", "streams", {"hold": 1000, "laps": 8}),
                 Case("assigned", "structs", {"hold": 1000}),
                 Case("prototype", "prototypes", {"hold": 1000}),
-                Case("prototype, in bulk", "clones", {"hold": 1000}),
+                Case("bulk prototype", "clones", {"hold": 1000}),
             ],
             [Ratio("weir", (name,)) for name in ("glibc", "mimalloc")],
         ),
@@ -292,13 +292,14 @@ def feature_suites(threads: int) -> list[Suite]:
 
 
 def buffer_suites() -> list[Suite]:
-    budget = ours("budget", "weir, with a budget", BUFFERS.program, budget=64 << 20)
+    budget = ours("budget", "weir, with a budget", BUFFERS.program, budget=4 << 20)
     ratios = [Ratio(name, ("glibc", "mimalloc")) for name in ("weir", "budget")]
     return [
         Suite(
             "buffers",
             "A buffer of 1,500 bytes is acquired, its payload is sliced, and both are released; "
-            "*across two*, another thread releases the payload. The alternative is one `malloc` "
+            "*across two*, another thread releases the payload. *Rotating classes* takes 1 MiB in "
+            "each of five sizes in turn. The budget is 4 MiB. The alternative is one `malloc` "
             "with a count in front, whose last owner skips the atomic subtraction.",
             [Figure("ns", "ns per acquire, slice and two releases")],
             [BUFFERS, budget, *alternatives("buffers", "{} with an atomic count")],
@@ -306,6 +307,7 @@ def buffer_suites() -> list[Suite]:
                 Case("one thread", "slice", {"size": 1500}),
                 Case("64 at a time", "slice", {"size": 1500, "hold": 64}),
                 Case("across two", "pass", {"size": 1500, "threads": 2}),
+                Case("rotating classes", "rotate", {}),
             ],
             ratios,
         ),
@@ -355,7 +357,7 @@ def count_suites() -> list[Suite]:
             "near zero should scale. In *handoff* the objects themselves account for two. A line "
             "counts for the whole trace once it is shared, so these are upper bounds.",
             [Figure("shared", "accesses to shared lines per acquire and release")],
-            [WEIR, COMPACT, ALLOCATORS[0]],
+            [WEIR, COMPACT],
             [
                 replace(case, group="", options=case.options | {"laps": laps[case.name]})
                 for case in seven(2, [64])

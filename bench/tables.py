@@ -102,8 +102,3 @@ def plain(table: Table) -> str:
 def markdown(table: Table, text_columns: int = 1) -> str:
     rule = ["---" if i < text_columns else "--:" for i in range(len(table[0]))]
     return "\n".join(f"| {' | '.join(row)} |" for row in [table[0], rule, *table[1:]])
-
-
-def render(result: Result, as_markdown: bool) -> str:
-    tables = figure_tables(result) + ratio_tables(result)
-    return "\n\n".join(markdown(table) if as_markdown else plain(table) for table in tables)

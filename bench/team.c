@@ -73,12 +73,6 @@ void team_barrier(void) {
     pthread_barrier_wait(&among_workers);
 }
 
-static uint64_t thread_cpu_ns(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-}
-
 /* Tells the tools of counts.py where a thread's laps start and end. */
 static void mark_laps(void) {
     VALGRIND_PRINTF("laps\n");
