@@ -72,8 +72,9 @@ def headline(results: Results) -> str:
 
 def machine(results: Results) -> str:
     main = need(results, "main")
-    peers = [main.suite.label(name) for name in main.suite.ratios[0].against if name in main.medians]
-    return paragraph(f"Measured on {main.machine} The peers were: {'; '.join(peers)}.")
+    absent = [c.label for c in main.suite.contenders if c.name not in main.medians]
+    without = f" Left out: {'; '.join(absent)}." if absent else ""
+    return paragraph(f"Measured on {main.machine}{without}")
 
 
 def paths(results: Results) -> str:
@@ -96,7 +97,7 @@ def others(results: Results) -> str:
         ("checked calls of 32 objects", "DPDK's bulk calls", "bulk", "weir", ""),
         ("a pool of 32, at its capacity", "an array under a mutex", "capacity", "weir", ""),
         ("a failing acquire", "an array under a mutex", "capacity", "weir", "spent/1"),
-        ("an acquire with a `prototype`", "glibc malloc, initialised", "making", "weir", "prototype"),
+        ("a `prototype` acquire", "glibc malloc, initialised", "making", "weir", "prototype"),
         ("a pooled zlib stream", "a new one", "making", "weir", "zlib streams"),
         ("waiting for an object", "a condition variable", "waiting", "weir", ""),
         ("a walk, with 1% in use", "an array with flags", "walk", "weir", "1% in use"),

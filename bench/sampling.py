@@ -24,7 +24,7 @@ def show_progress(line: str) -> None:
 
 
 def one_round(suite: Suite, order: random.Random) -> list[Run]:
-    """Those that are compared run back to back, in a new order each time, so drift hits all alike."""
+    """Rivals run back to back, in a new order each time, so that drift hits all alike."""
     return [
         (contender, case)
         for case in suite.cases
@@ -35,7 +35,7 @@ def one_round(suite: Suite, order: random.Random) -> list[Run]:
 
 
 def comparable(samples: Samples, name: str, key: str) -> list[Sample]:
-    """A contender's samples in which a line crossed between cores as it usually did in this case."""
+    """A contender's samples in which a line crossed between cores as fast as usual."""
     own = samples.get(name, {}).get(key, [])
     everyones = [sample for row in samples.values() for sample in row.get(key, [])]
     crossings = [sample["crossing"] for sample in everyones if "crossing" in sample]

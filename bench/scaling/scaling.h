@@ -50,8 +50,7 @@ enum { STRETCHES = 8 }; /* for a call that can be repeated; no scene has fewer o
 /* For a quick call that leaves the scene as it was. */
 #define TIME_OFTEN(...)                                                                            \
     for (size_t stretch = 0; stretch < STRETCHES; stretch++)                                       \
-    TIME(                                                                                          \
-        32, for (size_t turn = 0; turn < 32; turn++) { __VA_ARGS__; })
+    TIME(32, for (size_t turn = 0; turn < 32; turn++) { __VA_ARGS__; })
 
 /* Adds to this stretch the processor time of another thread or process. */
 void charge(uint64_t ns);
