@@ -14,7 +14,7 @@ import scaling
 import tables
 from programs import BENCH, ROOT
 from suite import BenchError, Ratio, Result
-from suites import all_suites
+from suites import IN_WEIR, all_suites
 from tables import Table, fraction, markdown, number
 
 RECORD = BENCH / "results.json"
@@ -31,9 +31,13 @@ class NotRecorded(Exception):
 
 
 def need(results: Results, name: str) -> Result:
-    if name not in results:
+    """A suite that was recorded before one of weir's contenders joined it does not count."""
+    result = results.get(name)
+    if not result or any(
+        c.origin == IN_WEIR and c.name not in result.medians for c in result.suite.contenders
+    ):
         raise NotRecorded(name)
-    return results[name]
+    return result
 
 
 def paragraph(text: str) -> str:
@@ -139,9 +143,10 @@ def scale(results: Results) -> str:
     longest = max(rows, key=lambda row: row.longest_hold)
     return paragraph(
         f"Of {len(rows)} combinations of a call and a thing to have many of, the cost for the work "
-        f"asked grows more than {scaling.MOST_GROWTH}-fold in {len(grow) or 'none'}{named(grow)}. A "
-        f"lock is held for over a millisecond in {len(stall) or 'none'}{named(stall)}. The longest "
-        f"hold is {number(longest.longest_hold / 1e6)} ms: {longest.call}, among {longest.scene}."
+        f"asked grows more than {scaling.MOST_GROWTH}-fold in {len(grow) or 'none'}{named(grow)}. "
+        f"A lock is held for over a millisecond in {len(stall) or 'none'}{named(stall)}. The "
+        f"longest hold is {number(longest.longest_hold / 1e6)} ms: {longest.call}, among "
+        f"{longest.scene}."
     )
 
 

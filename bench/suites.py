@@ -342,7 +342,7 @@ def count_suites() -> list[Suite]:
                 Figure("instructions", "instructions per acquire and release"),
                 Figure("locked", "locked ones"),
             ],
-            [*PATHS, DPDK, DPDK_CACHE, *ALLOCATORS, GLIBC, ARRAY],
+            [*PATHS, DPDK_CACHE, *ALLOCATORS, GLIBC, ARRAY],
             [
                 Case("hit", "churn", {"hold": 8, "laps": 100}),
                 Case("burst", "burst", {"hold": 4096, "laps": 50}),
