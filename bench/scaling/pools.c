@@ -404,7 +404,8 @@ static const struct scene scenes[] = {
     {0},
 };
 
-/* A call that must know how many objects are free has to look in every cache. */
+/* A call that must know how many objects are free has to look in every cache. A blocked thread has
+ * one too. */
 static const struct call calls[] = {
     {"weir_create and weir_destroy", create_and_destroy, POOLS | LIVING | EXITED, 0},
     {"weir_create with initial", create_with_initial, 0, OBJECTS},
@@ -436,7 +437,7 @@ static const struct call calls[] = {
     {"weir_set_capacity down by half", lower_by_half, 0, OBJECTS},
     {"weir_set_capacity up by one", raise_by_one, OBJECTS | OPEN | CLOSED, 0},
     {"weir_set_capacity up for all waiters", raise_for_all, 0, WAITING},
-    {"weir_in_use and weir_get_stats", count, UNRELATED | WAITING, CACHES},
+    {"weir_in_use and weir_get_stats", count, UNRELATED | WAITERS, CACHES | BLOCKED},
     {"weir_owns and the other queries", describe, OBJECTS | POOLS, 0},
     {"weir_iterate and weir_next over all", walk, 0, OBJECTS},
     {"weir_iterate of the last part", start_last_part, OBJECTS, 0},
