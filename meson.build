@@ -1,5 +1,7 @@
 project('weir', 'c',
-  version: '0.2.0',
+  version: run_command(find_program('python3'), '-c',
+    'import sys; print(open(sys.argv[1]).read().split("WEIR_VERSION ")[1].split(chr(34))[1])',
+    files('include/weir/weir.h'), check: true).stdout().strip(),
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: [

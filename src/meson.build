@@ -3,46 +3,13 @@ if port == 'auto'
   port = host_machine.system() == 'linux' ? 'linux' : 'posix'
 endif
 
-# Each folder is a layer, lowest first: it includes only itself and those listed before it.
-weir_sources = files(
-  'os/common.c',
-  'os/pages.c',
-  'os' / port + '.c',
-  'os/annotate.c',
-  'os/memory.c',
-  'os/table.c',
-  'runtime/thread.c',
-  'runtime/lock.c',
-  'runtime/registry.c',
-  'runtime/waiters.c',
-  'store/config.c',
-  'store/extent.c',
-  'store/slots.c',
-  'cache/depot.c',
-  'cache/cache.c',
-  'pool/acquire.c',
-  'pool/caches.c',
-  'pool/capacity.c',
-  'pool/drain.c',
-  'pool/fork.c',
-  'pool/growth.c',
-  'pool/inspect.c',
-  'pool/ledger.c',
-  'pool/lifecycle.c',
-  'pool/live.c',
-  'pool/misuse.c',
-  'pool/object.c',
-  'pool/release.c',
-  'pool/serve.c',
-  'pool/wait.c',
-  'budget/classes.c',
-  'budget/budget.c',
-  'buf/bufpool.c',
-  'buf/buffer.c',
-  'buf/chain.c',
-  'buf/descriptor.c',
-  'buf/io.c',
-)
+weir_sources = []
+foreach line : import('fs').read('sources.txt').split('\n')
+  words = line.split()
+  if not line.startswith('#') and (words.length() == 1 or port in words)
+    weir_sources += files(words[0])
+  endif
+endforeach
 
 # Descriptors are the fastest way to a thread-local variable that can never make dlopen() fail.
 library_args = cc.get_supported_arguments('-mtls-dialect=gnu2')

@@ -55,6 +55,37 @@ check_cmake() {
     LD_LIBRARY_PATH=bundle/lib bundle/bin/uring
 }
 
+# build_parent WEIR [OPTION...] builds parent/ with neither Meson nor Python on the PATH.
+build_parent() {
+    mkdir bin
+    for tool in cc c++ as ld ar ranlib uname git ninja cmake sh sed basename; do
+        ln -s "$(command -v "$tool")" bin/
+    done
+    PATH=$PWD/bin cmake -G Ninja -S "$here/parent" -B . -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+        -DWEIR="$1" "${@:2}"
+    PATH=$PWD/bin cmake --build .
+    [[ $(./app) == "$(pkg-config --modversion weir)" ]]
+    # Linking to weir adds its headers to a compile, and nothing else.
+    local commands
+    commands=$(jq -r '.[] | select(.file | endswith("main.cpp")) | .command' compile_commands.json)
+    (($(sed -E 's/ -I\S+| -pthread| -o .*//g; s/ +/ /g' <<<"$commands" | sort -u | wc -l) == 1)) ||
+        fail "weir changes its user's flags: $commands"
+}
+
+check_fetchcontent() {
+    build_parent "file://$repository"
+    if needs_libweir app; then fail "weir::weir is not static"; fi
+    cmake --install . --prefix prefix
+    [[ $(find prefix -type f) == prefix/bin/app ]] || fail "weir installs files with its parent's"
+}
+
+check_subdirectory() {
+    build_parent "$repository" -DBUILD_SHARED_LIBS=ON -DWEIR_PORT=posix
+    needs_libweir app
+    diff <(exported "$prefix/lib/libweir.so") <(exported weir/libweir.so)
+    [[ $(readelf -d weir/libweir.so) == *NODELETE* ]]
+}
+
 check_subproject() {
     cp -r "$here/app" .
     mkdir app/subprojects
