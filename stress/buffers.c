@@ -261,6 +261,18 @@ void buffer_wait(struct worker *worker) {
         drop(rig, &buf, bytes);
 }
 
+static weir_bufpool_stats checked_stats(struct rig *rig) {
+    weir_bufpool_stats stats;
+    weir_bufpool_get_stats(rig->bufpool, &stats);
+    CHECK(stats.bytes_built <= BUDGET, "%" PRIu64 " bytes are built, above the budget of %d",
+          stats.bytes_built, BUDGET);
+    CHECK(stats.bytes_in_use <= stats.bytes_built ||
+              (stats.waiters && stats.bytes_in_use == BUDGET),
+          "%" PRIu64 " bytes are in use, of %" PRIu64 " built, and no room is kept for a waiter",
+          stats.bytes_in_use, stats.bytes_built);
+    return stats;
+}
+
 /* Spends the budget first. Parcels leave more than `resume_bytes` free, so room always comes. */
 void buffer_notify(struct worker *worker) {
     struct rig *rig = worker->rig;
@@ -269,6 +281,7 @@ void buffer_notify(struct worker *worker) {
     request_arm(request);
     int error = weir_bufpool_notify(rig->bufpool, some_size(worker), &request->waiter);
     give_buffers(worker, n);
+    checked_stats(rig);
     if (error == EINPROGRESS) {
         worker->counts[NOTIFIES]++;
         error = request_await(request, true) ? request->error : 0;
@@ -277,14 +290,6 @@ void buffer_notify(struct worker *worker) {
     }
     fence(); /* pairs with the one in shut_down() */
     succeeds(error == ECANCELED && relaxed_load(&rig->closing) ? 0 : error, "weir_bufpool_notify");
-}
-
-static weir_bufpool_stats checked_stats(struct rig *rig) {
-    weir_bufpool_stats stats;
-    weir_bufpool_get_stats(rig->bufpool, &stats);
-    CHECK(stats.bytes_built <= BUDGET, "%" PRIu64 " bytes are built, above the budget of %d",
-          stats.bytes_built, BUDGET);
-    return stats;
 }
 
 void buffer_trim(struct worker *worker) {

@@ -43,7 +43,7 @@ typedef struct weir_bufpool_config {
 typedef struct weir_bufpool_stats {
     const char *name;         /* valid until the buffer pool is destroyed */
     uint64_t budget;          /* 0: no limit */
-    uint64_t bytes_in_use;    /* the cost of blocks in use; exact while no call is in progress */
+    uint64_t bytes_in_use;    /* blocks in use, and kept room; exact if no call is in progress */
     uint64_t bytes_built;     /* the cost of blocks that exist; never above the budget */
     uint64_t bytes_committed; /* memory held, bookkeeping included */
     uint64_t waiters;         /* waiting now */
@@ -91,7 +91,7 @@ static inline const char *weir_bufpool_config_error(const weir_bufpool_config *c
 /**
  * Creates a buffer pool.
  *
- * Allocates, but builds no block.
+ * Allocates a few KiB. A class gets its own memory when it is first used.
  *
  * @return The buffer pool, or NULL with errno set: EINVAL (weir_bufpool_config_error() says why) or
  *         ENOMEM.
@@ -121,7 +121,7 @@ WEIR_API_ size_t weir_bufpool_destroy(weir_bufpool *pool);
 /**
  * Gives free blocks back to the system, keeping at most `keep_bytes` of them, small ones first.
  *
- * Other threads may go on working. Locks, drains and makes system calls.
+ * Other threads may go on working. Locks in short steps, drains and makes system calls.
  *
  * @return The cost in bytes of the blocks that it gave up.
  */
@@ -157,16 +157,20 @@ WEIR_API_ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *
  * other classes to make room, and so lock and make system calls; never waits for a release.
  *
  * @return 0, or with `*out` zeroed: ENOBUFS if, at some instant of the call, the blocks in use left
- *         too little of the budget; EMSGSIZE above the largest class; ENOMEM; or ECANCELED.
+ *         too little of the budget, or the rest was kept for a thread in weir_buf_acquire_timed();
+ *         EMSGSIZE above the largest class; ENOMEM; or ECANCELED.
  */
 WEIR_API_ int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out);
 
 /**
  * Takes a buffer, waiting for room in the budget if need be.
  *
- * Room goes to the oldest blocked thread whose buffer fits in it, whatever `resume_bytes` is. The
- * clock is monotonic, and signals do not end the wait. It is a cancellation point. With a timeout
- * of 0 or less this is weir_buf_acquire().
+ * Room goes to the oldest blocked thread whose buffer fits in it, whatever `resume_bytes` is. Once
+ * 16 others have overtaken the oldest of all, room is kept for it until it fits or leaves. Kept
+ * room counts as in use, so a thread that holds a buffer must not wait without limit for another.
+ *
+ * The clock is monotonic, and signals do not end the wait. It is a cancellation point. With a
+ * timeout of 0 or less this is weir_buf_acquire().
  *
  * @return 0, or with `*out` zeroed: ETIMEDOUT, or an error of weir_buf_acquire().
  */
@@ -211,8 +215,8 @@ WEIR_API_ int weir_buf_grow_back(weir_buf *buf, size_t n);
 /**
  * Gives up a reference, from any thread, and zeroes the buffer.
  *
- * The last reference frees the block. That is lock-free unless the budget has lately run short; it
- * then locks, and may serve waiters and run their `ready`. NULL or a zeroed buffer does nothing.
+ * The last reference frees the block. That is lock-free, except after a shortage and while anyone
+ * waits: it then locks, and may run waiters' `ready`. NULL or a zeroed buffer does nothing.
  *
  * Releasing a copy of a buffer whose block is free changes nothing, and the first time is reported
  * on stderr. If the block is in use again, or still, the mistake goes unnoticed.

@@ -14,10 +14,14 @@
 #define WEIR_CALM_OPERATIONS 4096
 #endif
 
-/* Likewise a tight buffer pool opens after this many acquires, over which a sweep's cost spreads.
- */
-#ifndef WEIR_CALM_ACQUIRES
-#define WEIR_CALM_ACQUIRES 8192
+/* A budget lets others have its lock after it has unbuilt this many blocks. */
+#ifndef WEIR_BUDGET_STEP
+#define WEIR_BUDGET_STEP 256
+#endif
+
+/* A budget keeps its room for the oldest blocked thread once this many have overtaken it. */
+#ifndef WEIR_MOST_OVERTAKEN
+#define WEIR_MOST_OVERTAKEN 16
 #endif
 
 /* Before a drain sleeps. An owner that is running leaves its cache well within this. */

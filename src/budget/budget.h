@@ -1,90 +1,116 @@
-/* A buffer pool, and the one budget that its classes share.
+/* Size classes under one exact budget. The layers above include only this header.
  *
- * Only building a block is charged to the budget. While the pool is *open*, free blocks lie in
- * their class's caches, and taking or giving one touches nothing shared.
+ * Each class is a pool of blocks that grows only when the budget says so. A block is charged when
+ * it is built, not when it is acquired, so a hit is the pool's own and touches nothing shared.
  *
- * When the budget has no room to build, the pool turns *tight*: the blocks in the caches, and
- * those released from then on, become *spares*, under the lock. The bytes in use are then exactly
- * those built less the spares, which is what ENOBUFS and every wake-up are decided on. Waiters
- * exist only in a tight pool. It opens again after a run of acquires that all found room.
+ * When there is no room to build, the budget unbuilds free blocks. It finds the last of them by
+ * keeping the classes' pools drained. A release into such a pool takes the budget's lock before it
+ * returns, so under that lock a pool that was found empty stays so: all that is built is in use.
+ * ENOBUFS is decided on that, and the same lock brings every release to the waiters.
  *
- * Lock order: the registry, a buffer pool, its classes' pools. */
-#ifndef WEIR_BUF_BUDGET_H
-#define WEIR_BUF_BUDGET_H
+ *   ledger.c     the counts, and what they add up to
+ *   room.c       where room comes from, and who gets it
+ *   trim.c       how memory goes back to the system
+ *   budget.c     acquire, release and notify
+ *   lifecycle.c  creation, counters, forks and destruction
+ *
+ * Lock order: the registry, a budget, a pool. */
+#ifndef WEIR_BUDGET_H
+#define WEIR_BUDGET_H
 
-#include "../base/base.h"
+#include "../pool/budgeted.h"
 #include "../runtime/registry.h"
 #include "../runtime/waiters.h"
-#include "classes.h"
 
-/* Reasons to leave the fast path. */
-enum {
-    BUFPOOL_TIGHT = 1,
-    BUFPOOL_SHUT = 2,
-    BUFPOOL_WIPE = 4,
-    BUFPOOL_WATCHED = 8, /* by a sanitizer or Valgrind */
-    BUFPOOL_FENCED = 16, /* there is no heavy fence, so a release needs a real one */
+struct size_class {
+    /* Seldom or never written. */
+    size_t size;               /* the most that a request may ask of a block */
+    size_t cost;               /* what a block is charged */
+    _Atomic(weir_pool *) pool; /* NULL until the class is first used */
+    struct budget *budget;
+
+    /* Guarded by the budget's lock. The counts are in blocks, and ledger.c explains them. */
+    _Alignas(CACHE_LINE) size_t built;
+    struct chain idle;
+    size_t given_back; /* since the last trim, and not needed again yet */
+    struct queue threads, callbacks;
 };
 
-/* A table has the first class to try for each step of sizes. Larger ones use its last entry. */
-#define SIZE_TABLE_STEP 256
-#define SIZE_TABLE_LAST ((size_t)64 << 10)
+/* What makes a block of an object of the class's pool. None may run the user's code. */
+struct class_hooks {
+    /* Makes the pool, with WEIR_GROW_NEVER and no hooks; NULL if out of memory. No lock is held.
+     * Two threads may do so at once, and one's pool is then destroyed. */
+    weir_pool *(*create_pool)(struct size_class *);
+    /* These two have the budget's lock, and must be quick. False if out of memory. */
+    bool (*construct)(struct size_class *, void *block);
+    void (*destruct)(struct size_class *, void *block);
+    /* Gives the system the pages that `destruct` has freed. No lock is held. */
+    void (*give_back)(struct size_class *);
+};
 
-struct weir_bufpool {
-    _Atomic uint32_t mode;       /* changes under the lock */
-    _Atomic(size_t) quick_below; /* sizes that may take the fast path: none, unless `mode` is 0 */
-    struct size_class *largest;
-    struct size_class *by_size[SIZE_TABLE_LAST / SIZE_TABLE_STEP + 1];
-    struct size_class classes[WEIR_MAX_CLASSES];
-    size_t budget; /* SIZE_MAX if there is none */
-    size_t resume_bytes;
-    char *name;
+struct budget {
+    /* Set by the owner before weir__budget_init(), as are each class's size and cost. */
+    const struct class_hooks *hooks;
+    struct size_class *smallest, *largest; /* the ends of an array, by rising cost */
+    size_t limit;                          /* SIZE_MAX if there is none */
+    size_t resume_room;                    /* the least room that a callback is told of */
+
     struct member member;
-
-    struct monitor monitor; /* its lock guards the rest */
-    struct queue waiters;
-    struct tally tally;
-    bool swept;          /* it is tight, and no free block is known to lie in a cache */
-    size_t calm_left;    /* acquires until it opens */
-    size_t least_wanted; /* no waiter can be answered with less room than this */
+    _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
+    size_t room, idle, slack;                    /* in bytes; see ledger.c */
+    size_t making_room;                          /* calls that are midway through it */
+    bool waited_on;                              /* a queue may have a waiter */
+    bool shut_down;
     uint64_t exhausted;
 };
 
-/* The smallest class that holds `size`, looking from the table's entry for `from`. */
-static inline struct size_class *class_from(const weir_bufpool *pool, size_t from, size_t size) {
-    struct size_class *cls = pool->by_size[(from + SIZE_TABLE_STEP - 1) / SIZE_TABLE_STEP];
-    while (!likely(size <= cls->size))
-        cls++;
-    return cls;
+#define for_each_class(cls, budget)                                                                \
+    for (struct size_class *cls = (budget)->smallest; cls <= (budget)->largest; cls++)
+
+/* In bytes, but for the last two. */
+struct budget_stats {
+    size_t in_use; /* with the room that is kept for a starved waiter */
+    size_t built;
+    size_t held; /* by the classes' pools, bookkeeping included */
+    size_t waiters;
+    uint64_t exhausted;
+};
+
+/* The rest of `budget` and its classes is zero. False if out of memory, with nothing to undo. */
+bool weir__budget_init(struct budget *budget);
+/* Makes every waiter, and every later acquire, fail with ECANCELED. */
+void weir__budget_shut_down(struct budget *budget);
+/* Returns how many blocks were in use. No hook is run. */
+size_t weir__budget_destroy(struct budget *budget);
+/* Unbuilds all but `keep` bytes of free blocks, keeping small ones first. Returns their cost. */
+size_t weir__budget_trim(struct budget *budget, size_t keep);
+struct budget_stats weir__budget_stats(struct budget *budget);
+
+static inline weir_pool *class_pool(const struct size_class *cls) {
+    /* Acquire: pairs with the release in open_class(). */
+    return load_acquire(&cls->pool);
 }
 
-/* The smallest class that holds `size`, which the largest does. */
-static inline struct size_class *class_holding(const weir_bufpool *pool, size_t size) {
-    return class_from(pool, min_size(size, SIZE_TABLE_LAST), size);
+/* The fast path of an acquire. After NULL, call weir__class_acquire(). A function that calls this
+ * or class_release() is NOINLINE: see runtime/thread.h. */
+static ALWAYS_INLINE void *class_take_free(struct size_class *cls) {
+    weir_pool *pool = class_pool(cls);
+    return likely(pool) ? pool_take_free(pool) : NULL;
 }
 
-/* Sets up the lock, the budget and the mode, once the classes have their sizes. */
-void weir__budget_init(weir_bufpool *pool, const weir_bufpool_config *config);
+/* Takes a block of `cls`, or failing that of the largest class down to `least` that has room. If
+ * none has, waits up to `timeout_ns` for `least`. 0, ENOBUFS, ETIMEDOUT, ENOMEM or ECANCELED. */
+int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_t timeout_ns,
+                        void **block);
+/* As weir_bufpool_notify(). */
+int weir__class_notify(struct size_class *cls, weir_waiter *waiter);
+void weir__class_finish_release(struct size_class *cls, void *block, enum push push);
 
-/* Takes a free block of `cls`, or failing that of the largest class down to `least` that has room.
- * If none has, waits up to `timeout_ns` for `least`. */
-int weir__budget_take(weir_bufpool *pool, struct size_class *cls, struct size_class *least,
-                      int64_t timeout_ns, struct block **out);
-/* Takes back a free block, in a pool that was seen to be tight. */
-void weir__budget_give(weir_bufpool *pool, struct block *block);
-/* Sweeps again, for a release that the first sweep may have missed. */
-void weir__budget_resweep(weir_bufpool *pool);
-
-/* Puts a free block in a cache, in a pool that was seen to be open. */
-static ALWAYS_INLINE void budget_cache(weir_bufpool *pool, struct block *block, bool fenced) {
-    weir_release(block->cls->blocks, block);
-    /* Pairs with the fence in tighten(): its sweep finds the block, or we see the pool tight. */
-    if (fenced)
-        full_fence();
-    else
-        light_fence();
-    if (!likely(!(load_relaxed(&pool->mode) & BUFPOOL_TIGHT)))
-        weir__budget_resweep(pool);
+static ALWAYS_INLINE void class_release(struct size_class *cls, void *block) {
+    /* Relaxed: whoever holds a block has seen its pool. */
+    enum push push = pool_push(load_relaxed(&cls->pool), block);
+    if (!likely(push == PUSH_DONE))
+        weir__class_finish_release(cls, block, push);
 }
 
 #endif

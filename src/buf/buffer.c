@@ -5,11 +5,9 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* `out` already has its length. */
-static ALWAYS_INLINE int hand_out_block(struct block *block, weir_buf *out) {
+static ALWAYS_INLINE int hand_out_block(struct block *block, size_t len, weir_buf *out) {
     refs_set(&block->refs, 1);
-    out->data = block->data;
-    out->private_ = block;
+    *out = (weir_buf){block->data, len, block};
     return 0;
 }
 
@@ -18,55 +16,43 @@ static int refuse_buf(int error, weir_buf *out) {
     return error;
 }
 
-/* Finishes an acquire of `out->len` bytes, or unless `whole`, of as many as the budget allows.
- * `block` is what the caches gave: perhaps nothing, or a descriptor that is yet to be built. */
-static NOINLINE int finish_acquire(weir_bufpool *pool, weir_buf *out, struct block *block,
-                                   bool whole, int64_t timeout_ns) {
-    if (!block || !block->data) {
-        struct size_class *cls = class_holding(pool, out->len);
-        weir_release(cls->blocks, block);
-        int error = weir__budget_take(pool, cls, whole ? cls : pool->classes, timeout_ns, &block);
-        if (error)
-            return refuse_buf(error, out);
-        out->len = min_size(out->len, block->cls->size);
-    }
-    if (load_relaxed(&pool->mode) & BUFPOOL_WATCHED)
-        weir__annotate_reveal(block->start, block->cls->cost);
-    return hand_out_block(block, out);
-}
-
+/* Acquires `size` bytes, or unless `whole`, as many as the budget allows. */
 static NOINLINE int acquire_buf_slowly(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
                                        int64_t timeout_ns) {
     if (size > pool->largest->size)
         return refuse_buf(EMSGSIZE, out);
-    out->len = size;
-    bool open = !(load_relaxed(&pool->mode) & (BUFPOOL_TIGHT | BUFPOOL_SHUT));
-    struct block *block = open ? weir_acquire(class_holding(pool, size)->blocks) : NULL;
-    return finish_acquire(pool, out, block, whole, timeout_ns);
+    struct size_class *cls = class_holding(pool, size);
+    void *taken = size < pool->quick_below ? NULL : class_take_free(cls);
+    int error =
+        taken ? 0 : weir__class_acquire(cls, whole ? cls : pool->classes, timeout_ns, &taken);
+    if (error)
+        return refuse_buf(error, out);
+    struct block *block = (struct block *)taken;
+    if (block->extras & BLOCK_WATCHED)
+        weir__annotate_reveal(block->start, block->cls->cost);
+    return hand_out_block(block, min_size(size, block->cls->size), out);
 }
 
 static ALWAYS_INLINE int acquire_buf(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
                                      int64_t timeout_ns) {
-    if (!likely(size < load_relaxed(&pool->quick_below)))
-        return acquire_buf_slowly(pool, size, out, whole, timeout_ns);
-    out->len = size;
-    struct block *block = weir_acquire(class_from(pool, size, size)->blocks);
-    if (!likely(block && block->data))
-        return finish_acquire(pool, out, block, whole, timeout_ns);
-    return hand_out_block(block, out);
+    void *block;
+    if (likely(size < pool->quick_below && (block = class_take_free(class_from(pool, size, size)))))
+        return hand_out_block((struct block *)block, size, out);
+    return acquire_buf_slowly(pool, size, out, whole, timeout_ns);
 }
 
-int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out) {
+NOINLINE int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out) {
     return acquire_buf(pool, size, out, true, 0);
 }
 
-int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out) {
+NOINLINE int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out) {
     if (!pool)
         return refuse_buf(EINVAL, out);
     return acquire_buf(pool, min_size(size, pool->largest->size), out, false, 0);
 }
 
-int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t timeout_ns, weir_buf *out) {
+NOINLINE int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t timeout_ns,
+                                    weir_buf *out) {
     return acquire_buf(pool, size, out, true, timeout_ns);
 }
 
@@ -82,38 +68,45 @@ static void report_stale_buf(const struct block *block) {
     weir__os_leave_hook(caller);
 }
 
-void weir__block_release_slowly(struct block *block) {
+static NOINLINE void release_block_slowly(struct block *block) {
     if (!refs_any(&block->refs)) {
         report_stale_buf(block);
         return;
     }
-    weir_bufpool *pool = block->pool;
-    uint32_t mode = load_relaxed(&pool->mode);
-    if (mode & BUFPOOL_WATCHED)
+    bool watched = block->extras & BLOCK_WATCHED;
+    if (watched)
         weir__annotate_happens_before(block);
     if (!refs_drop(&block->refs))
         return;
-    if (mode & BUFPOOL_WATCHED)
+    if (watched)
         weir__annotate_happens_after(block);
-    if (mode & BUFPOOL_WIPE)
+    if (block->extras & BLOCK_WIPED)
         memset(block->start, 0, block->cls->cost);
-    if (mode & BUFPOOL_WATCHED) {
-        weir__annotate_happens_before(block); /* the wipe, before unbuild_block() */
-        weir__annotate_hide(block->start - block->cls->lead, block->cls->lead + block->cls->cost);
+    if (watched) {
+        weir__annotate_happens_before(block); /* the wipe, before detach_storage() */
+        weir__annotate_hide(block->start, block->cls->cost);
     }
-    if (mode & BUFPOOL_TIGHT)
-        weir__budget_give(pool, block);
-    else
-        budget_cache(pool, block, mode & BUFPOOL_FENCED);
+    class_release(block->cls, block);
 }
 
-void weir_buf_release(weir_buf *buf) {
+static ALWAYS_INLINE void release_block(struct block *block) {
+    if (!likely(refs_any(&block->refs) && !block->extras))
+        release_block_slowly(block);
+    else if (refs_drop(&block->refs))
+        class_release(block->cls, block);
+}
+
+NOINLINE void weir__block_release(struct block *block) {
+    release_block(block);
+}
+
+NOINLINE void weir_buf_release(weir_buf *buf) {
     if (!likely(buf))
         return;
     struct block *block = block_of(buf);
     *buf = (weir_buf){NULL, 0, NULL};
     if (likely(block))
-        block_release(block);
+        release_block(block);
 }
 
 int weir_buf_slice(const weir_buf *buf, size_t offset, size_t len, weir_buf *out) {

@@ -2,8 +2,8 @@
 #ifndef WEIR_BUF_BUFFER_H
 #define WEIR_BUF_BUFFER_H
 
-#include "../budget/budget.h"
 #include "../os/annotate.h"
+#include "bufpool.h"
 
 static inline struct block *block_of(const weir_buf *buf) {
     return (struct block *)buf->private_;
@@ -20,7 +20,7 @@ static inline bool buf_is_sound(const weir_buf *buf) {
 static inline bool block_is_sole(const struct block *block) {
     if (!refs_sole(&block->refs))
         return false;
-    if (!likely(!(load_relaxed(&block->pool->mode) & BUFPOOL_WATCHED)))
+    if (!likely(!(block->extras & BLOCK_WATCHED)))
         weir__annotate_happens_after(block);
     return true;
 }
@@ -34,14 +34,11 @@ static inline size_t buf_room(const weir_buf *buf) {
 /* Acquires up to `size` bytes: fewer if that is above the largest class, or the budget is short. */
 int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out);
 
-void weir__block_release_slowly(struct block *block);
+void weir__block_release(struct block *block);
 
-static ALWAYS_INLINE void block_release(struct block *block) {
-    weir_bufpool *pool = block->pool;
-    if (!likely(refs_any(&block->refs) && !load_relaxed(&pool->mode)))
-        weir__block_release_slowly(block);
-    else if (refs_drop(&block->refs))
-        budget_cache(pool, block, false);
+/* Gives up a reference. It is a call, since it may look for the thread's cache. */
+static inline void block_release(struct block *block) {
+    weir__block_release(block);
 }
 
 #endif

@@ -1,7 +1,9 @@
-/* A buffer pool's life: its config, creation, trimming, counters, forks and destruction. */
-#include "../budget/budget.h"
+/* A buffer pool's config and creation, and the calls that only pass on to its budget. */
+#include "bufpool.h"
 
+#include "../os/annotate.h"
 #include "../os/memory.h"
+#include "../os/os.h"
 #include <errno.h>
 
 #define DEFAULT_SMALLEST_CLASS ((size_t)256)
@@ -79,116 +81,101 @@ const char *weir_bufpool_config_error_sized(const weir_bufpool_config *config, s
     return plan_bufpool(&plan, config, size);
 }
 
-static void notify_bufpool(struct member *member, enum process_event event) {
-    weir_bufpool *pool = container_of(member, weir_bufpool, member);
-    if (event == BEFORE_FORK)
-        weir__lock_take(&pool->monitor.lock);
-    if (event == AFTER_FORK_IN_CHILD) {
-        weir__queue_forget(&pool->waiters);
-        pool->swept = false; /* a vanished thread may have been about to sweep again */
-    }
-    if (event == AFTER_FORK_IN_PARENT || event == AFTER_FORK_IN_CHILD)
-        lock_drop(&pool->monitor.lock);
-}
-
 static void index_classes(weir_bufpool *pool) {
     struct size_class *cls = pool->classes;
     for (size_t size = 0; size <= SIZE_TABLE_LAST; size += SIZE_TABLE_STEP) {
         while (cls->size + SIZE_TABLE_STEP <= size && cls < pool->largest)
             cls++;
-        pool->by_size[size / SIZE_TABLE_STEP] = cls;
+        pool->by_size[size / SIZE_TABLE_STEP] = (uint8_t)(cls - pool->classes);
     }
 }
 
-static size_t free_bufpool(weir_bufpool *pool) {
-    size_t in_use = 0;
-    for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++)
-        in_use += weir__class_destroy(cls);
-    sync_mutex_destroy(&pool->monitor.lock.mutex);
-    weir__free(pool, sizeof *pool + strlen(pool->name) + 1);
-    return in_use;
+/* The classes, and then the name, lie behind it. */
+static size_t bufpool_bytes(size_t classes, const char *name) {
+    return sizeof(weir_bufpool) + classes * sizeof(struct size_class) + strlen(name) + 1;
 }
 
-static int create_bufpool(const struct bufpool_plan *plan, weir_bufpool **out) {
+static size_t own_bytes(const weir_bufpool *pool) {
+    return bufpool_bytes((size_t)(pool->largest - pool->classes) + 1, pool->name);
+}
+
+static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     const weir_bufpool_config *config = &plan->config;
-    size_t name_size = strlen(config->name) + 1;
-    weir_bufpool *pool = weir__alloc(sizeof *pool + name_size);
+    weir_bufpool *pool = weir__alloc(bufpool_bytes(config->size_count, config->name));
     if (!pool)
-        return ENOMEM;
-    pool->name = memcpy(pool + 1, config->name, name_size);
+        return NULL;
     pool->largest = &pool->classes[config->size_count - 1];
-    pool->member.notify = notify_bufpool;
-    pool->member.outer = true;
-
-    int error = 0;
-    for (size_t i = 0; i < config->size_count && !error; i++)
-        error = weir__class_init(&pool->classes[i], config, plan->sizes[i], &pool->tally);
-    weir__budget_init(pool, config);
-    if (error || !weir__registry_join(&pool->member)) {
-        free_bufpool(pool);
-        return error ? error : ENOMEM;
+    pool->name = memcpy(pool->largest + 1, config->name, strlen(config->name) + 1);
+    pool->alignment = max_size(config->alignment, CACHE_LINE);
+    pool->lead = round_up(config->headroom, CACHE_LINE) - config->headroom;
+    pool->flags = config->flags;
+    pool->watched = weir__annotate_checks_memory() || weir__annotate_checks_races();
+    for (size_t i = 0; i < config->size_count; i++) {
+        pool->classes[i].size = plan->sizes[i];
+        pool->classes[i].cost = config->headroom + plan->sizes[i];
     }
+    pool->quick_below = pool->watched ? 0 : min_size(pool->largest->size, SIZE_TABLE_LAST) + 1;
     index_classes(pool);
-    *out = pool;
-    return 0;
+
+    pool->budget.hooks = weir__block_hooks();
+    pool->budget.smallest = pool->classes;
+    pool->budget.largest = pool->largest;
+    pool->budget.limit = config->budget ? config->budget : SIZE_MAX;
+    pool->budget.resume_room = config->resume_bytes;
+    if (weir__budget_init(&pool->budget))
+        return pool;
+    weir__free(pool, own_bytes(pool));
+    return NULL;
 }
 
 weir_bufpool *weir_bufpool_create_sized(const weir_bufpool_config *config, size_t size) {
     struct bufpool_plan plan;
-    weir_bufpool *pool = NULL;
-    int error = plan_bufpool(&plan, config, size) ? EINVAL : create_bufpool(&plan, &pool);
-    if (error)
-        errno = error;
+    bool valid = !plan_bufpool(&plan, config, size);
+    weir_bufpool *pool = valid ? create_bufpool(&plan) : NULL;
+    if (!pool)
+        weir__os_set_errno(valid ? ENOMEM : EINVAL);
     return pool;
+}
+
+void weir_bufpool_shutdown(weir_bufpool *pool) {
+    weir__budget_shut_down(&pool->budget);
 }
 
 size_t weir_bufpool_destroy(weir_bufpool *pool) {
     if (!pool)
         return 0;
-    weir_bufpool_shutdown(pool);
-    weir__run_owed_callbacks();
-    weir__registry_leave(&pool->member);
-    return free_bufpool(pool);
+    size_t in_use = weir__budget_destroy(&pool->budget);
+    for_each_class (cls, &pool->budget)
+        weir_destroy(storage_of(cls));
+    weir__free(pool, own_bytes(pool));
+    return in_use;
 }
 
 size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes) {
-    weir__lock_take(&pool->monitor.lock);
-    size_t built = pool->tally.built;
-    for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++) {
-        size_t keep = keep_bytes / cls->cost;
-        while (cls->spare > keep)
-            weir__class_evict(cls);
-        /* Even with nothing built, the descriptors have pages to give back. */
-        weir_trim(cls->blocks, keep - cls->spare);
-        weir__class_give_back(cls);
-        size_t kept = cls->spare + excess(cls->built, weir_in_use(cls->blocks));
-        keep_bytes -= min_size(kept, keep) * cls->cost;
-    }
-    size_t trimmed = built - pool->tally.built;
-    weir__unlock_and_serve(&pool->monitor, pool->monitor.serve);
-    return trimmed;
+    return weir__budget_trim(&pool->budget, keep_bytes);
 }
 
-static uint64_t committed_by(const weir_pool *pool) {
-    weir_stats stats;
-    weir_get_stats(pool, &stats);
-    return stats.bytes_committed;
+int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter) {
+    if (size > pool->largest->size)
+        return EMSGSIZE;
+    return weir__class_notify(class_holding(pool, size), waiter);
 }
 
 void weir_bufpool_get_stats_sized(const weir_bufpool *reader, weir_bufpool_stats *out,
                                   size_t size) {
     weir_bufpool *pool = (weir_bufpool *)reader; /* only to lock it */
-    weir_bufpool_stats stats = {.name = pool->name};
-    weir__lock_take(&pool->monitor.lock);
-    stats.budget = pool->budget == SIZE_MAX ? 0 : pool->budget;
-    stats.bytes_built = pool->tally.built;
-    stats.waiters = pool->waiters.count;
-    stats.exhausted = pool->exhausted;
-    for (struct size_class *cls = pool->classes; cls <= pool->largest; cls++) {
-        size_t taken = min_size(weir_in_use(cls->blocks), cls->built);
-        stats.bytes_in_use += excess(taken, cls->spare) * cls->cost;
-        stats.bytes_committed += committed_by(cls->blocks) + committed_by(cls->storage);
-    }
-    lock_drop(&pool->monitor.lock);
+    struct budget_stats counts = weir__budget_stats(&pool->budget);
+    weir_bufpool_stats stats = {
+        .name = pool->name,
+        .budget = pool->budget.limit == SIZE_MAX ? 0 : pool->budget.limit,
+        .bytes_in_use = counts.in_use,
+        .bytes_built = counts.built,
+        .bytes_committed = own_bytes(pool) + counts.held,
+        .waiters = counts.waiters,
+        .exhausted = counts.exhausted,
+    };
+    for_each_class (cls, &pool->budget)
+        if (storage_of(cls))
+            stats.bytes_committed += weir__pool_bytes(storage_of(cls));
     copy_sized(out, size, &stats, sizeof stats);
 }

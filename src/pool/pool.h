@@ -37,6 +37,7 @@ struct weir_pool {
     struct settings settings;
     struct slots slots;
     struct caches caches;
+    _Atomic uint32_t kept_drained; /* by a budget: see pool/budgeted.h */
 
     struct depot depot;
 

@@ -81,6 +81,13 @@ void weir__run_owed_callbacks(void) {
     weir__os_leave_hook(caller);
 }
 
+bool weir__defer_callbacks(bool defer) {
+    struct owed *owed = own_callbacks();
+    bool was = owed->running;
+    owed->running = defer;
+    return was;
+}
+
 static void run_callbacks_unless_in_one(void) {
     struct owed *owed = own_callbacks();
     if (owed->first && !owed->running)

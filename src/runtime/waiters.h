@@ -92,6 +92,10 @@ void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);
 /* The same between two steps of a long call, which has the lock again afterwards. */
 void weir__let_others_in(struct monitor *monitor, serve_function *serve);
 
+/* Sets whether this thread's unlocks put callbacks off, as they must while it holds an outer lock.
+ * Returns what it was. */
+bool weir__defer_callbacks(bool defer);
+
 void weir__queue_add(struct queue *queue, struct waiter *waiter);
 /* Queues the calling thread with a zeroed waiter, sleeps, and unlocks. Returns the answer's error,
  * ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again. If the thread is

@@ -5,7 +5,8 @@ buf_program = {'include_directories': support_include, 'dependencies': weir_dep}
 buf_test = {'suite': 'buf', 'timeout': 120}
 
 buf_tests = executable('buf_tests',
-  files('buffer.c', 'bufpool.c', 'chain.c', 'chain_messages.c', 'io.c', 'waiting.c'), chain_model_sources,
+  files('buffer.c', 'bufpool.c', 'fairness.c', 'footprint.c', 'waiting.c'),
+  files('chain.c', 'chain_messages.c', 'io.c'), chain_model_sources,
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )
@@ -18,12 +19,25 @@ if sanitizer != 'none'
   subdir_done()
 endif
 
-buf_modes = executable('buf_modes', 'modes.c',
+buf_work = executable('buf_work', 'work.c',
   include_directories: support_include,
   dependencies: weir_static_dep,
-  link_args: '-Wl,--wrap=weir_release,--wrap=pthread_mutex_trylock',
+  link_args: [
+    '-Wl,--wrap=pthread_mutex_unlock,--wrap=weir_discard,--wrap=weir__pool_set_aside',
+    '-Wl,--wrap=madvise,--wrap=mprotect,--wrap=mmap64',
+  ],
 )
-test('buf modes', buf_modes, kwargs: buf_test)
+foreach case : [
+  'a_pool_that_has_calmed_down_takes_no_lock',
+  'a_load_that_moves_between_classes_makes_no_system_call',
+  'long_work_goes_in_steps',
+  'pages_are_given_back_without_the_lock',
+  'a_release_touches_only_the_waiter_that_it_answers',
+  'a_large_acquire_ends_beside_a_busy_neighbour',
+  'a_fork_at_any_unlock_leaves_a_whole_budget',
+]
+  test('buf ' + case, buf_work, args: case, kwargs: buf_test)
+endforeach
 
 chain_costs = executable('chain_costs', 'chain_costs.c',
   include_directories: support_include,
@@ -40,7 +54,7 @@ foreach case : [
   test('chain ' + case, chain_costs, args: case, kwargs: buf_test)
 endforeach
 
-buf_memory_bugs = ['use_after_release', 'use_of_a_spare', 'overrun']
+buf_memory_bugs = ['use_after_release', 'use_after_a_drain', 'overrun']
 foreach tool, user : {
   'asan': {'flags': ['-fsanitize=address'], 'bugs': buf_memory_bugs, 'report': 'use-after-poison'},
   'tsan': {'flags': ['-fsanitize=thread'], 'bugs': ['race'], 'report': 'data race'},

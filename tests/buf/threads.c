@@ -5,8 +5,7 @@
 #define THREADS 4
 
 /* Each thread holds at most one block of the largest class, and the budget has one for each: any
- * ENOBUFS is false. The classes' caches keep filling the budget, so the pool keeps turning tight.
- */
+ * ENOBUFS is false. The classes' caches keep filling the budget, so they keep being drained. */
 static void *never_short(void *pool) {
     for (size_t turn = 0; turn < 60000; turn++) {
         weir_buf buf = take(pool, (size_t)1024 >> turn / 50 % 3);
@@ -15,6 +14,45 @@ static void *never_short(void *pool) {
             CHECK(bytes_of(pool).bytes_built <= THREADS * 1024);
         weir_buf_release(&buf);
     }
+    return NULL;
+}
+
+enum { MANY = 600, LARGE = MANY * 256 };
+
+/* As above, but a large block needs the room of more small ones than a step unbuilds. */
+static void *never_short_in_steps(void *pool) {
+    weir_buf bufs[MANY];
+    for (size_t turn = 0; turn < 40; turn++) {
+        size_t count = turn % 2 ? 1 : MANY;
+        for (size_t i = 0; i < count; i++)
+            check_unshared((bufs[i] = take(pool, LARGE / count)).data);
+        for (size_t i = 0; i < count; i++)
+            weir_buf_release(&bufs[i]);
+        if (turn % 10 == 0)
+            weir_bufpool_trim(pool, LARGE);
+    }
+    return NULL;
+}
+
+static atomic_uint arrivals;
+static atomic_bool large_done;
+
+/* The first to come needs the whole budget again and again. The others never leave it free. */
+static void *large_or_small(void *pool) {
+    weir_buf held = {0}, next;
+    if (arrivals++ % THREADS == 0) {
+        for (int turn = 0; turn < 20; turn++, sched_yield()) {
+            CHECK_EQ(weir_buf_acquire_timed(pool, 4096, WEIR_FOREVER, &next), 0);
+            weir_buf_release(&next);
+        }
+        large_done = true;
+    }
+    for (; !large_done; held = next) {
+        if (weir_buf_acquire(pool, 256, &next))
+            sched_yield();
+        weir_buf_release(&held);
+    }
+    weir_buf_release(&held);
     return NULL;
 }
 
@@ -54,6 +92,49 @@ static void *often_short(void *pool) {
         weir_buf_release(&buf);
     }
     return NULL;
+}
+
+struct asker {
+    weir_waiter waiter;
+    weir_bufpool *pool;
+    weir_buf buf;
+    atomic_bool cancelled;
+};
+
+/* Spends the room that it is told of, and asks again, so that a cancel meets it in every state. */
+static void spend_and_ask_again(weir_waiter *waiter, void *object, int error) {
+    struct asker *asker = waiter->context;
+    CHECK(!object && !error && !asker->cancelled);
+    asker->buf = take(asker->pool, 1024);
+    CHECK_EQ(weir_bufpool_notify(asker->pool, 1024, waiter), EINPROGRESS);
+}
+
+static void *release_until_cancelled(void *argument) {
+    struct asker *asker = argument;
+    while (asker->buf.data) {
+        weir_buf buf = asker->buf;
+        asker->buf = (weir_buf){0};
+        weir_buf_release(&buf);
+    }
+    return NULL;
+}
+
+static void a_cancel_that_returns_true_is_final(void) {
+    struct asker asker = {.pool = BUFPOOL(.budget = 1024)};
+    asker.waiter = (weir_waiter){.ready = spend_and_ask_again, .context = &asker};
+    for (int turn = 0; turn < 200; turn++) {
+        asker.cancelled = false;
+        asker.buf = take(asker.pool, 1024);
+        CHECK_EQ(weir_bufpool_notify(asker.pool, 1024, &asker.waiter), EINPROGRESS);
+        pthread_t thread = thread_start(release_until_cancelled, &asker);
+        sched_yield();
+        while (!weir_waiter_cancel(&asker.waiter))
+            continue;
+        asker.cancelled = true;
+        thread_join(thread);
+        CHECK_EQ(bytes_of(asker.pool).waiters, 0);
+    }
+    destroy_bufpool(asker.pool);
 }
 
 static void *slice_often(void *shared) {
@@ -98,10 +179,20 @@ static void run_all(unsigned flags) {
     pool = BUFPOOL(.budget = 1024, .resume_bytes = 768, .flags = flags);
     on_threads(THREADS, often_short, pool);
     destroy_bufpool(pool);
+
+    pool = BUFPOOL(CLASSES(256, LARGE), .budget = THREADS * LARGE, .flags = flags);
+    on_threads(THREADS, never_short_in_steps, pool);
+    destroy_bufpool(pool);
+
+    pool = BUFPOOL(.budget = 4096, .flags = flags);
+    large_done = false;
+    on_threads(THREADS, large_or_small, pool);
+    destroy_bufpool(pool);
 }
 
 int main(void) {
     cancel_a_read();
+    a_cancel_that_returns_true_is_final();
     run_all(0);
     run_all(WEIR_NO_MEMBARRIER);
     return 0;

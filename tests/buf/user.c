@@ -1,6 +1,7 @@
 /* A user's program, built with a sanitizer or run under Valgrind, against the stock library.
  * Its argument names a mistake that the tool must report, or is "clean". */
 #include "buffers.h"
+#include <sys/wait.h>
 
 static weir_bufpool *pool;
 static atomic_int stage;
@@ -38,8 +39,25 @@ static void write_after_reader(bool reacquire) {
     thread_join(thread);
 }
 
+/* TSan can follow only 64 locks that are held at once. */
+static void fork_with_many_pools(void) {
+    weir_bufpool *pools[70];
+    for (size_t i = 0; i < LENGTH(pools); i++) {
+        pools[i] = BUFPOOL(.budget = 256);
+        CHECK_EQ(room_for(pools[i], 256), 1);
+    }
+    int status;
+    pid_t child = fork();
+    if (!child)
+        _exit(room_for(pools[0], 256) != 1);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    for (size_t i = 0; i < LENGTH(pools); i++)
+        destroy_bufpool(pools[i]);
+}
+
 static void clean(void) {
     static const char bytes[3000];
+    fork_with_many_pools();
     for (int turn = 0; turn < 2; turn++) { /* with room to spare, then after a shortage */
         write_after_reader(false);
         write_after_reader(true);
@@ -72,7 +90,7 @@ static void race(void) {
 }
 
 static void bug_touch_outside(const char *mistake) {
-    if (!strcmp(mistake, "use_of_a_spare"))
+    if (!strcmp(mistake, "use_after_a_drain"))
         room_for(pool, 100);
     weir_buf buf = take(pool, 4096), neighbour = take(pool, 4096);
     volatile unsigned char *data = buf.data;

@@ -1,40 +1,7 @@
 /* Waiting for room in the budget: callbacks, blocked threads, shutdown and fork. */
-#include "buffers.h"
+#include "waiters.h"
 #include <criterion/criterion.h>
 #include <sys/wait.h>
-
-static void ask(struct request *request, weir_bufpool *pool, size_t size) {
-    request_init(request);
-    CHECK_EQ(weir_bufpool_notify(pool, size, &request->waiter), EINPROGRESS);
-}
-
-/* A thread that is blocked in weir_buf_acquire_timed(). */
-struct blocked {
-    pthread_t thread;
-    weir_bufpool *pool;
-    size_t size;
-    weir_buf buf;
-    int error;
-};
-
-static void *block_for_buffer(void *argument) {
-    struct blocked *self = argument;
-    self->error = weir_buf_acquire_timed(self->pool, self->size, WEIR_FOREVER, &self->buf);
-    return NULL;
-}
-
-static void block(struct blocked *blocked, weir_bufpool *pool, size_t size) {
-    uint64_t ahead = bytes_of(pool).waiters;
-    *blocked = (struct blocked){.pool = pool, .size = size};
-    blocked->thread = thread_start(block_for_buffer, blocked);
-    AWAIT(bytes_of(pool).waiters > ahead);
-}
-
-static void join_served(struct blocked *blocked) {
-    thread_join(blocked->thread);
-    CHECK(!blocked->error && blocked->buf.len == blocked->size);
-    weir_buf_release(&blocked->buf);
-}
 
 Test(notify, it_queues_only_a_good_request_that_has_no_room) {
     weir_bufpool *pool = BUFPOOL(.budget = 1024);
@@ -108,6 +75,29 @@ Test(notify, a_callback_may_use_the_pool_while_a_blocked_thread_is_served_too) {
     destroy_bufpool(pool);
 }
 
+static void find_the_room_at_once(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    weir_bufpool *pool = waiter->context;
+    CHECK_EQ(room_for(pool, 256), 4);
+    CHECK_EQ(room_for(pool, 1024), 1);
+    waiter->context = NULL;
+}
+
+/* More of them than are answered in one step. */
+Test(notify, a_callback_finds_room_that_it_has_just_released) {
+    weir_bufpool *pool = BUFPOOL(.budget = 1024);
+    weir_buf buf = take(pool, 1024);
+    static weir_waiter waiters[1000];
+    for (size_t i = 0; i < LENGTH(waiters); i++) {
+        waiters[i] = (weir_waiter){.ready = find_the_room_at_once, .context = pool};
+        CHECK_EQ(weir_bufpool_notify(pool, 256, &waiters[i]), EINPROGRESS);
+    }
+    weir_buf_release(&buf);
+    for (size_t i = 0; i < LENGTH(waiters); i++)
+        CHECK(!waiters[i].context);
+    destroy_bufpool(pool);
+}
+
 Test(timed, it_runs_out_no_sooner_than_asked) {
     weir_bufpool *pool = BUFPOOL(.budget = 256);
     weir_buf buf = take(pool, 1), none = buf;
@@ -132,6 +122,18 @@ Test(timed, room_goes_to_the_oldest_that_fits_whatever_resume_bytes_is) {
     join_served(&newer);
     weir_chain_clear(&held);
     join_served(&large);
+    destroy_bufpool(pool);
+}
+
+Test(timed, room_that_others_left_free_serves_even_the_shortest_wait) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(256, 256 * KIB), .budget = 256 * KIB);
+    for (size_t turn = 0; turn < 4; turn++) {
+        size_t size = turn % 2 ? 256 : 256 * KIB;
+        CHECK(room_for(pool, turn % 2 ? 256 * KIB : 256));
+        weir_buf buf;
+        CHECK_EQ(weir_buf_acquire_timed(pool, size, 1, &buf), 0);
+        weir_buf_release(&buf);
+    }
     destroy_bufpool(pool);
 }
 
@@ -173,6 +175,38 @@ Test(shutdown, it_stops_acquires_from_a_threads_cache) {
     weir_bufpool_shutdown(pool);
     CHECK_EQ(weir_buf_acquire(pool, 1, &buf), ECANCELED);
     destroy_bufpool(pool);
+}
+
+Test(shutdown, a_trim_still_works_afterwards) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4096);
+    weir_chain held = take_all(pool, 256);
+    weir_chain_consume(&held, 1024);
+    weir_bufpool_shutdown(pool);
+    weir_chain_clear(&held);
+    CHECK_EQ(weir_bufpool_trim(pool, 0), 4096);
+    destroy_bufpool(pool);
+}
+
+static void spoil_errno(weir_waiter *waiter, void *object, int error) {
+    (void)waiter, (void)object, (void)error;
+    errno = EIO;
+}
+
+Test(side_effects, calls_that_succeed_leave_errno_alone) {
+    errno = EDOM;
+    weir_bufpool *pool = BUFPOOL(.budget = 256 * KIB);
+    for (size_t size = 256; size <= 64 * KIB; size *= 4) {
+        weir_chain held = take_all(pool, size);
+        weir_waiter waiter = {.ready = spoil_errno};
+        CHECK_EQ(weir_bufpool_notify(pool, 1, &waiter), EINPROGRESS);
+        weir_chain_consume(&held, size);
+        CHECK(!weir_waiter_cancel(&waiter));
+        weir_chain_clear(&held);
+        CHECK(weir_bufpool_trim(pool, 128 * KIB));
+    }
+    weir_bufpool_shutdown(pool);
+    destroy_bufpool(pool);
+    CHECK_EQ(errno, EDOM);
 }
 
 static atomic_bool forks_done;

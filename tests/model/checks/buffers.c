@@ -99,6 +99,19 @@ static void room_for_two(void) {
 
 CHECK(trimming_buffers_fails_nobody, 3, room_for_two, trim_or_cycle, the_whole_budget_is_free)
 
+static void small_blocks_fill_the_budget(void) {
+    create_buffers(3 * LARGE);
+    weir_buf all[6];
+    for (int i = 0; i < 6; i++)
+        REQUIRE(weir_buf_acquire(buffers, SMALL, &all[i]) == 0);
+    for (int i = 0; i < 6; i++)
+        weir_buf_release(&all[i]);
+}
+
+/* A large block needs the room of two, which is more than one step unbuilds. */
+CHECK(room_that_is_made_in_steps_fails_nobody, 3, small_blocks_fill_the_budget, trim_or_cycle,
+      the_whole_budget_is_free)
+
 static void room_for_one(void) {
     create_buffers(LARGE);
 }
@@ -144,14 +157,14 @@ static void renew_held(int times) {
 static void all_the_room_is_held(void) {
     room_for_one();
     renew_held(1);
-    /* After an earlier shortage the next sweep need not drain, which would fence for it. */
+    /* After an earlier shortage the caches may be shut still, so that no drain fences for us. */
     if (!one_in(3)) {
         REQUIRE(weir_buf_acquire(buffers, SMALL, &(weir_buf){0}) == ENOBUFS);
-        renew_held(WEIR_CALM_ACQUIRES);
+        renew_held(between(1, WEIR_CALM_OPERATIONS));
     }
 }
 
-/* The block is released just as the pool turns tight, by a thread that never comes back. */
+/* The block is released just as its class is drained, by a thread that never comes back. */
 static void release_or_wait(int index) {
     if (index) {
         weir_buf buf;
@@ -171,6 +184,42 @@ static void release_or_wait(int index) {
 }
 
 CHECK(a_release_that_races_with_a_shortage_is_seen, 2, all_the_room_is_held, release_or_wait,
+      the_whole_budget_is_free)
+
+static int large_served;
+
+static void a_small_block_is_held(void) {
+    room_for_one();
+    REQUIRE(weir_buf_acquire(buffers, SMALL, &held) == 0);
+}
+
+static uint64_t waiting_for_room(void) {
+    weir_bufpool_stats counts;
+    weir_bufpool_get_stats(buffers, &counts);
+    return counts.waiters;
+}
+
+/* One thread always holds a small block, and takes the next before it releases the last. */
+static void overtake_or_wait(int index) {
+    weir_buf buf;
+    if (index) {
+        REQUIRE(weir_buf_acquire_timed(buffers, LARGE, WEIR_FOREVER, &buf) == 0);
+        model_tally(&large_served, 1);
+        weir_buf_release(&buf);
+        return;
+    }
+    while (!waiting_for_room())
+        model_spin();
+    int overtakes = 0;
+    for (; !weir_buf_acquire(buffers, SMALL, &buf); held = buf) {
+        REQUIRE(++overtakes <= WEIR_MOST_OVERTAKEN);
+        weir_buf_release(&held);
+    }
+    REQUIRE(overtakes == WEIR_MOST_OVERTAKEN && !model_tally(&large_served, 0));
+    weir_buf_release(&held);
+}
+
+CHECK(small_buffers_do_not_starve_a_large_one, 2, a_small_block_is_held, overtake_or_wait,
       the_whole_budget_is_free)
 
 static void give_up_on_room(int index) {

@@ -13,7 +13,8 @@
  * last thread to ask for an id gets none. */
 #define WEIR_MAX_THREADS MODEL_THREADS
 #define WEIR_CALM_OPERATIONS 3
-#define WEIR_CALM_ACQUIRES 2
+#define WEIR_BUDGET_STEP 1
+#define WEIR_MOST_OVERTAKEN 2
 #define WEIR_DRAIN_SPINS 1
 #define WEIR_STEP 4
 #define WEIR_FENCE_RETRY 2

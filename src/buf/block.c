@@ -1,0 +1,99 @@
+/* The hooks through which a buffer pool's budget gives its blocks their storage. */
+#include "bufpool.h"
+
+#include "../os/annotate.h"
+#include <stdio.h>
+
+/* What one thread may cache of one class. */
+#define CLASS_CACHE_BYTES ((size_t)2 << 20)
+#define CLASS_CACHE_BLOCKS 256
+
+/* Small beside the budget, or the caches alone would use it up. */
+static size_t class_cache_size(const struct size_class *cls) {
+    size_t bytes = min_size(cls->budget->limit / 8, CLASS_CACHE_BYTES);
+    return clamp_size(bytes / cls->cost, 2, CLASS_CACHE_BLOCKS);
+}
+
+/* The pool of descriptors reports a leak, once. */
+static void ignore_leaked_storage(const weir_misuse *misuse, void *context) {
+    (void)misuse, (void)context;
+}
+
+static bool open_storage(struct size_class *cls, weir_config config) {
+    weir_bufpool *pool = bufpool_of(cls);
+    config.object_size = pool->lead + cls->cost;
+    config.alignment = pool->alignment;
+    config.cache_size = WEIR_NO_CACHE;
+    config.flags |= pool->flags & WEIR_HUGE_PAGES;
+    config.growth = WEIR_GROW_STEP; /* so that no more exists than blocks have */
+    config.grow_step = 1;
+    config.on_misuse = ignore_leaked_storage;
+    weir_pool *storage = weir_create(&config), *other = NULL;
+    if (!storage)
+        return false;
+    /* Release: pairs with the acquire in storage_of(). */
+    while (!other && !cas_release(&pool->storage[cls - pool->classes], &other, storage))
+        continue;
+    if (other)
+        weir_destroy(storage);
+    return true;
+}
+
+static weir_pool *create_block_pool(struct size_class *cls) {
+    weir_bufpool *pool = bufpool_of(cls);
+    char name[128];
+    snprintf(name, sizeof name, "%.100s/%zu", pool->name, cls->size);
+    weir_config config;
+    memset(&config, 0, sizeof config);
+    config.name = name;
+    /* The count of references does the checking. */
+    config.flags = WEIR_UNCHECKED | (pool->flags & WEIR_NO_MEMBARRIER);
+    if (!storage_of(cls) && !open_storage(cls, config))
+        return NULL;
+    config.object_size = sizeof(struct block);
+    config.alignment = CACHE_LINE;
+    config.cache_size = class_cache_size(cls);
+    config.growth = WEIR_GROW_NEVER;
+    return weir_create(&config);
+}
+
+static bool attach_storage(struct size_class *cls, void *object) {
+    weir_bufpool *pool = bufpool_of(cls);
+    void *storage;
+    if (weir_acquire_timed(storage_of(cls), 0, &storage))
+        return false;
+    if (pool->watched)
+        weir__annotate_hide(storage, pool->lead + cls->cost);
+    struct block *block = (struct block *)object;
+    refs_set(&block->refs, 0);
+    block->start = (unsigned char *)storage + pool->lead;
+    block->end = block->start + cls->cost;
+    block->data = block->end - cls->size;
+    block->storage = storage;
+    block->pool = pool;
+    block->cls = cls;
+    block->extras =
+        (pool->flags & WEIR_WIPE ? BLOCK_WIPED : 0U) | (pool->watched ? BLOCK_WATCHED : 0U);
+    return true;
+}
+
+static void detach_storage(struct size_class *cls, void *object) {
+    struct block *block = (struct block *)object;
+    if (block->extras & BLOCK_WATCHED)
+        weir__annotate_happens_after(block); /* its last user, before the storage's next */
+    weir_release(storage_of(cls), block->storage);
+}
+
+static void give_storage_back(struct size_class *cls) {
+    weir_trim(storage_of(cls), 0);
+}
+
+const struct class_hooks *weir__block_hooks(void) {
+    static const struct class_hooks hooks = {
+        .create_pool = create_block_pool,
+        .construct = attach_storage,
+        .destruct = detach_storage,
+        .give_back = give_storage_back,
+    };
+    return &hooks;
+}

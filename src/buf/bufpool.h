@@ -1,0 +1,74 @@
+/* A buffer pool: a budget whose blocks have a count of references.
+ *
+ * What the budget's pools hand out is a small descriptor. The block's bytes lie in a second pool,
+ * the class's storage, which is visited only to construct or destruct it. Kept apart, the bytes can
+ * have any alignment at no cost, and an overrun cannot reach a count of references. */
+#ifndef WEIR_BUF_BUFPOOL_H
+#define WEIR_BUF_BUFPOOL_H
+
+#include "../budget/budget.h"
+#include "refs.h"
+#include <weir/buf.h>
+
+/* What takes a block's release off the fast path. */
+enum {
+    BLOCK_WIPED = 1,
+    BLOCK_WATCHED = 2, /* by a sanitizer or Valgrind */
+};
+
+/* All but `refs` stays as it is until the block is destructed. */
+struct block {
+    struct refs refs;
+    unsigned char *data;        /* where a new buffer starts; the class's size before `end` */
+    unsigned char *start, *end; /* the class's cost apart */
+    weir_bufpool *pool;
+    struct size_class *cls;
+    unsigned extras;
+    void *storage; /* Valgrind would take a pointer into its middle for a leak */
+};
+
+/* A table has the first class to try for each step of sizes. Larger ones use its last entry. */
+#define SIZE_TABLE_STEP 256
+#define SIZE_TABLE_LAST ((size_t)64 << 10)
+
+struct weir_bufpool {
+    size_t quick_below; /* sizes that may take the fast path */
+    struct size_class *largest;
+    uint8_t by_size[SIZE_TABLE_LAST / SIZE_TABLE_STEP + 1];
+    bool watched;
+    unsigned flags;
+    size_t alignment;
+    size_t lead; /* from a block's storage to its `start`, so that `data` is aligned */
+    char *name;
+    _Atomic(weir_pool *) storage[WEIR_MAX_CLASSES]; /* NULL until the class is first used */
+    struct budget budget;
+    struct size_class classes[];
+};
+
+const struct class_hooks *weir__block_hooks(void);
+
+static inline weir_bufpool *bufpool_of(const struct size_class *cls) {
+    return container_of(cls->budget, weir_bufpool, budget);
+}
+
+static inline weir_pool *storage_of(const struct size_class *cls) {
+    weir_bufpool *pool = bufpool_of(cls);
+    /* Acquire: pairs with the release in open_storage(). */
+    return load_acquire(&pool->storage[cls - pool->classes]);
+}
+
+/* The smallest class that holds `size`, looking from the table's entry for `from`. */
+static inline struct size_class *class_from(weir_bufpool *pool, size_t from, size_t size) {
+    size_t first = pool->by_size[(from + SIZE_TABLE_STEP - 1) / SIZE_TABLE_STEP];
+    struct size_class *cls = &pool->classes[first];
+    while (!likely(size <= cls->size))
+        cls++;
+    return cls;
+}
+
+/* The smallest class that holds `size`, which the largest does. */
+static inline struct size_class *class_holding(weir_bufpool *pool, size_t size) {
+    return class_from(pool, min_size(size, SIZE_TABLE_LAST), size);
+}
+
+#endif

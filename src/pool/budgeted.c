@@ -1,0 +1,116 @@
+/* The steps of an acquire and a release, for a budget. */
+#include "budgeted.h"
+
+#include "caches.h"
+#include "object.h"
+
+static void *take_one_loose(weir_pool *pool, weir_cache *cache) {
+    void *object;
+    if (!weir__depot_get_loose(&pool->depot, &object, 1))
+        return NULL;
+    pool_draw(pool, cache, 1);
+    return weir_hand_out_(pool, object);
+}
+
+NOINLINE void *weir__pool_take_missed(weir_pool *pool) {
+    weir_cache *cache = find_thread_cache(pool);
+    bool popped = cache && cache_is_inline(cache);
+    if (!cache)
+        cache = weir__open_thread_cache(pool);
+    void *object;
+    bool cached = cache && ((!popped && weir_pop_(cache_front(cache), &object)) ||
+                            weir__cache_take(cache, 1, &object, 1, 1));
+    tend_caches(pool, cache);
+    if (cached)
+        return weir_hand_out_(pool, object);
+    return pool_is_kept_drained(pool) ? NULL : take_one_loose(pool, cache);
+}
+
+/* Puts what one step of the drain finds on the loose stack. True if that was the last. */
+static bool drain_one_step(weir_pool *pool) {
+    struct call call;
+    weir__call_begin(pool, &call);
+    weir__call_hold(pool, &call, GATHERING, 1);
+    bool done = weir__drain(pool, &call, &pool->ledger.hot);
+    weir__call_end(pool, &call);
+    return done;
+}
+
+NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
+    if (!pool_is_kept_drained(pool))
+        return pool_take_free(pool);
+    /* Relaxed: only the budget drains the pool, and it makes one call at a time. */
+    bool done = (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED;
+    void *object;
+    while (!(object = take_one_loose(pool, NULL)) && !done)
+        done = drain_one_step(pool);
+    return object;
+}
+
+void *weir__pool_build(weir_pool *pool) {
+    struct slot slot;
+    pool_lock(pool);
+    weir__ledger_add_unplaced(pool, 1);
+    bool placed = weir__ledger_place(pool, &slot);
+    pool_draw(pool, NULL, placed);
+    unlock_and_serve(pool);
+    return placed ? weir_hand_out_(pool, slot.object) : NULL;
+}
+
+NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
+    const struct extent *extent;
+    struct slot slot;
+    weir__object_end_use(pool, object, &slot, &extent);
+    weir__object_put_away(pool, object, false);
+    pool_draw(pool, find_thread_cache(pool), SIZE_MAX);
+    struct chain newest = {slot.index, slot.index, 1};
+    chain_join(&newest, &pool->slots.links, *aside);
+    *aside = newest;
+}
+
+NOINLINE void *weir__pool_take_aside(weir_pool *pool, struct chain *aside) {
+    struct slot slot = slots_at(&pool->slots, chain_shift(aside, &pool->slots.links));
+    pool_draw(pool, find_thread_cache(pool), 1);
+    return weir_hand_out_(pool, slot.object);
+}
+
+bool weir__pool_finish_push(weir_pool *pool, void *object, enum push push) {
+    if (push == PUSH_REFUSED)
+        weir_release_miss_(pool, NULL);
+    else
+        weir_release_slow_(pool, NULL, object);
+    /* The drain finds an object that went to a cache. For one that went to the loose stack, this
+     * pairs with the fence below: either the budget finds it there, or we see the flag. */
+    fence_after_swap();
+    return pool_is_kept_drained(pool);
+}
+
+void weir__pool_keep_drained(weir_pool *pool, bool keep) {
+    if (pool_is_kept_drained(pool) == keep)
+        return;
+    store_relaxed(&pool->kept_drained, keep);
+    if (!keep)
+        return;
+    /* Pairs with the fence in weir__pool_finish_push(). */
+    full_fence();
+    pool_lock(pool);
+    weir__shut_caches(pool);
+    note_shortage(pool);
+    unlock_and_serve(pool);
+}
+
+size_t weir__pool_built(const weir_pool *pool) {
+    return ledger_built(&pool->ledger);
+}
+
+/* Of the tables, it counts the entries that have been used. The rest are mostly untouched pages. */
+size_t weir__pool_bytes(weir_pool *pool) {
+    pool_lock(pool);
+    size_t bytes = sizeof *pool + weir__slots_bytes(&pool->slots) +
+                   pool->slots.used * pool->slots.links.entry_size +
+                   load_relaxed(&pool->depot.batches_used) * pool->depot.batches.entry_size;
+    for (uint32_t i = caches_count(pool); i--;)
+        bytes += sizeof(weir_cache) + caches_at(pool, i)->allocated * sizeof(void *);
+    lock_drop(&pool->monitor.lock); /* nothing has changed */
+    return bytes;
+}

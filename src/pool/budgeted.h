@@ -1,0 +1,64 @@
+/* What a budget needs of the pools that it grows and shrinks itself: the steps of an acquire, one
+ * at a time. Such a pool has WEIR_GROW_NEVER, and no capacity, hooks or waiters.
+ *
+ * A pool can be kept drained. Its free objects are then for the budget alone, and each release says
+ * so to its caller. Only the budget may drain it, and only under its own lock.
+ *
+ * A function that calls the inline ones is NOINLINE: see runtime/thread.h. */
+#ifndef WEIR_BUDGETED_H
+#define WEIR_BUDGETED_H
+
+#include "pool.h"
+
+/* Finishes pool_take_free(). */
+__attribute__((cold)) void *weir__pool_take_missed(weir_pool *pool);
+
+/* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
+ * drained. Never waits, grows or drains. */
+static ALWAYS_INLINE void *pool_take_free(weir_pool *pool) {
+    struct weir_front_ *front;
+    void *object;
+    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
+        return weir__pool_take_missed(pool);
+    return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object);
+}
+
+/* The same, even if the pool is kept drained. NULL then means that no object is free, but for those
+ * whose release is yet to say so. */
+void *weir__pool_reclaim(weir_pool *pool);
+/* Builds one object, which the caller holds. NULL if out of memory. */
+void *weir__pool_build(weir_pool *pool);
+
+/* Puts an object that the caller holds on a chain of the caller's own, and takes the newest off.
+ * Meanwhile it counts as free, but no acquire can reach it. Lock-free. */
+void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object);
+void *weir__pool_take_aside(weir_pool *pool, struct chain *aside);
+
+/* How far the inline part of a release got. */
+enum push { PUSH_DONE, PUSH_NOT_TRIED, PUSH_REFUSED };
+
+static ALWAYS_INLINE enum push pool_push(weir_pool *pool, void *object) {
+    struct weir_front_ *front;
+    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) ||
+        !weir_mark_free_(front, object))
+        return PUSH_NOT_TRIED;
+    return weir_push_(front, object) ? PUSH_DONE : PUSH_REFUSED;
+}
+
+/* Finishes the release, and returns whether the pool is kept drained. */
+bool weir__pool_finish_push(weir_pool *pool, void *object, enum push push);
+
+static inline bool pool_is_kept_drained(const weir_pool *pool) {
+    return load_relaxed(&pool->kept_drained);
+}
+
+/* Starts a drain, which weir__pool_reclaim() takes as far as it must; or lets the caches open again
+ * once the pool is calm. */
+void weir__pool_keep_drained(weir_pool *pool, bool keep);
+
+/* How many objects exist. Lock-free. */
+size_t weir__pool_built(const weir_pool *pool);
+/* The memory that the pool holds, bookkeeping included. */
+size_t weir__pool_bytes(weir_pool *pool);
+
+#endif

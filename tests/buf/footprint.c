@@ -1,0 +1,84 @@
+/* What a buffer pool holds of the process's memory, and what it says that it holds. */
+#include "buffers.h"
+#include <criterion/criterion.h>
+#include <sys/mman.h>
+
+static void measure_without_asan(void) {
+    if (UNDER_ASAN)
+        cr_skip_test("ASan adds red zones, and memory of its own");
+}
+
+static weir_bufpool *pools[10000];
+
+/* What each of the pools adds to resident memory, which is within a factor of 2 of its report. */
+static size_t bytes_each(size_t before) {
+    size_t each = (resident_bytes() - before) / LENGTH(pools);
+    size_t reported = bytes_of(pools[LENGTH(pools) - 1]).bytes_committed;
+    cr_assert(reported <= 2 * each && each <= 2 * reported, "%zu held, %zu said", each, reported);
+    return each;
+}
+
+Test(footprint, ten_thousand_pools_are_small_and_say_what_they_hold) {
+    measure_without_asan();
+    size_t before = resident_bytes();
+    for (size_t i = 0; i < LENGTH(pools); i++)
+        pools[i] = BUFPOOL(.budget = MIB);
+    CHECK(bytes_each(before) < 4 * KIB);
+    for (size_t i = 0; i < LENGTH(pools); i++) {
+        weir_buf buf = take(pools[i], 1500);
+        buf.data[0] = 1;
+        weir_buf_release(&buf);
+    }
+    CHECK(bytes_each(before) < 32 * KIB);
+    for (size_t i = 0; i < LENGTH(pools); i++)
+        destroy_bufpool(pools[i]);
+}
+
+Test(footprint, a_trim_frees_the_pages_between_blocks_in_use) {
+    measure_without_asan();
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), budget = 2048 * page;
+    weir_bufpool *pool = BUFPOOL(CLASSES(page, 16 * page), .budget = budget);
+    size_t before = resident_bytes();
+    weir_chain all = take_all(pool, page), kept = chain_on(pool);
+    while (all.len) {
+        CHECK_EQ(weir_chain_move(&kept, &all, page), 0);
+        weir_chain_consume(&all, page);
+    }
+    CHECK_EQ(weir_bufpool_trim(pool, 0), budget / 2);
+    CHECK_EQ(room_for(pool, 16 * page), 64);
+    CHECK(resident_bytes() - before < budget + budget / 8);
+    CHECK(bytes_of(pool).bytes_committed < budget + budget / 8);
+    weir_chain_clear(&kept);
+    destroy_bufpool(pool);
+}
+
+Test(footprint, a_load_that_moves_to_and_fro_holds_a_bounded_extra_until_a_trim) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(16 * KIB, 32 * KIB, 64 * KIB), .budget = 16 * MIB);
+    for (size_t turn = 0; turn < 9; turn++) {
+        CHECK(room_for(pool, 16 * KIB << turn % 3));
+        CHECK(bytes_of(pool).bytes_committed < (turn < 3 ? 17 : 21) * MIB);
+    }
+    weir_bufpool_trim(pool, 0);
+    for (size_t size = 16 * KIB; size <= 64 * KIB; size *= 2) {
+        CHECK(room_for(pool, size));
+        CHECK(bytes_of(pool).bytes_committed < 17 * MIB);
+    }
+    destroy_bufpool(pool);
+}
+
+Test(footprint, locked_memory_follows_the_budget_from_class_to_class) {
+    measure_without_asan();
+    size_t before = resident_bytes();
+    void *probe = MAP_FAILED; /* reserved space counts against the limit too */
+    if (!mlockall(MCL_FUTURE))
+        probe = mmap(NULL, 1024 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (probe == MAP_FAILED)
+        cr_skip_test("the process may not lock memory");
+    munmap(probe, 1024 * MIB);
+    weir_bufpool *pool = BUFPOOL(.budget = 8 * MIB);
+    for (size_t size = 2 * KIB; size <= 64 * KIB; size *= 2) {
+        CHECK_EQ(room_for(pool, size), 8 * MIB / size);
+        CHECK(resident_bytes() < before + 12 * MIB);
+    }
+    destroy_bufpool(pool);
+}

@@ -1,0 +1,250 @@
+/* What a buffer pool's calls do under its lock and ask of the system, seen by wrapping calls in the
+ * static library. */
+#include "../../src/buf/bufpool.h"
+#include "cases.h"
+#include "waiters.h"
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+int __real_pthread_mutex_unlock(pthread_mutex_t *mutex);
+int __real_weir_discard(weir_pool *pool, void *object);
+void __real_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object);
+int __real_madvise(void *start, size_t size, int advice);
+int __real_mprotect(void *start, size_t size, int protection);
+void *__real_mmap64(void *start, size_t size, int protection, int flags, int file, int64_t offset);
+
+static weir_bufpool *bufpool;
+static struct worker neighbour;
+
+/* Of the calling thread. */
+static _Thread_local size_t unlocks, budget_unlocks, system_calls, work_in_a_step, longest_step;
+static _Thread_local void *(*at_unlock)(void *), *(*at_give_back)(void *); /* for the neighbour */
+
+int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex) {
+    int error = __real_pthread_mutex_unlock(mutex);
+    unlocks++;
+    if (bufpool && mutex == &bufpool->budget.monitor.lock.mutex) {
+        budget_unlocks++;
+        longest_step = max_size(longest_step, work_in_a_step);
+        work_in_a_step = 0;
+        if (at_unlock)
+            worker_call(&neighbour, at_unlock, NULL);
+    }
+    return error;
+}
+
+int __wrap_weir_discard(weir_pool *pool, void *object) {
+    work_in_a_step++;
+    return __real_weir_discard(pool, object);
+}
+
+void __wrap_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
+    work_in_a_step++;
+    __real_weir__pool_set_aside(pool, aside, object);
+}
+
+static void note_system_call(bool gives_back) {
+    system_calls++;
+    if (gives_back && at_give_back)
+        worker_call(&neighbour, at_give_back, NULL);
+}
+
+int __wrap_madvise(void *start, size_t size, int advice) {
+    note_system_call(advice == MADV_DONTNEED);
+    return __real_madvise(start, size, advice);
+}
+
+int __wrap_mprotect(void *start, size_t size, int protection) {
+    note_system_call(false);
+    return __real_mprotect(start, size, protection);
+}
+
+void *__wrap_mmap64(void *start, size_t size, int protection, int flags, int file, int64_t offset) {
+    note_system_call(flags & MAP_FIXED && !(protection & PROT_WRITE));
+    return __real_mmap64(start, size, protection, flags, file, offset);
+}
+
+/* Holds `bytes` in buffers of one size, and releases them. */
+static void use(size_t bytes, size_t size) {
+    static weir_buf bufs[4096];
+    for (size_t i = 0; i < bytes / size; i++)
+        bufs[i] = take(bufpool, size);
+    for (size_t i = 0; i < bytes / size; i++)
+        weir_buf_release(&bufs[i]);
+}
+
+static size_t unlocks_for(size_t buffers) {
+    unlocks = 0;
+    while (buffers--)
+        use(1024, 1024);
+    return unlocks;
+}
+
+static void a_pool_that_has_calmed_down_takes_no_lock(void) {
+    for (unsigned flags = 0; flags <= WEIR_NO_MEMBARRIER; flags += WEIR_NO_MEMBARRIER) {
+        bufpool = BUFPOOL(.budget = 2048, .flags = flags);
+        weir_buf held = take(bufpool, 1024);
+        struct request request;
+        ask(&request, bufpool, 2048);
+        CHECK(unlocks_for(100) >= 100);
+        weir_buf_release(&held);
+        CHECK_EQ(request.answers, 1);
+        CHECK(unlocks_for(20000) < 20);
+        CHECK_EQ(unlocks_for(20000), 0);
+        destroy_bufpool(bufpool);
+    }
+}
+
+/* Five classes' free blocks do not fit, so some must change class in every round. */
+static void a_load_that_moves_between_classes_makes_no_system_call(void) {
+    bufpool = BUFPOOL(.budget = 4 * MIB);
+    for (size_t round = 0; round < 20; round++) {
+        system_calls = budget_unlocks = 0;
+        for (size_t size = 4 * KIB; size <= 64 * KIB; size *= 2)
+            use(MIB, size);
+        CHECK(round < 10 || (!system_calls && budget_unlocks <= 16 + 32));
+    }
+    destroy_bufpool(bufpool);
+}
+
+static void long_work_goes_in_steps(void) {
+    bufpool = BUFPOOL(CLASSES(256, MIB), .budget = MIB);
+    use(MIB, 256);
+    use(MIB, MIB);
+    use(MIB, 256);
+    CHECK_EQ(weir_bufpool_notify(bufpool, MIB, &(weir_waiter){.ready = request_ready}), 0);
+    use(MIB, 256);
+    CHECK_EQ(weir_bufpool_trim(bufpool, 0), MIB);
+    CHECK(longest_step >= 256 && longest_step <= 1024); /* of 4,096 or twice that */
+
+    static struct request requests[4096];
+    weir_buf all = take(bufpool, MIB);
+    for (size_t i = 0; i < LENGTH(requests); i++)
+        ask(&requests[i], bufpool, 256);
+    budget_unlocks = 0;
+    weir_buf_release(&all);
+    CHECK(budget_unlocks >= LENGTH(requests) / 256 && requests[LENGTH(requests) - 1].answers);
+    destroy_bufpool(bufpool);
+}
+
+static size_t visits;
+
+/* It would never return if the thread that waits for it had the lock. */
+static void *take_the_lock(void *unused) {
+    visits++;
+    budget_unlocks = 0;
+    CHECK_EQ(weir_bufpool_notify(bufpool, 1, &(weir_waiter){.ready = request_ready}), 0);
+    CHECK(budget_unlocks);
+    return unused;
+}
+
+static void pages_are_given_back_without_the_lock(void) {
+    bufpool = BUFPOOL(CLASSES(256, 4096, 64 * KIB), .budget = 4 * MIB + 256);
+    worker_start(&neighbour);
+    use(4 * MIB, 4096);
+    at_give_back = take_the_lock;
+    use(4 * MIB, 64 * KIB);
+    CHECK(visits);
+    visits = 0;
+    CHECK_EQ(weir_bufpool_trim(bufpool, 0), 4 * MIB);
+    CHECK(visits);
+    at_give_back = NULL;
+    worker_stop(&neighbour);
+    destroy_bufpool(bufpool);
+}
+
+/* The waiters that stay lie on pages that cannot be touched. */
+static void a_release_touches_only_the_waiter_that_it_answers(void) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 16 * page;
+    struct request *stay =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(stay != MAP_FAILED);
+    bufpool = BUFPOOL(.budget = 1024);
+    weir_chain held = take_all(bufpool, 256);
+    for (size_t i = 0; i < bytes / sizeof *stay; i++)
+        ask(&stay[i], bufpool, 1024);
+    struct request small;
+    struct blocked blocked;
+    ask(&small, bufpool, 256);
+    block(&blocked, bufpool, 256);
+    CHECK(!mprotect(stay, bytes, PROT_NONE));
+    weir_chain_consume(&held, 256);
+    join_served(&blocked);
+    CHECK_EQ(small.answers, 1);
+    CHECK(!mprotect(stay, bytes, PROT_READ | PROT_WRITE));
+    weir_chain_clear(&held);
+    CHECK_EQ(stay[bytes / sizeof *stay - 1].answers, 1);
+    destroy_bufpool(bufpool);
+}
+
+/* Builds more blocks than a step unbuilds, and leaves them free. */
+static void *undo_a_step(void *unused) {
+    CHECK(++visits < 100);
+    CHECK_EQ(room_for(bufpool, 256), 4096);
+    return unused;
+}
+
+static void a_large_acquire_ends_beside_a_busy_neighbour(void) {
+    bufpool = BUFPOOL(CLASSES(256, MIB), .budget = MIB);
+    worker_start(&neighbour);
+    use(MIB, MIB);
+    use(MIB, 256);
+    at_unlock = undo_a_step;
+    CHECK_EQ(weir_bufpool_notify(bufpool, MIB, &(weir_waiter){.ready = request_ready}), 0);
+    at_unlock = NULL;
+    CHECK(visits > 1);
+    worker_stop(&neighbour);
+    destroy_bufpool(bufpool);
+}
+
+static size_t most_held;
+
+/* The child lacks only what the other thread holds, and can give all the rest back. */
+static void *fork_and_count(void *unused) {
+    visits++;
+    pid_t child = fork();
+    if (!child) {
+        weir_bufpool_stats stats = bytes_of(bufpool);
+        CHECK(stats.bytes_in_use <= most_held && !stats.waiters && !bufpool->budget.making_room);
+        size_t room = stats.budget - stats.bytes_in_use;
+        CHECK_EQ(room_for(bufpool, 256), room / 256);
+        CHECK_EQ(room_for(bufpool, 256 * KIB), room / (256 * KIB));
+        weir_bufpool_trim(bufpool, 0);
+        CHECK_EQ(bytes_of(bufpool).bytes_built, stats.bytes_in_use);
+        CHECK(bytes_of(bufpool).bytes_committed < stats.bytes_in_use + 128 * KIB);
+        _exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return unused;
+}
+
+static void a_fork_at_any_unlock_leaves_a_whole_budget(void) {
+    bufpool = BUFPOOL(CLASSES(256, 256 * KIB), .budget = 512 * KIB);
+    worker_start(&neighbour);
+    use(512 * KIB, 256);
+    at_unlock = fork_and_count;
+    most_held = 512 * KIB;
+    weir_buf bufs[] = {take(bufpool, 256 * KIB), take(bufpool, 256 * KIB)}, none;
+    struct request request;
+    ask(&request, bufpool, 256);
+    CHECK_EQ(weir_buf_acquire_timed(bufpool, 256, 1, &none), ETIMEDOUT);
+    weir_buf_release(&bufs[0]);
+    weir_buf_release(&bufs[1]);
+    at_unlock = NULL;
+    use(512 * KIB, 256);
+    at_unlock = fork_and_count;
+    most_held = 0;
+    CHECK_EQ(weir_bufpool_trim(bufpool, 0), 512 * KIB);
+    at_unlock = NULL;
+    CHECK(visits > 20);
+    worker_stop(&neighbour);
+    destroy_bufpool(bufpool);
+}
+
+MAIN(CASE(a_pool_that_has_calmed_down_takes_no_lock),
+     CASE(a_load_that_moves_between_classes_makes_no_system_call), CASE(long_work_goes_in_steps),
+     CASE(pages_are_given_back_without_the_lock),
+     CASE(a_release_touches_only_the_waiter_that_it_answers),
+     CASE(a_large_acquire_ends_beside_a_busy_neighbour),
+     CASE(a_fork_at_any_unlock_leaves_a_whole_budget))
