@@ -5,6 +5,7 @@ weir_headers = files(
   'weir/cache.h',
   'weir/inline.h',
   'weir/io.h',
+  'weir/monitor.h',
   'weir/typed.h',
   'weir/weir.h',
   'weir/weir.hpp',

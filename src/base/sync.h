@@ -121,6 +121,11 @@ static inline void sync_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadlin
 #define cas_acquire(at, expected, value) SYNC_CAS(at, expected, value, memory_order_acquire)
 #define cas_release(at, expected, value) SYNC_CAS(at, expected, value, memory_order_release)
 
+/* For sync_wait(), where cancellation is held off. */
+static inline void sync_never_cancelled(void *argument) {
+    (void)argument;
+}
+
 /* For a word that inline code in a public header shares, and so cannot declare _Atomic. */
 static inline _Atomic uint32_t *as_atomic(const uint32_t *word) {
     return (_Atomic uint32_t *)(uintptr_t)word;

@@ -57,7 +57,7 @@ static weir_pool *new_pool(struct settings *settings) {
     return NULL;
 }
 
-weir_pool *weir_create_sized(const weir_config *config, size_t size) {
+static weir_pool *create_unlisted(const weir_config *config, size_t size) {
     struct settings settings;
     if (weir__settings_from(&settings, config, size)) {
         errno = EINVAL;
@@ -70,6 +70,17 @@ weir_pool *weir_create_sized(const weir_config *config, size_t size) {
     weir_destroy(pool);
     errno = error;
     return NULL;
+}
+
+weir_pool *weir__create_part(const weir_config *config) {
+    return create_unlisted(config, sizeof *config);
+}
+
+weir_pool *weir_create_sized(const weir_config *config, size_t size) {
+    weir_pool *pool = create_unlisted(config, size);
+    if (pool)
+        weir__registry_list(&pool->member, WEIR_KIND_POOL, pool, pool->settings.config.name);
+    return pool;
 }
 
 /* An acquire that finds its gate shut looks at the mode before it takes anything. */
@@ -105,6 +116,7 @@ static void destruct_everything(weir_pool *pool) {
 size_t weir_destroy(weir_pool *pool) {
     if (!pool)
         return 0;
+    weir__registry_unlist(&pool->member);
     weir__run_owed_callbacks(); /* callbacks that are put off may yet release */
     weir_shutdown(pool);
     weir__run_owed_callbacks();

@@ -63,6 +63,9 @@ struct weir_pool {
 
 _Static_assert(offsetof(weir_pool, fronts) == WEIR_FRONTS_OFFSET_, "inline code must find them");
 
+/* weir_create(), for a part of a buffer pool or a heap, which is not listed by itself. */
+weir_pool *weir__create_part(const weir_config *config);
+
 /* Answers the waiters that can be answered, and brings the mode up to date: see pool/serve.c. */
 serve_function weir__serve;
 

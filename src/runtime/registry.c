@@ -1,4 +1,8 @@
-/* The registry's lock comes before every other, and is held across a fork. */
+/* The registry's lock comes before every other, and is held across a fork.
+ *
+ * A visit drops that lock while it shows a member, and never touches that member afterwards, since
+ * the visitor may have destroyed it. It keeps its place by the next one, which unlisting moves on.
+ */
 #include "registry.h"
 
 #include "../base/sync.h"
@@ -7,19 +11,31 @@
 #include "thread.h"
 #include <stdlib.h>
 
-/* Outer members come first. */
-struct registry {
-    sync_mutex lock;
-    struct member *first, *last;
+/* A visit in progress, on its caller's stack. */
+struct visit {
+    enum roster roster;
+    struct member *shown, *coming;
+    sync_cond *destroyer; /* sleeps until `shown` changes */
+    const void *thread;
+    struct visit *next;
 };
 
-static struct registry registry = {.lock = SYNC_MUTEX_INIT};
+struct registry {
+    sync_mutex lock;
+    struct member *first[ROSTERS], *last[ROSTERS]; /* of JOINED, outer members come first */
+    struct visit *visits;
+    uint64_t last_id;
+    void (*on_maintained)(void);
+    const void *(*thread_self)(void); /* each copy of the library has its own names for threads */
+};
+
+static struct registry registry = {.lock = SYNC_MUTEX_INIT, .thread_self = weir__thread_self};
 static bool fork_hooked, exit_hooked;
 
 static void notify_members(enum process_event event) {
     bool forwards = event == BEFORE_FORK;
-    for (struct member *member = forwards ? registry.first : registry.last; member;
-         member = forwards ? member->next : member->previous)
+    for (struct member *member = forwards ? registry.first[JOINED] : registry.last[JOINED]; member;
+         member = forwards ? member->next[JOINED] : member->previous[JOINED])
         member->notify(member, event);
 }
 
@@ -37,7 +53,18 @@ static void after_fork_in_parent(void) {
     sync_unlock(&registry.lock);
 }
 
+static void forget_other_threads_visits(void) {
+    for (struct visit **at = &registry.visits; *at;) {
+        (*at)->destroyer = NULL;
+        if ((*at)->thread == weir__thread_self())
+            at = &(*at)->next;
+        else
+            *at = (*at)->next;
+    }
+}
+
 static void after_fork_in_child(void) {
+    forget_other_threads_visits();
     weir__thread_forget_others();
     notify_members(AFTER_FORK_IN_CHILD);
     sync_unlock(&registry.lock);
@@ -71,24 +98,132 @@ static bool hook_exit(void) {
     return exit_hooked;
 }
 
+static void enrol(struct member *member, enum roster roster, bool in_front) {
+    struct member *next = member->next[roster] = in_front ? registry.first[roster] : NULL;
+    struct member *previous = member->previous[roster] = in_front ? NULL : registry.last[roster];
+    *(next ? &next->previous[roster] : &registry.last[roster]) = member;
+    *(previous ? &previous->next[roster] : &registry.first[roster]) = member;
+}
+
+static void strike_off(struct member *member, enum roster roster) {
+    struct registry *joined = member->registry;
+    struct member *next = member->next[roster], *previous = member->previous[roster];
+    *(next ? &next->previous[roster] : &joined->last[roster]) = previous;
+    *(previous ? &previous->next[roster] : &joined->first[roster]) = next;
+}
+
 bool weir__registry_join(struct member *member) {
     sync_lock(&registry.lock);
     bool joined = hook_fork() && hook_exit();
     if (joined) {
         member->registry = &registry;
-        member->next = member->outer ? registry.first : NULL;
-        member->previous = member->outer ? NULL : registry.last;
-        *(member->next ? &member->next->previous : &registry.last) = member;
-        *(member->previous ? &member->previous->next : &registry.first) = member;
+        enrol(member, JOINED, member->outer);
     }
     sync_unlock(&registry.lock);
     return joined;
 }
 
-void weir__registry_leave(struct member *member) {
+void weir__registry_list(struct member *member, weir_kind kind, void *pool, const char *name) {
+    sync_lock(&registry.lock);
+    member->listing = (weir_listing){kind, pool, name, ++registry.last_id};
+    enrol(member, LISTED, false);
+    if (member->maintain) {
+        enrol(member, MAINTAINED, false);
+        if (registry.on_maintained)
+            registry.on_maintained();
+    }
+    sync_unlock(&registry.lock);
+}
+
+static struct visit *visit_showing(const struct member *member) {
+    struct visit *visit = member->registry->visits;
+    while (visit && visit->shown != member)
+        visit = visit->next;
+    return visit;
+}
+
+static void await_visits(struct member *member) {
+    sync_mutex *lock = &member->registry->lock;
+    struct os_caller caller = weir__os_enter_hook();
+    sync_cond cond;
+    bool can_sleep = sync_cond_init(&cond);
+    for (struct visit *visit; (visit = visit_showing(member));) {
+        if (can_sleep) {
+            visit->destroyer = &cond;
+            sync_wait(&cond, lock, INT64_MAX, sync_never_cancelled, NULL);
+        } else {
+            sync_unlock(lock);
+            weir__os_nap();
+            sync_lock(lock);
+        }
+    }
+    if (can_sleep)
+        sync_cond_destroy(&cond);
+    weir__os_leave_hook(caller);
+}
+
+void weir__registry_unlist(struct member *member) {
+    if (!member->listing.kind)
+        return;
     struct registry *joined = member->registry;
     sync_lock(&joined->lock);
-    *(member->next ? &member->next->previous : &joined->last) = member->previous;
-    *(member->previous ? &member->previous->next : &joined->first) = member->next;
+    for (struct visit *visit = joined->visits; visit; visit = visit->next) {
+        if (visit->coming == member)
+            visit->coming = member->next[visit->roster];
+        if (visit->shown == member && visit->thread == joined->thread_self())
+            visit->shown = NULL;
+    }
+    strike_off(member, LISTED);
+    if (member->maintain)
+        strike_off(member, MAINTAINED);
+    if (visit_showing(member))
+        await_visits(member);
+    member->listing.kind = 0;
     sync_unlock(&joined->lock);
+}
+
+void weir__registry_leave(struct member *member) {
+    INVARIANT(!member->listing.kind);
+    sync_lock(&member->registry->lock);
+    strike_off(member, JOINED);
+    sync_unlock(&member->registry->lock);
+}
+
+int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, void *context),
+                         void *context) {
+    struct os_caller caller = weir__os_enter_hook();
+    struct visit visit = {.roster = roster, .thread = weir__thread_self()};
+    sync_lock(&registry.lock);
+    visit.coming = registry.first[roster];
+    visit.next = registry.visits;
+    registry.visits = &visit;
+
+    /* Or a visitor that creates pools would never finish. */
+    uint64_t last_id = registry.last_id;
+    int result = 0;
+    for (struct member *member;
+         !result && (member = visit.coming) && member->listing.id <= last_id;) {
+        visit.shown = member;
+        visit.coming = member->next[roster];
+        sync_unlock(&registry.lock);
+        result = visitor(member, context);
+        sync_lock(&registry.lock);
+        if (visit.destroyer)
+            sync_signal(visit.destroyer);
+        visit.destroyer = NULL;
+    }
+
+    struct visit **at = &registry.visits;
+    while (*at != &visit)
+        at = &(*at)->next;
+    *at = visit.next;
+    sync_unlock(&registry.lock);
+    weir__os_leave_hook(caller);
+    return result;
+}
+
+void weir__registry_on_maintained(void (*hook)(void)) {
+    sync_lock(&registry.lock);
+    registry.on_maintained = hook;
+    sync_unlock(&registry.lock);
 }
