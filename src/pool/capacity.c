@@ -36,6 +36,10 @@ static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t 
          ledger->cold.count < goal &&
          weir__gather(pool, call, &ledger->cold, goal - ledger->cold.count);)
         end_step(pool, call);
+    /* Between our steps, another call or a fork may have gathered them into the hot chain. */
+    chain_join(&ledger->hot, &pool->slots.links, ledger->cold);
+    ledger->cold = ledger->hot;
+    ledger->hot.count = 0;
     for (; hot && ledger->cold.count > cold; hot--, call->work++, end_step(pool, call))
         chain_append(&ledger->hot, &pool->slots.links,
                      chain_shift(&ledger->cold, &pool->slots.links));
