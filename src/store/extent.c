@@ -142,6 +142,9 @@ void weir__extent_end_claim(struct extent *extent, size_t offset) {
 }
 
 static bool decommit_chunk(struct chunk *chunk) {
+    /* Valgrind would report our look at hidden pages, and then forget that they are hidden. */
+    if (weir__annotate_checks_memory())
+        return false;
     /* Acquire and release: pair with the two calls above. */
     if (!chunk->committed || add_acq_rel(&chunk->claims, 0) ||
         !weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
