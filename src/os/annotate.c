@@ -31,6 +31,8 @@ IF_PRESENT void __msan_unpoison(const volatile void *start, size_t size);
 IF_PRESENT void __msan_unpoison_param(size_t count);
 IF_PRESENT void __tsan_acquire(void *key);
 IF_PRESENT void __tsan_release(void *key);
+IF_PRESENT void AnnotateIgnoreWritesBegin(const char *file, int line);
+IF_PRESENT void AnnotateIgnoreWritesEnd(const char *file, int line);
 
 bool weir__annotate_checks_memory(void) {
     return __asan_poison_memory_region || UNDER_MEMCHECK;
@@ -107,6 +109,16 @@ void weir__annotate_written(const void *start, size_t size) {
 void weir__annotate_arguments(void) {
     if (__msan_unpoison_param)
         __msan_unpoison_param(3);
+}
+
+void weir__annotate_begin_remap(void) {
+    if (BUILT_WITH_TSAN && AnnotateIgnoreWritesBegin)
+        AnnotateIgnoreWritesBegin("", 0);
+}
+
+void weir__annotate_end_remap(void) {
+    if (BUILT_WITH_TSAN && AnnotateIgnoreWritesEnd)
+        AnnotateIgnoreWritesEnd("", 0);
 }
 
 void weir__annotate_add_root(const void *start, size_t size) {

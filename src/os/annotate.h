@@ -29,6 +29,11 @@ void weir__annotate_released(const void *pool, const void *object, size_t size);
 void weir__annotate_happens_before(const void *key);
 void weir__annotate_happens_after(const void *key);
 
+/* TSan takes a mapping for a write to all of it, though the system swaps each page in one step.
+ * These go around one that replaces pages that other threads may be reading. */
+void weir__annotate_begin_remap(void);
+void weir__annotate_end_remap(void);
+
 /* MSan cannot see this library's stores. These tell it of what a caller is given: memory, and the
  * arguments of the hook that is called next. */
 bool weir__annotate_checks_writes(void);

@@ -3,6 +3,7 @@
 
 #include "../base/base.h"
 #include "../base/sync.h"
+#include "annotate.h"
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -97,7 +98,9 @@ bool weir__os_commit(void *start, size_t size, bool huge, bool lock) {
 bool weir__os_decommit(void *start, size_t size, bool *locked) {
     struct os_caller caller = weir__os_enter_hook(); /* msync() is a cancellation point */
     *locked |= msync(start, size, MS_ASYNC | MS_INVALIDATE) && errno == EBUSY;
+    weir__annotate_begin_remap();
     bool done = map_pages(start, size, PROT_READ, MAP_FIXED);
+    weir__annotate_end_remap();
     if (done && *locked)
         munlock(start, size);
     weir__os_leave_hook(caller);
