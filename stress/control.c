@@ -43,6 +43,18 @@ void reserve(struct worker *worker) {
     ledger_settle(&rig->objects, entry.amount);
 }
 
+/* Any worker may take this step, since the capacity is never below half the limit. */
+void reserve_half(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    struct entry entry = ask(worker, 1);
+    size_t total = below(&worker->random, rig->objects.limit / 2 + 1);
+    int error = entry.amount ? weir_reserve(rig->pool, total) : 0;
+    CHECK(error != ENOBUFS, "weir_reserve refused %zu, which is within the capacity", total);
+    if (error)
+        refused(worker, &rig->objects, entry, error);
+    ledger_settle(&rig->objects, entry.amount);
+}
+
 /* Moves the capacity between half the limit and all of it. Only the lead takes this step. */
 void resize(struct worker *worker) {
     struct rig *rig = worker->rig;
@@ -110,6 +122,31 @@ void steal_handle(struct worker *worker) {
         /* Acquire: pairs with offer_handle(). */
         weir_handle handle = atomic_load_explicit(some_handle(worker), memory_order_acquire);
         worker->counts[STOLEN] += claim(worker, handle);
+    }
+}
+
+/* Grows the pool and trims it to nothing, leaving stale handles that point into the pages that go.
+ */
+void flood(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    struct entry entry = ask(worker, rig->scenario->burst);
+    size_t n = take(worker, entry);
+    weir_handle stale = n ? weir_handle_of(rig->pool, worker->hand[n - 1]) : 0;
+    give(worker, n);
+    /* Release: pairs with steal_handle(), whose claim must find the handle void. */
+    atomic_store_explicit(some_handle(worker), stale, memory_order_release);
+    if (n)
+        weir_trim(rig->pool, 0);
+    ledger_settle(&rig->objects, entry.amount);
+}
+
+/* A walk that holds nothing, and so keeps no page from being given back under it. */
+void scan(struct worker *worker) {
+    weir_pool *pool = worker->rig->pool;
+    weir_iter iter = weir_iterate(pool, 0, 1);
+    for (void *object; (object = weir_next(&iter));) {
+        void *found = weir_resolve(pool, weir_handle_of(pool, object));
+        CHECK(!found || found == object, "a handle for %p resolves to %p", object, found);
     }
 }
 

@@ -103,26 +103,29 @@ void fork_child(struct worker *worker) {
     worker->counts[FORKS]++;
 }
 
-/* Makes membarrier fail with EPERM on every thread of this process. */
-static void enter_sandbox(void) {
+/* Makes membarrier fail with `error`: on the calling thread, or on all of this process's. */
+static void enter_sandbox(int error, bool all_threads) {
 #if __has_include(<linux/seccomp.h>)
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {LENGTH(rules), rules};
     if (!prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) &&
-        !syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
+        !syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, all_threads ? SECCOMP_FILTER_FLAG_TSYNC : 0,
+                 &program))
         return;
+#else
+    (void)error, (void)all_threads;
 #endif
     skip("seccomp is not to be had");
 }
 
 void maybe_start_sandboxed(struct rig *rig) {
     if (one_in(&rig->random, 4))
-        enter_sandbox();
+        enter_sandbox(EPERM, true);
 }
 
 void refuse_membarrier(struct worker *worker) {
@@ -130,10 +133,25 @@ void refuse_membarrier(struct worker *worker) {
     if (!relaxed_load(&rig->sandboxed) && one_in(&worker->random, 2)) {
         relaxed_store(&rig->sandboxed, true);
         fence(); /* pairs with ledger_overloaded(), in refused() */
-        enter_sandbox();
+        enter_sandbox(EPERM, true);
         worker->counts[SANDBOXES]++;
     }
     squeeze(worker);
+}
+
+static void *squeeze_in_a_sandbox(void *argument) {
+    struct worker *worker = argument;
+    enter_sandbox(one_in(&worker->random, 2) ? EPERM : ENOMEM, false);
+    squeeze(worker);
+    return NULL;
+}
+
+/* A filter ends with its thread, so this drain's membarrier fails and the next one's may work. */
+void sandboxed_thread(struct worker *worker) {
+    relaxed_store(&worker->rig->sandboxed, true);
+    fence(); /* pairs with ledger_overloaded(), in refused() */
+    pthread_join(start_thread(squeeze_in_a_sandbox, worker), NULL);
+    worker->counts[SANDBOXES]++;
 }
 
 /* Tries for the top of the widest address space first, and works down from there. */

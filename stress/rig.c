@@ -100,6 +100,10 @@ static void choose_config(struct rig *rig) {
     } else if (!(rig->traits & PLAIN) && one_in(random, 8)) {
         config->prototype = &prototype;
     }
+    /* The buffer pool gets the same flags, and cannot have this one. */
+    bool may_be_compact = !(rig->traits & (CHECKED | HOOKS | BUFFERS));
+    if (may_be_compact && !(config->flags & WEIR_UNCHECKED) && one_in(random, 3))
+        config->flags |= WEIR_COMPACT;
 }
 
 static weir_pool *create_pool(const weir_config *config) {
@@ -114,6 +118,7 @@ struct rig *rig_create(const struct scenario *scenario) {
     CHECK(rig, "out of memory");
     rig->scenario = scenario;
     rig->traits = scenario->traits;
+    rig->threads = options.threads > scenario->threads ? options.threads : scenario->threads;
     rig->random = options.seed + (report->rounds << 32);
     choose_config(rig);
 
@@ -159,7 +164,8 @@ size_t exhaust(struct worker *worker, bool alone) {
     CHECK(!alone || weir_in_use(rig->pool) == n, "weir_in_use says %zu, not %zu",
           weir_in_use(rig->pool), n);
 
-    bool at_once = alone && !(rig->config.flags & WEIR_UNCHECKED) && one_in(&worker->random, 2);
+    bool at_once = alone && !(rig->config.flags & (WEIR_UNCHECKED | WEIR_COMPACT)) &&
+                   one_in(&worker->random, 2);
     while (list) {
         struct object *object = list;
         list = object->next;
@@ -187,7 +193,7 @@ void rig_audit(struct worker *auditor) {
     CHECK(!(rig->traits & HOOKS) || stats.built == relaxed_load(&rig->alive),
           "%" PRIu64 " are built, but %zu constructed", stats.built, relaxed_load(&rig->alive));
     /* The bound in docs/design.md. In use: the mailbox, the consumer's hand, and one a thread. */
-    size_t small = 2 * (2 * MAILBOX_SIZE + options.threads * (1 + rig->config.cache_size));
+    size_t small = 2 * (2 * MAILBOX_SIZE + rig->threads * (1 + rig->config.cache_size));
     CHECK(!(rig->traits & ONE_WAY) || stats.peak_built <= small,
           "one-way flow built %" PRIu64 " objects, though %zu would do", stats.peak_built, small);
     if (relaxed_load(&rig->closing))

@@ -87,7 +87,7 @@ static void *work(void *argument) {
         choices++;
 
     relaxed_add(&rig->started, 1);
-    while (relaxed_load(&rig->started) < options.threads)
+    while (relaxed_load(&rig->started) < rig->threads)
         nap(50 * MICROSECOND);
     do {
         steps[below(&worker->random, choices)](worker);
@@ -128,7 +128,7 @@ static void tally(const weir_stats *before, const weir_stats *after) {
 /* Rounds are short, since a fresh pool and the moment when work stops are where bugs show. */
 void run_workers(struct rig *rig) {
     struct worker *workers[MOST_THREADS];
-    unsigned threads = options.threads;
+    unsigned threads = rig->threads;
     alarm(options.timeout); /* its signal ends a process that hangs */
     CHECK(getppid() == supervisor, "nobody is waiting for the result");
     weir_stats before = stats_of(rig);

@@ -35,6 +35,18 @@ static void vary_traits(struct rig *rig) {
     maybe_greedy(rig);
 }
 
+/* So that thousands of objects fit in a round. */
+static void use_small_objects(struct rig *rig) {
+    rig->config.object_size = 48;
+    rig->config.alignment = 0;
+    vary_traits(rig);
+}
+
+static void use_large_objects(struct rig *rig) {
+    rig->config.object_size = 2000;
+    rig->config.growth = WEIR_GROW_DEFAULT;
+}
+
 static void maybe_real_fences(struct rig *rig) {
     if (one_in(&rig->random, 4))
         use_real_fences(rig);
@@ -61,6 +73,9 @@ const struct scenario scenarios[] = {
      .configure = maybe_start_sandboxed,
      .lead = {refuse_membarrier, refuse_membarrier, buffer_squeeze},
      .steps = {hammer, hammer, hammer, buffer_hammer}},
+    {"flicker", "the same, and membarrier fails for some drains and works for others",
+     .capacity = 64, .traits = PLAIN | SANDBOX, .reaches = SANDBOXES,
+     .lead = {sandboxed_thread, squeeze, hammer, hammer}, .steps = {hammer}},
     {"stack", "no caches: every call contends for the lock-free stack",
      .capacity = 8, .burst = 3, .reaches = ACQUIRED,
      .configure = use_no_cache, .steps = {burst, bulk}},
@@ -82,6 +97,12 @@ const struct scenario scenarios[] = {
     {"threads", "short threads leave objects cached and in use, and work in their destructors",
      .capacity = 64, .burst = 32, .reaches = HANDOFFS,
      .steps = {short_thread, consume, burst}},
+    {"exits", "drains and counts meet the caches of threads as they exit and are replaced",
+     .capacity = 256, .burst = 32, .traits = PLAIN, .reaches = DRAINS,
+     .lead = {trim, watch, consume, burst, hammer}, .steps = {short_thread, borrow_cache, watch}},
+    {"crowd", "more threads than a pool has places for inline hits",
+     .capacity = 1024, .burst = 48, .traits = PLAIN, .threads = 80, .reaches = DRAINS,
+     .configure = maybe_greedy, .steps = {burst, burst, bulk, hammer, trim, watch, short_thread}},
     {"hooks", "every third construct fails, and every fifth reset discards",
      .capacity = 16, .burst = 16, .traits = HOOKS, .reaches = DISCARDED,
      .configure = maybe_greedy, .steps = {burst, bulk, discard, watch}},
@@ -94,6 +115,9 @@ const struct scenario scenarios[] = {
     {"async", "async waiters are served in order, cancel, and release inside `ready`",
      .capacity = 1, .traits = GREEDY, .reaches = CANCELLED,
      .configure = maybe_hooks, .steps = {wait_async, wait_in_order, wait_timed, discard}},
+    {"ask-again", "`ready` asks again while another thread cancels, and then frees the waiter",
+     .capacity = 1, .traits = GREEDY, .reaches = CANCELLED,
+     .configure = maybe_hooks, .steps = {ask_again, ask_again, wait_timed}},
     {"cancel", "pthread_cancel races with the release that would end a wait",
      .capacity = 1, .reaches = CANCELLED,
      .configure = maybe_hooks, .steps = {cancel_thread, wait_forever}},
@@ -113,6 +137,14 @@ const struct scenario scenarios[] = {
     {"resize", "the capacity rises and falls under threads that use and wait for it",
      .capacity = 64, .burst = 48, .traits = RESIZED, .reaches = TRIMMED,
      .configure = vary_traits, .lead = {resize}, .steps = {burst, burst, bulk, wait_timed}},
+    {"steps", "long trims, reserves, resizes and bulk calls take turns with the lock",
+     .capacity = 8192, .burst = HAND_SIZE, .traits = RESIZED, .reaches = TRIMMED,
+     .configure = use_small_objects, .lead = {resize, resize, reserve},
+     .steps = {bulk, burst, trim, reserve_half, wait_timed, discard}},
+    {"decommit", "claims and walks read slots while a trim gives their pages back",
+     .burst = 600, .traits = CHECKED, .reaches = TRIMMED,
+     .configure = use_large_objects, .lead = {flood, flood, offer_handle},
+     .steps = {steal_handle, steal_handle, scan}},
     {"handles", "claims race, and stale handles stay void across reuse and trim",
      .capacity = 16, .traits = CHECKED, .reaches = STOLEN,
      .lead = {offer_handle, offer_handle, steal_handle, trim},
@@ -154,7 +186,8 @@ const struct scenario scenarios[] = {
                wait_timed, wait_async, wait_in_order, trim, offer_handle, steal_handle, walk,
                watch, short_thread, cancel_thread, buffer_burst, buffer_hammer, buffer_share,
                buffer_chain, buffer_receive, buffer_wait, buffer_notify, buffer_trim}},
-    {"soak", "all but sandbox in turn, and memory stays flat (runs only if named)", .run = soak},
+    {"soak", "all but the sandboxes in turn, and memory stays flat (runs only if named)",
+     .run = soak},
     {0},
 };
 

@@ -56,7 +56,7 @@ extern const char *const count_names[COUNTS];
 enum trait {
     GREEDY = 1 << 0,  /* workers ask for more than there is; otherwise every refusal is false */
     PLAIN = 1 << 1,   /* always the cached fast path: no wipe, prototype or WEIR_NO_CACHE */
-    CHECKED = 1 << 2, /* never WEIR_UNCHECKED */
+    CHECKED = 1 << 2, /* never WEIR_UNCHECKED or WEIR_COMPACT, so it has handles */
     HOOKS = 1 << 3,   /* construct, reset and destruct */
     BUFFERS = 1 << 4, /* the rig has a buffer pool too */
     ONE_WAY = 1 << 5, /* the pool must stay small, though it has no capacity */
@@ -73,6 +73,7 @@ struct scenario {
     size_t capacity; /* 0: no limit */
     size_t burst;    /* the most objects that a step asks for */
     unsigned traits;
+    unsigned threads;                /* the fewest workers that will do */
     enum count reaches;              /* the run goes on until this is above zero */
     void (*configure)(struct rig *); /* may change the config and traits that were chosen */
     step *lead[8];                   /* if there are any, the first worker takes these instead */
@@ -92,7 +93,7 @@ struct object {
 
 struct rig {
     const struct scenario *scenario;
-    unsigned traits;
+    unsigned traits, threads;
     uint64_t random;
     bool lasting; /* serves many rounds, so it is never shut down */
     weir_config config;
@@ -159,7 +160,7 @@ extern struct report {
     double seconds;
     uint64_t rounds, counts[COUNTS];
     uint64_t resident_sum[SOAK_SAMPLES], resident_count[SOAK_SAMPLES]; /* KiB; only for a soak */
-} *report;
+} * report;
 
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 #define CHECK(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
@@ -209,9 +210,9 @@ void succeeds(int error, const char *call);
 
 /* The steps, by file: flow.c, waiting.c, control.c, process.c and buffers.c. */
 step burst, hammer, squeeze, bulk, overreach, produce, consume, borrow_cache, discard;
-step wait_timed, wait_then_meet, wait_async, wait_in_order, wait_forever, hog, shut_down;
-step trim, reserve, resize, offer_handle, steal_handle, walk, watch;
-step short_thread, cancel_thread, fork_child, refuse_membarrier;
+step wait_timed, wait_then_meet, wait_async, wait_in_order, wait_forever, ask_again, hog, shut_down;
+step trim, reserve, reserve_half, resize, flood, offer_handle, steal_handle, walk, scan, watch;
+step short_thread, cancel_thread, fork_child, refuse_membarrier, sandboxed_thread;
 step buffer_burst, buffer_hammer, buffer_squeeze, buffer_share, buffer_chain, buffer_receive,
     buffer_wait, buffer_notify, buffer_trim;
 

@@ -2,6 +2,7 @@
 #include "stress.h"
 
 #include <sched.h>
+#include <stdlib.h>
 
 int64_t some_timeout(struct worker *worker) {
     return one_in(&worker->random, 2) ? WEIR_FOREVER
@@ -40,8 +41,8 @@ void wait_forever(struct worker *worker) {
 void wait_then_meet(struct worker *worker) {
     struct rig *rig = worker->rig;
     wait_forever(worker);
-    uint64_t meeting = relaxed_add(&rig->arrivals, 1) / options.threads;
-    while (relaxed_load(&rig->arrivals) / options.threads == meeting && !relaxed_load(&rig->stop))
+    uint64_t meeting = relaxed_add(&rig->arrivals, 1) / rig->threads;
+    while (relaxed_load(&rig->arrivals) / rig->threads == meeting && !relaxed_load(&rig->stop))
         sched_yield();
 }
 
@@ -176,6 +177,75 @@ void wait_in_order(struct worker *worker) {
     finish(younger, entries[1], false);
 }
 
+/* A waiter whose `ready` gives its object back and asks again, on whichever thread it runs. */
+struct relay {
+    struct worker *worker;
+    _Atomic size_t legs_left, running;
+    _Atomic bool cancelled, over;
+};
+
+static void relay_pass_on(struct worker *worker, struct object *object, size_t leg) {
+    mark(worker, object);
+    unmark(worker, object);
+    succeeds((leg % 2 ? weir_discard : weir_release)(worker->rig->pool, object), "a release");
+}
+
+static void relay_ask(struct relay *relay, weir_waiter *waiter) {
+    void *object;
+    int error = weir_acquire_async(relay->worker->rig->pool, waiter, &object);
+    if (error == EINPROGRESS)
+        return;
+    if (!error)
+        relay_pass_on(relay->worker, object, 0);
+    else if (error != CONSTRUCT_FAILED && error != ECANCELED)
+        succeeds(error, "weir_acquire_async in `ready`");
+    /* Release: pairs with the acquire in ask_again(), which frees the waiter. */
+    atomic_store_explicit(&relay->over, true, memory_order_release);
+}
+
+static void relay_ready(weir_waiter *waiter, void *object, int error) {
+    struct relay *relay = waiter->context;
+    CHECK(!relaxed_load(&relay->cancelled), "`ready` ran after a cancel that returned true");
+    relaxed_add(&relay->running, 1);
+    size_t left = error == EAGAIN ? 1 : relaxed_sub(&relay->legs_left, 1) - 1;
+    if (object)
+        relay_pass_on(relay->worker, object, left);
+    if (left)
+        relay_ask(relay, waiter);
+    else /* Release: as in relay_ask(). */
+        atomic_store_explicit(&relay->over, true, memory_order_release);
+    /* Release: pairs with the acquire in ask_again(), whose frame holds the relay. */
+    atomic_fetch_sub_explicit(&relay->running, 1, memory_order_release);
+}
+
+/* Cancels a relay, and frees its waiter the moment that a cancel returns true. */
+void ask_again(struct worker *worker) {
+    struct relay relay = {.worker = worker, .legs_left = 1 + below(&worker->random, 8)};
+    weir_waiter *waiter = malloc(sizeof *waiter);
+    CHECK(waiter, "out of memory");
+    *waiter = (weir_waiter){.ready = relay_ready, .context = &relay};
+    ledger_enter(&worker->rig->objects, 1, true);
+    relay_ask(&relay, waiter);
+    /* Acquire: pairs with relay_ask() and relay_ready(). */
+    while (!atomic_load_explicit(&relay.over, memory_order_acquire)) {
+        /* Cancelling at once would nearly always find the first request still queued. */
+        size_t legs = relaxed_load(&relay.legs_left);
+        for (size_t turns = below(&worker->random, 64); turns; turns--)
+            if (relaxed_load(&relay.legs_left) == legs)
+                sched_yield();
+        if (weir_waiter_cancel(waiter)) {
+            relaxed_store(&relay.cancelled, true);
+            worker->counts[CANCELLED]++;
+            break;
+        }
+    }
+    free(waiter);
+    /* Acquire: pairs with relay_ready(). */
+    while (atomic_load_explicit(&relay.running, memory_order_acquire))
+        sched_yield();
+    ledger_settle(&worker->rig->objects, 1);
+}
+
 /* Shuts down while holding all that it can get, so that only the shutdown can end others' waits. */
 void shut_down(struct worker *worker) {
     struct rig *rig = worker->rig;
@@ -192,7 +262,7 @@ void shut_down(struct worker *worker) {
     weir_bufpool_shutdown(rig->bufpool);
 
     relaxed_store(&rig->stop, true);
-    while (relaxed_load(&rig->finished) < options.threads - 1)
+    while (relaxed_load(&rig->finished) < rig->threads - 1)
         nap(50 * MICROSECOND);
     give_buffers(worker, buffers);
     give(worker, n);
