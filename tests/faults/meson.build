@@ -21,6 +21,7 @@ fault_test = {'env': test_env, 'suite': 'faults', 'timeout': 120}
 
 foreach name, cases : {
   'pool_faults': ['unbounded', 'bounded', 'constructed', 'aligned', 'own_memory', 'waiter'],
+  'errno': ['unbounded', 'bounded_with_huge_pages'],
   'buf_faults': ['without_a_budget', 'with_a_budget'],
 }
   program = executable(name, name + '.c', dependencies: inject_dep)

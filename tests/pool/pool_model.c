@@ -5,26 +5,51 @@
 
 enum { MOST_HELD = 400, MOST_AT_ONCE = 70, WAITERS = 4, CACHES = 2, MOST_BYTES = 300 };
 
+enum { CONSTRUCT_FAILED = EDOM };
+
 struct held {
     unsigned char *object;
     weir_handle handle;
     unsigned char stamp; /* in every byte */
 };
 
+struct model_waiter {
+    weir_waiter waiter;
+
+    /* HAS_ROOM: `ready` got EAGAIN, and the waiter is yet to ask again or cancel. */
+    enum waiter_state { IDLE, QUEUED, HAS_ROOM } state;
+
+    size_t ticket; /* rises with each request */
+};
+
 static struct model {
     struct input input;
+    size_t scale, at_once; /* bounds on a count of objects, and on a bulk call */
+    void (*in_hook)(void);
     weir_config config;
     weir_pool *pool;
     weir_cache *caches[CACHES];
     size_t capacity, most; /* what the caller's memory holds; 0 for no limit in either */
-    struct held held[MOST_HELD + WAITERS];
+    struct held held[2 * MOST_HELD];
     size_t in_use;
-    struct request requests[WAITERS]; /* a ring */
-    size_t oldest, waiting;
+    struct model_waiter waiters[WAITERS];
+    size_t tickets, newest_answered;
     size_t alive;      /* constructed and not destructed */
     size_t misuses;    /* reported, less those expected */
     weir_handle stale; /* the last to become void */
     bool discard_next, shut_down;
+
+    /* Of the step in progress. */
+    const char *call;
+    size_t may_use;       /* objects that its calls may count as using */
+    size_t next_capacity; /* if it sets one */
+    size_t fail_in;       /* constructs until one fails; 0: none will */
+    bool failed;
+    size_t may_reenter; /* how many more hooks and callbacks call the pool */
+    bool reentered;     /* so `built` is no longer known exactly */
+
+    bool in_child;
+    void (*after_step)(void);
 } m;
 
 static const unsigned char prototype[MOST_BYTES] = {1, 2, 3, [60] = 4, [MOST_BYTES - 1] = 5};
@@ -37,24 +62,122 @@ static bool checked(void) {
     return !(m.config.flags & WEIR_UNCHECKED);
 }
 
+/* Also walks, and weir_release_all(). */
+static bool has_handles(void) {
+    return !(m.config.flags & (WEIR_UNCHECKED | WEIR_COMPACT));
+}
+
+static bool never_grows(void) {
+    return m.config.growth == WEIR_GROW_NEVER;
+}
+
 static size_t built(void) {
     return stats_of(m.pool).built;
 }
 
+static size_t waiters_in(enum waiter_state state) {
+    size_t count = 0;
+    for (size_t i = 0; i < WAITERS; i++)
+        count += m.waiters[i].state == state;
+    return count;
+}
+
 /* How many more objects must be available. */
 static size_t room(void) {
-    size_t limit = m.config.growth == WEIR_GROW_NEVER ? built() : m.capacity;
+    size_t limit = never_grows() ? built() : m.capacity;
     if (m.shut_down)
         return 0;
-    return limit || m.config.growth == WEIR_GROW_NEVER ? limit - m.in_use : SIZE_MAX;
+    return limit || never_grows() ? limit - m.in_use - waiters_in(HAS_ROOM) : SIZE_MAX;
 }
 
 static int error_for(size_t wanted) {
     return m.shut_down ? ECANCELED : wanted > room() ? ENOBUFS : 0;
 }
 
+static void check_error(int error, int expected) {
+    CHECK_EQ(error, m.failed && error == CONSTRUCT_FAILED ? error : expected);
+}
+
+/* These bracket each call under test. Calls nest, in hooks and callbacks. */
+struct call {
+    const char *outer;
+    size_t may_use;
+};
+
+static struct call begin_call(const char *name, size_t may_use) {
+    struct call call = {m.call, may_use};
+    m.call = name;
+    m.may_use += may_use;
+    return call;
+}
+
+static void end_call(struct call call) {
+    m.call = call.outer;
+    m.may_use -= call.may_use;
+}
+
+#define CALL(may_use, statement)                                                                   \
+    do {                                                                                           \
+        struct call call_ = begin_call(#statement, may_use);                                       \
+        statement;                                                                                 \
+        end_call(call_);                                                                           \
+    } while (0)
+
+static bool reenter(void) {
+    if (!m.may_reenter || m.in_child)
+        return false;
+    m.may_reenter--;
+    return m.reentered = true;
+}
+
+static void hold(void *object);
+
+static void *let_go_of(struct held *held) {
+    void *object = held->object;
+    CHECK(all_bytes_are(object, m.config.object_size, held->stamp));
+    CHECK(!has_handles() || weir_resolve(m.pool, held->handle) == object);
+    CHECK_EQ(weir_check(m.pool, object), 0);
+    m.stale = held->handle;
+    *held = m.held[--m.in_use];
+    return object;
+}
+
+static void borrow_one(void) {
+    void *object;
+    CALL(1, object = weir_acquire(m.pool));
+    if (object) {
+        hold(object);
+        let_go_of(&m.held[m.in_use - 1]);
+        CALL(1, release(m.pool, object));
+    }
+}
+
+/* What every hook does: it offers a moment to fork, and may call its own pool. */
+static void inside_hook(void) {
+    if (m.in_hook && pool_model_call())
+        m.in_hook();
+    if (!reenter())
+        return;
+    if (below(3) || never_grows())
+        borrow_one();
+    else
+        CALL(1, weir_trim(m.pool, below(3)));
+}
+
+/* Not 0 from `construct` to `destruct`. No stamp is 0 either. */
+static unsigned char *last_byte(void *object) {
+    return (unsigned char *)object + m.config.object_size - 1;
+}
+
 static int count_construct(void *object, void *context) {
-    (void)object, (void)context;
+    (void)context;
+    *last_byte(object) = 0;
+    inside_hook();
+    if (m.fail_in && !--m.fail_in) {
+        m.failed = true;
+        return CONSTRUCT_FAILED;
+    }
+    *last_byte(object) = 1;
     m.alive++;
     return 0;
 }
@@ -63,11 +186,17 @@ static void count_destruct(void *object, void *context) {
     (void)context;
     for (size_t i = 0; i < m.in_use; i++)
         CHECK(m.held[i].object != object);
-    m.alive--;
+    if (m.config.construct) {
+        CHECK(*last_byte(object));
+        *last_byte(object) = 0;
+        m.alive--;
+    }
+    inside_hook();
 }
 
 static int reset_or_discard(void *object, void *context) {
     (void)object, (void)context;
+    inside_hook();
     return m.discard_next;
 }
 
@@ -78,10 +207,11 @@ static void count_misuse(const weir_misuse *misuse, void *context) {
 
 static size_t grow_unevenly(size_t count, void *context) {
     (void)context;
+    inside_hook();
     return count % 7;
 }
 
-static void hold(unsigned char *object) {
+static void hold(void *object) {
     size_t size = m.config.object_size;
     CHECK(object && weir_owns(m.pool, object));
     CHECK_EQ((uintptr_t)object % weir_alignment(m.pool), 0);
@@ -91,92 +221,154 @@ static void hold(unsigned char *object) {
         CHECK(!memcmp(object, prototype, size));
     else if (m.config.flags & WEIR_WIPE)
         CHECK(all_bytes_are(object, size, 0));
-    struct held held = {object, weir_handle_of(m.pool, object), (unsigned char)below(256)};
-    CHECK_EQ(held.handle != 0, checked());
+    CHECK(!m.config.construct || *last_byte(object));
+    struct held held = {object, weir_handle_of(m.pool, object), (unsigned char)(1 + below(255))};
+    CHECK_EQ(held.handle != 0, has_handles());
+    CHECK(m.in_use < LENGTH(m.held));
     memset(object, held.stamp, size);
     m.held[m.in_use++] = held;
 }
 
 /* Takes any object off the list, or NULL if it is empty. */
 static void *let_go(void) {
-    if (!m.in_use)
-        return NULL;
-    struct held *held = &m.held[below(m.in_use)];
-    void *object = held->object;
-    CHECK(all_bytes_are(object, m.config.object_size, held->stamp));
-    CHECK(!checked() || weir_resolve(m.pool, held->handle) == object);
-    m.stale = held->handle;
-    *held = m.held[--m.in_use];
-    return object;
+    return m.in_use ? let_go_of(&m.held[below(m.in_use)]) : NULL;
 }
 
 static void acquire_one(void) {
     int expected = error_for(1);
     void *object;
     size_t way = below(4), before = built();
+    weir_cache *cache = m.caches[below(CACHES)];
     if (way == 0)
-        errno = weir_acquire_timed(m.pool, 0, &object);
+        CALL(1, errno = weir_acquire_timed(m.pool, 0, &object));
     else if (way == 1)
-        object = weir_acquire(m.pool);
+        CALL(1, object = weir_acquire(m.pool));
     else if (way == 2)
-        object = weir_cache_acquire(m.caches[below(CACHES)]);
-    else if (!(object = weir_cache_try_acquire(m.caches[below(CACHES)])))
+        CALL(1, object = weir_cache_acquire(cache));
+    else if (!(object = weir_cache_try_acquire(cache)))
         return;
-    CHECK_EQ(object ? 0 : errno, expected);
-    CHECK(built() == before || (way != 3 && m.config.growth != WEIR_GROW_NEVER));
+    check_error(object ? 0 : errno, expected);
+    CHECK(built() == before || (way != 3 && !never_grows()));
     if (object)
         hold(object);
 }
 
 static void acquire_several(void) {
     void *objects[MOST_AT_ONCE];
-    size_t wanted = 1 + below(MOST_AT_ONCE), available = room(), got;
-    int expected = error_for(wanted);
+    size_t wanted = 1 + below(m.at_once), available = room(), got;
+    int expected = error_for(wanted), error;
     if (below(2)) {
-        CHECK_EQ(weir_acquire_many(m.pool, objects, wanted), expected);
-        got = expected ? 0 : wanted;
+        CALL(wanted, error = weir_acquire_many(m.pool, objects, wanted));
+        got = error ? 0 : wanted;
     } else {
-        got = weir_acquire_some(m.pool, objects, wanted);
-        CHECK_EQ(got < wanted ? errno : 0, expected);
-        CHECK_EQ(got, expected ? available : wanted);
+        CALL(wanted, got = weir_acquire_some(m.pool, objects, wanted));
+        error = got < wanted ? errno : 0;
+        CHECK(error == CONSTRUCT_FAILED || got == (expected ? available : wanted));
     }
+    check_error(error, expected);
     for (size_t i = 0; i < got; i++)
         hold(objects[i]);
 }
 
-static void acquire_async(void) {
-    if (m.waiting == WAITERS)
-        return;
-    struct request *request = &m.requests[(m.oldest + m.waiting) % WAITERS];
-    request_init(request);
-    int expected = error_for(1) == ENOBUFS ? EINPROGRESS : error_for(1);
+/* Returns what weir_acquire_async() did. */
+static int ask(struct model_waiter *waiter) {
+    bool has_room = waiter->state == HAS_ROOM;
     void *object;
-    CHECK_EQ(weir_acquire_async(m.pool, &request->waiter, &object), expected);
-    m.waiting += expected == EINPROGRESS;
-    if (!expected)
+    int error;
+    waiter->state = QUEUED;
+    waiter->ticket = ++m.tickets;
+    CALL(1, error = weir_acquire_async(m.pool, &waiter->waiter, &object));
+    if (has_room)
+        check_error(error, m.shut_down ? ECANCELED : 0);
+    if (error != EINPROGRESS)
+        waiter->state = IDLE;
+    if (!error)
         hold(object);
+    return error;
 }
 
-static void cancel_newest(void) {
-    if (m.waiting)
-        CHECK(weir_waiter_cancel(&m.requests[(m.oldest + --m.waiting) % WAITERS].waiter));
+/* Inside a callback, a waiter may have been answered with its `ready` yet to run. */
+static void cancel(struct model_waiter *waiter) {
+    enum waiter_state before = waiter->state;
+    bool cancelled, nested = m.call;
+    if (before == HAS_ROOM)
+        waiter->state = IDLE;
+    CALL(1, cancelled = weir_waiter_cancel(&waiter->waiter));
+    CHECK(before == QUEUED ? cancelled || nested : !cancelled);
+    if (cancelled)
+        waiter->state = IDLE;
+}
+
+static struct model_waiter *some_waiter(enum waiter_state state) {
+    for (size_t i = 0, first = below(WAITERS); i < WAITERS; i++)
+        if (m.waiters[(first + i) % WAITERS].state == state)
+            return &m.waiters[(first + i) % WAITERS];
+    return NULL;
+}
+
+static void acquire_async(void) {
+    struct model_waiter *waiter = some_waiter(IDLE);
+    int expected = error_for(1);
+    if (waiter)
+        check_error(ask(waiter), expected == ENOBUFS ? EINPROGRESS : expected);
+}
+
+static void cancel_one(void) {
+    struct model_waiter *waiter = some_waiter(QUEUED);
+    if (waiter)
+        cancel(waiter);
+}
+
+static void use_or_give_up_room(void) {
+    struct model_waiter *waiter = some_waiter(HAS_ROOM);
+    if (waiter && below(3))
+        ask(waiter);
+    else if (waiter)
+        cancel(waiter);
 }
 
 static int give_back(void *object) {
     size_t way = below(8);
+    weir_cache *cache = m.caches[below(CACHES)];
+    int error;
     if (way == 0)
-        return weir_discard(m.pool, object);
-    return way < 4 ? weir_release(m.pool, object)
-                   : weir_cache_release(m.caches[below(CACHES)], object);
+        CALL(1, error = weir_discard(m.pool, object));
+    else if (way < 4)
+        CALL(1, error = weir_release(m.pool, object));
+    else
+        CALL(1, error = weir_cache_release(cache, object));
+    return error;
+}
+
+static void ready(weir_waiter *public, void *object, int error) {
+    struct model_waiter *waiter = public->context;
+    CHECK_EQ(waiter->state, QUEUED);
+    CHECK(!error || (error == ECANCELED && m.shut_down) || (error == EAGAIN && m.config.construct));
+    waiter->state = error == EAGAIN ? HAS_ROOM : IDLE;
+    if (waiter->ticket > m.newest_answered)
+        m.newest_answered = waiter->ticket;
+    if (!error)
+        hold(object);
+    if (m.in_hook && pool_model_call())
+        m.in_hook();
+    if (error == ECANCELED || !reenter())
+        return;
+    if (below(2))
+        CHECK_EQ(give_back(let_go()), 0);
+    if (below(4))
+        ask(waiter);
+    if (!below(3))
+        cancel_one();
 }
 
 static void release_one(void) {
     void *object = let_go();
+    bool waited_for = waiters_in(QUEUED);
     m.discard_next = !below(6);
     CHECK_EQ(give_back(object), 0);
     m.discard_next = false;
     /* With a waiter, the object may rightly be in use again. */
-    if (object && checked() && !m.waiting && !below(8)) {
+    if (object && checked() && !waited_for && !below(8)) {
         int error = give_back(object);
         CHECK(error == EALREADY || (error == EINVAL && !weir_owns(m.pool, object)));
         m.misuses--;
@@ -185,10 +377,12 @@ static void release_one(void) {
 
 static void release_several(void) {
     void *objects[MOST_AT_ONCE];
-    size_t count = below(MOST_AT_ONCE);
+    size_t count = below(m.at_once);
     for (size_t i = 0; i < count; i++)
         objects[i] = let_go();
-    CHECK_EQ(weir_release_many(m.pool, objects, count), 0);
+    m.discard_next = !below(6);
+    CALL(count, CHECK_EQ(weir_release_many(m.pool, objects, count), 0));
+    m.discard_next = false;
 }
 
 static void release_a_wild_pointer(void) {
@@ -201,34 +395,50 @@ static void release_a_wild_pointer(void) {
     }
 }
 
+/* A call that makes room serves waiters, and what it gives them is in use. */
+static size_t one_and_waiters(void) {
+    return 1 + waiters_in(QUEUED);
+}
+
 static void reserve(void) {
-    size_t total = below(MOST_HELD), before = built();
-    int error = weir_reserve(m.pool, total);
+    size_t total = below(m.scale), before = built();
+    size_t kept = waiters_in(HAS_ROOM);
+    int error;
+    CALL(one_and_waiters(), error = weir_reserve(m.pool, total));
     if (m.shut_down) {
         CHECK_EQ(built(), before);
         return;
     }
-    CHECK_EQ(error, m.capacity && total > m.capacity ? ENOBUFS : 0);
-    CHECK_EQ(built(), error || total < before ? before : total);
+    bool too_many = m.capacity && total > m.capacity;
+    check_error(error, too_many ? ENOBUFS : m.capacity && total > m.capacity - kept ? EBUSY : 0);
+    if (error == CONSTRUCT_FAILED || error == EBUSY)
+        CHECK(m.reentered || (built() >= before && built() < total));
+    else if (!m.reentered)
+        CHECK_EQ(built(), error || total < before ? before : total);
 }
 
 static void trim(void) {
-    size_t keep = below(2) ? below(20) : input_hostile_size(&m.input), spare = built() - m.in_use;
-    CHECK_EQ(weir_trim(m.pool, keep), spare > keep ? spare - keep : 0);
+    size_t keep = below(2) ? below(m.scale / 20 + 2) : input_hostile_size(&m.input), trimmed;
+    size_t spare = built() - m.in_use;
+    CALL(1, trimmed = weir_trim(m.pool, keep));
+    if (m.reentered)
+        return;
+    CHECK_EQ(trimmed, spare > keep ? spare - keep : 0);
     CHECK_EQ(built() - m.in_use, spare > keep ? keep : spare);
 }
 
 static void set_capacity(void) {
-    size_t capacity = below(4) ? below(MOST_HELD) : input_hostile_size(&m.input);
-    size_t most = m.most ? m.most : WEIR_MAX_OBJECTS;
-    int expected = capacity > most ? EINVAL : capacity && capacity < m.in_use ? EBUSY : 0;
-    CHECK_EQ(weir_set_capacity(m.pool, capacity), expected);
+    size_t capacity = below(4) ? below(m.scale) : input_hostile_size(&m.input);
+    size_t most = m.most ? m.most : WEIR_MAX_OBJECTS, used = m.in_use + waiters_in(HAS_ROOM);
+    int expected = capacity > most ? EINVAL : capacity && capacity < used ? EBUSY : 0;
     if (!expected)
-        m.capacity = capacity ? capacity : m.most;
+        m.next_capacity = capacity ? capacity : m.most;
+    CALL(one_and_waiters(), CHECK_EQ(weir_set_capacity(m.pool, capacity), expected));
+    m.capacity = m.next_capacity;
 }
 
 static void claim(void) {
-    if (m.in_use && checked()) {
+    if (m.in_use && has_handles()) {
         struct held *held = &m.held[below(m.in_use)];
         CHECK(weir_claim(m.pool, held->handle) == held->object);
         m.stale = held->handle;
@@ -244,54 +454,49 @@ static void walk(void) {
         for (void *object; (object = weir_next(&iter)); count++)
             sum += (uintptr_t)object;
     }
-    for (size_t i = 0; i < m.in_use && checked(); i++, count--)
+    for (size_t i = 0; i < m.in_use && has_handles(); i++, count--)
         sum -= (uintptr_t)m.held[i].object;
     CHECK(!count && !sum);
 }
 
+static void release_all(void) {
+    size_t count = has_handles() ? m.in_use : 0;
+    m.in_use -= count;
+    m.may_reenter = 0; /* nobody else may be using the pool */
+    m.discard_next = !below(6);
+    CALL(count, CHECK_EQ(weir_release_all(m.pool), count));
+    m.discard_next = false;
+}
+
 static void rare_event(void) {
     size_t which = below(40);
+    weir_cache **cache = &m.caches[which % CACHES];
     if (which == 39) {
-        weir_shutdown(m.pool);
         m.shut_down = true;
-    } else if (which < 8 && checked()) {
-        size_t count = m.in_use;
-        m.in_use = 0;
-        CHECK_EQ(weir_release_all(m.pool), count);
+        CALL(0, weir_shutdown(m.pool));
+    } else if (which < 8) {
+        release_all();
     } else if (which < 12 && room() && built() > m.in_use) {
-        for (int i = 0; i < 5000; i++) /* a calm spell, in which caches reopen */
+        m.fail_in = m.may_reenter = 0;
+        for (size_t i = 0; i < 13 * m.scale; i++) /* a calm spell, in which caches reopen */
             use_once(m.pool);
     } else {
-        weir_cache_close(m.caches[which % CACHES]);
-        CHECK((m.caches[which % CACHES] = weir_cache_open(m.pool)));
+        CALL(0, weir_cache_close(*cache));
+        CALL(0, CHECK((*cache = weir_cache_open(m.pool))));
     }
 }
 
-/* Takes the waiters' answers, which must have come oldest first and for as long as there is room.
- */
-static void collect_answers(void) {
-    for (; m.waiting && m.requests[m.oldest].answers; m.oldest = (m.oldest + 1) % WAITERS) {
-        struct request *request = &m.requests[m.oldest];
-        m.waiting--;
-        CHECK_EQ(request->answers, 1);
-        if (request->error == EAGAIN && below(3)) {
-            CHECK_EQ(weir_acquire_async(m.pool, &request->waiter, &request->object), 0);
-            hold(request->object);
-        } else if (request->error == EAGAIN) {
-            CHECK(!weir_waiter_cancel(&request->waiter));
-        } else {
-            CHECK_EQ(request->error, m.shut_down ? ECANCELED : 0);
-            if (!request->error)
-                hold(request->object);
-        }
-    }
-    CHECK(!m.waiting || error_for(1) == ENOBUFS);
+/* Waiters are answered oldest first, and for as long as there is room. */
+static void check_waiters(void) {
+    for (size_t i = 0; i < WAITERS; i++)
+        CHECK(m.waiters[i].state != QUEUED || m.waiters[i].ticket > m.newest_answered);
+    CHECK(!waiters_in(QUEUED) || error_for(1) == ENOBUFS);
 }
 
 static void check_counts(void) {
     weir_stats stats = stats_of(m.pool);
-    CHECK_EQ(stats.in_use, m.in_use);
-    CHECK_EQ(stats.waiters, m.waiting);
+    CHECK(stats.in_use >= m.in_use && stats.in_use <= m.in_use + waiters_in(HAS_ROOM));
+    CHECK_EQ(stats.waiters, waiters_in(QUEUED));
     CHECK_EQ(stats.capacity, m.capacity);
     CHECK(m.in_use <= stats.built && stats.built <= stats.peak_built);
     CHECK(!m.capacity || stats.built <= m.capacity);
@@ -304,19 +509,21 @@ static void choose_config(weir_config *config) {
     static const size_t cache_sizes[] = {0, 0, 1, 2, 7, 64, WEIR_NO_CACHE};
     config->object_size = 1 + below(MOST_BYTES);
     config->alignment = (size_t)1 << below(14) >> 1;
-    config->capacity = below(3) ? below(200) : 0;
-    config->initial = below(2) ? below(config->capacity ? config->capacity + 1 : 100) : 0;
+    config->capacity = below(3) ? below(m.scale / 2) : 0;
+    config->initial = below(2) ? below(config->capacity ? config->capacity + 1 : m.scale / 4) : 0;
     config->cache_size = cache_sizes[below(LENGTH(cache_sizes))];
     config->flags = (below(4) ? 0 : WEIR_UNCHECKED) | (below(6) ? 0 : WEIR_NO_MEMBARRIER);
     config->growth = (weir_growth)below(WEIR_GROW_CUSTOM + 1);
-    config->grow_step = config->growth == WEIR_GROW_STEP ? 1 + below(50) : 0;
+    config->grow_step = config->growth == WEIR_GROW_STEP ? 1 + below(m.scale / 4) : 0;
     config->grow = config->growth == WEIR_GROW_CUSTOM ? grow_unevenly : NULL;
     config->on_misuse = count_misuse;
     size_t contents = below(8);
     config->prototype = contents == 1 ? prototype : NULL;
     config->flags |= contents == 2 ? WEIR_WIPE : 0;
     config->construct = contents > 5 ? count_construct : NULL;
-    config->destruct = contents > 5 ? count_destruct : NULL;
+    config->destruct = contents > 5 || !below(4) ? count_destruct : NULL;
+    if (!config->construct && !(config->flags & WEIR_UNCHECKED) && !below(3))
+        config->flags |= WEIR_COMPACT;
     config->reset = below(4) ? NULL : reset_or_discard;
     if (config->capacity && !below(4)) {
         config->memory_size = weir_memory_needed(config);
@@ -326,6 +533,8 @@ static void choose_config(weir_config *config) {
 }
 
 static void set_up(void) {
+    for (size_t i = 0; i < WAITERS; i++)
+        m.waiters[i].waiter = (weir_waiter){.ready = ready, .context = &m.waiters[i]};
     choose_config(&m.config);
     m.pool = create(m.config);
     m.capacity = m.config.capacity;
@@ -339,42 +548,80 @@ static void set_up(void) {
         CHECK((m.caches[i] = weir_cache_open(m.pool)));
 }
 
-void pool_model_run(const uint8_t *data, size_t size) {
+static void take_a_step(void) {
     static void (*const steps[])(void) = {
-        acquire_one,
-        acquire_one,
-        acquire_one,
-        acquire_one,
-        acquire_several,
-        acquire_async,
-        acquire_async,
-        cancel_newest,
-        release_one,
-        release_one,
-        release_one,
-        release_one,
-        release_several,
-        reserve,
-        release_a_wild_pointer,
-        trim,
-        claim,
-        walk,
-        set_capacity,
-        rare_event,
+        acquire_one,   acquire_one,   acquire_one, acquire_one,         acquire_several,
+        acquire_async, acquire_async, cancel_one,  use_or_give_up_room, use_or_give_up_room,
+        release_one,   release_one,   release_one, release_one,         release_several,
+        reserve,       trim,          claim,       set_capacity,        release_a_wild_pointer,
+        walk,          rare_event,
     };
-    m = (struct model){.input = {data, size}};
-    set_up();
-    while (m.input.left) {
-        (m.in_use + MOST_AT_ONCE > MOST_HELD ? release_several : steps[below(LENGTH(steps))])();
-        collect_answers();
-        check_counts();
-    }
+    m.next_capacity = m.capacity;
+    m.failed = m.reentered = false;
+    m.fail_in = below(6) ? 0 : 1 + below(4);
+    m.may_reenter = below(3) ? 0 : 1 + below(3);
+    (m.in_use + m.at_once > m.scale ? release_several : steps[below(LENGTH(steps))])();
+    m.fail_in = m.may_reenter = 0;
+}
+
+static void tear_down(void) {
     size_t leaked = m.in_use;
     m.in_use = 0;
+    m.shut_down = true;
     CHECK_EQ(weir_destroy(m.pool), leaked);
     CHECK_EQ(m.misuses, leaked);
     CHECK_EQ(m.alive, 0);
-    for (size_t i = 0; i < m.waiting; i++)
-        CHECK_EQ(m.requests[(m.oldest + i) % WAITERS].error, ECANCELED);
+    CHECK_EQ(waiters_in(QUEUED), 0);
     free(m.config.memory);
+}
+
+static void run(void) {
+    set_up();
+    while (m.input.left) {
+        take_a_step();
+        if (m.in_child) {
+            CHECK(!m.config.construct || built() == m.alive);
+            m.after_step();
+        }
+        check_waiters();
+        check_counts();
+    }
+    tear_down();
+}
+
+void pool_model_run(const uint8_t *data, size_t size) {
+    m = (struct model){.input = {data, size}, .scale = MOST_HELD, .at_once = MOST_AT_ONCE};
+    run();
+}
+
+void pool_model_run_small(const uint8_t *data, size_t size, void (*in_hook)(void)) {
+    m = (struct model){.input = {data, size}, .scale = 20, .at_once = 7, .in_hook = in_hook};
+    run();
+}
+
+const char *pool_model_call(void) {
+    return m.in_child ? NULL : m.call;
+}
+
+void pool_model_finish_step(void (*then)(void)) {
+    m.in_child = true;
+    m.after_step = then;
+}
+
+struct pool_model_remains pool_model_abandon(void) {
+    m.in_child = true;
+    m.discard_next = false;
+    m.fail_in = 0;
+    return (struct pool_model_remains){
+        .pool = m.pool,
+        .config = &m.config,
+        .in_use = m.in_use,
+        .may_lose = m.may_use,
+        .capacity = m.capacity,
+        .next_capacity = m.next_capacity,
+        .most = m.most,
+        .shut_down = m.shut_down,
+        .hold = hold,
+        .let_go = let_go,
+    };
 }

@@ -1,5 +1,6 @@
 /* Threads that block for an object, and shutting a pool down. */
 #include "fixture.h"
+#include "freeze.h"
 
 Test(wait, a_timeout_of_zero_or_less_is_a_plain_acquire_without_errno) {
     static const int64_t timeouts[] = {0, -1, INT64_MIN};
@@ -113,40 +114,51 @@ Test(wait, a_waiter_constructs_for_itself_and_a_failure_wakes_the_next) {
     destroy(pool);
 }
 
-static atomic_bool stop;
-
-static void *hog(void *pool) {
-    while (!stop)
-        release(pool, weir_acquire(pool));
-    return NULL;
-}
-
-Test(wait, running_threads_cannot_starve_a_waiter) {
-    weir_pool *pool = CREATE(.capacity = 1);
-    pthread_t hogs[8];
-    for (size_t i = 0; i < LENGTH(hogs); i++)
-        hogs[i] = thread_start(hog, pool);
-    for (int i = 0; i < 10; i++)
-        release(pool, wait_almost_for_ever(pool));
-    stop = true;
-    for (size_t i = 0; i < LENGTH(hogs); i++)
-        thread_join(hogs[i]);
-    destroy(pool);
+/* Lets a waiter pass its first millisecond, and then releases and tries to take the object back.
+ * The waiter cannot run meanwhile, so it gets the object only by being handed it. */
+static void check_is_handed(struct sleeper *sleeper, void *object) {
+    int64_t start = now_ns();
+    AWAIT(now_ns() - start > 2 * MILLISECOND);
+    freeze(sleeper->thread);
+    release(sleeper->pool, object);
+    CHECK_FAILS(weir_acquire(sleeper->pool), ENOBUFS);
+    thaw();
+    release(sleeper->pool, sleeper_join(sleeper, 0));
 }
 
 Test(wait, after_a_millisecond_a_waiter_is_not_overtaken) {
-    weir_pool *pool = CREATE(.capacity = 1);
-    void *object = acquire(pool);
-    struct sleeper sleeper;
-    sleeper_start(&sleeper, pool);
-    /* Age is the condition here. The grace may end only when the thread next runs, so release and
-     * take back for as long as it allows, which must not be for ever. */
-    while (object) {
-        usleep(2000);
-        release(pool, object);
-        object = weir_acquire(pool);
+    weir_config config;
+    FOR_EACH_PATH(config) {
+        config.capacity = 1;
+        weir_pool *pool = create(config);
+        void *object = acquire(pool);
+        struct sleeper sleeper;
+        sleeper_start(&sleeper, pool);
+        check_is_handed(&sleeper, object);
+        destroy(pool);
     }
-    release(pool, sleeper_join(&sleeper, 0));
+}
+
+Test(wait, a_waiter_that_was_overtaken_keeps_its_place_and_is_handed_the_next) {
+    weir_pool *pool = CREATE(.capacity = 1);
+    /* On a busy machine the first millisecond may be over before we can overtake. */
+    for (bool overtaken = false; !overtaken;) {
+        void *object = acquire(pool);
+        struct sleeper first, second;
+        sleeper_start(&first, pool);
+        freeze(first.thread);
+        release(pool, object);
+        overtaken = weir_acquire(pool);
+        if (overtaken)
+            sleeper_start(&second, pool);
+        thaw();
+        if (overtaken) {
+            check_is_handed(&first, object);
+            release(pool, sleeper_join(&second, 0));
+        } else {
+            release(pool, sleeper_join(&first, 0));
+        }
+    }
     destroy(pool);
 }
 

@@ -38,18 +38,22 @@ static void unloading(void) {
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
-/* The loader takes each copy of the file for another plugin. */
+/* The loader takes each copy of a file for another plugin. */
+static const char *path_of_a_copy(int original) {
+    static char path[32];
+    int copy = memfd_create("plugin", 0);
+    CHECK(sendfile(copy, original, &(off_t){0}, 256 * MIB) > 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+    return path;
+}
+
 static void many_plugins(void) {
     void *plugins[64];
     struct worker worker;
     worker_start(&worker);
     int original = open(plugin_path(), O_RDONLY);
     for (size_t i = 0; i < LENGTH(plugins); i++) {
-        int copy = memfd_create("plugin", 0);
-        CHECK(sendfile(copy, original, &(off_t){0}, 256 * MIB) > 0);
-        char path[32];
-        snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
-        plugins[i] = load_and_call(path, &worker);
+        plugins[i] = load_and_call(path_of_a_copy(original), &worker);
         CHECK(!i || plugins[i] != plugins[i - 1]);
     }
     for (size_t i = 0; i < LENGTH(plugins); i += 2)
@@ -57,4 +61,19 @@ static void many_plugins(void) {
     worker_stop(&worker);
 }
 
-MAIN(CASE(unloading), CASE(many_plugins))
+/* Other plugins, such as a graphics driver, have taken it all. $FILLER names one. */
+static void no_static_tls_to_spare(void) {
+    const char *path = getenv("FILLER");
+    CHECK(path);
+    int filler = open(path, O_RDONLY);
+    for (int count = 0; dlopen(path_of_a_copy(filler), RTLD_NOW); count++)
+        if (count == 900)
+            skip("this loader has more static TLS than we have descriptors");
+    CHECK(strstr(dlerror(), "TLS"));
+    struct worker worker;
+    worker_start(&worker);
+    load_and_call(plugin_path(), &worker);
+    worker_stop(&worker);
+}
+
+MAIN(CASE(unloading), CASE(many_plugins), CASE(no_static_tls_to_spare))

@@ -27,10 +27,27 @@ static void use_after_cache_release(void) {
     bug_write(object);
 }
 
+/* The library reads and writes the mark, but to the program those bytes are as free as the rest. */
+static void use_of_a_compact_mark(void) {
+    weir_pool *pool = CREATE(.flags = WEIR_COMPACT);
+    char *object = acquire(pool);
+    release(pool, object);
+    bug_write(object);
+}
+
 static void use_after_discard(void) {
     weir_pool *pool = CREATE(.object_size = 64);
     char *object = acquire(pool);
     CHECK_EQ(weir_discard(pool, object), 0);
+    bug_write(object);
+}
+
+static void use_after_trim(void) {
+    weir_pool *pool = CREATE(.object_size = 1000);
+    void **objects = acquire_each(pool, 1000);
+    char *object = objects[900];
+    release_each(pool, objects, 1000);
+    weir_trim(pool, 0);
     bug_write(object);
 }
 
@@ -45,6 +62,10 @@ static void overrun_in(weir_config config) {
 
 static void overrun(void) {
     overrun_in((weir_config){.object_size = 13});
+}
+
+static void overrun_when_compact(void) {
+    overrun_in((weir_config){.object_size = 64, .flags = WEIR_COMPACT});
 }
 
 static void overrun_of_a_page(void) {
@@ -117,6 +138,30 @@ static void correct_use(void) {
     CHECK(all_bytes_are(memory, sizeof memory, 1));
 }
 
+static void ignore_misuse(const weir_misuse *misuse, void *context) {
+    (void)misuse, (void)context;
+}
+
+/* Not even a second release, which reads the mark of a free object, is the library's bad access. */
+static void compact_use(void) {
+    for (size_t size = 4; size <= 64; size *= 4) {
+        weir_pool *pool = CREATE(.object_size = size, .capacity = 2000, .on_misuse = ignore_misuse,
+                                 .flags = WEIR_COMPACT | (size == 16 ? WEIR_WIPE : 0));
+        for (size_t keep = 0; keep <= 2000; keep += 1000) {
+            void **objects = acquire_each(pool, 2000);
+            for (size_t i = 0; i < 2000; i++)
+                memset(objects[i], 1, size);
+            CHECK_EQ(weir_discard(pool, objects[0]), 0);
+            CHECK_EQ(weir_release_many(pool, objects + 1, 1999), 0);
+            weir_trim(pool, keep);
+            for (size_t i = 0; i < 2000; i += 100)
+                CHECK_EQ(weir_release(pool, objects[i]), EALREADY);
+            free(objects);
+        }
+        destroy(pool);
+    }
+}
+
 static void addresses_used_again(void) {
     weir_pool *pool = CREATE(.object_size = 1000, .initial = 100);
     void *object = acquire(pool);
@@ -148,6 +193,7 @@ static void pool_alive_at_exit(void) {
     on_new_thread(fill_lifelong, NULL);
 }
 
-MAIN(CASE(use_after_release), CASE(use_after_cache_release), CASE(use_after_discard), CASE(overrun),
-     CASE(overrun_of_a_page), CASE(leak), CASE(correct_use), CASE(addresses_used_again),
-     CASE(pool_alive_at_exit))
+MAIN(CASE(use_after_release), CASE(use_after_cache_release), CASE(use_after_discard),
+     CASE(use_after_trim), CASE(overrun), CASE(overrun_of_a_page), CASE(leak), CASE(correct_use),
+     CASE(addresses_used_again), CASE(pool_alive_at_exit), CASE(use_of_a_compact_mark),
+     CASE(overrun_when_compact), CASE(compact_use))

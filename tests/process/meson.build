@@ -22,11 +22,65 @@ foreach name, cases : {
   ],
   'sandbox': [
     'refused_from_the_start', 'refused_before_the_first_pool', 'refused_midway',
-    'refused_while_an_owner_sleeps', 'refused_after_an_owner_exited', 'no_membarrier_flag',
+    'refused_while_threads_compete', 'refused_after_an_owner_exited', 'no_membarrier_flag',
     'fast_paths_make_no_system_call',
+  ],
+  'footprint': [
+    'an_empty_pool_takes_a_few_kib', 'small_pools_by_the_hundred_thousand',
+    'address_space_follows_use', 'a_pool_can_use_most_of_a_limited_address_space',
+    'a_trim_lowers_the_commit_charge', 'a_trim_gives_back_locked_memory',
+    'a_trim_does_not_touch_objects_that_were_never_used',
   ],
 }
   program = executable(name, name + '.c', kwargs: program_options)
+  foreach case : cases
+    test(name + ' ' + case, program, args: case, kwargs: test_options)
+  endforeach
+endforeach
+
+wrap_locks = []
+foreach call : ['lock', 'trylock', 'unlock']
+  wrap_locks += '-Wl,--wrap=pthread_mutex_' + call
+endforeach
+own_copy_options = {
+  'include_directories': [support_include, pool_model_include, weir_include],
+  'dependencies': threads_dep,
+  'override_options': ['b_coverage=false'],
+}
+
+fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_sources,
+  c_args: [
+    '-DWEIR_CHECK_INVARIANTS', '-DWEIR_STEP=2', '-DWEIR_CALM_OPERATIONS=4',
+    '-DWEIR_TABLE_FIRST_BITS=1', '-DWEIR_INLINE_THREADS=1', '-DWEIR_SMALL_EXTENT_BYTES=2048',
+    '-DWEIR_CHUNK_BYTES=4096', '-DWEIR_COMMIT_STEP=1',
+  ],
+  link_args: wrap_locks,
+  kwargs: own_copy_options,
+)
+test('fork at every point', fork_model, kwargs: test_options)
+
+metered_library = static_library('weir_metered', weir_sources,
+  c_args: '-fsanitize-coverage=trace-pc', kwargs: own_copy_options)
+foreach name, cases : {
+  'cost': [
+    'small_calls_in_a_large_pool', 'long_calls_go_in_steps', 'caches_that_are_gone_cost_nothing',
+    'a_hit_is_inline', 'a_long_queue_of_waiters', 'a_long_call_ends_beside_a_busy_neighbour',
+  ],
+  'preempt': [
+    'a_drain_does_not_wait_for_a_thread_in_a_hit', 'a_real_time_drain_lets_the_owner_run',
+  ],
+  'machine': [
+    'a_container_on_a_large_host', 'one_thread_on_many_processors',
+    'many_threads_share_a_small_capacity', 'huge_pages_of_1_mib', 'huge_pages_of_32_mib',
+    'membarrier_fails_once', 'membarrier_fails_for_a_while',
+  ],
+}
+  wrap_machine = '-Wl,--wrap=sysconf,--wrap=sched_getaffinity,--wrap=open64,--wrap=syscall'
+  program = executable(name, name + '.c', 'meter.c',
+    link_with: metered_library,
+    link_args: [wrap_locks, name == 'machine' ? wrap_machine : []],
+    kwargs: own_copy_options,
+  )
   foreach case : cases
     test(name + ' ' + case, program, args: case, kwargs: test_options)
   endforeach
@@ -62,22 +116,32 @@ endforeach
 
 host = executable('host', 'host.c',
   include_directories: support_include, dependencies: [threads_dep, dependency('dl')])
+filler = shared_module('tls_filler', 'tls_filler.c')
 foreach linkage, dependency : {'shared': weir_dep, 'static': weir_static_dep}
   plugin = shared_module('plugin_' + linkage, 'plugin.c',
     include_directories: support_include, dependencies: dependency)
-  foreach case : ['unloading', 'many_plugins']
-    test(case + ' ' + linkage, host, args: case, env: {'PLUGIN': plugin.full_path()},
-      depends: plugin, kwargs: test_options)
+  foreach case : ['unloading', 'many_plugins', 'no_static_tls_to_spare']
+    test(case + ' ' + linkage, host, args: case, depends: [plugin, filler],
+      env: {'PLUGIN': plugin.full_path(), 'FILLER': filler.full_path()}, kwargs: test_options)
   endforeach
+endforeach
+
+plugin = shared_module('copy_plugin', 'copy_plugin.c',
+  dependencies: weir_static_dep, link_args: '-Wl,--exclude-libs=ALL')
+copies = executable('copies', 'copies.c',
+  include_directories: support_include, dependencies: [weir_dep, dependency('dl')])
+foreach case : ['from_the_program_to_a_plugin', 'from_a_plugin_to_the_program']
+  test('copies ' + case, copies, args: case, env: {'PLUGIN': plugin.full_path()}, depends: plugin,
+    kwargs: test_options)
 endforeach
 
 # A user's build under each tool: the command that runs it, the cases that must pass, and those that
 # must be reported, with the words of the report.
 memory_bugs = [
-  'use_after_release', 'use_after_cache_release', 'use_after_discard', 'overrun',
-  'overrun_of_a_page',
+  'use_after_release', 'use_after_cache_release', 'use_after_discard', 'use_after_trim',
+  'overrun', 'overrun_of_a_page', 'use_of_a_compact_mark', 'overrun_when_compact',
 ]
-memory_correct = ['correct_use', 'addresses_used_again', 'pool_alive_at_exit']
+memory_correct = ['correct_use', 'compact_use', 'addresses_used_again', 'pool_alive_at_exit']
 foreach tool, user : {
   'asan': {
     'source': 'memory_user.c', 'flags': ['-fsanitize=address'], 'correct': memory_correct,
@@ -97,7 +161,9 @@ foreach tool, user : {
   },
   'tsan': {
     'source': 'race_user.c', 'flags': ['-fsanitize=thread'],
-    'correct': ['correct_use', 'object_passes_through_the_pool', 'wiped_by_a_trim'],
+    'correct': [
+      'correct_use', 'object_passes_through_the_pool', 'wiped_by_a_trim', 'fork_with_many_pools',
+    ],
     'bugs': ['race'], 'report': 'data race',
   },
 }
@@ -114,3 +180,20 @@ foreach tool, user : {
       kwargs: options)
   endforeach
 endforeach
+
+# Only clang has MSan. An older one needs addresses that are not randomised.
+msan_user = custom_target('msan_user',
+  input: ['msan_user.c', weir_static],
+  output: 'msan_user',
+  depfile: 'msan_user.d',
+  command: [
+    find_program('clang'), '-fsanitize=memory', '-g', '-D_GNU_SOURCE', '-pthread',
+    '-I' + meson.project_source_root() / 'include',
+    '-I' + meson.project_source_root() / 'tests/support', '-MD', '-MF', '@DEPFILE@', '@INPUT@',
+    '-o', '@OUTPUT@', get_option('b_coverage') ? '-lgcov' : [],
+  ],
+)
+command = ['setarch', '-R', msan_user]
+test('msan passes correct_use', env, args: [command, 'correct_use'], kwargs: test_options)
+test('msan reports uninitialised_copy', expect_report,
+  args: ['use-of-uninitialized-value', command, 'uninitialised_copy'], kwargs: test_options)

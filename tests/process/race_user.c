@@ -1,6 +1,8 @@
 /* A user's program, built with TSan, against the stock library, whose atomics TSan cannot see. */
 #include "cases.h"
 #include "pools.h"
+#include <sys/wait.h>
+#include <weir/buf.h>
 
 /* Relaxed, so that it orders nothing in TSan's eyes: only the pool may. */
 static atomic_int stage;
@@ -52,6 +54,7 @@ static void correct_use(void) {
     static const weir_config configs[] = {
         {.capacity = 3},
         {.capacity = 0},
+        {.capacity = 3, .flags = WEIR_COMPACT},
         {.capacity = 3, .flags = WEIR_WIPE | WEIR_UNCHECKED},
         {.capacity = 3, .object_size = 8, .prototype = "1234567"},
         {.construct = touch_in_hook, .reset = touch_in_hook, .destruct = touch_in_destruct},
@@ -108,6 +111,29 @@ static void wiped_by_a_trim(void) {
     destroy(pool);
 }
 
+/* TSan can follow only 64 locks on one thread, and a fork must stop every pool. */
+static void fork_with_many_pools(void) {
+    enum { POOLS = 300, BUFPOOLS = 20 };
+
+    weir_pool *pools[POOLS];
+    weir_bufpool *bufpools[BUFPOOLS];
+    alarm(60);
+    for (size_t i = 0; i < POOLS; i++)
+        use_once(pools[i] = CREATE(.capacity = 10));
+    for (size_t i = 0; i < BUFPOOLS; i++)
+        CHECK((bufpools[i] = weir_bufpool_create(&(weir_bufpool_config){.budget = MIB})));
+    pid_t child = fork();
+    CHECK(child >= 0);
+    for (size_t i = 0; i < POOLS; i++) {
+        check_room(pools[i], 10);
+        destroy(pools[i]);
+    }
+    for (size_t i = 0; i < BUFPOOLS; i++)
+        CHECK_EQ(weir_bufpool_destroy(bufpools[i]), 0);
+    int status = 0;
+    CHECK(!child || (waitpid(child, &status, 0) == child && !status));
+}
+
 static long *first, *second;
 
 __attribute__((noinline)) static void bug_write(volatile long *at) {
@@ -137,4 +163,5 @@ static void race(void) {
     thread_join(thread);
 }
 
-MAIN(CASE(correct_use), CASE(object_passes_through_the_pool), CASE(wiped_by_a_trim), CASE(race))
+MAIN(CASE(correct_use), CASE(object_passes_through_the_pool), CASE(wiped_by_a_trim),
+     CASE(fork_with_many_pools), CASE(race))

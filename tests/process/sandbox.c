@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 /* Gives one system call one verdict and all others another, on every thread. */
 static void filter(unsigned call, unsigned verdict, unsigned otherwise) {
@@ -89,29 +90,47 @@ static void refused_before_the_first_pool(void) {
     check_exact(CREATE(.capacity = CAPACITY));
 }
 
-static void refused_midway(void) {
-    weir_pool *pool = CREATE(.capacity = CAPACITY);
-    run_competition(pool, refuse_membarrier);
-    destroy(pool);
+static void *use_for_a_while(void *pool) {
+    for (int i = 0; i < 20000; i++) /* long enough for caches to reopen */
+        use_once(pool);
+    void *cached = acquire(pool);
+    release(pool, cached);
+    return cached;
 }
 
-/* Without the fence nobody may touch another's cache, so exactness lapses until its owner calls. */
-static void refused_while_an_owner_sleeps(void) {
+/* Without the fence nobody can tell whether an owner is using its cache, so that must be left alone
+ * until the owner calls. From then on the pool must be exact again, and stay so. */
+static void refused_midway(void) {
+    weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
     /* This works only if the library has registered for it. */
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
         skip("pools here never use membarrier");
-    weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
-    struct worker worker;
-    worker_start(&worker);
-    worker_call(&worker, use_once, pool);
+    struct worker owner;
+    worker_start(&owner);
+    void *cached = worker_call(&owner, use_for_a_while, pool), *objects[CAPACITY];
     refuse_membarrier();
-    void *objects[CAPACITY];
-    size_t count = weir_acquire_some(pool, objects, CAPACITY);
-    CHECK(count < CAPACITY);
-    CHECK_EQ(weir_release_many(pool, objects, count), 0);
-    worker_call(&worker, use_once, pool);
+    for (int i = 0; i < 3; i++) {
+        size_t count = weir_acquire_some(pool, objects, CAPACITY);
+        CHECK(count >= CAPACITY / 2);
+        for (size_t j = 0; j < count; j++)
+            CHECK(objects[j] != cached);
+        CHECK_EQ(weir_release_many(pool, objects, count), 0);
+        use_for_a_while(pool);
+    }
+    worker_call(&owner, use_once, pool);
     check_room(pool, CAPACITY);
-    worker_stop(&worker);
+    for (int i = 0; i < 3; i++) {
+        worker_call(&owner, use_for_a_while, pool);
+        check_room(pool, CAPACITY);
+    }
+    worker_stop(&owner);
+    check_exact(pool);
+}
+
+static void refused_while_threads_compete(void) {
+    weir_pool *pool = CREATE(.capacity = CAPACITY);
+    run_competition(pool, refuse_membarrier);
+    check_room(pool, CAPACITY);
     destroy(pool);
 }
 
@@ -124,9 +143,28 @@ static void refused_after_an_owner_exited(void) {
     destroy(pool);
 }
 
+static void loaded_under_a_kill_filter(void) {
+    weir_pool *pool = CREATE(.capacity = CAPACITY, .flags = WEIR_NO_MEMBARRIER);
+    use_for_a_while(pool);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    check_room(pool, CAPACITY);
+    if (!child)
+        _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+    check_exact(pool);
+
+    pool = CREATE(.flags = WEIR_NO_MEMBARRIER);
+    use_for_a_while(pool);
+    weir_shutdown(pool);
+    destroy(pool);
+}
+
+/* The filter outlives the exec, and so is there while the library loads. */
 static void no_membarrier_flag(void) {
     filter(SYS_membarrier, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
-    check_exact(CREATE(.capacity = CAPACITY, .flags = WEIR_NO_MEMBARRIER));
+    CHECK(execl("/proc/self/exe", "sandbox", "loaded_under_a_kill_filter", (char *)NULL) == 0);
 }
 
 static void fast_paths_make_no_system_call(void) {
@@ -154,5 +192,6 @@ static void fast_paths_make_no_system_call(void) {
 }
 
 MAIN(CASE(loaded_in_the_sandbox), CASE(refused_from_the_start), CASE(refused_before_the_first_pool),
-     CASE(refused_midway), CASE(refused_while_an_owner_sleeps), CASE(refused_after_an_owner_exited),
-     CASE(no_membarrier_flag), CASE(fast_paths_make_no_system_call))
+     CASE(refused_midway), CASE(refused_while_threads_compete), CASE(loaded_under_a_kill_filter),
+     CASE(refused_after_an_owner_exited), CASE(no_membarrier_flag),
+     CASE(fast_paths_make_no_system_call))

@@ -1,0 +1,90 @@
+/* A pool that crosses from one copy of the library to another: the program's, and that of the
+ * plugin that $PLUGIN names. Each numbers its own threads, so two threads can have one number. */
+#include "cases.h"
+#include "copy.h"
+#include "pools.h"
+#include <dlfcn.h>
+
+enum { CAPACITY = 512 };
+
+static weir_pool *pool;
+
+static void *use_once_through(void *argument) {
+    const struct copy *copy = argument;
+    void *object = copy->acquire(pool);
+    CHECK(object);
+    check_unshared(object);
+    CHECK_EQ(copy->release(pool, object), 0);
+    return object;
+}
+
+static void *work_through(void *copy) {
+    for (int i = 0; i < 100000; i++)
+        use_once_through(copy);
+    return NULL;
+}
+
+static void *exhaust_through(void *argument) {
+    const struct copy *copy = argument;
+    void *objects[CAPACITY];
+    for (size_t i = 0; i < CAPACITY; i++)
+        CHECK((objects[i] = copy->acquire(pool)));
+    CHECK_FAILS(copy->acquire(pool), ENOBUFS);
+    CHECK(least_gap(objects, CAPACITY) >= 64);
+    for (size_t i = 0; i < CAPACITY; i++)
+        CHECK_EQ(copy->release(pool, objects[i]), 0);
+    return NULL;
+}
+
+static weir_pool *create_through(const struct copy *copy) {
+    weir_config config = {.object_size = 64, .capacity = CAPACITY, .initial = CAPACITY};
+    weir_pool *created = copy->create(&config, sizeof config);
+    CHECK(created);
+    return created;
+}
+
+static void cross(struct copy *maker, struct copy *guest) {
+    struct worker first, second;
+    worker_start(&first);
+    worker_start(&second);
+    /* Each becomes its copy's first thread. */
+    weir_pool *guests_own = pool = create_through(guest);
+    worker_call(&second, use_once_through, guest);
+    pool = create_through(maker);
+    void *cached = worker_call(&first, use_once_through, maker);
+    CHECK(worker_call(&second, use_once_through, guest) != cached);
+    CHECK(worker_call(&first, use_once_through, maker) == cached);
+    worker_call(&second, exhaust_through, guest);
+    worker_stop(&first);
+    worker_stop(&second);
+
+    pthread_t threads[4];
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        threads[i] = thread_start(work_through, i % 2 ? maker : guest);
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        thread_join(threads[i]);
+    on_new_thread(exhaust_through, guest);
+    on_new_thread(exhaust_through, maker);
+    CHECK_EQ(maker->destroy(pool), 0);
+    CHECK_EQ(guest->destroy(guests_own), 0);
+}
+
+static struct copy program = THIS_COPY;
+
+static struct copy *load_plugin(void) {
+    void *plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
+    CHECK(plugin);
+    struct copy *copy = dlsym(plugin, "plugin_copy");
+    CHECK(copy && copy->create != program.create);
+    return copy;
+}
+
+static void from_the_program_to_a_plugin(void) {
+    cross(&program, load_plugin());
+}
+
+static void from_a_plugin_to_the_program(void) {
+    cross(load_plugin(), &program);
+}
+
+MAIN(CASE(from_the_program_to_a_plugin), CASE(from_a_plugin_to_the_program))

@@ -1,0 +1,26 @@
+/* The calls of one copy of the library. */
+#ifndef TESTS_PROCESS_COPY_H
+#define TESTS_PROCESS_COPY_H
+
+#include <weir/weir.h>
+
+struct copy {
+    weir_pool *(*create)(const weir_config *, size_t);
+    void *(*acquire)(weir_pool *);
+    int (*release)(weir_pool *, void *);
+    size_t (*destroy)(weir_pool *);
+};
+
+static inline void *copy_acquire(weir_pool *pool) {
+    return weir_acquire(pool);
+}
+
+static inline int copy_release(weir_pool *pool, void *object) {
+    return weir_release(pool, object);
+}
+
+/* The copy that this module is linked with. Its hits are inline where the header allows. */
+#define THIS_COPY                                                                                  \
+    { weir_create_sized, copy_acquire, copy_release, weir_destroy }
+
+#endif

@@ -1,0 +1,161 @@
+/* A drain beside a thread that is stopped, at each point of its call in turn. */
+#include "cases.h"
+#include "meter.h"
+#include "pools.h"
+#include <sched.h>
+#include <signal.h>
+
+enum { CAPACITY = 256, CACHE_SIZE = 8 };
+
+static weir_pool *pool;
+static void *taken[CAPACITY];
+static size_t taken_count;
+
+static void *take_all(void *unused) {
+    taken_count = weir_acquire_some(pool, taken, CAPACITY);
+    return unused;
+}
+
+static void check_not_taken(const void *object) {
+    for (size_t i = 0; i < taken_count; i++)
+        CHECK(taken[i] != object);
+}
+
+static void give_all_back_and_destroy(void) {
+    CHECK_EQ(weir_release_many(pool, taken, taken_count), 0);
+    taken_count = 0;
+    check_room(pool, CAPACITY);
+    destroy(pool);
+}
+
+#ifdef __x86_64__
+static struct worker drainer;
+static volatile long steps_left;
+
+enum { TRAP_FLAG = 0x100 };
+
+/* With the trap flag set, this runs after every instruction. */
+static void on_step(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)info;
+    if (--steps_left)
+        return;
+    ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+    worker_call(&drainer, take_all, NULL); /* hangs if a drain waits for us */
+}
+
+/* It steps over the red zone, which a push would overwrite. */
+#define CHANGE_FLAGS(operation, mask)                                                              \
+    __asm__ volatile("lea -128(%%rsp), %%rsp; pushfq; " operation " %0, (%%rsp); popfq;"           \
+                     "lea 128(%%rsp), %%rsp" ::"i"(mask)                                           \
+                     : "memory", "cc")
+
+/* Returns whether the hit was long enough to be stopped after that many instructions. */
+static bool stop_in_a_hit(unsigned flags, bool explicit, bool releasing, long steps) {
+    pool =
+        CREATE(.capacity = CAPACITY, .initial = CAPACITY, .cache_size = CACHE_SIZE, .flags = flags);
+    weir_cache *cache = weir_cache_open(pool);
+    void *object = NULL;
+    for (int i = 0; i < 3; i++) { /* so that the cache is neither empty nor full */
+        CHECK_EQ(explicit ? weir_cache_release(cache, object) : weir_release(pool, object), 0);
+        object = explicit ? weir_cache_acquire(cache) : weir_acquire(pool);
+    }
+    void *second = NULL;
+    int error = 0;
+    steps_left = steps;
+    CHANGE_FLAGS("orq", TRAP_FLAG);
+    if (releasing)
+        error = explicit ? weir_cache_release(cache, object) : weir_release(pool, object);
+    else
+        second = explicit ? weir_cache_acquire(cache) : weir_acquire(pool);
+    CHANGE_FLAGS("andq", ~TRAP_FLAG);
+    bool stopped = !steps_left;
+
+    CHECK_EQ(error, 0);
+    CHECK(!stopped || taken_count >= CAPACITY - (releasing ? 1u : 2u));
+    if (!releasing) {
+        /* It may fail only if the drainer has all the rest. */
+        CHECK(second || taken_count == CAPACITY - 1);
+        check_not_taken(object);
+        check_not_taken(second);
+        release(pool, object);
+        release(pool, second);
+    }
+    give_all_back_and_destroy();
+    return stopped;
+}
+
+static void a_drain_does_not_wait_for_a_thread_in_a_hit(void) {
+    static const unsigned flags[] = {0, WEIR_UNCHECKED, WEIR_COMPACT};
+    alarm(60);
+    worker_start(&drainer);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+    for (size_t i = 0; i < 4 * LENGTH(flags); i++) {
+        long steps = 1;
+        while (stop_in_a_hit(flags[i / 4], i & 1, i & 2, steps))
+            steps++;
+        CHECK(steps > 8);
+    }
+    worker_stop(&drainer);
+}
+#else
+static void a_drain_does_not_wait_for_a_thread_in_a_hit(void) {
+    skip("a thread can single-step itself only on x86-64");
+}
+#endif
+
+static sem_t wake_up, finished;
+static size_t preempt_at;
+
+/* On the owner's CPU, and at a higher priority: the owner runs only if this thread sleeps. */
+static void *drain_in_real_time(void *unused) {
+    for (;;) {
+        AWAIT(!sem_wait(&wake_up));
+        /* Spinning until the kernel steps in would take millions. */
+        CHECK(METERED(take_all(NULL)).blocks < 1000000);
+        sem_post(&finished);
+    }
+    return unused;
+}
+
+static void preempt(void) {
+    if (meter.blocks == preempt_at)
+        sem_post(&wake_up);
+}
+
+/* The owner refills and spills. A drain must wait for those, and so must let it run. */
+static bool preempt_a_burst(void) {
+    pool = CREATE(.capacity = CAPACITY, .initial = CAPACITY, .cache_size = CACHE_SIZE);
+    use_once(pool);
+    void *objects[2 * CACHE_SIZE];
+    meter = (struct meter){.on_block = preempt};
+    for (size_t i = 0; i < LENGTH(objects); i++)
+        objects[i] = weir_acquire(pool);
+    for (size_t i = 0; i < LENGTH(objects); i++)
+        release(pool, objects[i]);
+    meter.on_block = NULL;
+    bool preempted = meter.blocks >= preempt_at;
+    if (preempted) {
+        AWAIT(!sem_wait(&finished));
+        CHECK(taken_count >= CAPACITY - LENGTH(objects));
+    }
+    give_all_back_and_destroy();
+    return preempted;
+}
+
+static void a_real_time_drain_lets_the_owner_run(void) {
+    alarm(60);
+    cpu_set_t one_cpu;
+    CPU_ZERO(&one_cpu);
+    CPU_SET((size_t)sched_getcpu(), &one_cpu);
+    CHECK_EQ(sched_setaffinity(0, sizeof one_cpu, &one_cpu), 0);
+    sem_init(&wake_up, 0, 0);
+    sem_init(&finished, 0, 0);
+    pthread_t thread = thread_start(drain_in_real_time, NULL);
+    if (pthread_setschedparam(thread, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}))
+        skip("this process may not use SCHED_FIFO");
+    for (preempt_at = 1; preempt_a_burst();)
+        preempt_at++;
+    CHECK(preempt_at > 20);
+}
+
+MAIN(CASE(a_drain_does_not_wait_for_a_thread_in_a_hit), CASE(a_real_time_drain_lets_the_owner_run))
