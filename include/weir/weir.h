@@ -377,7 +377,7 @@ WEIR_API_ int weir_set_capacity(weir_pool *pool, size_t capacity);
  *
  * Lock-free; reads every cache.
  *
- * @return The count: exact while no other call is in progress, otherwise an estimate.
+ * @return The count: exact while no other call or fork is in progress, otherwise an estimate.
  */
 WEIR_API_ size_t weir_in_use(const weir_pool *pool);
 

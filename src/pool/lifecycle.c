@@ -120,7 +120,9 @@ size_t weir_destroy(weir_pool *pool) {
     weir__run_owed_callbacks(); /* callbacks that are put off may yet release */
     weir_shutdown(pool);
     weir__run_owed_callbacks();
+    pool_lock(pool); /* another thread may be forking, which moves objects out of the caches */
     size_t in_use = weir_in_use(pool);
+    lock_drop(&pool->monitor.lock);
     if (in_use)
         weir__misuse_leak(pool, in_use);
     if (pool->settings.config.destruct)

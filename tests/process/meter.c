@@ -5,7 +5,7 @@
 
 _Thread_local struct meter meter;
 
-static _Thread_local size_t locks_held, locked_at;
+static _Thread_local size_t locked_at;
 static _Thread_local bool interrupted;
 
 /* What -fsanitize-coverage=trace-pc calls. */
@@ -25,7 +25,7 @@ int __real_pthread_mutex_trylock(pthread_mutex_t *mutex);
 int __real_pthread_mutex_unlock(pthread_mutex_t *mutex);
 
 static int note_lock(int error) {
-    if (!error && !locks_held++)
+    if (!error && !meter.locks_held++)
         locked_at = meter.blocks;
     return error;
 }
@@ -39,7 +39,7 @@ int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex) {
 }
 
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex) {
-    if (!--locks_held && meter.blocks - locked_at > meter.longest_hold)
+    if (!--meter.locks_held && meter.blocks - locked_at > meter.longest_hold)
         meter.longest_hold = meter.blocks - locked_at;
     return __real_pthread_mutex_unlock(mutex);
 }

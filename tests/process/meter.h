@@ -9,6 +9,7 @@
 /* Of the calling thread. */
 extern _Thread_local struct meter {
     size_t blocks;
+    size_t locks_held;
     size_t longest_hold; /* the most blocks from taking a lock to dropping it */
 
     /* If set, runs before each block, as an interrupt would. Its own work is not counted. */

@@ -1,9 +1,11 @@
-/* A drain beside a thread that is stopped, at each point of its call in turn. */
+/* A drain, or a fork's, beside a thread that is stopped, at each point of its call in turn. */
 #include "cases.h"
 #include "meter.h"
 #include "pools.h"
 #include <sched.h>
 #include <signal.h>
+#include <sys/wait.h>
+#include <weir/buf.h>
 
 enum { CAPACITY = 256, CACHE_SIZE = 8 };
 
@@ -158,4 +160,42 @@ static void a_real_time_drain_lets_the_owner_run(void) {
     CHECK(preempt_at > 20);
 }
 
-MAIN(CASE(a_drain_does_not_wait_for_a_thread_in_a_hit), CASE(a_real_time_drain_lets_the_owner_run))
+static struct worker forker;
+
+static void *fork_and_wait(void *unused) {
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
+    return unused;
+}
+
+static void fork_meanwhile(void) {
+    if (meter.blocks == preempt_at && !meter.locks_held)
+        worker_call(&forker, fork_and_wait, NULL);
+}
+
+/* Nobody may call a pool that is being destroyed, but anybody may fork, which empties its caches.
+ */
+static void a_fork_does_not_make_a_destroy_find_a_leak(void) {
+    worker_start(&forker);
+    for (preempt_at = 1; preempt_at == 1 || meter.blocks >= preempt_at; preempt_at++) {
+        use_once(pool = CREATE(.capacity = CAPACITY));
+        meter = (struct meter){.on_block = fork_meanwhile};
+        destroy(pool);
+        meter.on_block = NULL;
+    }
+    for (preempt_at = 1; preempt_at == 1 || meter.blocks >= preempt_at; preempt_at++) {
+        weir_bufpool *buffers = weir_bufpool_create(&(weir_bufpool_config){.budget = 64 * KIB});
+        weir_buf buf;
+        CHECK(buffers && !weir_buf_acquire(buffers, 1, &buf));
+        weir_buf_release(&buf);
+        meter = (struct meter){.on_block = fork_meanwhile};
+        CHECK_EQ(weir_bufpool_destroy(buffers), 0);
+        meter.on_block = NULL;
+    }
+    worker_stop(&forker);
+}
+
+MAIN(CASE(a_fork_does_not_make_a_destroy_find_a_leak),
+     CASE(a_drain_does_not_wait_for_a_thread_in_a_hit), CASE(a_real_time_drain_lets_the_owner_run))
