@@ -24,9 +24,12 @@ static bool open_class(struct size_class *cls) {
 static int take_with_lock(struct size_class *cls, void **block) {
     struct budget *budget = cls->budget;
     weir_pool *pool = class_pool(cls);
+    /* Where the heavy fence was refused, our miss may have emptied a cache that no drain could. */
+    if (budget->waited_on)
+        weir__room_collect(cls);
     /* A class stays drained after the need has passed, until its next release. */
-    if (pool_is_kept_drained(pool) && !budget->waited_on && !budget->shut_down &&
-        (*block = weir__pool_reclaim(pool)))
+    else if (pool_is_kept_drained(pool) && !budget->shut_down &&
+             (*block = weir__pool_reclaim(pool)))
         return 0;
     int error = weir__room_make(cls);
     if (error || (*block = weir__room_use(cls)))
@@ -45,7 +48,7 @@ static void release_unwanted(struct monitor *monitor, void *block) {
 /* Unlocks. ENOBUFS means that the thread left the queue to run callbacks. */
 static int wait_for_block(struct size_class *cls, int64_t deadline, void **block) {
     struct waiter waiter = {0};
-    cls->budget->waited_on = true;
+    weir__room_expect_waiter(cls);
     int error = weir__queue_block(&cls->threads, &waiter, deadline, release_unwanted);
     if (!error) {
         *block = waiter.object;
@@ -106,7 +109,7 @@ int weir__class_notify(struct size_class *cls, weir_waiter *waiter) {
     budget_lock(budget);
     error = weir__room_make(cls);
     if (error == ENOBUFS) {
-        budget->waited_on = true;
+        weir__room_expect_waiter(cls);
         weir__queue_add(&cls->callbacks, waiter_of(waiter));
     }
     budget_unlock_and_serve(budget);

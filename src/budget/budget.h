@@ -34,6 +34,7 @@ struct size_class {
     struct chain idle;
     size_t given_back; /* since the last trim, and not needed again yet */
     struct queue threads, callbacks;
+    struct size_class *next_waited_on;
 };
 
 /* What makes a block of an object of the class's pool. None may run the user's code. */
@@ -59,7 +60,7 @@ struct budget {
     _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
     size_t room, idle, slack;                    /* in bytes; see ledger.c */
     size_t making_room;                          /* calls that are midway through it */
-    bool waited_on;                              /* a queue may have a waiter */
+    struct size_class *waited_on;                /* a list of the classes that have waiters */
     bool shut_down;
     uint64_t exhausted;
 };

@@ -14,7 +14,7 @@ static void notify_budget(struct member *member, enum process_event event) {
                 weir__queue_forget(&cls->threads);
                 weir__queue_forget(&cls->callbacks);
             }
-            budget->waited_on = false;
+            budget->waited_on = NULL;
         }
         INVARIANT(weir__budget_balances(budget));
         lock_drop(&budget->monitor.lock);

@@ -1,10 +1,9 @@
-/* While anyone waits, every class is kept drained and every free block is unbuilt, so the room is
- * exact and only those who hold the lock can take it.
+/* While anyone waits, every class that has blocks is kept drained and every free block is unbuilt,
+ * so the room is exact and only those who hold the lock can take it.
  *
  * Room goes to the oldest blocked thread that fits in it. Once the oldest of all has been overtaken
  * often enough it is starved, and the room is kept until it fits. A callback takes no room, so each
- * one that fits is told. Waiters queue by class: finding the next costs the same however many wait.
- */
+ * one that fits is told. Waiters queue by class, so their number adds nothing to a release. */
 #include "room.h"
 
 #include "../base/tuning.h"
@@ -40,11 +39,10 @@ static void unbuild_others(const struct size_class *cls, bool drain, size_t *ste
 /* The class of the oldest blocked thread whose block costs at most `most`, or NULL. */
 static struct size_class *oldest_within(const struct budget *budget, size_t most) {
     struct size_class *oldest = NULL;
-    if (budget->waited_on)
-        for_each_class (cls, budget)
-            if (cls->threads.first && cls->cost <= most &&
-                (!oldest || cls->threads.first->since <= oldest->threads.first->since))
-                oldest = cls;
+    for (struct size_class *cls = budget->waited_on; cls; cls = cls->next_waited_on)
+        if (cls->threads.first && cls->cost <= most &&
+            (!oldest || cls->threads.first->since < oldest->threads.first->since))
+            oldest = cls;
     return oldest;
 }
 
@@ -57,11 +55,17 @@ bool weir__room_is_kept(const struct budget *budget) {
     return is_starved(oldest_within(budget, SIZE_MAX));
 }
 
+static void *build_in_room(struct size_class *cls) {
+    if (cls->budget->waited_on)
+        weir__pool_keep_drained(class_pool(cls), true);
+    return weir__class_build(cls);
+}
+
 void *weir__room_use(struct size_class *cls) {
     struct size_class *oldest = oldest_within(cls->budget, SIZE_MAX);
     if (oldest)
         oldest->threads.first->wanted++;
-    return weir__class_build(cls);
+    return build_in_room(cls);
 }
 
 int weir__room_make(struct size_class *cls) {
@@ -88,12 +92,28 @@ int weir__room_make(struct size_class *cls) {
     return ECANCELED;
 }
 
+void weir__room_collect(struct size_class *cls) {
+    unbuild_free(cls, SIZE_MAX, false, &(size_t){WEIR_BUDGET_STEP});
+}
+
 void weir__room_note_release(struct size_class *cls) {
     struct budget *budget = cls->budget;
-    if (budget->making_room)
+    if (budget->waited_on)
+        weir__room_collect(cls);
+    else if (budget->making_room)
         unbuild_free(cls, SIZE_MAX, false, &(size_t){1});
-    else if (!budget->waited_on && !budget->shut_down)
+    else if (!budget->shut_down)
         weir__pool_keep_drained(class_pool(cls), false);
+}
+
+void weir__room_expect_waiter(struct size_class *cls) {
+    struct size_class **link = &cls->budget->waited_on;
+    while (*link && *link != cls)
+        link = &(*link)->next_waited_on;
+    if (!*link) {
+        *link = cls;
+        cls->next_waited_on = NULL;
+    }
 }
 
 static void hand_out_blocks(struct budget *budget, size_t *steps) {
@@ -102,7 +122,7 @@ static void hand_out_blocks(struct budget *budget, size_t *steps) {
         struct size_class *cls = oldest_within(budget, budget->room);
         if (!cls || (cls != oldest && is_starved(oldest)))
             return;
-        void *block = cls == oldest ? weir__class_build(cls) : weir__room_use(cls);
+        void *block = cls == oldest ? build_in_room(cls) : weir__room_use(cls);
         weir__waiter_answer(cls->threads.first, block, block ? 0 : ENOMEM, NULL);
     }
 }
@@ -112,41 +132,42 @@ static void answer_all(struct queue *queue, int error, size_t *steps) {
         weir__waiter_answer(queue->first, NULL, error, NULL);
 }
 
-static void serve_waiters(struct budget *budget, size_t *steps) {
-    if (budget->shut_down) {
-        for_each_class (cls, budget) {
+/* Also takes the classes that have no waiter left off the list. */
+static void answer_the_rest(struct budget *budget, size_t *steps) {
+    bool resume = budget->room >= budget->resume_room && !weir__room_is_kept(budget);
+    for (struct size_class **link = &budget->waited_on, *cls; (cls = *link);) {
+        if (budget->shut_down) {
             answer_all(&cls->threads, ECANCELED, steps);
             answer_all(&cls->callbacks, ECANCELED, steps);
+        } else if (resume && cls->cost <= budget->room) {
+            answer_all(&cls->callbacks, 0, steps);
         }
-        return;
+        if (cls->threads.first || cls->callbacks.first)
+            link = &cls->next_waited_on;
+        else
+            *link = cls->next_waited_on;
     }
-    /* A pool would run the callbacks that an earlier step answered, and do so under our lock. */
-    bool deferred = weir__defer_callbacks(true);
-    weir__room_drain_all(budget);
-    for_each_class (cls, budget)
-        unbuild_free(cls, SIZE_MAX, false, steps);
-    hand_out_blocks(budget, steps);
-    weir__defer_callbacks(deferred);
-    if (budget->room >= budget->resume_room && !weir__room_is_kept(budget))
-        for_each_class (cls, budget)
-            if (cls->cost <= budget->room)
-                answer_all(&cls->callbacks, 0, steps);
 }
 
-static bool has_waiters(const struct budget *budget) {
+static inline bool releases_reach_waiters(const struct budget *budget) {
     for_each_class (cls, budget)
-        if (cls->threads.first || cls->callbacks.first)
-            return true;
-    return false;
+        if (budget->waited_on ? cls->built && !pool_is_kept_drained(class_pool(cls))
+                              : cls->threads.first || cls->callbacks.first)
+            return false;
+    return true;
 }
 
 bool weir__room_serve(struct monitor *monitor) {
     struct budget *budget = container_of(monitor, struct budget, monitor);
     size_t steps = WEIR_BUDGET_STEP;
-    if (budget->waited_on && has_waiters(budget))
-        serve_waiters(budget, &steps);
-    budget->waited_on = budget->waited_on && has_waiters(budget);
+    if (!budget->shut_down && oldest_within(budget, budget->room)) {
+        /* A pool would run the callbacks that an earlier step answered, under our lock. */
+        bool deferred = weir__defer_callbacks(true);
+        hand_out_blocks(budget, &steps);
+        weir__defer_callbacks(deferred);
+    }
+    answer_the_rest(budget, &steps);
     INVARIANT(weir__budget_balances(budget));
-    INVARIANT(budget->waited_on == has_waiters(budget));
+    INVARIANT(releases_reach_waiters(budget));
     return !steps;
 }

@@ -68,7 +68,7 @@ static void report_stale_buf(const struct block *block) {
     weir__os_leave_hook(caller);
 }
 
-static NOINLINE void release_block_slowly(struct block *block) {
+NOINLINE void weir__block_release_slowly(struct block *block) {
     if (!refs_any(&block->refs)) {
         report_stale_buf(block);
         return;
@@ -89,15 +89,8 @@ static NOINLINE void release_block_slowly(struct block *block) {
     class_release(block->cls, block);
 }
 
-static ALWAYS_INLINE void release_block(struct block *block) {
-    if (!likely(refs_any(&block->refs) && !block->extras))
-        release_block_slowly(block);
-    else if (refs_drop(&block->refs))
-        class_release(block->cls, block);
-}
-
-NOINLINE void weir__block_release(struct block *block) {
-    release_block(block);
+NOINLINE void weir__block_free(struct block *block) {
+    class_release(block->cls, block);
 }
 
 NOINLINE void weir_buf_release(weir_buf *buf) {
@@ -105,8 +98,8 @@ NOINLINE void weir_buf_release(weir_buf *buf) {
         return;
     struct block *block = block_of(buf);
     *buf = (weir_buf){NULL, 0, NULL};
-    if (likely(block))
-        release_block(block);
+    if (likely(block) && block_drop(block))
+        class_release(block->cls, block);
 }
 
 int weir_buf_slice(const weir_buf *buf, size_t offset, size_t len, weir_buf *out) {

@@ -34,11 +34,21 @@ static inline size_t buf_room(const weir_buf *buf) {
 /* Acquires up to `size` bytes: fewer if that is above the largest class, or the budget is short. */
 int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out);
 
-void weir__block_release(struct block *block);
+void weir__block_release_slowly(struct block *block);
+/* class_release() as a call, for callers that may themselves be inlined. */
+void weir__block_free(struct block *block);
 
-/* Gives up a reference. It is a call, since it may look for the thread's cache. */
-static inline void block_release(struct block *block) {
-    weir__block_release(block);
+/* Gives up a reference. True if the block is then the caller's to free. */
+static ALWAYS_INLINE bool block_drop(struct block *block) {
+    if (likely(refs_any(&block->refs) && !block->extras))
+        return refs_drop(&block->refs);
+    weir__block_release_slowly(block);
+    return false;
+}
+
+static ALWAYS_INLINE void block_release(struct block *block) {
+    if (block_drop(block))
+        weir__block_free(block);
 }
 
 #endif
