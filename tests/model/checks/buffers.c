@@ -99,6 +99,20 @@ static void room_for_two(void) {
 
 CHECK(trimming_buffers_fails_nobody, 3, room_for_two, trim_or_cycle, the_whole_budget_is_free)
 
+static void count_or_use(int index) {
+    weir_bufpool_stats counts;
+    if (index) {
+        cycle_buffer(SMALL);
+        return;
+    }
+    model_stall();
+    weir_bufpool_get_stats(buffers, &counts);
+    REQUIRE(counts.bytes_in_use <= 2 * SMALL && counts.bytes_built <= 4 * SMALL);
+}
+
+CHECK(a_class_is_whole_when_it_is_first_seen, 3, room_for_two, count_or_use,
+      the_whole_budget_is_free)
+
 static void small_blocks_fill_the_budget(void) {
     create_buffers(3 * LARGE);
     weir_buf all[6];
