@@ -177,6 +177,16 @@ Test(shutdown, it_stops_acquires_from_a_threads_cache) {
     destroy_bufpool(pool);
 }
 
+Test(shutdown, no_number_of_releases_opens_the_caches_again) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4 * MIB);
+    weir_chain held = take_all(pool, 256);
+    weir_bufpool_shutdown(pool);
+    weir_chain_clear(&held);
+    weir_buf none;
+    CHECK_EQ(weir_buf_acquire(pool, 256, &none), ECANCELED);
+    destroy_bufpool(pool);
+}
+
 Test(shutdown, a_trim_still_works_afterwards) {
     weir_bufpool *pool = BUFPOOL(.budget = 4096);
     weir_chain held = take_all(pool, 256);

@@ -268,3 +268,23 @@ static void release_held_and_destroy(void) {
 
 CHECK(a_shutdown_ends_every_wait_for_room, 3, all_the_room_is_held, shut_down_or_wait,
       release_held_and_destroy)
+
+static weir_buf all_small[6];
+
+static void shut_down_with_small_blocks_held(void) {
+    create_buffers(6 * SMALL);
+    for (int i = 0; i < 6; i++)
+        REQUIRE(weir_buf_acquire(buffers, SMALL, &all_small[i]) == 0);
+    weir_bufpool_shutdown(buffers);
+}
+
+/* These releases are enough to calm a pool. */
+static void release_and_try_again(int index) {
+    for (int i = index; i < 6; i += 2) {
+        weir_buf_release(&all_small[i]);
+        REQUIRE(weir_buf_acquire(buffers, SMALL, &all_small[i]) == ECANCELED);
+    }
+}
+
+CHECK(a_class_that_is_kept_drained_has_no_hits, 2, shut_down_with_small_blocks_held,
+      release_and_try_again, release_held_and_destroy)
