@@ -35,7 +35,8 @@ WEIR_API_ void *weir_cache_acquire(weir_cache *cache);
  * Takes one object without a lock, a system call or growth, for a real-time thread.
  *
  * It does not look in other caches, so it can miss while objects are free. Build them beforehand,
- * with `initial` or weir_reserve().
+ * with `initial` or weir_reserve(). It does lock to get rid of an object that has expired, fails
+ * `validate`, or is left over from weir_retire_all() or weir_shrink().
  *
  * @return The object, or NULL. errno is left alone.
  */

@@ -62,8 +62,9 @@ WEIR_SELDOM_ void *weir_acquire_miss_(weir_pool *pool, struct weir_cache *cache)
 WEIR_SELDOM_ void *weir_try_miss_(struct weir_cache *cache);
 WEIR_SELDOM_ int weir_release_miss_(weir_pool *pool, struct weir_cache *cache);
 WEIR_SELDOM_ int weir_release_slow_(weir_pool *pool, struct weir_cache *cache, void *object);
-/* Readies an object that was popped, and returns what the acquire is to return. */
-WEIR_API_ void *weir_hand_out_(weir_pool *pool, void *object);
+/* Readies an object that was popped, and returns what the acquire is to return. If it is unfit,
+ * that is another, for which the pool grows only if it `may_grow`. */
+WEIR_API_ void *weir_hand_out_(weir_pool *pool, void *object, bool may_grow);
 
 /* Moves `top` first and looks at the gate second. A move that the gate refuses stays in place. */
 WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void **object) {
@@ -155,7 +156,7 @@ WEIR_INLINE_ void *weir_acquire_as_(weir_pool *pool, uintptr_t thread) {
     void *object;
     if (!weir_find_front_(pool, thread, &front) || !weir_pop_(front, &object))
         return weir_acquire_miss_(pool, WEIR_NULL_);
-    return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object);
+    return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object, true);
 }
 
 WEIR_INLINE_ int weir_release_as_(weir_pool *pool, uintptr_t thread, void *object) {
@@ -207,13 +208,14 @@ struct weir_explicit_ {
     struct weir_front_ front __attribute__((__aligned__(64)));
 };
 
-WEIR_INLINE_ void *weir_cache_acquire_(struct weir_cache *cache, bool may_lock) {
+WEIR_INLINE_ void *weir_cache_acquire_(struct weir_cache *cache, bool may_grow) {
     struct weir_explicit_ *start = WEIR_CAST_(struct weir_explicit_ *, cache);
     void *object;
     if (!weir_pop_(&start->front, &object))
-        return may_lock ? weir_acquire_miss_(start->pool, cache) : weir_try_miss_(cache);
-    return weir_mark_in_use_(start->front.unmark, object) ? object
-                                                          : weir_hand_out_(start->pool, object);
+        return may_grow ? weir_acquire_miss_(start->pool, cache) : weir_try_miss_(cache);
+    return weir_mark_in_use_(start->front.unmark, object)
+               ? object
+               : weir_hand_out_(start->pool, object, may_grow);
 }
 
 WEIR_INLINE_ int weir_cache_release_(struct weir_cache *cache, void *object) {

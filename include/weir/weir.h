@@ -53,6 +53,16 @@ extern "C" {
  * zero. Excludes `construct`, WEIR_UNCHECKED, handles, iteration and weir_release_all().
  */
 #define WEIR_COMPACT 0x10u
+/**
+ * Flag: keep a bit for each object in use, so that a walk passes over the others 64 at a time.
+ *
+ * Every acquire and release pays for a call and a locked instruction. It gives walks and
+ * weir_release_all() to compact and unchecked pools too.
+ */
+#define WEIR_TRACK_LIVE 0x20u
+
+/** What weir_index_of() gives for a pointer that has no index. */
+#define WEIR_NO_INDEX UINT32_MAX
 
 /** A pool of objects of one size. */
 typedef struct weir_pool weir_pool;
@@ -82,6 +92,30 @@ typedef struct weir_misuse {
     size_t count;        /* of objects leaked; otherwise 1 */
     const char *message; /* one line that says all of this */
 } weir_misuse;
+
+/** What `on_leak` is told about an object in use. Valid only during the call. */
+typedef struct weir_leak {
+    weir_pool *pool;
+    const char *name;    /* the pool's */
+    const void *object;  /* it may be released at any moment, so do not read it */
+    const void *site;    /* the return address of the call that acquired it */
+    uint64_t thread;     /* the system's id for the thread that made that call */
+    int64_t held_ns;     /* how long ago that was */
+    const char *message; /* one line that says all of this, with the site as addr2line takes it */
+} weir_leak;
+
+/**
+ * Where a pool gets its memory, in place of malloc and mmap.
+ *
+ * Both functions may run on any thread, and under the pool's lock, so they must not use that pool.
+ * `allocate` returns NULL if it has nothing; the memory need not be zeroed. `deallocate` is given
+ * the size and alignment that were asked for.
+ */
+typedef struct weir_allocator {
+    void *(*allocate)(size_t size, size_t alignment, void *context);
+    void (*deallocate)(void *block, size_t size, size_t alignment, void *context);
+    void *context;
+} weir_allocator;
 
 /**
  * How a pool behaves. A field left zero means the default.
@@ -116,9 +150,41 @@ typedef struct weir_config {
     void *context;      /* passed to every hook */
     void *memory;       /* the caller's own memory for the objects; never given to the system */
     size_t memory_size; /* see weir_memory_needed() */
+
+    /* Ageing. weir_maintain() acts on these; the lifetime is checked on acquire and release too. */
+    size_t min_idle;         /* free objects to keep, and to build back up to */
+    int64_t max_idle_ns;     /* a free object that has lain unused this long is destructed */
+    int64_t max_lifetime_ns; /* an older one is, once it is free; each gets up to an eighth less */
+    /* On acquire, if the object has lain free for `validate_after_ns`, unless it has only just been
+     * built. Nonzero discards it, and the acquire goes on to another. It should not block. */
+    int (*validate)(void *object, void *context);
+    int64_t validate_after_ns;
+
+    /* In place of `construct`, for work that ends later. It must not block, and may run inside any
+     * call on the pool. It returns 0, and then weir_constructed() must follow, or else an error. */
+    int (*start_construct)(weir_pool *pool, void *object, void *context);
+    size_t max_constructing; /* constructions at once; 0: no limit */
+    /* After a construction fails, only one is begun for each pause, which starts at this and
+     * doubles. 0: none with `construct`, and 10 ms with `start_construct`. */
+    int64_t backoff_ns;
+    int64_t max_backoff_ns; /* the longest pause; 0: a second, or `backoff_ns` if that is more */
+    size_t max_waiters;     /* with so many, a call that would wait fails at once; 0: no limit */
+
+    size_t leak_sample;    /* record who made one acquire in this many; 0: none */
+    int64_t leak_after_ns; /* weir_maintain() reports, once, an object that is held this long */
+    /* For each report of a recorded object. By default its message goes to stderr. */
+    void (*on_leak)(const weir_leak *leak, void *context);
+
+    /* For a profiler: after every acquire, and before every release, discard or destruction of an
+     * object in use. `name` is the very pointer that this config has, as Tracy needs. */
+    void (*on_acquire)(void *object, size_t size, const char *name, void *context);
+    void (*on_release)(void *object, const char *name, void *context);
+    /* Copied. For bookkeeping, and for the objects unless `memory` is set; their memory then goes
+     * back only when the pool is destroyed. */
+    const weir_allocator *allocator;
 } weir_config;
 
-/** A pool's counters. Those from `grows` on only rise. */
+/** A pool's counters. Those from `grows` to `waits_refused` only rise. */
 typedef struct weir_stats {
     const char *name;            /* valid until the pool is destroyed */
     uint64_t capacity;           /* 0: no limit */
@@ -135,8 +201,13 @@ typedef struct weir_stats {
     uint64_t timeouts;           /* waits that ran out */
     uint64_t construct_failures; /* calls of `construct` that failed */
     uint64_t discarded;          /* objects, by weir_discard() or `reset` */
-    uint64_t trimmed;            /* objects, by weir_trim() or weir_set_capacity() */
+    uint64_t trimmed;            /* objects, by a trim, a lower capacity or `max_idle_ns` */
     uint64_t misuses;            /* calls refused */
+    uint64_t retired;            /* objects, by their age or weir_retire_all() */
+    uint64_t invalid;            /* objects, by `validate` */
+    uint64_t waits_refused;      /* by `max_waiters` */
+    uint64_t constructing;       /* constructions in progress now */
+    int64_t construct_error;     /* of the last construction to end; 0 if it succeeded */
 } weir_stats;
 
 /**
@@ -230,7 +301,9 @@ WEIR_API_ size_t weir_destroy(weir_pool *pool);
  *
  * @return The object, or NULL with errno set: ENOBUFS if all `capacity` objects (under
  *         WEIR_GROW_NEVER, all that are built) were in use at some instant of the call, ENOMEM,
- *         ECANCELED if the pool is shut down, or what `construct` returned.
+ *         ECANCELED if the pool is shut down, or what `construct` returned. EAGAIN means that there
+ *         is room, but that an object must be waited for: with `start_construct`, which it has
+ *         called if need be, or under `max_constructing` or a back-off.
  */
 WEIR_API_ void *weir_acquire(weir_pool *pool);
 
@@ -244,7 +317,8 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
  * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
  * between threads.
  *
- * @return 0, or with `*out` NULL: ETIMEDOUT, or an error of weir_acquire().
+ * @return 0, or with `*out` NULL: ETIMEDOUT, ENOBUFS if `max_waiters` already wait, or an error of
+ *         weir_acquire(). After ETIMEDOUT, `construct_error` in the stats may say why.
  */
 WEIR_API_ int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out);
 
@@ -254,8 +328,8 @@ WEIR_API_ int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out
  * As weir_acquire(), it never waits for a release. A queued waiter is never overtaken.
  *
  * @return 0 with the object in `*out`; EINPROGRESS if `ready` will be called; EINVAL if `ready` is
- *         NULL; EBUSY if `ready` is yet to be called for its last request; or an error of
- *         weir_acquire() other than ENOBUFS.
+ *         NULL; EBUSY if `ready` is yet to be called for its last request; ENOBUFS if
+ *         `max_waiters` already wait; or an error of weir_acquire() other than ENOBUFS and EAGAIN.
  */
 WEIR_API_ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out);
 
@@ -324,7 +398,7 @@ WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n)
  *
  * Nobody else may be using the pool. Waiters are served at the end. Takes the pool's lock.
  *
- * @return How many; 0 with errno EINVAL in a pool with WEIR_UNCHECKED or WEIR_COMPACT.
+ * @return How many; 0 with errno EINVAL in a pool that cannot be walked.
  */
 WEIR_API_ size_t weir_release_all(weir_pool *pool);
 
@@ -346,7 +420,8 @@ WEIR_API_ int weir_discard(weir_pool *pool, void *object);
  *
  * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOMEM; ECANCELED;
  *         what `construct` returned; or EBUSY if it would have to wait inside a hook, or for room
- *         that is kept for a weir_waiter. Objects built before an error stay.
+ *         that is kept for a weir_waiter. Objects built before an error stay. With
+ *         `start_construct` it never waits, and returns EINPROGRESS if any are yet to be built.
  */
 WEIR_API_ int weir_reserve(weir_pool *pool, size_t total);
 
@@ -373,6 +448,66 @@ WEIR_API_ size_t weir_trim(weir_pool *pool, size_t keep_free);
 WEIR_API_ int weir_set_capacity(weir_pool *pool, size_t capacity);
 
 /**
+ * Lowers the capacity even while more than that many objects are in use.
+ *
+ * Free objects above it are destructed now, and the rest as they are released. Until then no
+ * acquire succeeds. Otherwise it is weir_set_capacity().
+ *
+ * @return 0, or EINVAL as weir_set_capacity().
+ */
+WEIR_API_ int weir_shrink(weir_pool *pool, size_t capacity);
+
+/**
+ * Makes sure that no object that exists now, or is being constructed, is handed out again.
+ *
+ * For after a fail-over, or in the child of a fork. Free objects are destructed now, and the rest
+ * as they are released; until the last has gone, every acquire and release is a call. Locks,
+ * drains, and may run `ready` callbacks.
+ */
+WEIR_API_ void weir_retire_all(weir_pool *pool);
+
+/**
+ * Ends a construction that `start_construct` began, from any thread or from that hook itself.
+ *
+ * With an `error` of 0 the object joins the pool, and goes to the oldest waiter if there is one.
+ * Otherwise its room is free again, and `destruct` is not called. Takes the pool's lock, and may
+ * run `ready` callbacks and `start_construct`.
+ *
+ * @return 0; or, changing nothing, EINVAL if that object is not being constructed. The child of a
+ *         fork has given up all that were.
+ */
+WEIR_API_ int weir_constructed(weir_pool *pool, void *object, int error);
+
+/**
+ * Waits, after weir_shutdown(), until no object is in use or being constructed.
+ *
+ * weir_destroy() still needs the calls that gave them back to have returned. Drains; the wait is
+ * that of weir_acquire_timed().
+ *
+ * @return 0; ETIMEDOUT; ENOMEM; or EINVAL if the pool has not been shut down.
+ */
+WEIR_API_ int weir_wait_idle(weir_pool *pool, int64_t timeout_ns);
+
+/**
+ * Does a bounded amount of what is due: ageing, building up to `min_idle`, the next attempt after a
+ * back-off, and reports of leaks.
+ *
+ * NULL means every pool, buffer pool and heap. It locks, may drain, and runs hooks and callbacks.
+ *
+ * @return The nanoseconds until it should be called again: 0 if more is due, and at most a second.
+ */
+WEIR_API_ int64_t weir_maintain(weir_pool *pool);
+
+/**
+ * Reports to `on_leak` each object that `leak_sample` has recorded as held for at least `held_ns`.
+ *
+ * weir_destroy() does so for all that are left. Takes no lock.
+ *
+ * @return How many it reported.
+ */
+WEIR_API_ size_t weir_report_leaks(weir_pool *pool, int64_t held_ns);
+
+/**
  * Counts the objects in use.
  *
  * Lock-free; reads every cache.
@@ -387,6 +522,25 @@ WEIR_API_ size_t weir_in_use(const weir_pool *pool);
  * Lock-free. Never reads through the pointer.
  */
 WEIR_API_ bool weir_owns(const weir_pool *pool, const void *pointer);
+
+/**
+ * Gives an object's index, for parallel arrays and 32-bit references.
+ *
+ * It stays the same for as long as the object is built, and is below the highest capacity that the
+ * pool has had. Lock-free. Never reads through the pointer.
+ *
+ * @return The index, or WEIR_NO_INDEX if weir_owns() would be false.
+ */
+WEIR_API_ uint32_t weir_index_of(const weir_pool *pool, const void *object);
+
+/**
+ * Finds the object that has an index, whether it is free or in use.
+ *
+ * Lock-free.
+ *
+ * @return The object, or NULL if there is none.
+ */
+WEIR_API_ void *weir_object_at(const weir_pool *pool, uint32_t index);
 
 /** Returns the `object_size` that the pool was created with. */
 WEIR_API_ size_t weir_object_size(const weir_pool *pool);
@@ -412,7 +566,7 @@ WEIR_API_ const char *weir_version(void);
  * Part 0 of 1 is all of them. Each part may be walked by a different thread. Lock-free.
  *
  * @return The walk. It is empty, with errno EINVAL, if `part` is not below `parts` or the pool has
- *         WEIR_UNCHECKED or WEIR_COMPACT.
+ *         WEIR_UNCHECKED or WEIR_COMPACT without WEIR_TRACK_LIVE.
  */
 WEIR_API_ weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts);
 
@@ -425,6 +579,13 @@ WEIR_API_ weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts);
  * @return The object, or NULL at the end.
  */
 WEIR_API_ void *weir_next(weir_iter *iter);
+
+/**
+ * Steps over the next objects in use, up to `n` of them, as weir_next() does over one.
+ *
+ * @return How many it stored. That is less than `n` only at the end.
+ */
+WEIR_API_ size_t weir_next_many(weir_iter *iter, void **out, size_t n);
 
 /**
  * Makes a handle for an object in use.

@@ -16,6 +16,7 @@
 
 #define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define RETURN_ADDRESS() __builtin_return_address(0)
 #define likely(condition) __builtin_expect(!!(condition), 1)
 
 /* Checked only in the project's own test builds. */
@@ -47,6 +48,14 @@ static inline size_t clamp_size(size_t n, size_t least, size_t most) {
     return min_size(max_size(n, least), most);
 }
 
+static inline int64_t earlier(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t later(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
 /* Spreads every bit of `n` over the result. It is SplitMix64's last step. */
 static inline uint64_t mix_bits(uint64_t n) {
     n = (n ^ n >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -56,14 +65,6 @@ static inline uint64_t mix_bits(uint64_t n) {
 
 static inline size_t round_up(size_t n, size_t power_of_two) {
     return (n + power_of_two - 1) & ~(power_of_two - 1);
-}
-
-static inline void reverse_pointers(void **pointers, size_t n) {
-    for (size_t i = 0; i < n / 2; i++) {
-        void *pointer = pointers[i];
-        pointers[i] = pointers[n - 1 - i];
-        pointers[n - 1 - i] = pointer;
-    }
 }
 
 /* Copies a struct between two versions of itself. Fields that the source lacks become zero.

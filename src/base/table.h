@@ -12,10 +12,17 @@
 
 struct table {
     size_t entry_size;
-    uint32_t first_bits; /* the first segment has 2^first_bits entries */
-    uint32_t held;       /* how many entries the segments have in all; only for its grower */
-    char *segments[29];  /* segments[n] has 2^n */
+    const struct weir_allocator *allocator; /* or NULL */
+    uint32_t first_bits;                    /* the first segment has 2^first_bits entries */
+    uint32_t held;      /* how many entries the segments have in all; only for its grower */
+    char *segments[29]; /* segments[n] has 2^n */
 };
+
+static inline struct table table_of(size_t entry_size, uint32_t first_bits,
+                                    const struct weir_allocator *allocator) {
+    return (struct table){
+        .entry_size = entry_size, .allocator = allocator, .first_bits = first_bits};
+}
 
 static inline void *table_at(const struct table *table, uint32_t index) {
     uint32_t position = index + (UINT32_C(1) << table->first_bits);

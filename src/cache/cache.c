@@ -50,18 +50,19 @@ void weir__front_clear(struct weir_front_ *front) {
     front->slots = 0;
 }
 
-static void **new_array(uint32_t allocated) {
-    void **block = weir__alloc((allocated + 2) * sizeof *block);
+static void **new_array(const weir_cache *cache, uint32_t allocated) {
+    void **block =
+        weir__alloc_from(cache->depot->batches.allocator, (allocated + 2) * sizeof *block);
     return block ? block + 1 : NULL;
 }
 
-static void free_array(void **array, uint32_t allocated) {
-    weir__free(array - 1, (allocated + 2) * sizeof *array);
+static void free_array(const weir_cache *cache, void **array, uint32_t allocated) {
+    weir__free_to(cache->depot->batches.allocator, array - 1, (allocated + 2) * sizeof *array);
 }
 
 bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t allocated) {
     const struct settings *settings = cache->depot->slots->settings;
-    void **array = new_array(allocated);
+    void **array = new_array(cache, allocated);
     if (!array)
         return false;
     store_relaxed(&cache->block, array - 1);
@@ -78,7 +79,7 @@ bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t all
 
 void weir__cache_finish(weir_cache *cache) {
     weir__front_clear(cache_front(cache));
-    free_array(cache_array(cache), cache->allocated);
+    free_array(cache, cache_array(cache), cache->allocated);
 }
 
 size_t weir__cache_count(const weir_cache *cache) {
@@ -90,7 +91,7 @@ size_t weir__cache_count(const weir_cache *cache) {
 /* The owner's view, from enter() to leave(). */
 struct miss {
     size_t count, size;
-    bool fenced;
+    bool no_hits;
     bool move_stands; /* a drain took the cache as the refused move had left it */
 };
 
@@ -110,13 +111,13 @@ static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss 
     /* Acquire: pairs with the release in weir__ledger_publish(). A drain has read the array. */
     uint64_t mode = load_acquire(&depot->mode);
     miss->move_stands = moved && state >= 0 && state == top;
-    if (state == CACHE_OPEN || state == CACHE_FENCED)
+    if (state == CACHE_OPEN || state == CACHE_NO_HITS)
         miss->count = (size_t)(top - moved);
     /* After a shortage, caches that took many at once would soon force another drain. */
     if (state >= 0 || mode & MODE_PHASE)
         cache->refill_size = 1;
     if (!(mode & MODE_PHASE)) {
-        miss->fenced = mode & MODE_FENCED;
+        miss->no_hits = mode & (MODE_FENCED | MODE_RETIRING | MODE_SURPLUS);
         miss->size = min_size(load_relaxed(cache->size), cache->allocated);
         return true;
     }
@@ -130,11 +131,11 @@ static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss 
 static ALWAYS_INLINE void leave(weir_cache *cache, const struct miss *miss) {
     void **array = cache_array(cache);
     set_top(cache, (ptrdiff_t)miss->count);
-    if (miss->fenced)
+    if (miss->no_hits)
         shut_gate(cache_front(cache));
     else
         set_gate(cache_front(cache), (uintptr_t)array, (uintptr_t)(array + miss->size));
-    set_cache_state(cache, miss->fenced ? CACHE_FENCED : CACHE_OPEN);
+    set_cache_state(cache, miss->no_hits ? CACHE_NO_HITS : CACHE_OPEN);
 }
 
 /* Fills an empty cache up to half way. Searching every shelf costs most, and so comes last. */
@@ -160,7 +161,7 @@ static size_t spill(weir_cache *cache, size_t count, size_t size) {
     struct depot *depot = cache->depot;
     void **array = cache_array(cache);
     /* Giving up the newest saves moving the rest. But a trim must find costly objects in order. */
-    bool oldest = depot->slots->settings->config.destruct;
+    bool oldest = depot->slots->settings->costly || depot->slots->settings->config.destruct;
     size_t given = 0, half = size / 2;
     for (size_t n; count - given > half; given += n) {
         n = count - given >= depot->batch ? depot->batch : count - given - half;
@@ -227,18 +228,25 @@ bool weir__cache_put(weir_cache *cache, size_t moved, void *const *objects, size
     return true;
 }
 
+bool weir__cache_take_back(weir_cache *cache, size_t n) {
+    struct miss miss;
+    if (enter(cache, (ptrdiff_t)n, &miss))
+        leave(cache, &miss);
+    return miss.move_stands;
+}
+
 void weir__cache_enlarge(weir_cache *cache, uint32_t allocated) {
     struct miss miss;
-    void **array = new_array(allocated), **old = cache_array(cache);
+    void **array = new_array(cache, allocated), **old = cache_array(cache);
     if (!array)
         return;
     if (!enter(cache, 0, &miss)) {
-        free_array(array, allocated);
+        free_array(cache, array, allocated);
         return;
     }
     memcpy(array, old, miss.count * sizeof *old);
     store_relaxed(&cache->block, array - 1);
-    free_array(old, cache->allocated);
+    free_array(cache, old, cache->allocated);
     cache->allocated = allocated;
     miss.size = min_size(load_relaxed(cache->size), allocated);
     leave(cache, &miss);
@@ -268,7 +276,7 @@ bool weir__cache_shut(weir_cache *cache) {
 
 bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken) {
     *taken = (struct chain){0};
-    for (int32_t state; (state = await_owner(cache)) == CACHE_OPEN || state == CACHE_FENCED;) {
+    for (int32_t state; (state = await_owner(cache)) == CACHE_OPEN || state == CACHE_NO_HITS;) {
         if (state == CACHE_OPEN && !safe)
             return false;
         /* Acquire: pairs with the release in weir_push_(), which stored the object. */

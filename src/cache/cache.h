@@ -6,7 +6,7 @@
  *
  *   state    set by     means
  *   OPEN     the owner  it is out, or in a hit
- *   FENCED   the owner  it is out, and left the gate shut for want of a heavy fence
+ *   NO_HITS  the owner  it is out, and left the gate shut, since the mode allows no hits
  *   BUSY     the owner  it is in a miss, and has the array to itself; it never locks or runs a hook
  *   PARKED   the owner  it saw that caches may not be used, and gave its objects to the depot
  *   n >= 0   a drain    the drain took the first n objects
@@ -18,7 +18,7 @@
 #include "depot.h"
 #include <weir/cache.h>
 
-enum { CACHE_OPEN = -1, CACHE_FENCED = -2, CACHE_BUSY = -3, CACHE_PARKED = -4 };
+enum { CACHE_OPEN = -1, CACHE_NO_HITS = -2, CACHE_BUSY = -3, CACHE_PARKED = -4 };
 
 /* A cache starts by taking few loose objects at a time, so a thread that needs few builds few. */
 enum { FIRST_REFILL = 32, LARGEST_REFILL = 128 };
@@ -55,6 +55,7 @@ static inline struct weir_front_ *cache_front(const weir_cache *cache) {
 /* Only its owner writes it, so this needs no read-modify-write. */
 static inline void cache_draw(weir_cache *cache, size_t n) {
     store_relaxed(&cache->drawn, load_relaxed(&cache->drawn) + n);
+    depot_gauge(cache->depot, n);
 }
 
 /* Makes a front that has no cache: every pop misses, and every release goes to the library. */
@@ -73,6 +74,8 @@ size_t weir__cache_count(const weir_cache *cache);
 size_t weir__cache_take(weir_cache *cache, size_t moved, void **out, size_t least, size_t most);
 /* Stores all `n`, spilling as needed. False if they must go to the loose stack instead. */
 bool weir__cache_put(weir_cache *cache, size_t moved, void *const *objects, size_t n);
+/* Undoes a push of `n` that the gate refused. True if it cannot, since a drain has taken them. */
+bool weir__cache_take_back(weir_cache *cache, size_t n);
 /* Gives it a longer array, if memory allows. This one allocates. */
 void weir__cache_enlarge(weir_cache *cache, uint32_t allocated);
 

@@ -28,7 +28,9 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
     stack_init(&depot->for_waiters);
     depot->slots = slots;
     depot->batch = slots->settings->batch;
-    depot->batches.entry_size = sizeof(struct batch) + depot->batch * sizeof(void *);
+    depot->gauged = slots->settings->config.max_idle_ns && !slots->settings->timed;
+    depot->batches = table_of(sizeof(struct batch) + depot->batch * sizeof(void *), 0,
+                              slots->settings->config.allocator);
     /* Enough for running threads to have one each, and few enough to search. */
     depot->shelf_count = FEWEST_SHELVES;
     while (depot->shelf_count < min_size(2 * slots->settings->cpus, MOST_SHELVES))
@@ -37,7 +39,8 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
 
 void weir__depot_destroy(struct depot *depot) {
     weir__table_free(&depot->batches);
-    weir__free(depot->shelves, depot->shelf_count * sizeof(struct shelf));
+    weir__free_to(depot->batches.allocator, depot->shelves,
+                  depot->shelf_count * sizeof(struct shelf));
 }
 
 /* One word for each object, links included. The few batches that find no room go loose. */
@@ -46,7 +49,8 @@ bool weir__depot_provide(struct depot *depot, size_t objects) {
     if (batches <= load_relaxed(&depot->batches_provided))
         return true;
     if (!depot->shelves) {
-        if (!(depot->shelves = weir__alloc(depot->shelf_count * sizeof(struct shelf))))
+        if (!(depot->shelves = weir__alloc_from(depot->batches.allocator,
+                                                depot->shelf_count * sizeof(struct shelf))))
             return false;
         for (uint32_t i = 0; i < depot->shelf_count; i++) {
             stack_init(&depot->shelves[i].full);

@@ -18,8 +18,10 @@ enum {
     MODE_FULL = 4,     /* the lock would get an acquire nothing more */
     MODE_SHUT_DOWN = 8,
     MODE_WAITERS = 16,
-    MODE_FENCED = 32, /* there is no heavy fence, so gates stay shut and every call is a miss */
-    MODE_EPOCH = 64,  /* every change adds this */
+    MODE_FENCED = 32,   /* there is no heavy fence, so gates stay shut and every call is a miss */
+    MODE_RETIRING = 64, /* nor are there hits while some objects must not be used again, */
+    MODE_SURPLUS = 128, /* or more exist than the capacity allows */
+    MODE_EPOCH = 256,   /* every change adds this */
 };
 
 struct shelf {
@@ -31,9 +33,12 @@ struct depot {
     /* Marked while releases must go to waiters. What it then refuses goes to `for_waiters`. */
     _Alignas(CACHE_LINE) struct stack loose;
     struct stack for_waiters;
+    /* Only if it is `gauged`: objects in use or in caches, and the most since that was reset. */
+    _Atomic size_t out, peak_out;
 
     _Alignas(CACHE_LINE) _Atomic uint64_t mode;
     const struct slots *slots;
+    bool gauged;
     uint32_t batch, shelf_count; /* the count is a power of two */
     _Atomic uint32_t batches_used, batches_provided;
     struct shelf *shelves; /* once a batch is provided */
@@ -44,6 +49,15 @@ struct depot {
 struct shelf_choice {
     uint32_t own, supplier;
 };
+
+/* Counts objects that leave the depot, or with -n enter it. The peak is only an estimate. */
+static inline void depot_gauge(struct depot *depot, size_t n) {
+    if (!likely(!depot->gauged)) {
+        size_t out = add_relaxed(&depot->out, n) + n;
+        if (out <= WEIR_MAX_OBJECTS && out > load_relaxed(&depot->peak_out))
+            store_relaxed(&depot->peak_out, out);
+    }
+}
 
 void weir__depot_init(struct depot *depot, const struct slots *slots);
 void weir__depot_destroy(struct depot *depot);

@@ -108,7 +108,7 @@ void weir__annotate_written(const void *start, size_t size) {
 
 void weir__annotate_arguments(void) {
     if (__msan_unpoison_param)
-        __msan_unpoison_param(3);
+        __msan_unpoison_param(4);
 }
 
 void weir__annotate_begin_remap(void) {

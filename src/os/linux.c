@@ -3,7 +3,10 @@
 
 #include "../base/sync.h"
 #include <fcntl.h>
+#include <inttypes.h>
+#include <link.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -36,6 +39,48 @@ bool weir__os_heavy_fence(void) {
         error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
     }
     return !error;
+}
+
+int64_t weir__os_coarse_now(void) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+uint64_t weir__os_thread_number(void) {
+    return (uint64_t)KEEPING_ERRNO(syscall(SYS_gettid));
+}
+
+struct call_text {
+    uintptr_t address;
+    char *text;
+    size_t size;
+};
+
+static int describe_if_inside(struct dl_phdr_info *module, size_t size, void *argument) {
+    const struct call_text *call = argument;
+    uintptr_t offset = call->address - module->dlpi_addr;
+    (void)size;
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && offset - segment->p_vaddr < segment->p_memsz) {
+            char program[400] = "";
+            const char *file = module->dlpi_name;
+            if (!file || !*file) /* the program itself */
+                file = readlink("/proc/self/exe", program, sizeof program - 1) > 0
+                           ? program
+                           : program_invocation_name;
+            snprintf(call->text, call->size, "%s+%#" PRIxPTR, file, offset);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+void weir__os_describe_call(const void *return_address, char *text, size_t size) {
+    struct call_text call = {(uintptr_t)return_address - 1, text, size};
+    if (!dl_iterate_phdr(describe_if_inside, &call))
+        snprintf(text, size, "%p", return_address);
 }
 
 size_t weir__os_cpu_count(void) {

@@ -43,6 +43,8 @@ bool weir__os_heavy_fence(void);
 
 /* Monotonic nanoseconds. */
 int64_t weir__os_now(void);
+/* The same clock, but quicker to read, and up to 10 ms behind. */
+int64_t weir__os_coarse_now(void);
 /* For less than a second. */
 void weir__os_sleep(long ns);
 
@@ -61,6 +63,11 @@ struct os_caller weir__os_enter_hook(void);
 void weir__os_leave_hook(struct os_caller caller);
 /* Sets the errno of the thread that is running now, even in a fiber that has moved. */
 void weir__os_set_errno(int error);
+
+/* The number by which a debugger knows the calling thread. */
+uint64_t weir__os_thread_number(void);
+/* Words the call that has a return address, as FILE+OFFSET where the system can say. */
+void weir__os_describe_call(const void *return_address, char *text, size_t size);
 
 /* Has the calling thread run `hook` when it exits. Every caller passes the same hook. */
 bool weir__os_on_thread_exit(void (*hook)(void));

@@ -1,6 +1,8 @@
 /* Plain POSIX: no heavy fence, so every pool uses real fences, and no huge pages. */
 #include "os.h"
 
+#include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,6 +12,18 @@ bool weir__os_has_heavy_fence(void) {
 
 bool weir__os_heavy_fence(void) {
     return false;
+}
+
+int64_t weir__os_coarse_now(void) {
+    return weir__os_now();
+}
+
+uint64_t weir__os_thread_number(void) {
+    return (uint64_t)(uintptr_t)pthread_self();
+}
+
+void weir__os_describe_call(const void *return_address, char *text, size_t size) {
+    snprintf(text, size, "%p", return_address);
 }
 
 size_t weir__os_cpu_count(void) {

@@ -7,7 +7,8 @@ bool weir__table_grow(struct table *table, size_t count) {
     while (table->held < count) {
         int bits = 31 - __builtin_clz(table->held + (UINT32_C(1) << table->first_bits));
         if (bits > 28 || table->entry_size > SIZE_MAX >> bits ||
-            !(table->segments[bits] = weir__alloc(table->entry_size << bits)))
+            !(table->segments[bits] =
+                  weir__alloc_from(table->allocator, table->entry_size << bits)))
             return false;
         table->held += UINT32_C(1) << bits;
     }
@@ -16,5 +17,5 @@ bool weir__table_grow(struct table *table, size_t count) {
 
 void weir__table_free(struct table *table) {
     for (size_t bits = 0; bits < sizeof table->segments / sizeof *table->segments; bits++)
-        weir__free(table->segments[bits], table->entry_size << bits);
+        weir__free_to(table->allocator, table->segments[bits], table->entry_size << bits);
 }

@@ -6,6 +6,7 @@
 #include "../os/annotate.h"
 #include "../os/os.h"
 #include "caches.h"
+#include "construct.h"
 #include "growth.h"
 #include "object.h"
 
@@ -18,6 +19,8 @@ struct request {
     weir_cache *cache;   /* the caller's own, or NULL; a fiber may lose it during a hook */
     size_t moved;        /* by how many objects the caller has moved its `top` in vain */
     struct waiter *kept; /* a waiter whose kept room this request uses up, or NULL */
+    struct asker *asker;
+    bool never_grows; /* it is weir_cache_try_acquire() */
 };
 
 /* 1. The cache. A drain waits for a miss, so that is kept to a step's worth. */
@@ -75,13 +78,24 @@ static void take_gathered(weir_pool *pool, struct call *call, struct request *re
     }
 }
 
+/* Too few are free, and the caller cannot build the rest itself. Returns the reason. */
+static int refuse(weir_pool *pool, size_t missing) {
+    size_t on_the_way = pool->settings.config.start_construct ? pool->ledger.held[CONSTRUCTING] : 0;
+    if (missing > weir__ledger_room_to_grow(pool) + on_the_way)
+        return ENOBUFS;
+    if (pool->settings.config.start_construct)
+        weir__start_constructions(pool, pool->waiters.count + missing);
+    return EAGAIN;
+}
+
 /* 3. Under the lock: gather, place, grow and drain, one step at a time, until it is decided. */
 static int take_locked(weir_pool *pool, struct call *call, struct request *request) {
     struct ledger *ledger = &pool->ledger;
     size_t least = request->least, wanted = clamp_size(WEIR_STEP, least, request->most);
     /* Neighbours in memory go to one cache, which then seldom needs the lock. */
     size_t refill_size = request->cache ? request->cache->refill_size : 0;
-    bool builds_last = pool->settings.config.growth == WEIR_GROW_DEFAULT, drained = false;
+    const weir_config *config = &pool->settings.config;
+    bool builds_last = config->growth == WEIR_GROW_DEFAULT, drained = false;
 
     while (pool->waiters.first && weir__serve(&pool->monitor)) /* they come first */
         weir__let_others_in(&pool->monitor, weir__serve);
@@ -95,7 +109,8 @@ static int take_locked(weir_pool *pool, struct call *call, struct request *reque
         bool found = ready < wanted && weir__gather(pool, call, &ledger->hot, wanted - ready);
         ready = weir__ledger_ready(pool);
         size_t missing = excess(least, weir__ledger_available(pool));
-        bool can_grow = !error && missing <= weir__ledger_room_to_grow(pool);
+        bool has_room = !error && missing <= weir__ledger_room_to_grow(pool);
+        bool can_grow = has_room && !config->start_construct && (kept || weir__may_construct(pool));
 
         if (ready >= least) {
             take_gathered(pool, call, request, min_size(ready, wanted));
@@ -110,38 +125,46 @@ static int take_locked(weir_pool *pool, struct call *call, struct request *reque
             if ((drained = weir__drain(pool, call, &ledger->hot)))
                 continue; /* with the lock, so that it still holds */
         } else if (!can_grow) {
-            return error ? error : ENOBUFS;
+            return error ? error : refuse(pool, missing);
         } else if (least == 1 && (builds_last || kept)) {
             if (!(error = weir__grow_one(pool, call, request->out))) {
                 pool_draw(pool, NULL, request->taken = 1);
                 return 0;
             }
-            drained = false;
+            drained = kept = false;
         } else {
             error = weir__grow(pool, call, missing);
             drained = false;
         }
-        drained &= !end_step(pool, call);
+        if (end_step(pool, call))
+            drained = kept = false;
     }
     return ECANCELED;
 }
 
 static NOINLINE int lock_and_take(weir_pool *pool, struct request *request) {
-    struct call call;
-    weir__call_begin(pool, &call);
-    int error = take_locked(pool, &call, request);
-    if (error == ENOBUFS)
-        add_relaxed(&pool->exhausted, 1);
-    weir__call_end(pool, &call);
-    return error;
+    asker_may_build(pool, request->asker);
+    for (bool first = true;; first = false) {
+        struct call call;
+        weir__call_begin(pool, &call);
+        uint32_t serial = load_relaxed(&pool->serial);
+        int error = take_locked(pool, &call, request);
+        if (error == ENOBUFS)
+            add_relaxed(&pool->exhausted, 1);
+        weir__call_end(pool, &call);
+        /* A `start_construct` may have finished at once. */
+        if (error != EAGAIN || !first || load_relaxed(&pool->serial) == serial)
+            return error;
+        request->cache = NULL;
+    }
 }
 
-static ALWAYS_INLINE void hand_out_all(weir_pool *pool, void *const *objects, size_t n) {
+static ALWAYS_INLINE void begin_uses(weir_pool *pool, void *const *objects, size_t n) {
     int32_t unmark = pool->settings.unmark;
     if (unmark == WEIR_BY_LIBRARY_) {
         weir__annotate_written(objects, n * sizeof *objects);
         for (size_t i = 0; i < n; i++)
-            weir_hand_out_(pool, objects[i]);
+            weir__object_begin_use(pool, objects[i]);
     } else if (unmark > 0) { /* as the next, but so that the compiler knows which mark it is */
         for (size_t i = 0; i < n; i++)
             weir_mark_in_use_(unmark, objects[i]);
@@ -151,29 +174,98 @@ static ALWAYS_INLINE void hand_out_all(weir_pool *pool, void *const *objects, si
     }
 }
 
-/* Returns 0, having taken from `least` to `most` objects, or an error, having taken none. */
-static ALWAYS_INLINE int acquire(weir_pool *pool, struct request *request) {
-    int error = take_cached(pool, request);
-    if (error == UNDECIDED)
+/* Steps 1 to 3. Returns 0, having taken from `least` to `most` objects, or an error and none. */
+static ALWAYS_INLINE int take(weir_pool *pool, struct request *request) {
+    int error = request->kept ? UNDECIDED : take_cached(pool, request);
+    if (error == UNDECIDED && !request->kept)
         error = take_loose(pool, request);
     if (error == UNDECIDED)
-        error = lock_and_take(pool, request);
+        error = request->never_grows ? ENOBUFS : lock_and_take(pool, request);
     if (!error)
-        hand_out_all(pool, request->out, request->taken);
+        begin_uses(pool, request->out, request->taken);
     return error;
 }
 
-/* `popped` says that the inline code has tried the cache, and moved its `top`. */
-static ALWAYS_INLINE int acquire_one(weir_pool *pool, weir_cache *cache, bool popped, void **out) {
-    if (cache && !popped && weir_pop_(cache_front(cache), out)) {
-        hand_out_all(pool, out, 1);
-        return 0;
+/* 4. Gets rid of those that are unfit, and takes others in their place if it must. */
+static NOINLINE int screen(weir_pool *pool, struct request *request) {
+    void **out = request->out;
+    size_t fit = 0;
+    for (size_t taken = request->taken;;) {
+        for (size_t i = fit; i < taken; i++) {
+            struct slot slot = slot_of(pool, out[i]);
+            enum verdict verdict = weir__judge_acquired(pool, slot, request->asker);
+            if (verdict == FIT) {
+                out[fit++] = slot.object;
+                continue;
+            }
+            asker_may_build(pool, request->asker);
+            weir__reject(pool, slot, verdict);
+        }
+        if (fit >= request->least)
+            break;
+        struct request more = {.out = out + fit,
+                               .least = request->least - fit,
+                               .most = request->least - fit,
+                               .cache = request->never_grows ? NULL : thread_cache(pool),
+                               .asker = request->asker,
+                               .never_grows = request->never_grows};
+        int error = take(pool, &more);
+        if (error) {
+            while (fit--)
+                weir__reject(pool, slot_of(pool, out[fit]), FIT);
+            return error;
+        }
+        taken = fit + more.taken;
     }
-    return acquire(
-        pool, &(struct request){.out = out, .least = 1, .most = 1, .cache = cache, .moved = 1});
+    for (size_t i = 0; i < fit; i++)
+        weir__accept(pool, slot_of(pool, out[i]), request->asker);
+    request->taken = fit;
+    return 0;
 }
 
-NOINLINE void *weir_acquire_miss_(weir_pool *pool, weir_cache *cache) {
+static ALWAYS_INLINE int acquire(weir_pool *pool, struct request *request) {
+    int error = take(pool, request);
+    return error || likely(!needs_screening(pool)) ? error : screen(pool, request);
+}
+
+/* For an object that a hit has popped. While any is unfit by the mode, there are no hits. */
+static ALWAYS_INLINE int finish_hit(weir_pool *pool, void **object, struct asker *asker,
+                                    bool never_grows) {
+    weir__object_begin_use(pool, *object);
+    if (!pool->settings.observed)
+        return 0;
+    return screen(pool, &(struct request){.out = object,
+                                          .least = 1,
+                                          .most = 1,
+                                          .taken = 1,
+                                          .asker = asker,
+                                          .never_grows = never_grows});
+}
+
+/* `popped` says that the inline code has tried the cache, and moved its `top`. */
+static ALWAYS_INLINE int acquire_one(weir_pool *pool, weir_cache *cache, bool popped,
+                                     struct asker *asker, void **out) {
+    if (cache && !popped && weir_pop_(cache_front(cache), out))
+        return weir_mark_in_use_(pool->settings.unmark, *out) ? 0
+                                                              : finish_hit(pool, out, asker, false);
+    return acquire(
+        pool, &(struct request){
+                  .out = out, .least = 1, .most = 1, .cache = cache, .moved = 1, .asker = asker});
+}
+
+static ALWAYS_INLINE void *object_or_errno(int error, void *const *object) {
+    if (likely(!error))
+        return *object;
+    weir__os_set_errno(error);
+    return NULL;
+}
+
+static NOINLINE void *hand_out(weir_pool *pool, void *object, bool may_grow, const void *site) {
+    int error = finish_hit(pool, &object, &(struct asker){.site = site}, !may_grow);
+    return error && !may_grow ? NULL : object_or_errno(error, &object);
+}
+
+static NOINLINE void *finish_miss(weir_pool *pool, weir_cache *cache, const void *site) {
     bool popped = true;
     if (!cache) {
         cache = find_thread_cache(pool);
@@ -182,53 +274,93 @@ NOINLINE void *weir_acquire_miss_(weir_pool *pool, weir_cache *cache) {
             cache = weir__open_thread_cache(pool);
     }
     void *object = NULL;
-    int error = acquire_one(pool, cache, popped, &object);
-    if (error)
-        weir__os_set_errno(error);
-    return error ? NULL : object;
+    return object_or_errno(acquire_one(pool, cache, popped, &(struct asker){.site = site}, &object),
+                           &object);
 }
 
-int weir__acquire_one(weir_pool *pool, struct waiter *waiter, void **out) {
+/* Only the first two steps, and of those only what needs no lock or system call. */
+static void *finish_try(weir_cache *cache, const void *site) {
+    weir_pool *pool = cache->start.pool;
     void *object = NULL;
-    int error;
-    if (waiter && load_relaxed(&waiter->queue)) {
-        struct request request = {.out = &object, .least = 1, .most = 1, .kept = waiter};
-        error = lock_and_take(pool, &request);
-        hand_out_all(pool, &object, request.taken);
-    } else {
-        error = acquire_one(pool, thread_cache(pool), false, &object);
-    }
+    size_t taken = weir__cache_take(cache, 1, &object, 1, 1);
+    if (!taken && !(load_relaxed(&pool->depot.mode) & MODE_SHUT_DOWN))
+        cache_draw(cache, taken = weir__depot_get_loose(&pool->depot, &object, 1));
+    begin_uses(pool, &object, taken);
+    if (!taken || !needs_screening(pool))
+        return object;
+    struct request request = {.out = &object,
+                              .least = 1,
+                              .most = 1,
+                              .taken = 1,
+                              .asker = &(struct asker){.site = site},
+                              .never_grows = true};
+    return screen(pool, &request) ? NULL : object;
+}
+
+/* Each way in notes its own return address, which is where a leak report points. */
+
+NOINLINE void *weir_hand_out_(weir_pool *pool, void *object, bool may_grow) {
+    return hand_out(pool, object, may_grow, RETURN_ADDRESS());
+}
+
+NOINLINE void *weir_acquire_miss_(weir_pool *pool, weir_cache *cache) {
+    return finish_miss(pool, cache, RETURN_ADDRESS());
+}
+
+NOINLINE void *weir_try_miss_(weir_cache *cache) {
+    return finish_try(cache, RETURN_ADDRESS());
+}
+
+NOINLINE void *weir_acquire(weir_pool *pool) {
+    struct weir_front_ *front;
+    void *object;
+    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
+        return finish_miss(pool, NULL, RETURN_ADDRESS());
+    return weir_mark_in_use_(front->unmark, object)
+               ? object
+               : hand_out(pool, object, true, RETURN_ADDRESS());
+}
+
+static ALWAYS_INLINE void *acquire_from(weir_cache *cache, bool may_grow, const void *site) {
+    weir_pool *pool = cache->start.pool;
+    void *object;
+    if (!weir_pop_(&cache->start.front, &object))
+        return may_grow ? finish_miss(pool, cache, site) : finish_try(cache, site);
+    return weir_mark_in_use_(cache->start.front.unmark, object)
+               ? object
+               : hand_out(pool, object, may_grow, site);
+}
+
+NOINLINE void *weir_cache_acquire(weir_cache *cache) {
+    return acquire_from(cache, true, RETURN_ADDRESS());
+}
+
+NOINLINE void *weir_cache_try_acquire(weir_cache *cache) {
+    return acquire_from(cache, false, RETURN_ADDRESS());
+}
+
+int weir__acquire_one(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out) {
+    void *object = NULL;
+    int error =
+        waiter && load_relaxed(&waiter->queue)
+            ? acquire(pool,
+                      &(struct request){
+                          .out = &object, .least = 1, .most = 1, .kept = waiter, .asker = asker})
+            : acquire_one(pool, thread_cache(pool), false, asker, &object);
     *out = error ? NULL : object;
     if (pool->settings.watched)
         weir__annotate_written(out, sizeof *out);
     return error;
 }
 
-NOINLINE void *weir_acquire(weir_pool *pool) {
-    return pool_acquire(pool);
-}
-
-void *weir_cache_acquire(weir_cache *cache) {
-    return weir_cache_acquire_(cache, true);
-}
-
-void *weir_cache_try_acquire(weir_cache *cache) {
-    return weir_cache_acquire_(cache, false);
-}
-
-void *weir_try_miss_(weir_cache *cache) {
-    weir_pool *pool = cache->start.pool;
-    void *object = NULL;
-    size_t taken = weir__cache_take(cache, 1, &object, 1, 1);
-    if (!taken && !(load_relaxed(&pool->depot.mode) & MODE_SHUT_DOWN))
-        cache_draw(cache, taken = weir__depot_get_loose(&pool->depot, &object, 1));
-    hand_out_all(pool, &object, taken);
-    return object;
-}
-
-static NOINLINE int acquire_several(weir_pool *pool, struct request *request) {
-    request->cache = thread_cache(pool);
-    return acquire(pool, request);
+static NOINLINE int acquire_several(weir_pool *pool, struct request *request, const void *site) {
+    struct asker asker = {.site = site};
+    struct request whole = *request;
+    whole.cache = thread_cache(pool);
+    whole.asker = &asker;
+    int error = acquire(pool, &whole);
+    request->taken = whole.taken;
+    return error;
 }
 
 /* As weir_pop_(), but it looks first: a move past the floor would hide objects from a drain. */
@@ -237,7 +369,7 @@ NOINLINE int weir_acquire_many(weir_pool *pool, void **out, size_t n) {
     size_t moved = 0;
     if (!n)
         return 0;
-    if (weir_find_front_(pool, this_thread(weir_thread_), &front)) {
+    if (weir_find_front_(pool, this_thread(weir_thread_), &front) && !pool->settings.observed) {
         _Atomic uintptr_t *floor = as_atomic_address(&front->floor);
         uintptr_t top = load_relaxed(as_atomic_address(&front->top));
         if (n <= excess(top, load_relaxed(floor)) / sizeof *out) {
@@ -245,21 +377,22 @@ NOINLINE int weir_acquire_many(weir_pool *pool, void **out, size_t n) {
             store_relaxed(as_atomic_address(&front->top), top);
             light_fence();
             if (likely(top >= load_relaxed(floor))) {
-                hand_out_all(pool, memcpy(out, (void **)top, n * sizeof *out), n);
+                begin_uses(pool, memcpy(out, (void **)top, n * sizeof *out), n);
                 return 0;
             }
             moved = n;
         }
     }
     return acquire_several(pool,
-                           &(struct request){.out = out, .least = n, .most = n, .moved = moved});
+                           &(struct request){.out = out, .least = n, .most = n, .moved = moved},
+                           RETURN_ADDRESS());
 }
 
-size_t weir_acquire_some(weir_pool *pool, void **out, size_t n) {
+NOINLINE size_t weir_acquire_some(weir_pool *pool, void **out, size_t n) {
     size_t taken = 0;
     while (taken < n) {
         struct request request = {.out = out + taken, .least = 1, .most = n - taken};
-        int error = acquire_several(pool, &request);
+        int error = acquire_several(pool, &request, RETURN_ADDRESS());
         if (error) {
             weir__os_set_errno(error);
             break;

@@ -2,10 +2,10 @@
 #ifndef WEIR_ACQUIRE_H
 #define WEIR_ACQUIRE_H
 
-#include "pool.h"
+#include "screen.h"
 
 /* As weir_acquire(), but returns the error. It uses up any room that is kept for `waiter`, which
  * may be NULL. */
-int weir__acquire_one(weir_pool *pool, struct waiter *waiter, void **out);
+int weir__acquire_one(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out);
 
 #endif

@@ -9,7 +9,7 @@ static void *take_one_loose(weir_pool *pool, weir_cache *cache) {
     if (!weir__depot_get_loose(&pool->depot, &object, 1))
         return NULL;
     pool_draw(pool, cache, 1);
-    return weir_hand_out_(pool, object);
+    return weir_hand_out_(pool, object, false);
 }
 
 NOINLINE void *weir__pool_take_missed(weir_pool *pool) {
@@ -22,7 +22,7 @@ NOINLINE void *weir__pool_take_missed(weir_pool *pool) {
                             weir__cache_take(cache, 1, &object, 1, 1));
     tend_caches(pool, cache);
     if (cached)
-        return weir_hand_out_(pool, object);
+        return weir_hand_out_(pool, object, false);
     return pool_is_kept_drained(pool) ? NULL : take_one_loose(pool, cache);
 }
 
@@ -54,13 +54,13 @@ void *weir__pool_build(weir_pool *pool) {
     bool placed = weir__ledger_place(pool, &slot);
     pool_draw(pool, NULL, placed);
     unlock_and_serve(pool);
-    return placed ? weir_hand_out_(pool, slot.object) : NULL;
+    return placed ? weir_hand_out_(pool, slot.object, false) : NULL;
 }
 
 NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
-    const struct extent *extent;
-    struct slot slot;
-    weir__object_end_use(pool, object, &slot, &extent);
+    struct slot slot = {0, object};
+    slots_find(&pool->slots, object, &slot);
+    weir__object_end_use(pool, slot);
     weir__object_put_away(pool, object, false);
     pool_draw(pool, find_thread_cache(pool), SIZE_MAX);
     struct chain newest = {slot.index, slot.index, 1};
@@ -71,7 +71,7 @@ NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *o
 NOINLINE void *weir__pool_take_aside(weir_pool *pool, struct chain *aside) {
     struct slot slot = slots_at(&pool->slots, chain_shift(aside, &pool->slots.links));
     pool_draw(pool, find_thread_cache(pool), 1);
-    return weir_hand_out_(pool, slot.object);
+    return weir_hand_out_(pool, slot.object, false);
 }
 
 bool weir__pool_finish_push(weir_pool *pool, void *object, enum push push) {

@@ -20,7 +20,7 @@ static ALWAYS_INLINE void *pool_take_free(weir_pool *pool) {
     void *object;
     if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
         return weir__pool_take_missed(pool);
-    return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object);
+    return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object, false);
 }
 
 /* The same, even if the pool is kept drained. NULL then means that no object is free, but for those

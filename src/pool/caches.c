@@ -49,7 +49,7 @@ void weir__caches_init(weir_pool *pool) {
     for (size_t id = 1; id <= WEIR_INLINE_THREADS; id++)
         weir__front_clear(pool_front(pool, id));
     pool->caches.open = pool->caches.by_thread =
-        (struct table){.entry_size = sizeof(weir_cache *), .first_bits = WEIR_TABLE_FIRST_BITS / 2};
+        table_of(sizeof(weir_cache *), WEIR_TABLE_FIRST_BITS / 2, pool->settings.config.allocator);
     pool->caches.blank = (uint32_t)pool->settings.secret;
     resize_caches(pool);
 }
@@ -57,11 +57,11 @@ void weir__caches_init(weir_pool *pool) {
 void weir__caches_destroy(weir_pool *pool) {
     for (uint32_t i = caches_count(pool); i--;) {
         weir__cache_finish(caches_at(pool, i));
-        weir__free(caches_at(pool, i), sizeof(weir_cache));
+        weir__free_to(pool->settings.config.allocator, caches_at(pool, i), sizeof(weir_cache));
     }
     for (weir_cache *cache; (cache = pool->caches.closed);) {
         pool->caches.closed = cache->next_closed;
-        weir__free(cache, sizeof *cache);
+        weir__free_to(pool->settings.config.allocator, cache, sizeof *cache);
     }
     weir__table_free(&pool->caches.open);
     weir__table_free(&pool->caches.by_thread);
@@ -78,7 +78,8 @@ static weir_cache *open_cache(weir_pool *pool, size_t thread) {
     struct caches *caches = &pool->caches;
     uint32_t count = caches_count(pool);
     if (!weir__table_grow(&caches->open, count + 1) ||
-        (!caches->closed && !(caches->closed = weir__alloc(sizeof(weir_cache)))))
+        (!caches->closed &&
+         !(caches->closed = weir__alloc_from(pool->settings.config.allocator, sizeof(weir_cache)))))
         return NULL;
     weir_cache *cache = caches->closed;
     cache->start.pool = pool;
@@ -104,7 +105,8 @@ size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into)
     struct chain taken;
     weir__cache_drain(cache, true, &taken);
     chain_join(into, &pool->slots.links, taken);
-    pool_draw(pool, NULL, load_relaxed(&cache->drawn) - taken.count);
+    add_relaxed(&pool->drawn, load_relaxed(&cache->drawn));
+    pool_draw(pool, NULL, -taken.count);
     add_relaxed(&pool->exhausted, load_relaxed(&cache->exhausted));
     store_relaxed(&cache->drawn, 0);
     store_relaxed(&cache->exhausted, 0);

@@ -1,7 +1,9 @@
-/* Makes a pool smaller while other threads go on working: weir_trim() and weir_set_capacity().
+/* Makes a pool smaller while other threads go on working: trims, lower capacities and sweeps.
  *
- * Both gather the coldest free objects, destruct them one by one, and give their pages back. Until
- * a gathered object's turn comes it is still free, and an acquire that needs it takes it. */
+ * Each gathers free objects, destructs some one by one, and gives their pages back. Until a
+ * gathered object's turn comes it is still free, and an acquire that needs it takes it. */
+#include "capacity.h"
+
 #include "caches.h"
 #include "object.h"
 #include <errno.h>
@@ -10,8 +12,7 @@
  * to cost what it trims, it sets aside only so many, and so many more for each that it trims. */
 enum { MOST_SET_ASIDE = 16384, SET_ASIDE_FOR_EACH = 16 };
 
-/* Free objects that no call in progress is going to take. Exact once the caches are drained. */
-static size_t count_free(const weir_pool *pool) {
+size_t weir__count_free(const weir_pool *pool) {
     const size_t *held = pool->ledger.held;
     return excess(ledger_built(&pool->ledger) - weir_in_use(pool),
                   held[DESTRUCTING] + held[SHEDDING] + held[CLAIMED] +
@@ -26,6 +27,14 @@ static void drain_caches(weir_pool *pool, struct call *call) {
         end_step(pool, call);
 }
 
+/* Another call may have taken some of a drain's steps, and so have put objects in the hot chain. */
+static void make_all_cold(weir_pool *pool) {
+    struct ledger *ledger = &pool->ledger;
+    chain_join(&ledger->hot, &pool->slots.links, ledger->cold);
+    ledger->cold = ledger->hot;
+    ledger->hot.count = 0;
+}
+
 /* Goes on gathering, hottest first, and moves the first few to the hot chain. That leaves `n`
  * objects cold or unplaced, with `keep` others free. */
 static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t keep) {
@@ -36,10 +45,7 @@ static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t 
          ledger->cold.count < goal &&
          weir__gather(pool, call, &ledger->cold, goal - ledger->cold.count);)
         end_step(pool, call);
-    /* Between our steps, another call or a fork may have gathered them into the hot chain. */
-    chain_join(&ledger->hot, &pool->slots.links, ledger->cold);
-    ledger->cold = ledger->hot;
-    ledger->hot.count = 0;
+    make_all_cold(pool);
     for (; hot && ledger->cold.count > cold; hot--, call->work++, end_step(pool, call))
         chain_append(&ledger->hot, &pool->slots.links,
                      chain_shift(&ledger->cold, &pool->slots.links));
@@ -78,31 +84,93 @@ static void give_pages_back(weir_pool *pool, struct call *call) {
     }
 }
 
-size_t weir_trim(weir_pool *pool, size_t keep_free) {
+size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t most) {
     struct ledger *ledger = &pool->ledger;
-    struct call call;
-    weir__call_begin(pool, &call);
     bool was_open = pool->drain.phase == MODE_OPEN;
-    if (excess(count_free(pool), keep_free) > excess(ledger->unplaced, ledger->held[TRIMMING]))
-        drain_caches(pool, &call);
-    size_t wanted = excess(count_free(pool), keep_free), trimmed = 0;
-    weir__call_hold(pool, &call, TRIMMING, wanted);
-    if (call.holds[GATHERING])
-        choose_coldest(pool, &call, ledger->held[TRIMMING], keep_free);
-    stop_gathering(pool, &call, was_open);
+    if (min_size(excess(weir__count_free(pool), keep_free), most) >
+        excess(ledger->unplaced, ledger->held[TRIMMING]))
+        drain_caches(pool, call);
+    size_t wanted = min_size(excess(weir__count_free(pool), keep_free), most), trimmed = 0;
+    weir__call_hold(pool, call, TRIMMING, wanted);
+    if (call->holds[GATHERING])
+        choose_coldest(pool, call, ledger->held[TRIMMING], weir__count_free(pool));
+    stop_gathering(pool, call, was_open);
 
     while (trimmed < wanted && (ledger->unplaced || ledger->cold.count) &&
            weir__ledger_unclaimed(pool)) {
         /* While it is in `destruct`, an object is counted as that and no longer as this. */
-        weir__call_hold(pool, &call, TRIMMING, max_size(wanted - trimmed - 1, 1));
-        trimmed += destruct_some(pool, &call, wanted - trimmed);
-        weir__call_hold(pool, &call, TRIMMING, wanted - trimmed);
-        end_step(pool, &call);
+        weir__call_hold(pool, call, TRIMMING, max_size(wanted - trimmed - 1, 1));
+        trimmed += destruct_some(pool, call, wanted - trimmed);
+        weir__call_hold(pool, call, TRIMMING, wanted - trimmed);
+        end_step(pool, call);
     }
-    weir__call_hold(pool, &call, TRIMMING, 0);
-    give_pages_back(pool, &call);
+    weir__call_hold(pool, call, TRIMMING, 0);
+    give_pages_back(pool, call);
+    return trimmed;
+}
+
+size_t weir_trim(weir_pool *pool, size_t keep_free) {
+    struct call call;
+    weir__call_begin(pool, &call);
+    if (keep_free < pool->pace.goal)
+        pool->pace.goal = 0;
+    size_t trimmed = weir__trim(pool, &call, keep_free, SIZE_MAX);
     weir__call_end(pool, &call);
     return trimmed;
+}
+
+void weir__empty_caches(weir_pool *pool, struct call *call) {
+    bool was_open = pool->drain.phase == MODE_OPEN;
+    drain_caches(pool, call);
+    make_all_cold(pool);
+    stop_gathering(pool, call, was_open);
+}
+
+size_t weir__sweep(weir_pool *pool, struct call *call,
+                   enum verdict (*judge)(weir_pool *, struct slot, void *context), void *context,
+                   size_t most) {
+    struct ledger *ledger = &pool->ledger;
+    bool was_open = pool->drain.phase == MODE_OPEN;
+    size_t destructed = 0;
+    drain_caches(pool, call);
+    while (weir__gather(pool, call, &ledger->cold, WEIR_STEP))
+        end_step(pool, call);
+    make_all_cold(pool);
+    for (size_t left = ledger->cold.count; left && ledger->cold.count; left--, call->work++) {
+        bool may_destruct = destructed < most && weir__ledger_unclaimed(pool) > ledger->unplaced;
+        enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
+        struct slot slot = weir__ledger_take(pool, true);
+        enum verdict verdict = judge(pool, slot, context);
+        if (verdict == FIT || !may_destruct) {
+            chain_append(&ledger->hot, &pool->slots.links, slot.index);
+        } else {
+            weir__object_destruct(pool, call, slot, kind);
+            destructed++;
+            ++*(verdict == RETIRED ? &pool->counts.retired : &pool->counts.trimmed);
+        }
+        end_step(pool, call);
+    }
+    stop_gathering(pool, call, was_open);
+    give_pages_back(pool, call);
+    return destructed;
+}
+
+static enum verdict judge_by_bit(weir_pool *pool, struct slot slot, void *context) {
+    (void)context;
+    return slots_is_retired(&pool->slots, slot.index) ? RETIRED : FIT;
+}
+
+/* The sweep's drain shuts every gate, and the mode keeps them shut while any is left. */
+void weir_retire_all(weir_pool *pool) {
+    struct call call;
+    weir__call_begin(pool, &call);
+    for (uint32_t first = 0; first < pool->slots.used; first += GROUP_SLOTS, call.work++) {
+        weir__slots_retire_group(&pool->slots, first);
+        end_step(pool, &call);
+    }
+    weir__ledger_publish(pool);
+    weir__sweep(pool, &call, judge_by_bit, NULL, SIZE_MAX);
+    weir__call_end(pool, &call);
 }
 
 /* Gathers enough free objects to get down to a limit. False if at some instant there were too few.
@@ -112,7 +180,7 @@ static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
     if (weir__ledger_surplus_over(pool, limit) > pool->ledger.unplaced) {
         drain_caches(pool, call);
         size_t surplus = weir__ledger_surplus_over(pool, limit);
-        choose_coldest(pool, call, surplus, excess(count_free(pool), surplus));
+        choose_coldest(pool, call, surplus, excess(weir__count_free(pool), surplus));
     }
     for (size_t missing; (missing = excess(weir__ledger_surplus_over(pool, limit),
                                            weir__ledger_unclaimed(pool)));) {
@@ -126,7 +194,8 @@ static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
     return true;
 }
 
-int weir_set_capacity(weir_pool *pool, size_t capacity) {
+/* With `even_if_in_use`, what cannot be gathered is left as a surplus. */
+static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
     if (capacity > pool->settings.most_objects)
         return EINVAL;
     if (!capacity && pool->settings.config.memory)
@@ -135,19 +204,31 @@ int weir_set_capacity(weir_pool *pool, size_t capacity) {
     struct call call;
     weir__call_begin(pool, &call);
     bool was_open = pool->drain.phase == MODE_OPEN;
-    bool fits = !capacity || gather_surplus(pool, &call, capacity);
+    bool fits = !capacity || gather_surplus(pool, &call, capacity) || even_if_in_use;
     if (fits) {
-        call.old_capacity = pool->ledger.capacity;
+        call.old_capacity = even_if_in_use ? capacity : pool->ledger.capacity;
         weir__ledger_set_capacity(pool, capacity);
     }
     weir__call_hold(pool, &call, LOWERING, fits && weir__ledger_surplus(pool));
     stop_gathering(pool, &call, was_open);
-    for (size_t surplus; call.holds[LOWERING] && (surplus = weir__ledger_surplus(pool));) {
+    for (size_t surplus;
+         call.holds[LOWERING] &&
+         (surplus = min_size(weir__ledger_surplus(pool), weir__ledger_unclaimed(pool)));) {
         destruct_some(pool, &call, surplus);
         end_step(pool, &call);
     }
-    if (call.holds[LOWERING])
+    if (call.holds[LOWERING]) {
+        weir__call_hold(pool, &call, LOWERING, 0);
         give_pages_back(pool, &call);
+    }
     weir__call_end(pool, &call);
     return fits ? 0 : EBUSY;
+}
+
+int weir_set_capacity(weir_pool *pool, size_t capacity) {
+    return set_capacity(pool, capacity, false);
+}
+
+int weir_shrink(weir_pool *pool, size_t capacity) {
+    return set_capacity(pool, capacity, true);
 }

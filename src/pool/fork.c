@@ -4,6 +4,7 @@
 #include "fork.h"
 
 #include "caches.h"
+#include "construct.h"
 #include "object.h"
 
 static void prepare_for_fork(weir_pool *pool) {
@@ -17,23 +18,27 @@ static void prepare_for_fork(weir_pool *pool) {
 /* An object that was in a hook is neither whole nor gone, so its slot is vacated with no more said.
  */
 static void undo_call(weir_pool *pool, struct call *call) {
-    if (call->holds[CONSTRUCTING] || call->holds[DESTRUCTING] || call->holds[SHEDDING])
+    bool constructing = call->holds[CONSTRUCTING];
+    if (constructing || call->holds[DESTRUCTING] || call->holds[SHEDDING])
         weir__object_scrub(pool, call->slot.object);
-    if (call->holds[CONSTRUCTING])
+    if (constructing)
         weir__ledger_end_construct(pool, call, false);
     if (call->holds[DESTRUCTING] || call->holds[SHEDDING])
         weir__ledger_remove(pool, call->slot);
     weir__call_forget(pool, call);
+    if (constructing && pool->settings.config.start_construct)
+        weir__abandon_construction(pool, call->slot);
 }
 
 static void forget_vanished_threads(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
     weir__queue_forget(&pool->waiters);
     weir__queue_forget(&pool->kept);
+    weir__queue_forget(&pool->idlers);
     size_t old_capacity = ledger->capacity;
     for (struct call *call = ledger->calls, *next; call; call = next) {
         next = call->next;
-        if (call->thread == weir__thread_self())
+        if (load_relaxed(&call->thread) == weir__thread_self())
             continue;
         if (call->holds[LOWERING] && call->old_capacity - 1 > old_capacity - 1) /* 0 is most */
             old_capacity = call->old_capacity;
@@ -52,9 +57,8 @@ static void resume_after_fork(weir_pool *pool, bool in_child) {
     weir__lock_thaw(&pool->monitor.lock, in_child);
     if (in_child)
         forget_vanished_threads(pool);
-    /* With nobody waiting this answers nobody, and only puts what was drained back. */
-    if (!pool->waiters.first)
-        weir__serve(&pool->monitor);
+    if (!pool->waiters.first && !pool->idlers.first)
+        weir__settle(pool);
     if (pool->open_after_fork)
         weir__reopen_caches(pool);
     lock_drop(&pool->monitor.lock);

@@ -3,6 +3,7 @@
 
 #include "../os/annotate.h"
 #include "../os/os.h"
+#include "construct.h"
 #include "object.h"
 
 enum {
@@ -16,12 +17,13 @@ static int build_one(weir_pool *pool, struct call *call, bool page_in) {
     weir__call_hold(pool, call, GATHERING, 0); /* a hook may take long */
     if (!weir__ledger_begin_construct(pool, call))
         return ENOMEM;
+    bool retry = weir__attempt_begun(pool);
     unlock_and_serve(pool);
     if (page_in)
         weir__object_page_in(pool, call->slot.object);
     int error = weir__object_construct(pool, call->slot.object);
     pool_lock(pool);
-    pool->counts.construct_failures += error != 0;
+    weir__attempt_ended(pool, retry, error);
     weir__ledger_end_construct(pool, call, !error);
     return error;
 }
@@ -105,19 +107,22 @@ int weir__grow(weir_pool *pool, struct call *call, size_t least) {
         return 0;
     }
     int error = 0;
-    for (size_t i = 0; i < count && !error && weir__ledger_room(pool) && !pool->shut_down; i++) {
+    for (size_t i = 0; i < count && !error && weir__ledger_room(pool) &&
+                       weir__may_construct(pool) && !pool->shut_down;
+         i++) {
         error = build_free_object(pool, call, false);
         pool->counts.grows += !i && !error;
     }
     return error;
 }
 
-/* The last of the room is held by a hook or a waiter, which may or may not leave an object. */
+/* Other calls, which may or may not leave an object, have the last of the room or of the
+ * constructions. */
 static int await_other_calls(weir_pool *pool, struct call *call) {
     if (pool->kept.callbacks)
         return EBUSY;
     for (const struct call *other = pool->ledger.calls; other; other = other->next)
-        if (other != call && other->thread == call->thread)
+        if (other != call && load_relaxed(&other->thread) == weir__thread_self())
             return EBUSY;
     unlock_and_serve(pool);
     weir__os_sleep(RESERVE_POLL_NS);
@@ -125,31 +130,47 @@ static int await_other_calls(weir_pool *pool, struct call *call) {
     return 0;
 }
 
-/* Returns EINPROGRESS while there is more to do. */
-static int reserve_step(weir_pool *pool, struct call *call, size_t total) {
+static size_t count_staying(const struct ledger *ledger) {
+    return ledger_built(ledger) - ledger->held[DESTRUCTING] - ledger->held[SHEDDING];
+}
+
+int weir__build_toward(weir_pool *pool, struct call *call, size_t total) {
     struct ledger *ledger = &pool->ledger;
-    if (pool->shut_down)
-        return ECANCELED;
-    if (total > weir__ledger_limit(pool))
-        return ENOBUFS;
-    size_t staying = ledger_built(ledger) - ledger->held[DESTRUCTING] - ledger->held[SHEDDING];
-    size_t missing = excess(total, staying - ledger->unplaced), room = weir__ledger_room(pool);
-    if (!missing)
-        return 0;
-    int error = 0;
-    if (!ledger->unplaced && !room) {
-        error = await_other_calls(pool, call);
-    } else if (pool->settings.config.construct ||
-               (pool->settings.layout.size > LONGEST_IN_A_STEP && !weir__ledger_surplus(pool))) {
-        weir__ledger_remove_unplaced(pool, min_size(ledger->unplaced, 1));
-        error = weir__ledger_room(pool) ? build_free_object(pool, call, true)
-                                        : await_other_calls(pool, call);
-    } else {
-        weir__ledger_add_unplaced(pool, min_size(excess(total, staying), room));
-        error = place(pool, call, missing, true) ? 0 : ENOMEM;
-        end_step(pool, call);
+    if (pool->settings.costly)
+        return build_free_object(pool, call, true);
+    size_t staying = count_staying(ledger);
+    size_t missing = excess(total, staying - ledger->unplaced);
+    weir__ledger_add_unplaced(pool, min_size(excess(total, staying), weir__ledger_room(pool)));
+    if (pool->settings.layout.size > LONGEST_IN_A_STEP && !weir__ledger_surplus(pool)) {
+        weir__ledger_remove_unplaced(pool, 1); /* it is paged in with no lock, as if constructed */
+        return build_free_object(pool, call, true);
     }
-    return error ? error : EINPROGRESS;
+    bool placed = place(pool, call, missing, true);
+    end_step(pool, call);
+    return placed ? 0 : ENOMEM;
+}
+
+static int reserve(weir_pool *pool, struct call *call, size_t total) {
+    struct ledger *ledger = &pool->ledger;
+    for (int error;;) {
+        if (pool->shut_down)
+            return ECANCELED;
+        if (total > weir__ledger_limit(pool))
+            return ENOBUFS;
+        if (count_staying(ledger) - ledger->unplaced >= total)
+            return 0;
+        if (pool->settings.config.start_construct) {
+            pool->pace.goal = max_size(pool->pace.goal, total);
+            return EINPROGRESS;
+        }
+        bool may_construct = weir__may_construct(pool);
+        if (!may_construct && pool->pace.pause)
+            return (int)pool->counts.construct_error;
+        bool held_up = !may_construct || (!ledger->unplaced && !weir__ledger_room(pool));
+        if ((error =
+                 held_up ? await_other_calls(pool, call) : weir__build_toward(pool, call, total)))
+            return error;
+    }
 }
 
 int weir_reserve(weir_pool *pool, size_t total) {
@@ -158,9 +179,8 @@ int weir_reserve(weir_pool *pool, size_t total) {
     size_t placed = pool->slots.used - pool->slots.vacant;
     bool hopeless = total <= weir__ledger_limit(pool) && !pool->shut_down &&
                     !weir__slots_could_hold(&pool->slots, excess(total, placed));
-    int error = hopeless ? ENOMEM : EINPROGRESS;
-    while (error == EINPROGRESS)
-        error = reserve_step(pool, &call, total);
+    int error = hopeless ? ENOMEM : reserve(pool, &call, total);
     weir__call_end(pool, &call);
-    return error;
+    /* Each `start_construct` may have finished at once. */
+    return error == EINPROGRESS && ledger_built(&pool->ledger) >= total ? 0 : error;
 }

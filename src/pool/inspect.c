@@ -12,9 +12,20 @@ size_t weir_in_use(const weir_pool *pool) {
     return in_use > SIZE_MAX / 2 ? 0 : min_size(in_use, ledger_built(&pool->ledger));
 }
 
-bool weir_owns(const weir_pool *pool, const void *pointer) {
+uint32_t weir_index_of(const weir_pool *pool, const void *object) {
     struct slot slot;
-    return slots_find(&pool->slots, pointer, &slot) && !slots_is_vacant(&pool->slots, slot.index);
+    bool built =
+        slots_find(&pool->slots, object, &slot) && !slots_is_vacant(&pool->slots, slot.index);
+    return built ? slot.index : WEIR_NO_INDEX;
+}
+
+void *weir_object_at(const weir_pool *pool, uint32_t index) {
+    bool built = slots_has(&pool->slots, index) && !slots_is_vacant(&pool->slots, index);
+    return built ? slots_at(&pool->slots, index).object : NULL;
+}
+
+bool weir_owns(const weir_pool *pool, const void *pointer) {
+    return weir_index_of(pool, pointer) != WEIR_NO_INDEX;
 }
 
 size_t weir_object_size(const weir_pool *pool) {
@@ -41,6 +52,7 @@ void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size)
     all.waits = pool->monitor.waits;
     all.wait_ns = pool->monitor.wait_ns;
     all.timeouts = pool->monitor.timeouts;
+    all.constructing = pool->ledger.held[CONSTRUCTING];
     all.misuses = load_relaxed(&pool->misuses);
     lock_drop(lock);
     copy_sized(stats, size, &all, sizeof all);

@@ -1,13 +1,18 @@
 /* Changes the counts of ledger.h, and tells threads without the lock what they add up to. */
 #include "caches.h"
+#include "observe.h"
 
-void weir__call_begin(weir_pool *pool, struct call *call) {
+void weir__call_list(weir_pool *pool, struct call *call) {
     *call = (struct call){.thread = weir__thread_self()};
-    pool_lock(pool);
     call->next = pool->ledger.calls;
     if (call->next)
         call->next->previous = call;
     pool->ledger.calls = call;
+}
+
+void weir__call_begin(weir_pool *pool, struct call *call) {
+    pool_lock(pool);
+    weir__call_list(pool, call);
 }
 
 void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n) {
@@ -65,7 +70,12 @@ size_t weir__ledger_unclaimed(const weir_pool *pool) {
 }
 
 size_t weir__ledger_available(const weir_pool *pool) {
-    return weir__ledger_unclaimed(pool) - weir__ledger_surplus(pool);
+    return excess(weir__ledger_unclaimed(pool), weir__ledger_surplus(pool));
+}
+
+bool weir__ledger_sheds_on_release(const weir_pool *pool) {
+    return weir__ledger_surplus(pool) >
+           (pool->ledger.held[LOWERING] ? weir__ledger_unclaimed(pool) : 0);
 }
 
 size_t weir__ledger_ready(const weir_pool *pool) {
@@ -116,11 +126,13 @@ static bool occupy_slot(weir_pool *pool, size_t expected, struct slot *slot) {
 
 bool weir__ledger_place(weir_pool *pool, struct slot *slot) {
     bool placed = occupy_slot(pool, pool->ledger.unplaced, slot);
-    if (placed)
-        pool->ledger.unplaced--;
-    else
+    if (!placed) {
         weir__ledger_remove_unplaced(pool, pool->ledger.unplaced);
-    return placed;
+        return false;
+    }
+    pool->ledger.unplaced--;
+    weir__observe_built(pool, *slot);
+    return true;
 }
 
 bool weir__ledger_begin_construct(weir_pool *pool, struct call *call) {
@@ -131,10 +143,12 @@ bool weir__ledger_begin_construct(weir_pool *pool, struct call *call) {
 
 void weir__ledger_end_construct(weir_pool *pool, struct call *call, bool succeeded) {
     weir__call_hold(pool, call, CONSTRUCTING, 0);
-    if (succeeded)
+    if (succeeded) {
         count_built(pool, 1);
-    else
+        weir__observe_built(pool, call->slot);
+    } else {
         weir__slots_vacate(&pool->slots, call->slot);
+    }
 }
 
 void weir__ledger_remove(weir_pool *pool, struct slot slot) {
@@ -164,11 +178,14 @@ void weir__ledger_return_gathered(weir_pool *pool) {
 }
 
 void weir__ledger_publish(weir_pool *pool) {
+    bool on_the_way = pool->settings.config.start_construct && pool->ledger.held[CONSTRUCTING];
     bool full = !pool->ledger.held[GATHERING] && !weir__ledger_available(pool) &&
-                !weir__ledger_room_to_grow(pool);
+                !weir__ledger_room_to_grow(pool) && !on_the_way;
     uint64_t facts =
         pool->drain.phase | (full ? MODE_FULL : 0) | (pool->shut_down ? MODE_SHUT_DOWN : 0) |
-        (pool->waiters.first ? MODE_WAITERS : 0) | (pool->no_heavy_fence ? MODE_FENCED : 0);
+        (pool->waiters.first ? MODE_WAITERS : 0) | (pool->no_heavy_fence ? MODE_FENCED : 0) |
+        (pool->slots.retired ? MODE_RETIRING : 0) |
+        (weir__ledger_sheds_on_release(pool) ? MODE_SURPLUS : 0);
     uint64_t mode = load_relaxed(&pool->depot.mode);
     if (mode % MODE_EPOCH != facts)
         /* Release: pairs with the acquire in take_loose(), which on reading "drained and full" must
@@ -189,8 +206,10 @@ void weir__ledger_check(const weir_pool *pool) {
     INVARIANT(ledger_built(ledger) + held[CONSTRUCTING] ==
               ledger->unplaced + pool->slots.used - pool->slots.vacant);
     INVARIANT(held[CLAIMED] <= gathered(ledger));
-    INVARIANT(weir__ledger_surplus(pool) <= weir__ledger_unclaimed(pool));
-    INVARIANT(!weir__ledger_surplus(pool) || held[LOWERING]);
+    INVARIANT(!weir__ledger_surplus(pool) || held[LOWERING] ||
+              load_relaxed(&pool->depot.mode) & MODE_SURPLUS);
+    INVARIANT(!pool->settings.config.max_constructing ||
+              held[CONSTRUCTING] + pool->kept.count <= pool->settings.config.max_constructing);
     INVARIANT(ledger->unplaced + gathered(ledger) + held[DESTRUCTING] + held[SHEDDING] <=
               ledger_built(ledger));
     INVARIANT(!pool->waiters.first || pool->drain.phase != MODE_OPEN);

@@ -5,10 +5,11 @@
  *     built + CONSTRUCTING  =  unplaced + slots that hold an object
  *     promised              =  built + CONSTRUCTING + waiters for which room is kept - SHEDDING
  *     promised + room       =  capacity + surplus
- *     CLAIMED + surplus    <=  unplaced + gathered
+ *     CLAIMED              <=  gathered
  *
- * Names in capitals are sums over the calls in progress. There is a surplus only while the capacity
- * is being lowered, and then no room. weir__ledger_check() asserts all this in test builds.
+ * Names in capitals are sums over the calls in progress. There is a surplus only after the capacity
+ * was lowered, and then no room; unclaimed objects make it up first, and then those that are
+ * released. weir__ledger_check() asserts all this in test builds.
  *
  * Unplaced and gathered objects are free, but only the holder of the lock can reach them. Any call
  * may take those that are not claimed or surplus, so a long call makes no other fail. */
@@ -28,16 +29,17 @@ enum holding {
     GATHERING, /* 1: gathered objects stay gathered, and caches stay shut */
     LOWERING,  /* 1: it has lowered the capacity, and is getting rid of the surplus */
     RELEASING_ALL, /* 1: waiters are not served yet */
+    MAINTAINING,   /* 1: no other call does maintenance */
     HOLDINGS,
 };
 
 /* A call in progress, on its caller's stack. The child of a fork undoes those of other threads. */
 struct call {
     size_t holds[HOLDINGS];
-    struct slot slot;    /* that a hook is running in */
-    size_t old_capacity; /* if it is LOWERING */
-    size_t work;         /* in objects, since it last dropped the lock */
-    const void *thread;
+    struct slot slot;             /* that a hook is running in */
+    size_t old_capacity;          /* if it is LOWERING */
+    size_t work;                  /* in objects, since it last dropped the lock */
+    _Atomic(const void *) thread; /* NULL for a construction that any thread may end */
     struct call *next, *previous;
 };
 
@@ -56,7 +58,8 @@ void weir__call_begin(weir_pool *pool, struct call *call);
 void weir__call_end(weir_pool *pool, struct call *call);
 /* Sets how much of one kind a call holds. */
 void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n);
-/* Unlists a call, which then holds nothing. */
+/* Lists a call that holds nothing yet; and unlists one, which then holds nothing. */
+void weir__call_list(weir_pool *pool, struct call *call);
 void weir__call_forget(weir_pool *pool, struct call *call);
 
 static inline size_t ledger_built(const struct ledger *ledger) {
@@ -71,13 +74,14 @@ size_t weir__ledger_room_to_grow(const weir_pool *pool);
 /* How many objects are yet to be destructed, to get down to a limit. */
 size_t weir__ledger_surplus_over(const weir_pool *pool, size_t limit);
 size_t weir__ledger_surplus(const weir_pool *pool);
+/* Whether there is a surplus that no call in progress is going to get rid of. */
+bool weir__ledger_sheds_on_release(const weir_pool *pool);
 /* Unplaced and gathered objects that are not claimed; those of them that are not surplus either;
  * and those of these that have a slot. */
 size_t weir__ledger_unclaimed(const weir_pool *pool);
 size_t weir__ledger_available(const weir_pool *pool);
 size_t weir__ledger_ready(const weir_pool *pool);
 
-/* There are enough unclaimed objects to cover any surplus that this makes. */
 void weir__ledger_set_capacity(weir_pool *pool, size_t capacity);
 /* Builds `n` unplaced objects, or destructs them, which takes nothing but counting. */
 void weir__ledger_add_unplaced(weir_pool *pool, size_t n);

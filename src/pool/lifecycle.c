@@ -3,9 +3,11 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include "caches.h"
+#include "construct.h"
 #include "fork.h"
 #include "misuse.h"
 #include "object.h"
+#include "observe.h"
 
 /* The name and the prototype lie behind the pool. */
 static size_t pool_bytes(const weir_config *config) {
@@ -19,14 +21,17 @@ static void free_pool(weir_pool *pool) {
     weir__depot_destroy(&pool->depot);
     weir__slots_destroy(&pool->slots);
     sync_mutex_destroy(&pool->monitor.lock.mutex);
-    weir__free(pool, pool_bytes(&pool->settings.config));
+    weir_allocator allocator = pool->settings.allocator; /* the pool's own copy is about to go */
+    weir__free_to(pool->settings.config.allocator ? &allocator : NULL, pool,
+                  pool_bytes(&pool->settings.config));
 }
 
 /* An empty pool, or NULL if out of memory. */
 static weir_pool *new_pool(struct settings *settings) {
+    settings->given_name = settings->config.name;
     if (!settings->config.name)
         settings->config.name = "";
-    weir_pool *pool = weir__alloc(pool_bytes(&settings->config));
+    weir_pool *pool = weir__alloc_from(settings->config.allocator, pool_bytes(&settings->config));
     if (!pool)
         return NULL;
     pool->settings = *settings;
@@ -43,9 +48,10 @@ static weir_pool *new_pool(struct settings *settings) {
     pool->drain.phase = pool->settings.batch ? MODE_OPEN : MODE_DRAINED;
     pool->no_heavy_fence =
         pool->settings.batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
-    pool->waiters.monitor = pool->kept.monitor = &pool->monitor;
+    pool->waiters.monitor = pool->kept.monitor = pool->idlers.monitor = &pool->monitor;
     pool->member.notify = weir__process_event;
     weir__monitor_init(&pool->monitor, weir__serve);
+    pool->monitor.screen = weir__screen_answer;
     weir__slots_init(&pool->slots, &pool->settings);
     weir__depot_init(&pool->depot, &pool->slots);
     weir__caches_init(pool);
@@ -65,7 +71,7 @@ static weir_pool *create_unlisted(const weir_config *config, size_t size) {
     }
     weir_pool *pool = new_pool(&settings);
     int error = pool ? weir_reserve(pool, settings.config.initial) : ENOMEM;
-    if (!error)
+    if (!error || error == EINPROGRESS)
         return pool;
     weir_destroy(pool);
     errno = error;
@@ -104,11 +110,17 @@ static void destruct_everything(weir_pool *pool) {
         if (slots_is_vacant(&pool->slots, index))
             continue;
         slot = slots_at(&pool->slots, index);
+        if (pool->settings.observed && weir__object_is_held(pool, slot)) {
+            unlock_and_serve(pool);
+            weir__observe_released(pool, slot);
+            pool_lock(pool);
+        }
         if (marks == MARKS_IN_TRAILER || marks == MARKS_IN_TABLE)
             store_relaxed(slots_generation(&pool->slots, slot), 0);
         weir__object_destruct(pool, &call, slot, DESTRUCTING);
     }
-    while (pool->ledger.unplaced && weir__ledger_place(pool, &slot))
+    while (pool->settings.config.destruct && pool->ledger.unplaced &&
+           weir__ledger_place(pool, &slot))
         weir__object_destruct(pool, &call, slot, DESTRUCTING);
     weir__call_end(pool, &call);
 }
@@ -121,11 +133,14 @@ size_t weir_destroy(weir_pool *pool) {
     weir_shutdown(pool);
     weir__run_owed_callbacks();
     pool_lock(pool); /* another thread may be forking, which moves objects out of the caches */
+    weir__constructions_give_up(pool);
     size_t in_use = weir_in_use(pool);
     lock_drop(&pool->monitor.lock);
     if (in_use)
+        weir_report_leaks(pool, INT64_MIN);
+    if (in_use)
         weir__misuse_leak(pool, in_use);
-    if (pool->settings.config.destruct)
+    if (pool->settings.config.destruct || pool->settings.config.on_release)
         destruct_everything(pool);
     weir__registry_leave(&pool->member);
     free_pool(pool);

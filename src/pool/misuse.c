@@ -5,8 +5,7 @@
 #include "../os/os.h"
 #include <stdio.h>
 
-/* The message stays one line, whatever the name holds. */
-static void quote_name(char *to, size_t size, const char *name) {
+void weir__quote_name(char *to, size_t size, const char *name) {
     size_t length = 0;
     for (; *name && length + sizeof "\\x00" < size; name++) {
         unsigned char byte = (unsigned char)*name;
@@ -20,7 +19,7 @@ static void report_misuse(weir_pool *pool, weir_misuse misuse, const char *what)
     const weir_config *config = &pool->settings.config;
     bool first = add_relaxed(&pool->misuses, 1) == 0;
     char name[256], message[sizeof name + 128];
-    quote_name(name, sizeof name, config->name);
+    weir__quote_name(name, sizeof name, config->name);
     snprintf(message, sizeof message, "weir: pool \"%s\": %s", name, what);
     misuse.pool = pool;
     misuse.name = config->name;

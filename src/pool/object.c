@@ -5,14 +5,14 @@
 #include "../os/os.h"
 #include "misuse.h"
 
-static void uncover(weir_pool *pool, void *object) {
+void weir__object_uncover(weir_pool *pool, void *object) {
     if (pool->settings.watched) {
         weir__annotate_happens_after(object);
         weir__annotate_reveal(object, pool->settings.layout.size);
     }
 }
 
-static void cover(weir_pool *pool, void *object) {
+void weir__object_cover(weir_pool *pool, void *object) {
     if (pool->settings.watched) {
         weir__annotate_hide(object, pool->settings.layout.size);
         weir__annotate_happens_before(object);
@@ -35,10 +35,10 @@ int weir__object_construct(weir_pool *pool, void *object) {
     if (!config->construct)
         return 0;
     struct os_caller caller = weir__os_enter_hook();
-    uncover(pool, object);
+    weir__object_uncover(pool, object);
     weir__annotate_arguments();
     int error = config->construct(object, config->context);
-    cover(pool, object);
+    weir__object_cover(pool, object);
     weir__os_leave_hook(caller);
     /* From an acquire, these would say something about the pool. */
     bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED;
@@ -46,15 +46,15 @@ int weir__object_construct(weir_pool *pool, void *object) {
 }
 
 void weir__object_scrub(weir_pool *pool, void *object) {
-    uncover(pool, object);
+    weir__object_uncover(pool, object);
     wipe_and_mark(pool, object);
-    cover(pool, object);
+    weir__object_cover(pool, object);
 }
 
 static void run_destruct(weir_pool *pool, void *object) {
     const weir_config *config = &pool->settings.config;
     struct os_caller caller = weir__os_enter_hook();
-    uncover(pool, object);
+    weir__object_uncover(pool, object);
     if (is_compact(pool) && *(weir_word_ *)object == pool->settings.secret)
         *(weir_word_ *)object = 0;
     weir__annotate_arguments();
@@ -67,6 +67,8 @@ void weir__object_destruct(weir_pool *pool, struct call *call, struct slot slot,
                            enum holding kind) {
     if (pool->settings.config.destruct) {
         call->slot = slot;
+        if (pool->settings.recorded)
+            store_relaxed(&slots_record(&pool->slots, slot.index)->free_since, 0);
         weir__call_hold(pool, call, kind, 1);
         unlock_and_serve(pool);
         run_destruct(pool, slot.object);
@@ -86,20 +88,20 @@ void weir__object_page_in(weir_pool *pool, void *object) {
     enum { SMALLEST_PAGE = 4096 };
     const struct layout *layout = &pool->settings.layout;
     unsigned char *bytes = object;
-    uncover(pool, object);
+    weir__object_uncover(pool, object);
     for (size_t offset = 0; offset < layout->size; offset += SMALLEST_PAGE)
         touch(pool, bytes + offset);
     touch(pool, bytes + layout->size - 1);
     if (is_compact(pool))
         *(weir_word_ *)object = pool->settings.secret;
-    cover(pool, object);
+    weir__object_cover(pool, object);
 }
 
 static void advance_generation(_Atomic uint32_t *generation) {
     store_relaxed(generation, load_relaxed(generation) + 1);
 }
 
-void *weir_hand_out_(weir_pool *pool, void *object) {
+void weir__object_begin_use(weir_pool *pool, void *object) {
     const struct settings *settings = &pool->settings;
     const struct layout *layout = &settings->layout;
     struct slot slot;
@@ -116,13 +118,15 @@ void *weir_hand_out_(weir_pool *pool, void *object) {
         if (settings->config.flags & WEIR_COMPACT)
             memset(object, 0, min_size(layout->size, sizeof(weir_word_)));
     }
-    const void *prototype = settings->config.prototype;
-    return prototype ? memcpy(object, prototype, layout->size) : object;
+    if (settings->config.prototype)
+        memcpy(object, settings->config.prototype, layout->size);
 }
 
 static bool is_in_use(const weir_pool *pool, struct slot slot) {
-    if (pool->settings.layout.marks == MARKS_NONE)
-        return true;
+    if (pool->settings.layout.marks ==
+        MARKS_NONE) /* a second release would spoil its neighbour's bit */
+        return !(pool->settings.config.flags & WEIR_TRACK_LIVE) ||
+               load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1;
     if (!is_compact(pool))
         return load_relaxed(slots_generation(&pool->slots, slot)) % 2;
     /* A vacant slot's page may have been given back, and the secret with it. */
@@ -130,8 +134,13 @@ static bool is_in_use(const weir_pool *pool, struct slot slot) {
            *(const weir_word_ *)slot.object != pool->settings.secret;
 }
 
-static ALWAYS_INLINE int check_object(weir_pool *pool, const void *object, struct slot *slot,
-                                      const struct extent **extent) {
+bool weir__object_is_held(const weir_pool *pool, struct slot slot) {
+    bool tracked = pool->settings.config.flags & WEIR_TRACK_LIVE;
+    return (tracked || pool->settings.layout.marks != MARKS_NONE) && is_in_use(pool, slot);
+}
+
+int weir__object_check(weir_pool *pool, const void *object, struct slot *slot,
+                       const struct extent **extent) {
     if (!(*extent = slots_find(&pool->slots, object, slot)))
         return weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
     return is_in_use(pool, *slot) ? 0 : weir__misuse_pointer(pool, WEIR_MISUSE_NOT_IN_USE, object);
@@ -140,15 +149,12 @@ static ALWAYS_INLINE int check_object(weir_pool *pool, const void *object, struc
 int weir_check(weir_pool *pool, const void *object) {
     const struct extent *extent;
     struct slot slot;
-    return object ? check_object(pool, object, &slot, &extent) : 0;
+    return object ? weir__object_check(pool, object, &slot, &extent) : 0;
 }
 
-int weir__object_end_use(weir_pool *pool, void *object, struct slot *slot,
-                         const struct extent **extent) {
-    int error = check_object(pool, object, slot, extent);
-    if (!error && pool->settings.layout.marks != MARKS_NONE && !is_compact(pool))
-        advance_generation(slots_generation(&pool->slots, *slot));
-    return error;
+void weir__object_end_use(weir_pool *pool, struct slot slot) {
+    if (pool->settings.layout.marks != MARKS_NONE && !is_compact(pool))
+        advance_generation(slots_generation(&pool->slots, slot));
 }
 
 void weir__object_put_away(weir_pool *pool, void *object, bool to_be_destructed) {

@@ -27,6 +27,21 @@ struct drain {
     bool skipped;         /* it had to leave a cache to its owner */
 };
 
+/* pool/construct.c changes this, under the pool's lock. */
+struct pace {
+    int64_t pause;        /* between attempts, since one failed; 0 once one has succeeded */
+    int64_t next_attempt; /* if there is a pause */
+    size_t goal;          /* `start_construct` is called until so many are built; then 0 */
+    struct construction *spare;
+};
+
+/* When each part of maintenance is next due: see pool/maintain.c. */
+struct schedule {
+    int64_t ageing, leaks, unplaced_until;
+    size_t built; /* when this interval began */
+    size_t idle;  /* how many of those are yet to be trimmed */
+};
+
 struct weir_pool {
     /* <weir/inline.h> reads the key and the fronts. */
     uintptr_t key;
@@ -47,12 +62,16 @@ struct weir_pool {
     /* As a cache's, for all that no cache's owner does. */
     _Alignas(8) _Atomic uint64_t exhausted;
     _Atomic size_t drawn;
+    _Atomic uint32_t serial; /* of the last object that was built, if they have records */
 
     /* Guarded by the monitor's lock, which is the pool's lock. */
     _Alignas(CACHE_LINE) struct monitor monitor;
     struct queue waiters;
-    struct queue kept; /* answered with EAGAIN, and room is kept for them */
+    struct queue kept;   /* answered with EAGAIN, and room is kept for them */
+    struct queue idlers; /* in weir_wait_idle() */
     struct ledger ledger;
+    struct pace pace;
+    struct schedule schedule;
     struct drain drain;
     bool shut_down;
     bool no_heavy_fence; /* it is not wanted, or was refused when last tried */
@@ -68,6 +87,10 @@ weir_pool *weir__create_part(const weir_config *config);
 
 /* Answers the waiters that can be answered, and brings the mode up to date: see pool/serve.c. */
 serve_function weir__serve;
+/* The part of that which answers nobody and runs nothing, for a pool in which nobody waits. */
+void weir__settle(weir_pool *pool);
+/* The monitor's `screen`: see pool/wait.c. */
+bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter);
 
 static inline void pool_lock(weir_pool *pool) {
     weir__lock_take(&pool->monitor.lock);
@@ -89,10 +112,12 @@ static inline bool end_step(weir_pool *pool, struct call *call) {
 
 /* Counts objects that leave the depot, or with -n enter it. `cache` is the caller's, or NULL. */
 static inline void pool_draw(weir_pool *pool, weir_cache *cache, size_t n) {
-    if (cache)
+    if (cache) {
         cache_draw(cache, n);
-    else
+    } else {
         add_relaxed(&pool->drawn, n);
+        depot_gauge(&pool->depot, n);
+    }
 }
 
 /* weir_acquire() and weir_release() with the hit inline, for the layers above. The function that

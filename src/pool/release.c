@@ -3,6 +3,8 @@
 #include "../os/os.h"
 #include "caches.h"
 #include "object.h"
+#include "observe.h"
+#include "screen.h"
 
 /* For free objects that the gate refused, or that have no cache. Lock-free, unless somebody waits.
  */
@@ -20,22 +22,55 @@ static ALWAYS_INLINE void put_back(weir_pool *pool, weir_cache *cache, size_t mo
     tend_caches(pool, cache);
 }
 
+/* The same for objects that may be unfit. The move is taken back first, unless a drain has them. */
+static NOINLINE void screen_and_put_back(weir_pool *pool, weir_cache *cache, void *const *objects,
+                                         size_t n) {
+    if (cache && weir__cache_take_back(cache, n))
+        n = 0;
+    for (size_t i = 0; i < n; i++) {
+        struct slot slot;
+        bool found = slots_find(&pool->slots, objects[i], &slot);
+        enum verdict verdict = found ? weir__judge_released(pool, slot) : FIT;
+        if (verdict == FIT) {
+            put_back(pool, cache, 0, &objects[i], 1);
+        } else {
+            weir__dispose(pool, slot, verdict);
+            cache = NULL; /* a fiber may have moved during `destruct` */
+        }
+    }
+}
+
+/* Finishes a push of `n` objects that the gate refused; or, with no cache, stands in for one. */
+static ALWAYS_INLINE void finish_push(weir_pool *pool, weir_cache *cache, void *const *objects,
+                                      size_t n) {
+    if (likely(!pool_has_unfit(pool)))
+        put_back(pool, cache, n, objects, n);
+    else
+        screen_and_put_back(pool, cache, objects, n);
+}
+
 NOINLINE int weir_release_miss_(weir_pool *pool, weir_cache *cache) {
     if (!cache)
         cache = *thread_entry(pool, weir__thread_id());
     void *object = ((void **)load_relaxed(as_atomic_address(&cache_front(cache)->top)))[-1];
-    put_back(pool, cache, 1, &object, 1);
+    finish_push(pool, cache, &object, 1);
     return 0;
 }
 
-static void discard_slot(weir_pool *pool, struct slot slot) {
-    struct call call;
+/* Checks the pointer, and ends its use. Returns 0 or the error of a misuse. */
+static ALWAYS_INLINE int begin_release(weir_pool *pool, void *object, struct slot *slot,
+                                       const struct extent **extent, bool *expired) {
+    int error = weir__object_check(pool, object, slot, extent);
+    if (error)
+        return error;
+    *expired = pool->settings.observed && weir__observe_released(pool, *slot);
+    weir__object_end_use(pool, *slot);
+    return 0;
+}
+
+static void discard_slot(weir_pool *pool, struct slot slot, enum verdict verdict) {
     weir__object_put_away(pool, slot.object, pool->settings.config.destruct);
-    weir__call_begin(pool, &call);
-    pool_draw(pool, NULL, SIZE_MAX);
-    weir__object_destruct(pool, &call, slot, DESTRUCTING);
-    pool->counts.discarded++;
-    weir__call_end(pool, &call);
+    weir__dispose(pool, slot, verdict);
 }
 
 /* As a hook is run, but for holding off cancellation, which would cost more than most resets. */
@@ -54,11 +89,13 @@ NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object
         return 0;
     const struct extent *extent;
     struct slot slot;
-    int error = weir__object_end_use(pool, object, &slot, &extent);
+    bool expired;
+    int error = begin_release(pool, object, &slot, &extent, &expired);
     if (error)
         return error;
-    if (pool->settings.config.reset && reset_spoils(pool, object)) {
-        discard_slot(pool, slot);
+    bool spoiled = pool->settings.config.reset && reset_spoils(pool, object);
+    if (spoiled || expired) {
+        discard_slot(pool, slot, spoiled ? SPOILED : RETIRED);
         return 0;
     }
     weir__object_put_away(pool, object, false);
@@ -67,7 +104,7 @@ NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object
     if (cache)
         cache_remember(cache, extent);
     if (!cache || !weir_push_(cache_front(cache), object))
-        put_back(pool, cache, 1, &object, 1);
+        finish_push(pool, cache, &object, 1);
     return 0;
 }
 
@@ -121,7 +158,7 @@ static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n)
     store_release(as_atomic_address(&front->top), top);
     light_fence();
     if (!likely(top <= load_relaxed(ceiling)))
-        put_back(pool, find_thread_cache(pool), n, objects, n);
+        finish_push(pool, find_thread_cache(pool), objects, n);
     return n;
 }
 
@@ -155,8 +192,9 @@ int weir_discard(weir_pool *pool, void *object) {
         return 0;
     const struct extent *extent;
     struct slot slot;
-    int error = weir__object_end_use(pool, object, &slot, &extent);
+    bool expired;
+    int error = begin_release(pool, object, &slot, &extent, &expired);
     if (!error)
-        discard_slot(pool, slot);
+        discard_slot(pool, slot, SPOILED);
     return error;
 }

@@ -2,11 +2,14 @@
  *
  * Waiters exist only while the caches are shut. Once they have been served, one of these holds:
  *  - nobody waits, or weir_release_all() is running and will come here when it ends;
- *  - the loose stack is marked and there is no room, so whatever frees an object comes here;
+ *  - the loose stack is marked, so whatever frees an object comes here; and there is no room, or it
+ *    must wait for a construction, whose end comes here, or for a back-off, which has a timer;
  *  - one object is loose, and the oldest waiter is a thread that has been woken for it. That thread
  *    will come here, and so will whatever frees a second object. */
 #include "../os/os.h"
-#include "pool.h"
+#include "construct.h"
+#include "object.h"
+#include "screen.h"
 
 enum {
     /* Handing each object to a sleeping thread costs a context switch per release. So for this long
@@ -40,7 +43,10 @@ static bool offer_one_object(weir_pool *pool) {
 
 static void grant(weir_pool *pool, struct slot slot) {
     pool_draw(pool, NULL, 1);
-    weir_hand_out_(pool, slot.object);
+    weir__object_begin_use(pool, slot.object);
+    bool unfit_about = pool->slots.retired || weir__ledger_sheds_on_release(pool);
+    if (pool->settings.observed || unfit_about)
+        pool->waiters.first->screen_by = &pool->monitor;
     weir__waiter_answer(pool->waiters.first, slot.object, 0, NULL);
 }
 
@@ -56,6 +62,7 @@ static void grant_released_object(weir_pool *pool) {
 static void grant_room(weir_pool *pool) {
     struct slot slot;
     if (pool->settings.config.construct) {
+        weir__attempt_begun(pool);
         weir__waiter_answer(pool->waiters.first, NULL, EAGAIN, &pool->kept);
         return;
     }
@@ -65,6 +72,11 @@ static void grant_room(weir_pool *pool) {
         grant(pool, slot);
     else
         weir__waiter_answer(pool->waiters.first, NULL, ENOMEM, NULL);
+}
+
+static bool may_give_room(const weir_pool *pool) {
+    return weir__ledger_room_to_grow(pool) && !pool->settings.config.start_construct &&
+           weir__may_construct(pool);
 }
 
 enum outcome { NOBODY_WAITS, NOTHING_TO_GIVE, OFFERED, MORE_TO_DO };
@@ -82,13 +94,49 @@ static enum outcome serve_queue(weir_pool *pool) {
             if (may_be_overtaken(pool) && offer_one_object(pool))
                 return OFFERED;
             grant_released_object(pool);
-        } else if (weir__ledger_available(pool) || weir__ledger_room_to_grow(pool)) {
+        } else if (weir__ledger_available(pool) || may_give_room(pool)) {
             grant_room(pool);
         } else {
             return NOTHING_TO_GIVE;
         }
     }
     return NOBODY_WAITS;
+}
+
+/* Gathers every free object, which is the one way to know that none is on its way to a caller. */
+static enum outcome serve_idlers(weir_pool *pool) {
+    struct ledger *ledger = &pool->ledger;
+    struct depot *depot = &pool->depot;
+    struct chain chain = stack_pop(&depot->for_waiters, &pool->slots.links, WEIR_STEP);
+    if (!chain.count)
+        chain = stack_pop(&depot->loose, &pool->slots.links, WEIR_STEP);
+    chain_join(&ledger->hot, &pool->slots.links, chain);
+    if (!stack_is_empty(&depot->for_waiters) || !stack_set_mark(&depot->loose, true))
+        return MORE_TO_DO;
+    if (weir__ledger_unclaimed(pool) < ledger_built(ledger) || ledger->held[CONSTRUCTING])
+        return NOTHING_TO_GIVE;
+    while (pool->idlers.first)
+        weir__waiter_answer(pool->idlers.first, NULL, 0, NULL);
+    return NOBODY_WAITS;
+}
+
+/* If only the back-off stands in the way, the oldest blocked thread comes back when that ends. */
+static void set_timer(weir_pool *pool) {
+    struct waiter *oldest = pool->waiters.first;
+    size_t on_the_way = pool->settings.config.start_construct ? pool->ledger.held[CONSTRUCTING] : 0;
+    int64_t at = weir__next_attempt(pool);
+    if (at == INT64_MAX || !oldest || !oldest->sleeper || oldest->wake_at == at ||
+        pool->waiters.count <= on_the_way || !weir__ledger_room_to_grow(pool))
+        return;
+    oldest->wake_at = at;
+    if (pool->monitor.serving != oldest)
+        sync_signal(oldest->sleeper);
+}
+
+void weir__settle(weir_pool *pool) {
+    unmark_loose_stack(pool);
+    weir__ledger_return_gathered(pool);
+    weir__ledger_publish(pool);
 }
 
 bool weir__serve(struct monitor *monitor) {
@@ -98,11 +146,16 @@ bool weir__serve(struct monitor *monitor) {
         weir__ledger_publish(pool); /* a release that follows the mark must know of the waiters */
         outcome = serve_queue(pool);
     }
-    if (outcome == NOBODY_WAITS) {
-        unmark_loose_stack(pool);
-        weir__ledger_return_gathered(pool);
-    }
-    weir__ledger_publish(pool);
+    if (pool->idlers.first && outcome == NOBODY_WAITS)
+        outcome = serve_idlers(pool);
+    if (pool->settings.config.start_construct)
+        weir__start_constructions(pool, outcome == NOTHING_TO_GIVE ? pool->waiters.count : 0);
+    if (outcome == NOTHING_TO_GIVE)
+        set_timer(pool);
+    if (outcome == NOBODY_WAITS)
+        weir__settle(pool);
+    else
+        weir__ledger_publish(pool);
     weir__ledger_check(pool);
     return outcome == MORE_TO_DO;
 }

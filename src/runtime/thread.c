@@ -10,6 +10,7 @@ char weir__key_space[2 * WEIR_FRONTS_SIZE_];
 /* "Used", because LTO cannot see the assembly that reads it. */
 __attribute__((used)) SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
 static SYNC_TLS size_t PER_THREAD(own_id);
+static SYNC_TLS uint64_t PER_THREAD(own_number);
 static SYNC_TLS bool PER_THREAD(exiting);
 
 static uint32_t id_bit(size_t id) {
@@ -68,7 +69,14 @@ NOINLINE size_t weir__thread_identify(void) {
     return this_thread(own_id) = id;
 }
 
+NOINLINE uint64_t weir__thread_number(void) {
+    if (!this_thread(own_number))
+        this_thread(own_number) = weir__os_thread_number();
+    return this_thread(own_number);
+}
+
 void weir__thread_forget_others(void) {
+    this_thread(own_number) = 0;
     size_t id = this_thread(own_id);
     for (size_t word = 0; word < ID_WORDS; word++)
         store_relaxed(&taken_ids[word], id && word == id / 32 ? id_bit(id) : 0);

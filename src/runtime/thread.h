@@ -33,6 +33,8 @@ size_t weir__thread_id(void);
 size_t weir__thread_identify(void);
 /* Tells the calling thread from all others that are running, even if it has no id. */
 const void *weir__thread_self(void);
+/* weir__os_thread_number(), remembered. */
+uint64_t weir__thread_number(void);
 /* Takes a given id if no thread has it, and with it all that its last thread left. */
 bool weir__thread_take_id(size_t id);
 void weir__thread_give_id(size_t id);

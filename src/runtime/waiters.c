@@ -52,7 +52,7 @@ static NOINLINE struct owed *own_callbacks(void) {
     return &this_thread(owed_callbacks);
 }
 
-static void owe_callback(struct waiter *waiter) {
+void weir__owe_callback(struct waiter *waiter) {
     struct owed *owed = own_callbacks();
     waiter->next_owed = NULL;
     *(owed->first ? &owed->last->next_owed : &owed->first) = waiter;
@@ -69,6 +69,10 @@ void weir__run_owed_callbacks(void) {
     owed->running = true;
     for (struct waiter *waiter; (waiter = owed->first);) {
         owed->first = waiter->next_owed;
+        struct monitor *screen_by = waiter->screen_by;
+        waiter->screen_by = NULL;
+        if (screen_by && !screen_by->screen(screen_by, waiter))
+            continue;
         weir_waiter *outer = container_of(waiter, weir_waiter, private_);
         void (*ready)(weir_waiter *, void *, int) = outer->ready;
         void *object = waiter->object;
@@ -113,11 +117,11 @@ void weir__let_others_in(struct monitor *monitor, serve_function *serve) {
     weir__lock_take(&monitor->lock);
 }
 
-static void link_waiter(struct queue *queue, struct waiter *waiter) {
-    waiter->next = NULL;
-    waiter->previous = queue->last;
-    *(queue->last ? &queue->last->next : &queue->first) = waiter;
-    queue->last = waiter;
+static void link_waiter(struct queue *queue, struct waiter *waiter, bool first) {
+    waiter->next = first ? queue->first : NULL;
+    waiter->previous = first ? NULL : queue->last;
+    *(waiter->next ? &waiter->next->previous : &queue->last) = waiter;
+    *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter;
     queue->count++;
     queue->callbacks += !waiter->sleeper;
     set_queue(waiter, queue);
@@ -138,11 +142,14 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
 
 void weir__queue_add(struct queue *queue, struct waiter *waiter) {
     waiter->since = weir__os_now();
-    if (!queue->first)
+    if (!waiter->ticket)
+        waiter->ticket = ++queue->monitor->waits;
+    /* One that comes back was nearly always first or last when it left. */
+    bool first = !queue->first || waiter->ticket < queue->last->ticket;
+    if (first)
         queue->first_since = waiter->since;
-    link_waiter(queue, waiter);
+    link_waiter(queue, waiter, first);
     set_state(waiter, WAITER_QUEUED);
-    queue->monitor->waits++;
 }
 
 void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept) {
@@ -153,10 +160,10 @@ void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct 
         set_state(waiter, WAITER_ANSWERED);
         sync_signal(waiter->sleeper);
     } else {
-        owe_callback(waiter);
+        weir__owe_callback(waiter);
     }
     if (kept)
-        link_waiter(kept, waiter);
+        link_waiter(kept, waiter, false);
     else
         set_queue(waiter, NULL);
 }
@@ -208,6 +215,7 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *outer) {
     struct queue *queue = queue_of(waiter);
     if (queue && queue->monitor != monitor)
         weir_waiter_cancel(outer);
+    waiter->ticket = 0;
     set_state(waiter, WAITER_ASKING);
     return 0;
 }
@@ -220,7 +228,7 @@ bool weir__waiter_end(weir_waiter *outer, void *object, int error) {
             return true;
     waiter->object = object;
     waiter->error = error;
-    owe_callback(waiter);
+    weir__owe_callback(waiter);
     run_callbacks_unless_in_one();
     return false;
 }
@@ -253,9 +261,11 @@ static int await_answer(struct blocked *blocked, int64_t deadline) {
         bool expired = deadline < INT64_MAX && weir__os_now() >= deadline;
         monitor->serving = blocked->waiter;
         monitor->expiring = expired;
+        blocked->waiter->wake_at = 0;
         bool more = monitor->serve(monitor);
         monitor->serving = NULL;
         monitor->expiring = false;
+        int64_t wake_at = blocked->waiter->wake_at;
         if (state_of(blocked->waiter) != WAITER_QUEUED)
             break;
         if (more)
@@ -267,7 +277,9 @@ static int await_answer(struct blocked *blocked, int64_t deadline) {
         else if (expired)
             return ETIMEDOUT;
         else
-            weir__lock_sleep(&monitor->lock, &blocked->cond, deadline, abandon_wait, blocked);
+            weir__lock_sleep(&monitor->lock, &blocked->cond,
+                             wake_at && wake_at < deadline ? wake_at : deadline, abandon_wait,
+                             blocked);
     }
     return 0;
 }

@@ -9,7 +9,7 @@
  *                                                         PROMISED, by a cancel; QUEUED
  *   PROMISED  so is it, after a cancel       false        OWED, if that call has the answer; QUEUED
  *   QUEUED    it lies in a queue             true         IDLE, by that cancel; OWED
- *   OWED      the callback is yet to start   false        ANSWERED
+ *   OWED      the callback is yet to start   false        ANSWERED; QUEUED, if its object is unfit
  *   ANSWERED  the callback has started       false        ASKING, by a new request
  *
  * PROMISED keeps a cancel's word: having heard "it will run", the caller may be waiting for it.
@@ -42,7 +42,11 @@ struct __attribute__((may_alias)) waiter {
     struct waiter *next_owed;
     sync_cond *sleeper; /* NULL for a callback */
     size_t wanted;      /* for the owner's use */
+    const void *site;   /* likewise */
     int64_t since;
+    int64_t wake_at;           /* if not 0, a blocked thread runs `serve` again at this time */
+    uint64_t ticket;           /* its place in the order, which it keeps if it must queue again */
+    struct monitor *screen_by; /* whose `screen` is to see the answer first, or NULL */
 };
 
 /* Oldest first. Zero all but `monitor` to make one. */
@@ -59,7 +63,9 @@ typedef bool serve_function(struct monitor *);
 
 struct monitor {
     struct lock lock;
-    serve_function *serve;        /* for a wait or a cancel, which do not know the owner */
+    serve_function *serve; /* for a wait or a cancel, which do not know the owner */
+    /* Runs with no lock, before a callback. False if it has queued the waiter again instead. */
+    bool (*screen)(struct monitor *, struct waiter *);
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
     bool expiring;                /* and its time is up, so this is its last chance */
     uint64_t waits, wait_ns, timeouts;
@@ -86,6 +92,8 @@ void weir__run_owed_callbacks(void);
 
 /* The rest need the lock. */
 
+/* Has this thread run a callback, which is in no queue, once it has dropped the lock. */
+void weir__owe_callback(struct waiter *waiter);
 /* Ends a critical section, so that nothing that frees room can forget to wake a waiter. It runs
  * callbacks, and so any of the user's code. */
 void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);
@@ -97,9 +105,10 @@ void weir__let_others_in(struct monitor *monitor, serve_function *serve);
 bool weir__defer_callbacks(bool defer);
 
 void weir__queue_add(struct queue *queue, struct waiter *waiter);
-/* Queues the calling thread with a zeroed waiter, sleeps, and unlocks. Returns the answer's error,
- * ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again. If the thread is
- * cancelled after it was given an object, that goes to `give_back`, which runs with no lock. */
+/* Queues the calling thread with a waiter that was zeroed, sleeps, and unlocks. Returns the
+ * answer's error, ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again.
+ * If the thread is cancelled after it was given an object, that goes to `give_back`, which runs
+ * with no lock. */
 int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
                       void (*give_back)(struct monitor *, void *object));
 /* Takes a waiter out of its queue, with its answer. Unless `kept` is NULL, it moves there. */

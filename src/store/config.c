@@ -3,12 +3,14 @@
 
 #include "../os/annotate.h"
 #include "../os/os.h"
+#include "upkeep.h"
 
 #define LARGEST_OBJECT (SIZE_MAX / 8)
 #define LARGEST_POOL (SIZE_MAX / 2)
 
 enum {
-    ALL_FLAGS = WEIR_UNCHECKED | WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER | WEIR_COMPACT,
+    ALL_FLAGS = WEIR_UNCHECKED | WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER | WEIR_COMPACT |
+                WEIR_TRACK_LIVE,
     LARGEST_ALIGNMENT = 1 << 30,
     LARGEST_CACHE = 65536,
     /* From here, padding a generation to the alignment would waste too much. */
@@ -54,11 +56,16 @@ static const char *check_choices(const weir_config *config) {
         return "grow_step has no effect unless growth is WEIR_GROW_STEP";
     if (config->growth == WEIR_GROW_DEFAULT && config->grow)
         return "grow has no effect unless growth is WEIR_GROW_CUSTOM";
-    if (config->construct && config->prototype)
+    if (config->allocator && (!config->allocator->allocate || !config->allocator->deallocate))
+        return "allocator must have both allocate and deallocate";
+    if (config->allocator && !config->memory && config->flags & WEIR_HUGE_PAGES)
+        return "flags cannot have WEIR_HUGE_PAGES with allocator, which chooses the pages";
+    bool constructs = config->construct || config->start_construct;
+    if (constructs && config->prototype)
         return "prototype cannot be used with construct, whose work it would overwrite";
-    if (config->construct && config->flags & WEIR_WIPE)
+    if (constructs && config->flags & WEIR_WIPE)
         return "flags cannot have WEIR_WIPE with construct, whose work it would erase";
-    if (config->construct && config->flags & WEIR_COMPACT)
+    if (constructs && config->flags & WEIR_COMPACT)
         return "flags cannot have WEIR_COMPACT with construct, whose work it would overwrite";
     if (config->flags & WEIR_UNCHECKED && config->flags & WEIR_COMPACT)
         return "flags cannot have both WEIR_COMPACT and WEIR_UNCHECKED";
@@ -85,7 +92,7 @@ static struct layout lay_out(const weir_config *config, bool may_pad) {
     struct layout layout = {
         .size = config->object_size,
         .alignment = config->alignment,
-        .walkable = !(config->flags & (WEIR_UNCHECKED | WEIR_COMPACT)),
+        .has_handles = !(config->flags & (WEIR_UNCHECKED | WEIR_COMPACT)),
         .guarded = weir__annotate_checks_memory(),
     };
     /* Whole cache lines keep threads that hold neighbouring objects out of each other's way. */
@@ -153,7 +160,7 @@ static const char *read_config(struct settings *settings, const weir_config *giv
     if (!copy_sized(config, sizeof *config, given, size))
         return "the config sets a field that is newer than this library (" WEIR_VERSION ")";
     const char *error = check_sizes(config);
-    if (error || (error = check_choices(config)))
+    if (error || (error = check_choices(config)) || (error = weir__check_upkeep(config)))
         return error;
 
     settings->layout = lay_out(config, may_pad && !config->memory);
@@ -198,7 +205,8 @@ static void choose_inline_marks(struct settings *settings) {
     const weir_config *config = &settings->config;
     const struct layout *layout = &settings->layout;
     settings->mark = settings->unmark = WEIR_BY_LIBRARY_;
-    if (settings->watched || layout->marks == MARKS_IN_TABLE || layout->trailer > INT32_MAX)
+    if (settings->watched || settings->observed || layout->marks == MARKS_IN_TABLE ||
+        layout->trailer > INT32_MAX)
         return;
     bool compact = layout->marks == MARKS_IN_FIRST_WORD;
     if (!config->prototype)
@@ -209,7 +217,14 @@ static void choose_inline_marks(struct settings *settings) {
 
 void weir__settings_finish(struct settings *settings) {
     weir_config *config = &settings->config;
-    if (config->growth == WEIR_GROW_DEFAULT && !config->construct)
+    weir__settings_for_upkeep(settings);
+    settings->observed = settings->timed || config->leak_sample || config->on_acquire ||
+                         config->on_release || config->flags & WEIR_TRACK_LIVE;
+    if (config->allocator) {
+        settings->allocator = *config->allocator;
+        config->allocator = &settings->allocator;
+    }
+    if (config->growth == WEIR_GROW_DEFAULT && !settings->costly)
         config->growth = WEIR_GROW_GEOMETRIC;
     settings->watched =
         settings->layout.guarded || weir__annotate_checks_races() || weir__annotate_checks_writes();

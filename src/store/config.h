@@ -20,12 +20,12 @@ struct layout {
     uintptr_t inverse; /* for weir_divide_() */
     uint32_t shift;
     enum marks marks;
-    bool walkable; /* it has walks and handles */
-    bool guarded;  /* a memory checker is watching, so slots have red zones */
+    bool has_handles;
+    bool guarded; /* a memory checker is watching, so slots have red zones */
 };
 
 struct settings {
-    weir_config config; /* `growth` is WEIR_GROW_DEFAULT only with `construct` */
+    weir_config config; /* `growth` is WEIR_GROW_DEFAULT only if it is `costly` */
     struct layout layout;
     size_t most_objects; /* the highest that the capacity can be */
     size_t cpus;
@@ -33,8 +33,15 @@ struct settings {
     uint32_t cache_size; /* the most; with `shared_out`, a cache may get as few as two batches */
     size_t shared_out;   /* how many objects all caches together should hold at most, or 0 */
     bool watched;        /* some tool needs annotations */
-    int64_t secret;      /* for first words and handles; below WEIR_BY_LIBRARY_ */
-    int64_t mark;        /* these two are for weir_front_ */
+    bool costly;         /* it has `construct` or `start_construct` */
+    bool timed;          /* each object's times are recorded */
+    bool coarse;         /* and the coarse clock is good enough for them */
+    bool recorded;       /* each slot has a record */
+    bool observed; /* every acquire and release is a call, for the records, walks or a trace */
+    const char *given_name;
+    weir_allocator allocator; /* `config` points here */
+    int64_t secret;           /* for first words and handles; below WEIR_BY_LIBRARY_ */
+    int64_t mark;             /* these two are for weir_front_ */
     int32_t unmark;
 };
 

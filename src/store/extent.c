@@ -14,9 +14,29 @@ static size_t chunk_size(const struct extent *extent) {
     return (size_t)1 << extent->chunk_bits;
 }
 
+static size_t allocated_alignment(const struct settings *settings) {
+    return max_size(settings->layout.alignment, CACHE_LINE);
+}
+
+static char *map_extent(const struct settings *settings, struct extent *extent) {
+    extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
+    size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
+    extent->page_bits = (unsigned)__builtin_ctzll(page);
+    extent->chunk_bits = (unsigned)__builtin_ctzll(max_size(page, WEIR_CHUNK_BYTES));
+    extent->chunks.entry_size = sizeof(struct chunk);
+    size_t size = extent->size = round_up(extent->size, page);
+    char *base = extent->kind == EXTENT_SMALL
+                     ? weir__os_map(size)
+                     : weir__os_reserve(size, max_size(settings->layout.alignment, page), true);
+    if (base)
+        weir__annotate_add_root(base, size);
+    return base;
+}
+
 struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
                                    enum extent_kind kind, size_t size) {
-    struct extent *extent = weir__alloc(sizeof *extent);
+    const weir_allocator *allocator = settings->config.allocator;
+    struct extent *extent = weir__alloc_from(allocator, sizeof *extent);
     if (!extent)
         return NULL;
     extent->older = older;
@@ -25,32 +45,28 @@ struct extent *weir__extent_create(const struct settings *settings, struct exten
     extent->size = size;
     if (kind == EXTENT_BORROWED) {
         extent->base = settings->config.memory;
+    } else if (kind == EXTENT_ALLOCATED) {
+        extent->size = extent->bytes_backed = round_up(size, allocated_alignment(settings));
+        extent->base = weir__allocator_take(allocator, extent->size, allocated_alignment(settings));
+    } else {
+        extent->base = map_extent(settings, extent);
+    }
+    if (extent->base)
         return extent;
-    }
-    extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
-    size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
-    extent->page_bits = (unsigned)__builtin_ctzll(page);
-    extent->chunk_bits = (unsigned)__builtin_ctzll(max_size(page, WEIR_CHUNK_BYTES));
-    extent->chunks.entry_size = sizeof(struct chunk);
-    extent->size = size = round_up(size, page);
-    extent->base = kind == EXTENT_SMALL
-                       ? weir__os_map(size)
-                       : weir__os_reserve(size, max_size(settings->layout.alignment, page), true);
-    if (!extent->base) {
-        weir__free(extent, sizeof *extent);
-        return NULL;
-    }
-    weir__annotate_add_root(extent->base, size);
-    return extent;
+    weir__free_to(allocator, extent, sizeof *extent);
+    return NULL;
 }
 
-void weir__extent_destroy(struct extent *extent) {
-    if (extent->kind != EXTENT_BORROWED) {
+void weir__extent_destroy(const struct settings *settings, struct extent *extent) {
+    const weir_allocator *allocator = settings->config.allocator;
+    if (extent->kind == EXTENT_ALLOCATED)
+        weir__allocator_give(allocator, extent->base, extent->size, allocated_alignment(settings));
+    if (extent_is_mapped(extent)) {
         weir__annotate_remove_root(extent->base, extent->size);
         weir__os_unreserve(extent->base, extent->size);
     }
     weir__table_free(&extent->chunks);
-    weir__free(extent, sizeof *extent);
+    weir__free_to(allocator, extent, sizeof *extent);
 }
 
 bool weir__extent_grow(struct extent *extent, size_t size) {
@@ -94,7 +110,7 @@ static bool commit_chunk(struct chunk *chunk, size_t end) {
 }
 
 bool weir__extent_back(struct extent *extent, size_t start, size_t end) {
-    if (extent->kind == EXTENT_BORROWED) {
+    if (!extent_is_mapped(extent)) {
         extent->bytes_backed = max_size(extent->bytes_backed, end);
         return true;
     }
@@ -116,7 +132,7 @@ bool weir__extent_back(struct extent *extent, size_t start, size_t end) {
 void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end,
                              struct chunk **dirty) {
     /* The caller may have registered its memory with a device, which would keep the old pages. */
-    if (extent->kind == EXTENT_BORROWED)
+    if (!extent_is_mapped(extent))
         return;
     for (size_t at = start & -chunk_size(extent); at < end; at += chunk_size(extent)) {
         struct chunk *chunk = extent_chunk(extent, at);

@@ -11,9 +11,10 @@
 #include "config.h"
 
 enum extent_kind {
-    EXTENT_BORROWED, /* the caller's own memory, of which no account is kept */
-    EXTENT_SMALL,    /* committed whole, so that it can share a mapping with its neighbours */
-    EXTENT_APART,    /* far from others, so that it can grow; committed as it is used */
+    EXTENT_BORROWED,  /* the caller's own memory, of which no account is kept */
+    EXTENT_ALLOCATED, /* from the caller's allocator; likewise */
+    EXTENT_SMALL,     /* committed whole, so that it can share a mapping with its neighbours */
+    EXTENT_APART,     /* far from others, so that it can grow; committed as it is used */
 };
 
 enum { CHUNK_PAGES = 512 };
@@ -49,6 +50,11 @@ static inline uint32_t extent_used(const struct extent *extent) {
     return load_acquire(&extent->used);
 }
 
+/* Whether its pages are ours: zeroed at first, and fit to be given back. */
+static inline bool extent_is_mapped(const struct extent *extent) {
+    return extent->kind == EXTENT_SMALL || extent->kind == EXTENT_APART;
+}
+
 static inline struct chunk *extent_chunk(const struct extent *extent, size_t offset) {
     return table_at(&extent->chunks, (uint32_t)(offset >> extent->chunk_bits));
 }
@@ -56,7 +62,7 @@ static inline struct chunk *extent_chunk(const struct extent *extent, size_t off
 /* The extent that follows `older`, which is full or NULL. NULL if out of memory. */
 struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
                                    enum extent_kind kind, size_t size);
-void weir__extent_destroy(struct extent *extent);
+void weir__extent_destroy(const struct settings *settings, struct extent *extent);
 /* Grows it in place, to at least `size`. False if something else lies there. */
 bool weir__extent_grow(struct extent *extent, size_t size);
 

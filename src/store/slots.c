@@ -18,11 +18,13 @@ enum {
 static _Atomic size_t starting_apart;
 
 void weir__slots_init(struct slots *slots, const struct settings *settings) {
+    const weir_allocator *allocator = settings->config.allocator;
     slots->settings = settings;
     slots->links = slots->generations =
-        (struct table){.entry_size = sizeof(uint32_t), .first_bits = WEIR_TABLE_FIRST_BITS};
-    slots->groups =
-        (struct table){.entry_size = sizeof(struct group), .first_bits = WEIR_TABLE_FIRST_BITS / 2};
+        table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, allocator);
+    slots->groups = table_of(sizeof(struct group), WEIR_TABLE_FIRST_BITS / 2, allocator);
+    slots->records = table_of(sizeof(struct record), WEIR_TABLE_FIRST_BITS / 2, allocator);
+    slots->live = table_of(sizeof(uint64_t), WEIR_TABLE_FIRST_BITS / 2, allocator);
 }
 
 void weir__slots_reveal(const struct slots *slots) {
@@ -36,11 +38,13 @@ void weir__slots_destroy(struct slots *slots) {
     weir__slots_reveal(slots);
     for (struct extent *extent = slots_newest(slots), *older; extent; extent = older) {
         older = extent->older;
-        weir__extent_destroy(extent);
+        weir__extent_destroy(slots->settings, extent);
     }
     weir__table_free(&slots->links);
     weir__table_free(&slots->groups);
     weir__table_free(&slots->generations);
+    weir__table_free(&slots->records);
+    weir__table_free(&slots->live);
     if (slots->starts_apart)
         add_relaxed(&starting_apart, SIZE_MAX);
 }
@@ -48,6 +52,7 @@ void weir__slots_destroy(struct slots *slots) {
 bool weir__slots_could_hold(const struct slots *slots, size_t n) {
     size_t bytes = excess(n, slots->vacant) * slots->settings->layout.stride;
     return bytes < ASK_FIRST_BYTES || slots->settings->config.memory ||
+           slots->settings->config.allocator ||
            weir__os_could_commit(round_up(bytes, weir__os_page_size()));
 }
 
@@ -80,16 +85,18 @@ static struct extent *new_extent(struct slots *slots, size_t soon, size_t most) 
     if (settings->config.memory)
         return weir__extent_create(settings, NULL, EXTENT_BORROWED,
                                    settings->most_objects * settings->layout.stride);
-    size_t size = small_extent_size(slots, soon, most);
+    const weir_allocator *allocator = settings->config.allocator;
+    size_t size = allocator ? 0 : small_extent_size(slots, soon, most);
     if (size)
         return weir__extent_create(settings, newest, EXTENT_SMALL, size);
     /* It may be unable to grow in place, so doubling keeps extents few. */
     size = max_size(soon, slots->used * settings->layout.stride);
-    if (!weir__os_can_extend())
+    if (!allocator && !weir__os_can_extend())
         size = max_size(size, 4 * WEIR_SMALL_EXTENT_BYTES);
     /* Where address space is short, make do with less. */
     for (size = min_size(size, most);
-         !(extent = weir__extent_create(settings, newest, EXTENT_APART, size)) &&
+         !(extent = weir__extent_create(settings, newest,
+                                        allocator ? EXTENT_ALLOCATED : EXTENT_APART, size)) &&
          size > settings->layout.stride;)
         size = max_size(size / 2, settings->layout.stride);
     return extent;
@@ -117,11 +124,14 @@ static bool add_extent(struct slots *slots, size_t expected, size_t limit) {
 static bool provide_fresh_slot(struct slots *slots, size_t expected, size_t limit) {
     enum marks marks = slots->settings->layout.marks;
     bool generations = marks == MARKS_IN_TRAILER || marks == MARKS_IN_TABLE;
+    bool tracked = slots->settings->config.flags & WEIR_TRACK_LIVE;
     size_t total = (size_t)slots->used + 1;
     return weir__slots_could_hold(slots, 1) && add_extent(slots, expected, limit) &&
            weir__table_grow(&slots->links, total) &&
            weir__table_grow(&slots->groups, slots->used / GROUP_SLOTS + 1) &&
-           weir__table_grow(&slots->generations, generations ? total : 0);
+           weir__table_grow(&slots->generations, generations ? total : 0) &&
+           weir__table_grow(&slots->records, slots->settings->recorded ? total : 0) &&
+           weir__table_grow(&slots->live, tracked ? slots->used / 64 + 1 : 0);
 }
 
 static _Atomic uint32_t *saved_generation(const struct slots *slots, struct slot slot) {
@@ -130,7 +140,7 @@ static _Atomic uint32_t *saved_generation(const struct slots *slots, struct slot
 
 static void mark_new_object(const struct slots *slots, struct slot slot, bool fresh) {
     const struct settings *settings = slots->settings;
-    if (fresh && settings->config.memory && settings->config.flags & WEIR_WIPE)
+    if (fresh && !extent_is_mapped(slots_newest(slots)) && settings->config.flags & WEIR_WIPE)
         memset(slot.object, 0, settings->layout.size);
     /* Even a zero is written. An acquire reads before it writes, which on a new page would be two
      * faults, and an interrupt for every other core. */
@@ -180,9 +190,23 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
     }
     store_relaxed(&group->vacant, vacant | UINT32_C(1) << slot.index % GROUP_SLOTS);
     slots->vacant++;
+    if (slots_is_retired(slots, slot.index)) {
+        add_relaxed(&group->retired, -(UINT32_C(1) << slot.index % GROUP_SLOTS));
+        slots->retired--;
+    }
+    if (slots->settings->recorded)
+        store_relaxed(&slots_record(slots, slot.index)->free_since, 0);
     struct extent *extent = slots_extent(slots, slot.index);
     size_t offset = (size_t)((char *)slot.object - extent->base);
     weir__extent_mark_dirty(extent, offset, offset + layout->stride, &slots->dirty);
+}
+
+void weir__slots_retire_group(struct slots *slots, uint32_t first) {
+    struct group *group = slots_group(slots, first);
+    uint32_t used = UINT32_MAX >> excess(first + GROUP_SLOTS, slots->used);
+    uint32_t occupied = used & ~load_relaxed(&group->vacant);
+    slots->retired += (uint32_t)__builtin_popcount(occupied & ~load_relaxed(&group->retired));
+    store_relaxed(&group->retired, occupied);
 }
 
 /* Whether no object touches a range of an extent's bytes. */

@@ -12,10 +12,26 @@
 
 enum { GROUP_SLOTS = 32 };
 
-/* Which of some neighbouring slots are vacant. Groups that have any are in a list. */
+/* A bit for each of some neighbouring slots. Groups that have any vacant are in a list. */
 struct group {
     _Atomic uint32_t vacant;
+    _Atomic uint32_t retired; /* its object is never to be handed out again */
     uint32_t next;
+};
+
+/* What a pool knows of one object, if it ages them or looks for leaks. The object's holder writes
+ * it, and maintenance glances at it. It has a cache line to itself, as its neighbour's may be hot.
+ */
+struct record {
+    _Alignas(CACHE_LINE) _Atomic int64_t free_since; /* 0 unless it is free */
+    _Atomic int64_t expires;
+    _Atomic int64_t held_since; /* 0 unless it is in use, and the next two say by whom */
+    _Atomic uint64_t thread;
+    _Atomic(const void *) site;
+    void *construction;        /* in progress, which `start_construct` is to end; under the lock */
+    uint32_t serial;           /* it was the pool's so-manyth object */
+    uint32_t uses;             /* it sticks at its highest bit, so it is 0 only for a new object */
+    _Atomic uint32_t reported; /* the low half of a `held_since` that was reported as a leak */
 };
 
 struct slots {
@@ -24,9 +40,12 @@ struct slots {
     struct table links, groups;
     /* In a pool with trailers, this only keeps a vacant slot's, whose page may be given back. */
     struct table generations;
+    struct table records; /* only if the settings are `recorded` */
+    struct table live;    /* only with WEIR_TRACK_LIVE: a word of bits for each 64 slots */
 
     uint32_t used;       /* slots from here on have never held an object */
     uint32_t vacant;     /* how many below that hold none now */
+    uint32_t retired;    /* how many have that bit set */
     uint32_t open_group; /* the first in the list of groups */
     struct chunk *dirty; /* chunks that may have pages to give back */
     bool starts_apart;   /* it is one of the few pools whose first extent does */
@@ -95,6 +114,18 @@ static inline bool slots_is_vacant(const struct slots *slots, uint32_t index) {
     return load_relaxed(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS & 1;
 }
 
+static inline bool slots_is_retired(const struct slots *slots, uint32_t index) {
+    return load_relaxed(&slots_group(slots, index)->retired) >> index % GROUP_SLOTS & 1;
+}
+
+static inline struct record *slots_record(const struct slots *slots, uint32_t index) {
+    return table_at(&slots->records, index);
+}
+
+static inline _Atomic uint64_t *slots_live_word(const struct slots *slots, uint32_t index) {
+    return table_at(&slots->live, index / 64);
+}
+
 void weir__slots_init(struct slots *slots, const struct settings *settings);
 void weir__slots_destroy(struct slots *slots);
 
@@ -106,6 +137,8 @@ bool weir__slots_could_hold(const struct slots *slots, size_t n);
 bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot);
 /* The caller holds the slot, and its generation is even. */
 void weir__slots_vacate(struct slots *slots, struct slot slot);
+/* Retires every object of the group that starts at an index. */
+void weir__slots_retire_group(struct slots *slots, uint32_t first);
 /* Gives back those pages of the first dirty chunk that hold only vacant slots. Returns as
  * weir__chunk_give_back(). */
 size_t weir__slots_give_back(struct slots *slots);

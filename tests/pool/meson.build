@@ -20,12 +20,24 @@ pool_tests = executable('pool_tests',
   link_whole: no_inline_tests,
   dependencies: [weir_dep, criterion_dep],
 )
+upkeep_tests = executable('upkeep_tests', 'ageing.c', 'construction.c', 'fixture.c', 'retiring.c',
+  include_directories: support_include,
+  dependencies: [weir_static_dep, criterion_dep],
+  link_args: '-Wl,--wrap=clock_gettime',
+)
+engine_tests = executable('engine_tests', 'engine.c', 'fixture.c',
+  include_directories: support_include,
+  dependencies: [weir_static_dep, criterion_dep],
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=mmap64',
+)
 stack_tests = executable('stack_tests', 'stack.c',
   include_directories: support_include,
   c_args: ['-iquote', meson.project_source_root() / 'src'],
   dependencies: criterion_dep,
 )
-foreach name, program : {'pool': pool_tests, 'stack': stack_tests}
+foreach name, program : {
+  'pool': pool_tests, 'upkeep': upkeep_tests, 'engine': engine_tests, 'stack': stack_tests,
+}
   test(name, program, args: criterion_args, protocol: 'tap', env: test_env, suite: 'pool',
     timeout: 300, priority: 1)
 endforeach

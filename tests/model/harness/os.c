@@ -144,6 +144,19 @@ int64_t weir__os_now(void) {
     return machine.clock += machine.tick;
 }
 
+int64_t weir__os_coarse_now(void) {
+    return machine.clock;
+}
+
+uint64_t weir__os_thread_number(void) {
+    return 1 + (uint64_t)model_thread();
+}
+
+void weir__os_describe_call(const void *return_address, char *text, size_t size) {
+    (void)return_address, (void)size;
+    *text = '\0';
+}
+
 void weir__os_sleep(long ns) {
     (void)ns;
     model_spin();

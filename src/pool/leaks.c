@@ -1,0 +1,67 @@
+/* Reads the records that observe.c keeps of who holds what, and words them. */
+#include "leaks.h"
+
+#include "../os/annotate.h"
+#include "../os/os.h"
+#include "misuse.h"
+#include <inttypes.h>
+#include <stdio.h>
+
+/* False if the object has been released meanwhile. */
+static bool report_leak(weir_pool *pool, uint32_t index, int64_t since, int64_t now) {
+    const weir_config *config = &pool->settings.config;
+    const struct record *record = slots_record(&pool->slots, index);
+    char name[256], site[512], message[sizeof name + sizeof site + 160];
+    weir_leak leak = {.pool = pool,
+                      .name = config->name,
+                      .object = slots_at(&pool->slots, index).object,
+                      .site = load_relaxed(&record->site),
+                      .thread = load_relaxed(&record->thread),
+                      .held_ns = later(now - since, 0),
+                      .message = message};
+    if (load_relaxed(&record->held_since) != since)
+        return false;
+    struct os_caller caller = weir__os_enter_hook();
+    weir__quote_name(name, sizeof name, config->name);
+    weir__os_describe_call(leak.site, site, sizeof site);
+    snprintf(message, sizeof message,
+             "weir: pool \"%s\": %p has been held for %" PRId64 " ms by thread %" PRIu64
+             ", which acquired it at %s",
+             name, leak.object, leak.held_ns / 1000000, leak.thread, site);
+    weir__annotate_written(&leak, sizeof leak);
+    weir__annotate_arguments();
+    if (config->on_leak)
+        config->on_leak(&leak, config->context);
+    else
+        fprintf(stderr, "%s\n", message);
+    weir__os_leave_hook(caller);
+    return true;
+}
+
+size_t weir_report_leaks(weir_pool *pool, int64_t held_ns) {
+    size_t reported = 0;
+    if (!pool->settings.config.leak_sample)
+        return 0;
+    int64_t now = weir__os_now();
+    for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
+        int64_t since = load_relaxed(&slots_record(&pool->slots, index)->held_since);
+        if (since && now - since >= held_ns)
+            reported += report_leak(pool, index, since, now);
+    }
+    return reported;
+}
+
+int64_t weir__report_new_leaks(weir_pool *pool, int64_t now) {
+    int64_t after = pool->settings.config.leak_after_ns, next = now + after;
+    for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
+        struct record *record = slots_record(&pool->slots, index);
+        int64_t since = load_relaxed(&record->held_since);
+        if (!since || load_relaxed(&record->reported) == (uint32_t)since)
+            continue;
+        if (now - since < after)
+            next = earlier(next, since + after);
+        else if (report_leak(pool, index, since, now))
+            store_relaxed(&record->reported, (uint32_t)since);
+    }
+    return next;
+}

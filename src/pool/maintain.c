@@ -1,0 +1,163 @@
+/* Does what is due as time passes. Each part returns the time at which it next will be. One call at
+ * a time holds MAINTAINING, and has the pool's `schedule` to itself. */
+#include "maintain.h"
+
+#include "capacity.h"
+#include "construct.h"
+#include "growth.h"
+#include "leaks.h"
+#include "observe.h"
+
+enum {
+    MOST_BUILT = 4,       /* by `construct` in one call */
+    MOST_DESTRUCTED = 16, /* likewise; more in a large pool, since each call looks at all of it */
+    MOST_TRIMMED = 32768, /* with no hook */
+    LOOKS_PER_DURATION = 64, /* so that objects that fall due one by one are dealt with together */
+};
+
+struct ageing {
+    int64_t now;
+    size_t idle_to_keep; /* for `min_idle` */
+};
+
+static bool has_expired(const struct record *record, int64_t now) {
+    return now >= load_relaxed(&record->expires);
+}
+
+static bool is_idle(const weir_pool *pool, int64_t free_since, int64_t now) {
+    int64_t limit = pool->settings.config.max_idle_ns;
+    return limit && now - free_since >= limit;
+}
+
+/* A sweep meets the hottest objects first, so those are the idle ones that stay. */
+static enum verdict judge_by_age(weir_pool *pool, struct slot slot, void *context) {
+    struct ageing *ageing = context;
+    const struct record *record = slots_record(&pool->slots, slot.index);
+    if (has_expired(record, ageing->now) || slots_is_retired(&pool->slots, slot.index))
+        return RETIRED;
+    if (!is_idle(pool, load_relaxed(&record->free_since), ageing->now))
+        return FIT;
+    if (!ageing->idle_to_keep)
+        return SURPLUS;
+    ageing->idle_to_keep--;
+    return FIT;
+}
+
+/* Reads the records first, which disturbs no cache, and sweeps only if some object is due. */
+static int64_t age_each_object(weir_pool *pool, struct call *call) {
+    const weir_config *config = &pool->settings.config;
+    int64_t now = ageing_now(&pool->settings), max_idle = config->max_idle_ns;
+    int64_t lifetime = config->max_lifetime_ns;
+    int64_t shortest = earlier(max_idle ? max_idle : lifetime, lifetime ? lifetime : max_idle);
+    int64_t next = now + shortest - shortest / 8;
+    size_t expired = 0, idle = 0, others = 0;
+    for (uint32_t index = 0; index < pool->slots.used;
+         index++, call->work++, end_step(pool, call)) {
+        const struct record *record = slots_record(&pool->slots, index);
+        int64_t free_since = load_relaxed(&record->free_since);
+        if (!has_expired(record, now))
+            next = earlier(next, load_relaxed(&record->expires));
+        if (!free_since)
+            continue;
+        if (has_expired(record, now)) {
+            expired++;
+        } else if (is_idle(pool, free_since, now)) {
+            idle++;
+        } else {
+            others++;
+            next = max_idle ? earlier(next, free_since + max_idle) : next;
+        }
+    }
+    struct ageing ageing = {now, excess(config->min_idle, others)};
+    size_t due = expired + excess(idle, ageing.idle_to_keep);
+    size_t most = max_size(MOST_DESTRUCTED, (expired + idle + others) / MOST_DESTRUCTED);
+    if (due && weir__sweep(pool, call, judge_by_age, &ageing, most) == most && due > most)
+        return now;
+    /* Unplaced objects have no record. They were never wanted, and cost nothing to build again. */
+    if (max_idle && pool->ledger.unplaced && now >= pool->schedule.unplaced_until) {
+        weir__trim(pool, call, config->min_idle,
+                   min_size(pool->schedule.idle, pool->ledger.unplaced));
+        pool->schedule.idle = pool->ledger.unplaced;
+        pool->schedule.unplaced_until = now + max_idle;
+    }
+    return later(next, now + shortest / LOOKS_PER_DURATION + 1);
+}
+
+/* As libumem does: objects that stayed in the depot for a whole interval were not needed. */
+static int64_t age_as_a_whole(weir_pool *pool, struct call *call, int64_t now) {
+    const weir_config *config = &pool->settings.config;
+    struct schedule *schedule = &pool->schedule;
+    if (!schedule->idle)
+        schedule->idle = excess(schedule->built, load_relaxed(&pool->depot.peak_out));
+    size_t most = min_size(schedule->idle, MOST_TRIMMED);
+    schedule->idle =
+        weir__trim(pool, call, config->min_idle, most) < most ? 0 : schedule->idle - most;
+    if (schedule->idle)
+        return now;
+    /* What lies in a cache counts as needed, so each interval starts with them all empty. */
+    weir__empty_caches(pool, call);
+    schedule->built = ledger_built(&pool->ledger);
+    store_relaxed(&pool->depot.peak_out, load_relaxed(&pool->depot.out));
+    return now + config->max_idle_ns;
+}
+
+static int64_t build_up_to_min_idle(weir_pool *pool, struct call *call, int64_t now) {
+    const weir_config *config = &pool->settings.config;
+    for (int steps = 0; config->min_idle && !pool->shut_down; steps++) {
+        size_t missing = excess(config->min_idle, weir__count_free(pool));
+        size_t total = ledger_built(&pool->ledger) + min_size(missing, weir__ledger_room(pool));
+        if (config->start_construct) {
+            if (missing)
+                pool->pace.goal = max_size(pool->pace.goal, ledger_built(&pool->ledger) + missing);
+            break;
+        }
+        if (total == ledger_built(&pool->ledger) || !weir__may_construct(pool))
+            break;
+        if (steps == MOST_BUILT)
+            return now;
+        if (weir__build_toward(pool, call, total))
+            break;
+    }
+    return INT64_MAX;
+}
+
+int64_t weir__maintain_pool(weir_pool *pool) {
+    const weir_config *config = &pool->settings.config;
+    struct schedule *schedule = &pool->schedule;
+    if (!pool_needs_maintenance(pool))
+        return MAINTAIN_AT_LEAST_EVERY_NS;
+    struct call call;
+    weir__call_begin(pool, &call);
+    int64_t now = weir__os_now(), next = now + MAINTAIN_AT_LEAST_EVERY_NS;
+    if (!pool->ledger.held[MAINTAINING]) {
+        weir__call_hold(pool, &call, MAINTAINING, 1);
+        if (config->max_idle_ns || config->max_lifetime_ns) {
+            if (now >= schedule->ageing)
+                schedule->ageing = pool->settings.timed ? age_each_object(pool, &call)
+                                                        : age_as_a_whole(pool, &call, now);
+            next = earlier(next, schedule->ageing);
+        }
+        next = earlier(next, build_up_to_min_idle(pool, &call, now));
+        if (config->leak_after_ns && now >= schedule->leaks) {
+            unlock_and_serve(pool);
+            schedule->leaks = later(weir__report_new_leaks(pool, now),
+                                    now + config->leak_after_ns / LOOKS_PER_DURATION);
+            pool_lock(pool);
+        }
+        next = config->leak_after_ns ? earlier(next, schedule->leaks) : next;
+    }
+    /* Ending the call makes any attempt that is due. Callbacks that wait have no timer of their
+     * own, and a construction can fail at any time, so a pool that backs off is looked at often. */
+    int64_t attempt = weir__next_attempt(pool);
+    if (config->backoff_ns)
+        next =
+            earlier(next, attempt > now && attempt < INT64_MAX
+                              ? attempt
+                              : now + later(config->backoff_ns, MAINTAIN_AT_LEAST_EVERY_NS / 20));
+    weir__call_end(pool, &call);
+    return later(next - weir__os_now(), 0);
+}
+
+int64_t weir_maintain(weir_pool *pool) {
+    return pool ? weir__maintain_pool(pool) : MAINTAIN_AT_LEAST_EVERY_NS;
+}

@@ -1,0 +1,70 @@
+/* Judges objects as they come and go, and gets rid of the unfit. */
+#include "screen.h"
+
+#include "../os/annotate.h"
+#include "object.h"
+#include "observe.h"
+
+enum verdict weir__judge_released(const weir_pool *pool, struct slot slot) {
+    if (!pool_has_unfit(pool))
+        return FIT;
+    if (slots_is_retired(&pool->slots, slot.index))
+        return RETIRED;
+    return load_relaxed(&pool->depot.mode) & MODE_SURPLUS ? SURPLUS : FIT;
+}
+
+static bool fails_validation(weir_pool *pool, void *object) {
+    const weir_config *config = &pool->settings.config;
+    struct os_caller caller = weir__os_enter_hook();
+    if (pool->settings.watched)
+        weir__annotate_arguments();
+    bool failed = config->validate(object, config->context);
+    weir__os_leave_hook(caller);
+    return failed;
+}
+
+enum verdict weir__judge_acquired(weir_pool *pool, struct slot slot, const struct asker *asker) {
+    const struct settings *settings = &pool->settings;
+    const weir_config *config = &settings->config;
+    enum verdict verdict = weir__judge_released(pool, slot);
+    if (verdict != FIT || (!config->validate && !config->max_lifetime_ns))
+        return verdict;
+    const struct record *record = slots_record(&pool->slots, slot.index);
+    if (!record->uses &&
+        (!settings->costly || (asker->building && (int32_t)(record->serial - asker->since) > 0)))
+        return FIT;
+    int64_t now = config->max_lifetime_ns || config->validate_after_ns ? ageing_now(settings) : 0;
+    if (now >= load_relaxed(&record->expires))
+        return RETIRED;
+    bool due = !config->validate_after_ns ||
+               now - load_relaxed(&record->free_since) >= config->validate_after_ns;
+    return config->validate && due && fails_validation(pool, slot.object) ? INVALID : FIT;
+}
+
+void weir__accept(weir_pool *pool, struct slot slot, const struct asker *asker) {
+    if (pool->settings.observed)
+        weir__observe_acquired(pool, slot, asker->site);
+}
+
+void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {
+    struct call call;
+    weir__call_begin(pool, &call);
+    pool_draw(pool, NULL, SIZE_MAX);
+    bool shedding = weir__ledger_sheds_on_release(pool);
+    if (verdict == FIT || (verdict == SURPLUS && !shedding)) { /* others may have gone meanwhile */
+        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+    } else {
+        weir__object_destruct(pool, &call, slot, shedding ? SHEDDING : DESTRUCTING);
+        pool->counts.discarded += verdict == SPOILED;
+        pool->counts.retired += verdict == RETIRED;
+        pool->counts.invalid += verdict == INVALID;
+        pool->counts.trimmed += verdict == SURPLUS;
+    }
+    weir__call_end(pool, &call);
+}
+
+void weir__reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
+    weir__object_end_use(pool, slot);
+    weir__object_put_away(pool, slot.object, false);
+    weir__dispose(pool, slot, verdict);
+}

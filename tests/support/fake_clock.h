@@ -1,0 +1,28 @@
+/* A clock that moves only when a test says so. Link with the static library and
+ * -Wl,--wrap=clock_gettime. Timed waits still go by the real clock.
+ */
+#ifndef TESTS_FAKE_CLOCK_H
+#define TESTS_FAKE_CLOCK_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <time.h>
+
+#define MILLISECOND INT64_C(1000000)
+#define SECOND (1000 * MILLISECOND)
+
+/* Weak, so that any number of files may include this. */
+__attribute__((weak)) _Atomic int64_t fake_now = 1000 * SECOND;
+
+__attribute__((weak)) int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
+    (void)clock;
+    int64_t ns = fake_now;
+    *now = (struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
+    return 0;
+}
+
+static inline void advance_clock(int64_t ns) {
+    fake_now += ns;
+}
+
+#endif
