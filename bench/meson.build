@@ -41,9 +41,11 @@ foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
   executable('bench-features-' + name, 'features.c',
     dependencies: [harness_dep, allocator, weir_dep, dependency('zlib')],
   )
-  executable('bench-buffers-' + name, 'buffers.c',
-    dependencies: [harness_dep, allocator, weir_dep, dependency('libevent_core')],
-  )
+  foreach program : ['buffers', 'parsing']
+    executable('bench-@0@-@1@'.format(program, name), program + '.c',
+      dependencies: [harness_dep, allocator, weir_dep, dependency('libevent_core')],
+    )
+  endforeach
 endforeach
 
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])

@@ -107,6 +107,7 @@ def others(results: Results) -> str:
         ("a walk, with 1% in use", "an array with flags", "walk", "weir", "1% in use"),
         ("buffers under a budget", "malloc and an atomic count", "buffers", "budget", ""),
         ("chains under a budget", "libevent's evbuffer", "chains", "budget", ""),
+        ("filling and parsing a chain", "libevent's evbuffer", "parsing", "weir", ""),
     ]
     table: Table = [["measure", "against", "ratio of times", "in the worst cell"]]
     for measure, against, suite, contender, workload in measures:

@@ -328,6 +328,24 @@ def buffer_suites() -> list[Suite]:
             ],
             ratios,
         ),
+        Suite(
+            "parsing",
+            "A queue is filled and emptied. *Add* copies in, and *reserve* writes in place and "
+            "commits. *Find* adds heads with a line every 32 bytes, and searches for each one's "
+            "empty line. *Line* adds lines and reads them, which evbuffer does into memory from "
+            "`malloc`. The budget is 4 MiB, and the evbuffers have no locks.",
+            [Figure("ns", "ns per write"), Figure("pieces", "pieces in the full queue")],
+            [
+                ours("weir", "weir", "parsing-glibc", budget=4 << 20),
+                *alternatives("parsing", "evbuffer on {}"),
+            ],
+            [
+                Case(job, job, {"size": size, "hold": hold}, f"{size:,} B")
+                for size, hold in ((16, 1024), (200, 256), (1500, 64), (16384, 16), (65536, 4))
+                for job in ("add", "reserve", "find", "line")
+            ],
+            ratios[:1],
+        ),
     ]
 
 

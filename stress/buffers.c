@@ -167,6 +167,8 @@ static void read_chain(struct worker *worker, weir_chain *chain, const unsigned 
     while (chain->len) {
         size_t n = weir_chain_peek(chain, 0, found, some_size(worker));
         check_bytes(found, bytes, n);
+        size_t last = n < 8 ? 0 : n - 8;
+        CHECK(weir_chain_find(chain, last, bytes + last, n - last) == last, "bytes were not found");
         weir_chain_consume(chain, n);
         bytes += n;
     }
@@ -217,10 +219,49 @@ void buffer_share(struct worker *worker) {
     drop(rig, &buf, bytes);
 }
 
+/* Adds up to LARGEST of `bytes`, by copying or in place. */
+static int extend_chain(struct worker *worker, weir_chain *chain, const unsigned char *bytes) {
+    size_t n = some_size(worker);
+    if (one_in(&worker->random, 2))
+        return weir_chain_add(chain, bytes, n);
+    weir_buf room;
+    int error = weir_chain_reserve(chain, n, &room);
+    if (error)
+        return error;
+    memcpy(room.data, bytes, n);
+    return weir_chain_commit(chain, &room, 1 + below(&worker->random, n));
+}
+
+/* Spoils the bytes first, so that a chain which still refers to them shows it. */
+static void end_loan(void *bytes) {
+    *(volatile unsigned char *)bytes ^= 0xff;
+    free(bytes);
+}
+
+/* Starts a chain with blocks, or with outside memory that the last thread to let go frees. */
+static int start_chain(struct worker *worker, weir_chain *chain, const unsigned char *bytes) {
+    if (!one_in(&worker->random, 4))
+        return extend_chain(worker, chain, bytes);
+    size_t n = some_size(worker);
+    void *copy = malloc(n);
+    CHECK(copy, "out of memory");
+    succeeds(weir_chain_wrap(chain, memcpy(copy, bytes, n), n, end_loan, copy), "weir_chain_wrap");
+    return 0;
+}
+
+/* Takes some bytes off the front and puts them back, over a block that may still be shared. */
+static int put_back(struct worker *worker, weir_chain *chain, const unsigned char **bytes) {
+    size_t n = below(&worker->random, (chain->len < LARGEST ? chain->len : LARGEST) + 1);
+    weir_chain_consume(chain, n);
+    int error = weir_chain_prepend(chain, *bytes, n);
+    *bytes += error ? n : 0;
+    return error;
+}
+
 /* Builds a chain, sends part of it away, and goes on adding to blocks that may still be shared. */
 void buffer_chain(struct worker *worker) {
     struct rig *rig = worker->rig;
-    size_t cost = 4 * cost_of(rig, LARGEST); /* more than two adds and a pullup can take */
+    size_t cost = 5 * cost_of(rig, LARGEST); /* more than the four calls below can take */
     struct entry entry = ask_bytes(worker, 2 * cost, rig->traits & GREEDY);
     if (!entry.amount)
         return;
@@ -228,7 +269,7 @@ void buffer_chain(struct worker *worker) {
     struct parcel *parcel = new_parcel(bytes, cost);
     weir_chain chain;
     weir_chain_init(&chain, rig->bufpool);
-    int errors[3] = {weir_chain_add(&chain, bytes, some_size(worker))};
+    int errors[4] = {start_chain(worker, &chain, bytes)};
 
     size_t n = below(&worker->random, chain.len + 1);
     if (one_in(&worker->random, 2)) {
@@ -239,7 +280,8 @@ void buffer_chain(struct worker *worker) {
     }
     send_parcel(worker, parcel);
 
-    errors[1] = weir_chain_add(&chain, bytes + chain.len, some_size(worker));
+    errors[1] = extend_chain(worker, &chain, bytes + chain.len);
+    errors[3] = put_back(worker, &chain, &bytes);
     n = chain.len < LARGEST ? chain.len : LARGEST;
     const void *front;
     if (n && !(errors[2] = weir_chain_pullup(&chain, n, &front)))

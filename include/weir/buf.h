@@ -5,11 +5,19 @@
  *
  * Any calls on one buffer pool may overlap. A weir_buf or weir_chain has one user at a time, on any
  * thread; calls that take it as const may overlap with each other. Any call that releases a buffer
- * may run `ready` callbacks, which must leave alone the chains that it is working on. */
+ * may run `ready` and `release` callbacks, which must leave alone the chains that it is working on.
+ */
 #ifndef WEIR_BUF_H
 #define WEIR_BUF_H
 
+#include <stdarg.h>
 #include <weir/weir.h>
+
+#ifdef __GNUC__
+#define WEIR_PRINTF_(first) __attribute__((__format__(__printf__, 2, first)))
+#else
+#define WEIR_PRINTF_(first)
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -248,11 +256,79 @@ WEIR_API_ int weir_chain_append(weir_chain *chain, weir_buf *buf);
  * Copies `n` bytes to the end of a chain: all of them, or none.
  *
  * Fills the last piece's block if that is not shared, then acquires as weir_buf_acquire() does,
- * using smaller blocks if the budget has no room for a large one.
+ * using smaller blocks if the budget has no room for a large one. Small additions get blocks that
+ * grow with the chain, up to 8 KiB.
  *
  * @return 0; or, changing nothing, ENOBUFS, ENOMEM, ECANCELED, EINVAL or EOVERFLOW.
  */
 WEIR_API_ int weir_chain_add(weir_chain *chain, const void *bytes, size_t n);
+
+/**
+ * Copies `n` bytes to the front of a chain: all of them, or none.
+ *
+ * Fills the room before the first piece if its block is not shared, then acquires as
+ * weir_chain_add() does. No byte that is already in the chain moves.
+ *
+ * @return 0, or an error of weir_chain_add().
+ */
+WEIR_API_ int weir_chain_prepend(weir_chain *chain, const void *bytes, size_t n);
+
+/**
+ * Adds formatted text to the end of a chain, without a terminating zero: all of it, or none.
+ *
+ * Text of 1 KiB or more is first put together in memory from malloc(3).
+ *
+ * @return 0; or, changing nothing, an error of weir_chain_add() or of vsnprintf(3).
+ */
+WEIR_API_ int weir_chain_printf(weir_chain *chain, const char *format, ...) WEIR_PRINTF_(3);
+
+/**
+ * Adds formatted text, as weir_chain_printf() does, from a list of arguments.
+ *
+ * @return As weir_chain_printf().
+ */
+WEIR_API_ int weir_chain_vprintf(weir_chain *chain, const char *format, va_list arguments)
+    WEIR_PRINTF_(0);
+
+/**
+ * Gives room at the end of a chain in which to write at least `n` contiguous bytes.
+ *
+ * `room->len` is all that there is, and never 0. It is the rest of the last piece's block if that
+ * is enough, and otherwise a new block, acquired as by weir_buf_acquire().
+ *
+ * The room is a buffer of the caller's, so it stays valid whatever happens to the chain. Pass it to
+ * weir_chain_commit(), or give it up with weir_buf_release().
+ *
+ * @return 0; or, with `*room` zeroed: EMSGSIZE above the largest class, or an error of
+ *         weir_chain_add().
+ */
+WEIR_API_ int weir_chain_reserve(weir_chain *chain, size_t n, weir_buf *room);
+
+/**
+ * Puts the first `n` bytes of a buffer at the end of a chain, in few blocks, and zeroes the buffer.
+ *
+ * The buffer may be from weir_chain_reserve() or any other, and `n` may be 0. Unlike
+ * weir_chain_append(), this copies bytes that fill a quarter of their block or less, if they then
+ * take less memory. So a slow sender does not pin a block with each read. It works without budget.
+ *
+ * @return 0; or, changing nothing, EINVAL if `n` is above the buffer's `len`, or an error of
+ *         weir_chain_append(). If the chain has not changed since weir_chain_reserve() gave the
+ *         buffer, only EINVAL is possible.
+ */
+WEIR_API_ int weir_chain_commit(weir_chain *chain, weir_buf *room, size_t n);
+
+/**
+ * Puts `n` bytes of the caller's memory at the end of a chain, without copying.
+ *
+ * They must not change until `release(context)` is called, and weir never writes to them. That call
+ * comes once, when no chain refers to them any more, on the thread that let go last; or at once if
+ * `n` is 0. `release` may be NULL. The bytes count against no budget. Allocates.
+ *
+ * @return 0; or, changing nothing and without calling `release`: ENOMEM, EINVAL if `bytes` is NULL
+ *         and `n` is not 0, or EOVERFLOW.
+ */
+WEIR_API_ int weir_chain_wrap(weir_chain *chain, const void *bytes, size_t n,
+                              void (*release)(void *context), void *context);
 
 /**
  * Appends `n` of one chain's bytes, from `offset` on, to another or itself, without copying.
@@ -280,6 +356,30 @@ WEIR_API_ int weir_chain_move(weir_chain *to, weir_chain *from, size_t n);
  * @return How many: fewer than `n` only if the chain ends first.
  */
 WEIR_API_ size_t weir_chain_peek(const weir_chain *chain, size_t offset, void *to, size_t n);
+
+/**
+ * Looks for `n` bytes in a chain, from `offset` on, even where they span pieces.
+ *
+ * To go on when more has arrived, start `n - 1` bytes before the old end. At worst it compares `n`
+ * bytes at each offset. Never locks or allocates.
+ *
+ * @return The offset from the chain's front of the first match, or SIZE_MAX if there is none.
+ */
+WEIR_API_ size_t weir_chain_find(const weir_chain *chain, size_t offset, const void *bytes,
+                                 size_t n);
+
+/**
+ * Takes a line from the front of a chain, and copies it to `line`, which has `size` bytes.
+ *
+ * A line ends with LF or CRLF; any other CR, or zero byte, is part of it. The ending is consumed
+ * but not copied, and a zero byte follows the copy. The chain remembers how far it has looked, so a
+ * line that trickles in is scanned once. Needs no budget; releases as weir_chain_consume() does.
+ *
+ * @return 0, with the line's length in `*len` unless that is NULL. Otherwise it takes nothing:
+ *         EAGAIN if the line has not ended yet; EMSGSIZE as soon as it is sure to be longer than
+ *         `size - 1`; or EINVAL if `size` is 0.
+ */
+WEIR_API_ int weir_chain_read_line(weir_chain *chain, char *line, size_t size, size_t *len);
 
 /**
  * Makes the first `n` bytes contiguous, and points `*out` at them.

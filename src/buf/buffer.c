@@ -69,6 +69,10 @@ static void report_stale_buf(const struct block *block) {
 }
 
 NOINLINE void weir__block_release_slowly(struct block *block) {
+    if (block->extras & BLOCK_OUTSIDE) {
+        weir__outside_release(block);
+        return;
+    }
     if (!refs_any(&block->refs)) {
         report_stale_buf(block);
         return;

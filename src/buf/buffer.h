@@ -37,6 +37,7 @@ int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out);
 void weir__block_release_slowly(struct block *block);
 /* class_release() as a call, for callers that may themselves be inlined. */
 void weir__block_free(struct block *block);
+void weir__outside_release(struct block *block);
 
 /* Gives up a reference. True if the block is then the caller's to free. */
 static ALWAYS_INLINE bool block_drop(struct block *block) {

@@ -14,6 +14,7 @@
 enum {
     BLOCK_WIPED = 1,
     BLOCK_WATCHED = 2, /* by a sanitizer or Valgrind */
+    BLOCK_OUTSIDE = 4, /* not a buffer pool's: see outside.c */
 };
 
 /* All but `refs` stays as it is until the block is destructed. */

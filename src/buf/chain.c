@@ -1,4 +1,4 @@
-/* Chains: queues of bytes. A call that can fail gets all that it needs before it changes any. */
+/* A chain's list of pieces, and the calls that pass pieces on. */
 #include "chain.h"
 
 #include <stdlib.h>
@@ -13,15 +13,18 @@ void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
     chain_of(chain)->pool = pool;
 }
 
-/* Moves the pieces to the start of a list, which may be the one that they are in. */
-static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity) {
+/* Moves the pieces to index `head` of a list, which may be the one that they are in. */
+static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity, size_t head) {
     size_t count = chain->tail - chain->head;
-    memmove(heap ? heap : chain->few, chain_pieces(chain) + chain->head, count * sizeof *heap);
+    memmove((heap ? heap : chain->few) + head, chain_first(chain), count * sizeof *heap);
     chain->heap = heap;
+    chain->head = head;
+    chain->tail = head + count;
+    if (!heap)
+        return;
     chain->heap_capacity = capacity;
-    chain->head = 0;
-    chain->tail = count;
-    for (size_t i = 0, position = chain->front; heap && i < count; position += heap[i++].len)
+    chain->front = 0;
+    for (size_t i = head, position = 0; i < chain->tail; position += heap[i++].len)
         chain_index(chain)[i] = position;
 }
 
@@ -33,7 +36,7 @@ static int replace_list(struct byte_chain *chain, size_t capacity) {
     int error = capacity && !heap ? ENOMEM : 0;
     if (!error) {
         weir_buf *old = chain->heap;
-        move_pieces(chain, heap, capacity);
+        move_pieces(chain, heap, capacity, 0);
         free(old);
     }
     errno = saved;
@@ -59,14 +62,39 @@ int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
     size_t needed = count + pieces;
     if (needed > (chain->heap ? chain->heap_capacity / 2 : CHAIN_INLINE_PIECES))
         return replace_list(chain, max_size(needed + count, CHAIN_FIRST_HEAP));
-    move_pieces(chain, chain->heap, chain->heap_capacity);
+    move_pieces(chain, chain->heap, chain_capacity(chain), 0);
     return 0;
+}
+
+int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece) {
+    if (!chain->head) {
+        int error = weir__chain_extend(chain, 1);
+        if (error)
+            return error;
+        /* To the middle, so that either end can grow for a while. */
+        size_t capacity = chain_capacity(chain);
+        move_pieces(chain, chain->heap, capacity, (capacity - chain->tail + 1) / 2);
+    }
+    if (chain->heap) {
+        chain_index(chain)[chain->head] = chain->front;
+        chain->front -= piece->len;
+    }
+    chain_pieces(chain)[--chain->head] = *piece;
+    chain->len += piece->len;
+    return 0;
+}
+
+/* The first `n` bytes are leaving. */
+static void advance_front(struct byte_chain *chain, size_t n) {
+    chain->scanned = excess(chain->scanned, n);
+    if (chain->heap)
+        chain->front += n;
 }
 
 /* Drops `n` bytes that the chain has, and keeps its list. */
 static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
     while (n) {
-        weir_buf *first = &chain_pieces(chain)[chain->head];
+        weir_buf *first = chain_first(chain);
         if (n < first->len) {
             first->data += n;
             first->len -= n;
@@ -83,7 +111,7 @@ static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
 void weir_chain_consume(weir_chain *queue, size_t n) {
     struct byte_chain *chain = chain_of(queue);
     n = min_size(n, chain->len);
-    chain->front += n;
+    advance_front(chain, n);
     drop_bytes(chain, n);
     weir__chain_fit(chain);
 }
@@ -99,7 +127,7 @@ int weir_chain_append(weir_chain *queue, weir_buf *buf) {
         weir_buf_release(buf);
         return 0;
     }
-    int error = likely(buf_is_sound(buf)) ? chain_reserve(chain, 1, buf->len) : EINVAL;
+    int error = likely(buf_is_sound(buf)) ? chain_prepare(chain, 1, buf->len) : EINVAL;
     if (!likely(!error))
         return error;
     chain_push(chain, buf);
@@ -107,66 +135,15 @@ int weir_chain_append(weir_chain *queue, weir_buf *buf) {
     return 0;
 }
 
-/* Copies bytes into new blocks at the end. After an error, some of them may be there. */
-static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
-    while (n) {
-        weir_buf buf;
-        int error = chain_reserve(chain, 1, n);
-        if (error || (error = weir__buf_acquire_some(chain->pool, n, &buf)))
-            return error;
-        memcpy(buf.data, bytes, buf.len);
-        bytes += buf.len;
-        n -= buf.len;
-        chain_push(chain, &buf);
-    }
-    return 0;
-}
-
-/* Undoes additions, until the chain is `len` long. */
-static void cut_chain(struct byte_chain *chain, size_t len) {
-    while (chain->len > len) {
-        weir_buf *last = &chain_pieces(chain)[chain->tail - 1];
-        size_t cut = min_size(last->len, chain->len - len);
-        chain->len -= cut;
-        last->len -= cut;
-        if (!last->len) {
-            chain->tail--;
-            weir_buf_release(last);
-        }
-    }
-    weir__chain_fit(chain);
-}
-
-int weir_chain_add(weir_chain *queue, const void *bytes, size_t n) {
-    struct byte_chain *chain = chain_of(queue);
-    size_t len = chain->len;
-    if (!likely(n <= SIZE_MAX - len))
-        return EOVERFLOW;
-    unsigned char *room;
-    size_t fits = min_size(chain_room(chain, &room), n);
-    if (fits) {
-        chain_fill(chain, fits);
-        memcpy(room, bytes, fits);
-    }
-    if (fits == n)
-        return 0;
-    int error = add_blocks(chain, (const unsigned char *)bytes + fits, n - fits);
-    if (!likely(!error))
-        cut_chain(chain, len);
-    return error;
-}
-
-/* The piece that holds the byte at `*offset`, counting from `piece`; `*offset` is then within it.
- */
+/* As weir__chain_seek(), but counting from `piece`, one at a time. */
 static const weir_buf *seek_piece(const weir_buf *piece, size_t *offset) {
     for (; *offset >= piece->len; piece++)
         *offset -= piece->len;
     return piece;
 }
 
-/* The same, counting from the front of a chain, in O(log pieces). */
-static const weir_buf *find_piece(struct byte_chain *chain, size_t *offset) {
-    const weir_buf *first = &chain_pieces(chain)[chain->head];
+const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset) {
+    const weir_buf *first = chain_first(chain);
     if (!chain->heap || *offset < first->len)
         return seek_piece(first, offset);
     const size_t *positions = chain_index(chain);
@@ -191,7 +168,7 @@ static size_t count_pieces(const weir_buf *piece, size_t offset, size_t n) {
 /* Pushes another reference to part of a piece, or extends the last piece if they adjoin. */
 static void push_slice(struct byte_chain *chain, const weir_buf *piece, size_t offset, size_t n) {
     weir_buf slice = {piece->data + offset, n, piece->private_};
-    const weir_buf *last = chain->len ? &chain_pieces(chain)[chain->tail - 1] : NULL;
+    const weir_buf *last = chain->len ? chain_last(chain) : NULL;
     if (last && last->private_ == slice.private_ && last->data + last->len == slice.data) {
         chain_fill(chain, n);
     } else {
@@ -206,10 +183,10 @@ int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, si
         return EINVAL;
     if (!n)
         return 0;
-    const weir_buf *first = &chain_pieces(from)[from->head];
-    const weir_buf *piece = find_piece(from, &offset);
+    const weir_buf *first = chain_first(from);
+    const weir_buf *piece = weir__chain_seek(from, &offset);
     size_t skipped = (size_t)(piece - first);
-    int error = chain_reserve(chain_of(to), count_pieces(piece, offset, n), n);
+    int error = chain_prepare(chain_of(to), count_pieces(piece, offset, n), n);
     if (error)
         return error;
     /* Found again, since `to` may be the same chain, whose pieces may just have moved. */
@@ -229,7 +206,7 @@ static void pass_heap(struct byte_chain *to, struct byte_chain *from) {
     to->heap = from->heap;
     to->heap_capacity = from->heap_capacity;
     to->front = from->front;
-    from->len = from->head = from->tail = 0;
+    from->len = from->head = from->tail = from->scanned = 0;
     from->heap = NULL;
 }
 
@@ -244,12 +221,12 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         pass_heap(to, from);
         return 0;
     }
-    weir_buf *first = &chain_pieces(from)[from->head], *piece = first;
-    int error = chain_reserve(to, all ? from->tail - from->head : count_pieces(first, 0, n), n);
+    weir_buf *first = chain_first(from), *piece = first;
+    int error = chain_prepare(to, all ? from->tail - from->head : count_pieces(first, 0, n), n);
     if (error)
         return error;
     from->len -= n;
-    from->front += n;
+    advance_front(from, n);
     for (; n && n >= piece->len; piece++) {
         n -= piece->len;
         chain_push(to, piece);
@@ -264,38 +241,32 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
     return 0;
 }
 
-size_t weir_chain_peek(const weir_chain *queue, size_t offset, void *to, size_t n) {
-    struct byte_chain *chain = chain_of(queue);
-    n = min_size(n, excess(chain->len, offset));
-    if (!n)
-        return 0;
-    const weir_buf *piece = find_piece(chain, &offset);
-    for (size_t done = 0; done < n; piece++, offset = 0) {
-        size_t part = min_size(piece->len - offset, n - done);
-        memcpy((unsigned char *)to + done, piece->data + offset, part);
-        done += part;
-    }
-    return n;
+void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to) {
+    weir_buf old = *chain_first(chain);
+    if (to.data != old.data)
+        memmove(to.data, old.data, old.len);
+    size_t missing = weir_chain_peek((weir_chain *)chain, old.len, to.data + old.len, n - old.len);
+    /* Set the first piece aside, drop what it has gained, and put the whole in its place. */
+    chain->head++;
+    drop_bytes(chain, missing);
+    if (chain->heap && chain->head < chain->tail)
+        chain_index(chain)[chain->head] = chain->front + n;
+    chain_pieces(chain)[--chain->head] = (weir_buf){to.data, n, to.private_};
+    chain->len += missing;
+    weir__chain_fit(chain);
+    if (old.private_ != to.private_)
+        block_release(block_of(&old));
 }
 
-/* Gives the first piece room to grow to `n` bytes: in its own block if it can, so that a frame can
- * be completed when the budget is spent. */
-static int widen_first_piece(struct byte_chain *chain, weir_buf *first, size_t n) {
-    struct block *block = block_of(first);
-    if (block_is_sole(block) && n <= (size_t)(block->end - block->start)) {
-        if (n > (size_t)(block->end - first->data)) {
-            bool fits = n <= (size_t)(block->end - block->data);
-            first->data = memmove(fits ? block->data : block->start, first->data, first->len);
-        }
-        return 0;
-    }
-    weir_buf wider;
-    int error = chain->pool ? weir_buf_acquire(chain->pool, n, &wider) : EINVAL;
-    if (error)
-        return error;
-    first->data = memcpy(wider.data, first->data, first->len);
-    first->private_ = wider.private_;
-    block_release(block);
+/* Finds room for the first piece to grow to `n` bytes: in its own block if it can, so that a frame
+ * can be completed when the budget is spent. */
+static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
+    *out = *chain_first(chain);
+    struct block *block = block_of(out);
+    if (!block_is_sole(block) || n > (size_t)(block->end - block->start))
+        return chain_acquire(chain, n, out);
+    if (n > (size_t)(block->end - out->data))
+        out->data = n <= (size_t)(block->end - block->data) ? block->data : block->start;
     return 0;
 }
 
@@ -303,23 +274,13 @@ int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
     struct byte_chain *chain = chain_of(queue);
     if (n > chain->len)
         return EINVAL;
-    weir_buf *first = &chain_pieces(chain)[chain->head];
-    if (n && n > first->len) {
-        int error = widen_first_piece(chain, first, n);
+    if (n && n > chain_first(chain)->len) {
+        weir_buf whole;
+        int error = widen_first_piece(chain, n, &whole);
         if (error)
             return error;
-        weir_buf whole = {first->data, n, first->private_};
-        size_t missing =
-            weir_chain_peek(queue, first->len, first->data + first->len, n - first->len);
-        /* Set the first piece aside, drop what it has gained, and put it back. */
-        chain->head++;
-        drop_bytes(chain, missing);
-        if (chain->heap && chain->head < chain->tail)
-            chain_index(chain)[chain->head] = chain->front + n;
-        chain_pieces(chain)[--chain->head] = whole;
-        chain->len += missing;
-        weir__chain_fit(chain);
+        weir__chain_gather(chain, n, whole);
     }
-    *out = chain->len ? chain_pieces(chain)[chain->head].data : NULL;
+    *out = chain->len ? chain_first(chain)->data : NULL;
     return 0;
 }

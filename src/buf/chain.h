@@ -5,7 +5,15 @@
  *
  * A list on the heap is followed by an index, in which to search for an offset. Each piece but the
  * first has there the position of its first byte. Positions may wrap; less `front`, they are
- * offsets. So taking bytes from the front changes no entry, and a search writes nothing. */
+ * offsets. So taking bytes from the front changes no entry, and a search writes nothing.
+ *
+ *   chain.c    the list, and the calls that pass pieces on
+ *   fill.c     the calls that write new bytes
+ *   scan.c     the calls that read them
+ *   outside.c  pieces whose memory is not a buffer pool's
+ *   io.c       reads and writes, whose system calls are in descriptor.c
+ *
+ * A call that can fail gets all that it needs before it changes anything, or undoes its work. */
 #ifndef WEIR_BUF_CHAIN_H
 #define WEIR_BUF_CHAIN_H
 
@@ -20,10 +28,17 @@ struct __attribute__((may_alias)) byte_chain {
     weir_bufpool *pool;
     size_t head, tail;
     weir_buf *heap;
-    size_t heap_capacity;
-    size_t front;   /* the position of the first byte */
+    size_t scanned; /* bytes at the front that are known to hold no LF */
     int not_socket; /* 1 + the descriptor last found not to be a socket; only a hint */
-    weir_buf few[CHAIN_INLINE_PIECES];
+
+    union {
+        weir_buf few[CHAIN_INLINE_PIECES];
+
+        struct {
+            size_t heap_capacity;
+            size_t front; /* the position of the first byte */
+        };
+    };
 };
 
 static inline struct byte_chain *chain_of(const weir_chain *chain) {
@@ -34,6 +49,10 @@ static inline weir_buf *chain_pieces(struct byte_chain *chain) {
     return chain->heap ? chain->heap : chain->few;
 }
 
+static inline size_t chain_capacity(const struct byte_chain *chain) {
+    return chain->heap ? chain->heap_capacity : CHAIN_INLINE_PIECES;
+}
+
 static inline size_t *chain_index(struct byte_chain *chain) {
     return (size_t *)(chain->heap + chain->heap_capacity);
 }
@@ -41,13 +60,37 @@ static inline size_t *chain_index(struct byte_chain *chain) {
 /* Frees the list of a chain that is empty, and shrinks one that is mostly unused. */
 void weir__chain_fit(struct byte_chain *chain);
 int weir__chain_extend(struct byte_chain *chain, size_t pieces);
+/* Puts a piece before the first. After ENOMEM the caller still has it. */
+int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece);
+/* The piece that holds the byte at `*offset`, in O(log pieces); `*offset` is then within it. */
+const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset);
+/* Moves the first `n` bytes, which span pieces, to the start of `to`, which becomes one piece. */
+void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to);
+
+static inline weir_buf *chain_first(struct byte_chain *chain) {
+    return &chain_pieces(chain)[chain->head];
+}
+
+static inline weir_buf *chain_last(struct byte_chain *chain) {
+    return &chain_pieces(chain)[chain->tail - 1];
+}
+
+/* Every new block of a chain comes through one of these two. */
+static inline int chain_acquire(struct byte_chain *chain, size_t size, weir_buf *out) {
+    return chain->pool ? weir_buf_acquire(chain->pool, size, out) : EINVAL;
+}
+
+static inline int chain_acquire_some(struct byte_chain *chain, size_t size, weir_buf *out) {
+    return weir__buf_acquire_some(chain->pool, size, out);
+}
 
 /* Makes sure that so many more pieces and bytes can be pushed. May move the pieces. */
-static inline int chain_reserve(struct byte_chain *chain, size_t pieces, size_t bytes) {
+static inline int chain_prepare(struct byte_chain *chain, size_t pieces, size_t bytes) {
     if (!likely(bytes <= SIZE_MAX - chain->len))
         return EOVERFLOW;
-    size_t capacity = chain->heap ? chain->heap_capacity : CHAIN_INLINE_PIECES;
-    return likely(pieces <= capacity - chain->tail) ? 0 : weir__chain_extend(chain, pieces);
+    return likely(pieces <= chain_capacity(chain) - chain->tail)
+               ? 0
+               : weir__chain_extend(chain, pieces);
 }
 
 /* Field by field: the caller has often just written one, and a wider load would stall on that. */
@@ -67,7 +110,7 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
     *at = NULL;
     if (!chain->len)
         return 0;
-    const weir_buf *last = &chain_pieces(chain)[chain->tail - 1];
+    const weir_buf *last = chain_last(chain);
     *at = last->data + last->len;
     return buf_room(last);
 }
@@ -75,7 +118,7 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
 /* Takes in `n` bytes that were written to that room. */
 static inline void chain_fill(struct byte_chain *chain, size_t n) {
     if (n) {
-        chain_pieces(chain)[chain->tail - 1].len += n;
+        chain_last(chain)->len += n;
         chain->len += n;
     }
 }

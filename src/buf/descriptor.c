@@ -1,4 +1,5 @@
-/* Finds out what a descriptor carries, and whether its next message fits a read. */
+/* Reads and writes descriptors, and finds out what one carries and whether its next message fits.
+ */
 #include "descriptor.h"
 
 #include <errno.h>
@@ -86,4 +87,41 @@ CANCELLABLE int weir__descriptor_fits(int fd, struct iovec *vector, int count, s
     default:
         return 0;
     }
+}
+
+/* A socket says if it cut a message short, but only to recvmsg(). */
+CANCELLABLE int weir__descriptor_read(int fd, int *not_socket, struct iovec *vector, int count,
+                                      size_t size, size_t *n) {
+    bool presumed = *not_socket - 1 == fd;
+    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
+    ssize_t got = presumed ? -1 : recvmsg(fd, &message, 0);
+    if (presumed || (got < 0 && errno == ENOTSOCK)) {
+        *not_socket = fd + 1;
+        got = readv(fd, vector, count);
+    }
+    if (got < 0)
+        return errno;
+    /* The number may since have gone to a socket. That matters only if the read was full. */
+    if (presumed && (size_t)got == size && weir__descriptor_is_message_socket(fd)) {
+        *not_socket = 0;
+        return EMSGSIZE;
+    }
+    if (message.msg_flags & MSG_TRUNC)
+        return EMSGSIZE;
+    *n = (size_t)got;
+    return 0;
+}
+
+CANCELLABLE int weir__descriptor_write(const struct target *to, struct iovec *vector, int count,
+                                       size_t *n) {
+    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
+    ssize_t written;
+    do
+        written = to->is_socket ? sendmsg(to->fd, &message, to->flags | MSG_NOSIGNAL)
+                                : writev(to->fd, vector, count);
+    while (written < 0 && errno == EINTR);
+    if (written < 0)
+        return errno;
+    *n = (size_t)written;
+    return 0;
 }

@@ -1,11 +1,10 @@
-/* Scatter and gather I/O between chains and file descriptors. */
+/* Scatter and gather I/O between chains and descriptors. The system calls are in descriptor.c. */
 #include "chain.h"
 #include "descriptor.h"
 
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <weir/io.h>
 
 #define READ_BLOCKS 16
@@ -45,16 +44,18 @@ static void release_landing(void *argument) {
 
 /* Acquires blocks for up to `wanted` bytes, and returns why it stopped short of what one read may
  * have. Unless `greedy`, it leaves the last crumbs of the budget to others. */
-static int acquire_blocks(struct landing *landing, weir_bufpool *pool, size_t wanted, bool greedy) {
+static int acquire_blocks(struct landing *landing, size_t wanted, bool greedy) {
+    struct byte_chain *chain = landing->chain;
+    weir_bufpool *pool = chain->pool;
     if (!pool)
         return EINVAL;
     int error = 0;
     if (!greedy && wanted > pool->classes->size && pool->largest > pool->classes &&
-        (error = weir_buf_acquire(pool, pool->classes->size, &landing->small)))
+        (error = chain_acquire(chain, pool->classes->size, &landing->small)))
         return error;
     while (wanted && landing->count < READ_BLOCKS && (greedy || !error)) {
         weir_buf *buf = &landing->bufs[landing->count];
-        int refusal = weir__buf_acquire_some(pool, wanted, buf);
+        int refusal = chain_acquire_some(chain, wanted, buf);
         if (refusal || buf->len < min_size(wanted, pool->largest->size))
             error = refusal ? refusal : ENOBUFS;
         if (refusal)
@@ -78,7 +79,7 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
     landing->count = 0;
     landing->small = (weir_buf){NULL, 0, NULL};
     landing->shortage =
-        landing->room < max ? acquire_blocks(landing, chain->pool, max - landing->room, greedy) : 0;
+        landing->room < max ? acquire_blocks(landing, max - landing->room, greedy) : 0;
     if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
         return landing->shortage;
 
@@ -89,17 +90,16 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
         landing->size += buf->len;
     }
     /* Beforehand, since bytes that have been read cannot be put back. */
-    return chain_reserve(chain, landing->count, max);
+    return chain_prepare(chain, landing->count, max);
 }
 
 /* Moves the bytes of a mostly empty block to a smaller one, if one is to be had. */
-static void shrink_landed(weir_buf *buf, weir_buf *small) {
-    weir_bufpool *pool = block_of(buf)->pool;
+static void shrink_landed(struct byte_chain *chain, weir_buf *buf, weir_buf *small) {
     if (buf->len > small->len) {
-        if (class_holding(pool, buf->len)->size > block_of(buf)->cls->size / 4)
+        if (class_holding(chain->pool, buf->len)->size > block_of(buf)->cls->size / 4)
             return;
         weir_buf_release(small);
-        if (weir_buf_acquire(pool, buf->len, small))
+        if (chain_acquire(chain, buf->len, small))
             return;
     }
     weir_buf large = *buf;
@@ -115,36 +115,12 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
             while (landing->count > i + 1)
                 weir_buf_release(&landing->bufs[--landing->count]);
             buf->len = n;
-            shrink_landed(buf, &landing->small);
+            shrink_landed(chain, buf, &landing->small);
         }
         n -= buf->len;
         chain_push(chain, buf);
         *buf = (weir_buf){NULL, 0, NULL};
     }
-}
-
-/* One read. A socket says if it cut a message short, but only to recvmsg(). */
-static CANCELLABLE int read_descriptor(struct landing *landing, int fd, size_t *n) {
-    int *not_socket = &landing->chain->not_socket;
-    bool presumed = *not_socket - 1 == fd;
-    struct msghdr message = {.msg_iov = landing->vector,
-                             .msg_iovlen = (unsigned short)landing->entries};
-    ssize_t got = presumed ? -1 : recvmsg(fd, &message, 0);
-    if (presumed || (got < 0 && errno == ENOTSOCK)) {
-        *not_socket = fd + 1;
-        got = readv(fd, landing->vector, landing->entries);
-    }
-    if (got < 0)
-        return errno;
-    /* The number may since have gone to a socket. That matters only if the read was full. */
-    if (presumed && (size_t)got == landing->size && weir__descriptor_is_message_socket(fd)) {
-        *not_socket = 0;
-        return EMSGSIZE;
-    }
-    if (message.msg_flags & MSG_TRUNC)
-        return EMSGSIZE;
-    *n = (size_t)got;
-    return 0;
 }
 
 /* A message that fails to fit only for want of blocks is left where it is. */
@@ -154,7 +130,8 @@ static int read_unless_short(struct landing *landing, int fd, size_t *n) {
                     : 0;
     if (error)
         return error == EMSGSIZE ? MESSAGE_LEFT : error;
-    return read_descriptor(landing, fd, n);
+    return weir__descriptor_read(fd, &landing->chain->not_socket, landing->vector, landing->entries,
+                                 landing->size, n);
 }
 
 /* Apart from its caller, whose variables the setjmp() in pthread_cleanup_push() would spoil. */
@@ -193,46 +170,31 @@ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n) {
     return error;
 }
 
-/* Describes as much of a chain as one call may write. Returns how many bytes that is. */
-static size_t gather_pieces(const weir_chain *chain, struct msghdr *message) {
-    size_t count = weir_chain_iovec(chain, message->msg_iov, WRITE_PIECES), bytes = 0;
-    struct iovec *entry = message->msg_iov;
-    for (; count && bytes < MAX_TRANSFER; count--, entry++) {
-        entry->iov_len = min_size(entry->iov_len, MAX_TRANSFER - bytes);
-        bytes += entry->iov_len;
-        message->msg_iovlen++;
-    }
-    return bytes;
+/* One write, of bytes that are the chain's first or a copy of them. Adds their count to `*n`. */
+static CANCELLABLE int write_once(weir_chain *chain, const struct target *to, struct iovec *vector,
+                                  size_t count, size_t *n) {
+    size_t written = 0;
+    int error = weir__descriptor_write(to, vector, (int)count, &written);
+    *n += written;
+    weir_chain_consume(chain, written);
+    return error;
 }
 
-/* Where a write goes, and how. */
-struct target {
-    int fd;
-    bool is_socket;
-    int flags; /* of sendmsg() */
-};
-
-/* One write, of bytes that are the chain's first or a copy of them. Adds their count to `*n`. */
-static int write_once(weir_chain *chain, const struct target *to, struct msghdr *message,
-                      size_t *n) {
-    ssize_t written;
-    do
-        written = to->is_socket ? sendmsg(to->fd, message, to->flags | MSG_NOSIGNAL)
-                                : writev(to->fd, message->msg_iov, (int)message->msg_iovlen);
-    while (written < 0 && errno == EINTR);
-    if (written < 0)
-        return errno;
-    *n += (size_t)written;
-    weir_chain_consume(chain, (size_t)written);
-    return 0;
+/* Describes as much of a chain as one call may write, and adds its length to `*offered`. */
+static size_t gather_pieces(const weir_chain *chain, struct iovec *vector, size_t *offered) {
+    size_t most = weir_chain_iovec(chain, vector, WRITE_PIECES), count = 0, bytes = 0;
+    for (; count < most && bytes < MAX_TRANSFER; count++) {
+        vector[count].iov_len = min_size(vector[count].iov_len, MAX_TRANSFER - bytes);
+        bytes += vector[count].iov_len;
+    }
+    *offered += bytes;
+    return count;
 }
 
 static int write_pieces(weir_chain *chain, const struct target *to, size_t *n) {
     struct iovec vector[WRITE_PIECES];
     for (size_t offered = 0; chain->len && *n == offered;) {
-        struct msghdr message = {.msg_iov = vector};
-        offered += gather_pieces(chain, &message);
-        int error = write_once(chain, to, &message, n);
+        int error = write_once(chain, to, vector, gather_pieces(chain, vector, &offered), n);
         if (error)
             return *n ? 0 : error;
     }
@@ -249,7 +211,7 @@ static NOINLINE int write_copy(weir_chain *chain, const struct target *to, size_
     weir_chain_peek(chain, 0, copy.iov_base, chain->len);
     int error;
     pthread_cleanup_push(free, copy.iov_base);
-    error = write_once(chain, to, &(struct msghdr){.msg_iov = &copy, .msg_iovlen = 1}, n);
+    error = write_once(chain, to, &copy, 1, n);
     pthread_cleanup_pop(1);
     return error;
 }

@@ -31,6 +31,13 @@ static inline bool refs_sole(const struct refs *refs) {
     return load_acquire(&refs->count) == 1;
 }
 
+/* Whether there are just two, for a caller that holds two. Nobody else can then change the count.
+ */
+static inline bool refs_pair(const struct refs *refs) {
+    /* Acquire: as in refs_sole(). */
+    return load_acquire(&refs->count) == 2;
+}
+
 /* Gives up a reference. True if it was the last. */
 static inline bool refs_drop(struct refs *refs) {
     if (refs_sole(refs)) {

@@ -101,5 +101,40 @@ static void a_search_neither_walks_nor_writes(void) {
     CHECK(!memcmp(&chain, &before, sizeof chain));
 }
 
-MAIN(CASE(a_device_is_not_read_with_too_little_room), CASE(a_stream_takes_one_call_each_way),
+static size_t bytes_scanned, bytes_moved;
+
+void *__real_memchr(const void *bytes, int byte, size_t n);
+void *__real_memmove(void *to, const void *from, size_t n);
+
+void *__wrap_memchr(const void *bytes, int byte, size_t n) {
+    bytes_scanned += n;
+    return __real_memchr(bytes, byte, n);
+}
+
+void *__wrap_memmove(void *to, const void *from, size_t n) {
+    bytes_moved += n;
+    return __real_memmove(to, from, n);
+}
+
+static void a_line_that_trickles_in_is_scanned_once(void) {
+    static char line[16 * KIB];
+    weir_chain chain = chain_on(BUFPOOL(.budget = 0));
+    for (size_t i = 1; i < sizeof line; i++) {
+        CHECK_EQ(weir_chain_add(&chain, "x", 1), 0);
+        CHECK_EQ(weir_chain_read_line(&chain, line, sizeof line, NULL), EAGAIN);
+    }
+    CHECK_EQ(weir_chain_add(&chain, "\n", 1), 0);
+    CHECK_EQ(weir_chain_read_line(&chain, line, sizeof line, NULL), 0);
+    CHECK_EQ(bytes_scanned, sizeof line);
+}
+
+static void prepending_moves_each_piece_a_few_times(void) {
+    weir_chain chain = chain_on(BUFPOOL(CLASSES(1)));
+    for (size_t i = 0; i < PIECES / 10; i++)
+        CHECK(!weir_chain_prepend(&chain, "<", 1) && (i % 3 || !weir_chain_add(&chain, ">", 1)));
+    CHECK(bytes_moved > 0 && bytes_moved < 16 * chain.len * sizeof(weir_buf));
+}
+
+MAIN(CASE(a_line_that_trickles_in_is_scanned_once), CASE(prepending_moves_each_piece_a_few_times),
+     CASE(a_device_is_not_read_with_too_little_room), CASE(a_stream_takes_one_call_each_way),
      CASE(the_list_shrinks_with_the_chain), CASE(a_search_neither_walks_nor_writes))

@@ -13,6 +13,16 @@ struct twin {
     weir_chain chain;
     unsigned char bytes[MOST_BYTES];
     size_t len;
+    weir_buf room;                     /* reserved, and not yet committed */
+    unsigned char pending[MOST_ADDED]; /* what has been written there */
+    size_t pending_len;
+};
+
+/* Outside memory, with a copy to show that no chain wrote to it or around it. */
+struct loan {
+    size_t *outstanding;
+    size_t size;
+    unsigned char bytes[]; /* `size` twice over */
 };
 
 struct model {
@@ -22,6 +32,7 @@ struct model {
     struct twin twins[3];
     int pipe[2];
     uint64_t seed;
+    size_t loans; /* not yet released */
     unsigned char fresh[MOST_ADDED];
 };
 
@@ -53,6 +64,10 @@ static size_t choose_bytes(struct model *model, const struct twin *twin) {
     size_t limit = smaller(MOST_ADDED, MOST_BYTES - twin->len);
     size_t n = choose_size(model, limit) % (limit + 1);
     input_from_seed(model->fresh, n, ++model->seed);
+    /* A small alphabet makes lines, and near misses for a search. */
+    size_t letters = choose(model, 3) * 6;
+    for (size_t i = 0; letters && i < n; i++)
+        model->fresh[i] = (unsigned char)"ab\r\0a\nabaabb"[model->fresh[i] % letters];
     return n;
 }
 
@@ -91,16 +106,127 @@ static void do_append(struct model *model, struct twin *to) {
     }
 }
 
-static void do_add(struct model *model, struct twin *to) {
-    size_t n = choose_bytes(model, to);
-    uint64_t in_use = bytes_of(model->pool).bytes_in_use;
-    int error = weir_chain_add(&to->chain, model->fresh, n);
+/* Checks a call that copies `n` bytes in, given what was in use before. True if it did. */
+static bool copied(struct model *model, int error, size_t n, uint64_t in_use) {
     if (error) {
         check_shortage(model, error, (n / model->largest_size + 3) * model->largest_cost);
         CHECK_EQ(bytes_of(model->pool).bytes_in_use, in_use);
-    } else {
-        push(to, model->fresh, n);
     }
+    return !error;
+}
+
+static void do_add(struct model *model, struct twin *to) {
+    size_t n = choose_bytes(model, to);
+    uint64_t in_use = bytes_of(model->pool).bytes_in_use;
+    if (copied(model, weir_chain_add(&to->chain, model->fresh, n), n, in_use))
+        push(to, model->fresh, n);
+}
+
+static void do_prepend(struct model *model, struct twin *to) {
+    size_t n = choose_bytes(model, to);
+    uint64_t in_use = bytes_of(model->pool).bytes_in_use;
+    if (copied(model, weir_chain_prepend(&to->chain, model->fresh, n), n, in_use)) {
+        memmove(to->bytes + n, to->bytes, to->len);
+        memcpy(to->bytes, model->fresh, n);
+        to->len += n;
+    }
+}
+
+static void do_printf(struct model *model, struct twin *to) {
+    char text[MOST_ADDED + 32];
+    int width = (int)choose_bytes(model, to), number = (int)choose(model, 1000);
+    size_t n = (size_t)snprintf(text, sizeof text, "%*d%c\r\n", width, number, 0);
+    uint64_t in_use = bytes_of(model->pool).bytes_in_use;
+    if (n <= MOST_BYTES - to->len &&
+        copied(model, weir_chain_printf(&to->chain, "%*d%c\r\n", width, number, 0), n, in_use))
+        push(to, (unsigned char *)text, n);
+}
+
+static void do_overflow(struct model *model, struct twin *to) {
+    size_t n = SIZE_MAX - choose(model, 2 * MOST_BYTES);
+    CHECK_EQ(weir_chain_add(&to->chain, model->fresh, n), EOVERFLOW);
+    CHECK_EQ(weir_chain_prepend(&to->chain, model->fresh, n), EOVERFLOW);
+    CHECK_EQ(weir_chain_wrap(&to->chain, model->fresh, n, free, model), EOVERFLOW);
+    CHECK_EQ(weir_chain_find(&to->chain, choose_size(model, to->len), model->fresh, n), SIZE_MAX);
+}
+
+/* Writes to all of the room, which other calls may then outlive. */
+static void do_reserve(struct model *model, struct twin *to) {
+    size_t n = choose_size(model, model->largest_size);
+    weir_buf_release(&to->room);
+    to->pending_len = 0;
+    int error = weir_chain_reserve(&to->chain, n, &to->room);
+    if (error) {
+        CHECK(!to->room.data && !to->room.len);
+        if (n > model->largest_size)
+            CHECK_EQ(error, n > SIZE_MAX - to->len ? EOVERFLOW : EMSGSIZE);
+        else
+            check_shortage(model, error, model->largest_cost);
+        return;
+    }
+    CHECK(to->room.len && to->room.len >= n);
+    memset(to->room.data, 0xee, to->room.len);
+    to->pending_len = smaller(choose_bytes(model, to), to->room.len);
+    memcpy(to->pending, model->fresh, to->pending_len);
+    memcpy(to->room.data, model->fresh, to->pending_len);
+}
+
+/* `owner` reserved the room, and is usually `to`. */
+static void do_commit(struct twin *to, struct twin *owner) {
+    CHECK_EQ(weir_chain_commit(&to->chain, &owner->room, owner->room.len + 1), EINVAL);
+    size_t n = smaller(owner->pending_len, MOST_BYTES - to->len);
+    CHECK_EQ(weir_chain_commit(&to->chain, &owner->room, n), 0);
+    CHECK(!owner->room.data && !owner->room.len);
+    push(to, owner->pending, n);
+    owner->pending_len = 0;
+}
+
+static void end_loan(void *context) {
+    struct loan *loan = context;
+    CHECK(!memcmp(loan->bytes, loan->bytes + loan->size, loan->size));
+    memset(loan->bytes, 0xdd, loan->size); /* a chain that still refers to them will not match */
+    --*loan->outstanding;
+    free(loan);
+}
+
+static void do_wrap(struct model *model, struct twin *to) {
+    size_t n = choose_bytes(model, to);
+    struct loan *loan = malloc(sizeof *loan + 2 * n);
+    *loan = (struct loan){&model->loans, n};
+    memcpy(loan->bytes, model->fresh, n);
+    memcpy(loan->bytes + n, model->fresh, n);
+    model->loans++;
+    CHECK_EQ(weir_chain_wrap(&to->chain, loan->bytes, n, end_loan, loan), 0);
+    push(to, model->fresh, n);
+}
+
+/* Looks for some of the chain's own bytes, at times with one of them changed. */
+static void do_find(struct model *model, const struct twin *in) {
+    unsigned char wanted[40];
+    size_t from = choose(model, in->len + 1), offset = choose_size(model, in->len);
+    size_t n = choose(model, smaller(in->len - from, sizeof wanted) + 1), expected = SIZE_MAX;
+    memcpy(wanted, in->bytes + from, n);
+    if (n && !choose(model, 3))
+        wanted[choose(model, n)] = 'b';
+    for (size_t at = offset; expected == SIZE_MAX && at <= in->len - n; at++)
+        if (!memcmp(in->bytes + at, wanted, n))
+            expected = at;
+    CHECK_EQ(weir_chain_find(&in->chain, offset, wanted, n), expected);
+}
+
+static void do_read_line(struct model *model, struct twin *from) {
+    const unsigned char *end = memchr(from->bytes, '\n', from->len);
+    size_t before = end ? (size_t)(end - from->bytes) : from->len;
+    size_t length = before - (before && from->bytes[before - 1] == '\r');
+    size_t size = choose(model, 2) ? length + choose(model, 3) : choose_size(model, 300), len = 7;
+    char *line = malloc(smaller(size, length + 1)); /* exact, for ASan */
+    int error = weir_chain_read_line(&from->chain, line, size, &len);
+    CHECK_EQ(error, !size ? EINVAL : length >= size ? EMSGSIZE : end ? 0 : EAGAIN);
+    if (!error) {
+        CHECK(len == length && !memcmp(line, from->bytes, len) && !line[len]);
+        pop(from, before + 1);
+    }
+    free(line);
 }
 
 static void do_share(struct model *model, struct twin *to, const struct twin *from) {
@@ -176,10 +302,31 @@ static void do_write(struct model *model, struct twin *from) {
     pop(from, n);
 }
 
+static void step_in_place(struct model *model, size_t call, struct twin *twin, struct twin *other) {
+    if (call < 6)
+        do_reserve(model, twin);
+    if (call < 4 || call == 6) /* at once, or after other calls */
+        do_commit(twin, twin);
+    else if (call == 7)
+        do_commit(twin, other);
+    else if (call >= 8 && call < 12)
+        do_prepend(model, twin);
+    else if (call == 12)
+        do_printf(model, twin);
+    else if (call == 13)
+        do_overflow(model, twin);
+    else if (call == 14 || call == 15)
+        do_wrap(model, twin);
+    else if (call >= 16 && call < 20)
+        do_find(model, twin);
+    else if (call >= 20)
+        do_read_line(model, twin);
+}
+
 static void step(struct model *model) {
     struct twin *twin = &model->twins[choose(model, LENGTH(model->twins))];
     struct twin *other = &model->twins[choose(model, LENGTH(model->twins))];
-    size_t call = choose(model, 32);
+    size_t call = choose(model, 58);
     if (call < 6)
         do_append(model, twin);
     else if (call < 10)
@@ -198,8 +345,10 @@ static void step(struct model *model) {
         do_read(model, twin);
     else if (call < 31)
         do_write(model, twin);
-    else
+    else if (call < 32)
         weir_bufpool_trim(model->pool, choose_size(model, 4096));
+    else
+        step_in_place(model, call - 32, twin, other);
 }
 
 static void check_twin(const struct twin *twin) {
@@ -211,6 +360,7 @@ static void check_twin(const struct twin *twin) {
         offset += vector[i].iov_len;
     }
     CHECK(offset == twin->len && twin->chain.len == twin->len);
+    CHECK(!twin->pending_len || !memcmp(twin->room.data, twin->pending, twin->pending_len));
 }
 
 static void create_pool(struct model *model) {
@@ -240,8 +390,11 @@ void chain_model_run(const uint8_t *data, size_t size) {
             check_twin(&model.twins[i]);
         CHECK(!model.budget || bytes_of(model.pool).bytes_built <= model.budget);
     }
-    for (size_t i = 0; i < LENGTH(model.twins); i++)
+    for (size_t i = 0; i < LENGTH(model.twins); i++) {
         weir_chain_clear(&model.twins[i].chain);
+        weir_buf_release(&model.twins[i].room);
+    }
+    CHECK_EQ(model.loans, 0);
     CHECK(!model.budget || room_for(model.pool, 1) == model.budget / model.smallest_cost);
     destroy_bufpool(model.pool);
     close(model.pipe[0]);

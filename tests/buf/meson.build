@@ -6,7 +6,7 @@ buf_test = {'suite': 'buf', 'timeout': 120}
 
 buf_tests = executable('buf_tests',
   files('buffer.c', 'bufpool.c', 'fairness.c', 'footprint.c', 'waiting.c'),
-  files('chain.c', 'chain_messages.c', 'io.c'), chain_model_sources,
+  files('chain.c', 'chain_bytes.c', 'chain_messages.c', 'io.c'), chain_model_sources,
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )
@@ -44,11 +44,12 @@ chain_costs = executable('chain_costs', 'chain_costs.c',
   dependencies: weir_static_dep,
   link_args: [
     '-Wl,--wrap=readv,--wrap=writev,--wrap=recvmsg,--wrap=getsockopt',
-    '-Wl,--wrap=malloc,--wrap=lseek64',
+    '-Wl,--wrap=malloc,--wrap=lseek64,--wrap=memchr,--wrap=memmove',
   ],
 )
 foreach case : [
   'a_stream_takes_one_call_each_way', 'the_list_shrinks_with_the_chain',
+  'a_line_that_trickles_in_is_scanned_once', 'prepending_moves_each_piece_a_few_times',
   'a_search_neither_walks_nor_writes', 'a_device_is_not_read_with_too_little_room',
 ]
   test('chain ' + case, chain_costs, args: case, kwargs: buf_test)

@@ -48,7 +48,32 @@ static void read_the_rest(weir_chain *chain) {
     CHECK(holds(chain, 0, sizeof text));
 }
 
+static void count_release(void *count) {
+    ++*(int *)count;
+}
+
+/* Builds the text's middle outwards, through every call that can allocate. */
+static void write_both_ends(void) {
+    weir_chain chain;
+    weir_chain_init(&chain, pool);
+    int released = 0;
+    for (size_t len = 0; len < 400; len += 10)
+        MUST_RECOVER(weir_chain_wrap(&chain, text + 9000 + len, 10, count_release, &released),
+                     holds(&chain, 9000, len) && !released);
+    weir_buf room;
+    MUST_RECOVER(weir_chain_reserve(&chain, 4000, &room), !room.data && holds(&chain, 9000, 400));
+    memcpy(room.data, text + 9400, 100);
+    CHECK_EQ(weir_chain_commit(&chain, &room, 100), 0);
+    MUST_RECOVER(weir_chain_prepend(&chain, text, 9000), holds(&chain, 9000, 500));
+    CHECK(holds(&chain, 0, 9500));
+    MUST_RECOVER(weir_chain_printf(&chain, "%5000s", "!"), holds(&chain, 0, 9500));
+    CHECK_EQ(chain.len, 14500);
+    weir_chain_clear(&chain);
+    CHECK_EQ(released, 40);
+}
+
 static void use_chains(void) {
+    write_both_ends();
     weir_chain source, shared, moved;
     weir_chain_init(&source, pool);
     weir_chain_init(&shared, pool);

@@ -1,0 +1,234 @@
+/* The calls that write new bytes to a chain. They write only to blocks that nobody else refers to.
+ *
+ * Reserved room is one more reference to its block. So the block counts as shared until the commit,
+ * and no other call writes there. */
+#include "chain.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CHAIN_MOST_GROWTH 8192 /* the largest block that is taken for bytes yet to come */
+#define PRINTF_ON_STACK 1024
+
+/* The size to ask for, to put `n` bytes after a last piece that has too little room. A chain that
+ * fills its own blocks gets larger ones, but never one that would more than double it. */
+static size_t next_block_size(struct byte_chain *chain, size_t n) {
+    if (n >= CHAIN_MOST_GROWTH || n >= chain->len || !chain->pool)
+        return n;
+    const weir_buf *last = chain_last(chain);
+    if (!block_is_sole(block_of(last)))
+        return n;
+    size_t most = min_size(min_size(chain->len, 4 * last->len), CHAIN_MOST_GROWTH);
+    const struct size_class *cls =
+        class_holding(chain->pool, min_size(most, chain->pool->largest->size));
+    if (cls->size > most && cls > chain->pool->classes)
+        cls--;
+    return max_size(n, cls->size);
+}
+
+/* Copies bytes into new blocks at the end. After an error, some of them may be there. */
+static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
+    while (n) {
+        weir_buf buf;
+        int error = chain_prepare(chain, 1, n);
+        if (error || (error = chain_acquire_some(chain, next_block_size(chain, n), &buf)))
+            return error;
+        buf.len = min_size(buf.len, n);
+        memcpy(buf.data, bytes, buf.len);
+        bytes += buf.len;
+        n -= buf.len;
+        chain_push(chain, &buf);
+    }
+    return 0;
+}
+
+/* Undoes additions, until the chain is `len` long. */
+static void cut_chain(struct byte_chain *chain, size_t len) {
+    while (chain->len > len) {
+        weir_buf *last = chain_last(chain);
+        size_t cut = min_size(last->len, chain->len - len);
+        chain->len -= cut;
+        last->len -= cut;
+        if (!last->len) {
+            chain->tail--;
+            weir_buf_release(last);
+        }
+    }
+    weir__chain_fit(chain);
+}
+
+/* Adds more than the `fits` bytes that there is `room` for. */
+static NOINLINE int add_beyond(struct byte_chain *chain, const unsigned char *bytes, size_t n,
+                               unsigned char *room, size_t fits) {
+    size_t len = chain->len;
+    if (fits) {
+        chain_fill(chain, fits);
+        memcpy(room, bytes, fits);
+    }
+    int error = add_blocks(chain, bytes + fits, n - fits);
+    if (!likely(!error))
+        cut_chain(chain, len);
+    return error;
+}
+
+int weir_chain_add(weir_chain *queue, const void *bytes, size_t n) {
+    struct byte_chain *chain = chain_of(queue);
+    if (!likely(n <= SIZE_MAX - chain->len && n <= PTRDIFF_MAX))
+        return EOVERFLOW;
+    unsigned char *room;
+    size_t fits = chain_room(chain, &room);
+    if (!likely(n <= fits))
+        return add_beyond(chain, bytes, n, room, fits);
+    if (likely(n)) {
+        chain_fill(chain, n);
+        memcpy(room, bytes, n);
+    }
+    return 0;
+}
+
+/* Copies as many of the last of `n` bytes as fit before the first piece. Returns how many. */
+static size_t fill_headroom(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
+    weir_buf *first = chain_first(chain);
+    const struct block *block = block_of(first);
+    size_t fits = block_is_sole(block) ? min_size(n, (size_t)(first->data - block->start)) : 0;
+    first->data = memcpy(first->data - fits, bytes + n - fits, fits);
+    first->len += fits;
+    chain->len += fits;
+    if (chain->heap)
+        chain->front -= fits;
+    return fits;
+}
+
+/* Copies as many of the last of `*n` bytes as one new block holds, and lowers `*n`. They go to the
+ * block's end, which leaves room for the next header. */
+static int prepend_block(struct byte_chain *chain, const unsigned char *bytes, size_t *n) {
+    weir_buf buf;
+    int error = chain_acquire_some(chain, *n, &buf);
+    if (error)
+        return error;
+    buf.data = memcpy(block_of(&buf)->end - buf.len, bytes + *n - buf.len, buf.len);
+    *n -= buf.len;
+    if ((error = weir__chain_push_front(chain, &buf)))
+        weir_buf_release(&buf);
+    return error;
+}
+
+int weir_chain_prepend(weir_chain *queue, const void *bytes, size_t n) {
+    struct byte_chain *chain = chain_of(queue);
+    size_t len = chain->len;
+    if (!len || !n)
+        return weir_chain_add(queue, bytes, n);
+    if (n > SIZE_MAX - len || n > PTRDIFF_MAX)
+        return EOVERFLOW;
+    chain->scanned = 0;
+    n -= fill_headroom(chain, bytes, n);
+    int error = 0;
+    while (n && !error)
+        error = prepend_block(chain, bytes, &n);
+    if (error)
+        weir_chain_consume(queue, chain->len - len);
+    return error;
+}
+
+static int format_text(char *to, size_t size, size_t *len, const char *format, va_list arguments) {
+    va_list copy;
+    va_copy(copy, arguments);
+    int result = vsnprintf(to, size, format, copy);
+    va_end(copy);
+    *len = (size_t)result;
+    return result >= 0 ? 0 : errno ? errno : EINVAL;
+}
+
+int weir_chain_vprintf(weir_chain *chain, const char *format, va_list arguments) {
+    int saved = errno;
+    char few[PRINTF_ON_STACK], *many = NULL;
+    size_t len = 0, size = sizeof few;
+    int error = format_text(few, size, &len, format, arguments);
+    if (!error && len >= size) {
+        many = malloc(size = len + 1);
+        errno = saved; /* for %m */
+        error = many ? format_text(many, size, &len, format, arguments) : ENOMEM;
+    }
+    if (!error)
+        error = weir_chain_add(chain, many ? many : few, min_size(len, size - 1));
+    free(many);
+    errno = saved;
+    return error;
+}
+
+int weir_chain_printf(weir_chain *chain, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int error = weir_chain_vprintf(chain, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+static NOINLINE int reserve_block(struct byte_chain *chain, size_t n, weir_buf *room) {
+    *room = (weir_buf){NULL, 0, NULL};
+    size_t size = next_block_size(chain, n);
+    int error = chain_prepare(chain, 1, n);
+    if (!error && (error = chain_acquire(chain, size, room)) == ENOBUFS && size > n)
+        error = chain_acquire(chain, n, room);
+    if (!error)
+        room->len = min_size((size_t)(block_of(room)->end - room->data), SIZE_MAX - chain->len);
+    return error;
+}
+
+int weir_chain_reserve(weir_chain *queue, size_t n, weir_buf *room) {
+    struct byte_chain *chain = chain_of(queue);
+    unsigned char *at;
+    size_t fits = min_size(chain_room(chain, &at), SIZE_MAX - chain->len);
+    if (!likely(fits && n <= fits))
+        return reserve_block(chain, max_size(n, 1), room);
+    struct block *block = block_of(chain_last(chain));
+    refs_set(&block->refs, 2); /* there was room, so it was 1 */
+    *room = (weir_buf){at, fits, block};
+    return 0;
+}
+
+/* Whether weir_chain_add() would put a buffer's `n` bytes in much less memory than they have. */
+static bool worth_copying(struct byte_chain *chain, const struct block *block, size_t n) {
+    size_t size = (size_t)(block->end - block->data);
+    if (n > size / 4)
+        return false;
+    unsigned char *at;
+    size_t rest = excess(n, chain_room(chain, &at));
+    if (!rest || !chain->pool)
+        return !rest;
+    size_t next = next_block_size(chain, rest);
+    return next <= chain->pool->largest->size && class_holding(chain->pool, next)->size < size;
+}
+
+static NOINLINE int commit_piece(struct byte_chain *chain, weir_buf *room, size_t n) {
+    /* A failed addition may shrink the list, but leaves room in it for another piece. */
+    if (!n || (worth_copying(chain, block_of(room), n) &&
+               !weir_chain_add((weir_chain *)chain, room->data, n))) {
+        weir_buf_release(room);
+        return 0;
+    }
+    int error = chain_prepare(chain, 1, n);
+    if (error)
+        return error;
+    chain_push(chain, &(weir_buf){room->data, n, room->private_});
+    *room = (weir_buf){NULL, 0, NULL};
+    return 0;
+}
+
+int weir_chain_commit(weir_chain *queue, weir_buf *room, size_t n) {
+    struct byte_chain *chain = chain_of(queue);
+    if (!likely(n <= room->len && (!n || buf_is_sound(room))))
+        return EINVAL;
+    struct block *block = block_of(room);
+    const weir_buf *last = chain->len ? chain_last(chain) : NULL;
+    if (!last || block != block_of(last) || room->data != last->data + last->len ||
+        n > SIZE_MAX - chain->len)
+        return commit_piece(chain, room, n);
+    chain_fill(chain, n);
+    *room = (weir_buf){NULL, 0, NULL};
+    if (likely(refs_pair(&block->refs)))
+        refs_set(&block->refs, 1);
+    else
+        block_release(block);
+    return 0;
+}

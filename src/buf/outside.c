@@ -1,0 +1,74 @@
+/* Pieces whose memory is not a buffer pool's.
+ *
+ * Such a block counts one reference more than there are. It thus always looks shared, and no call
+ * writes to it. Only chains refer to it, so its descriptor can go with the last reference. */
+#include "chain.h"
+
+#include "../os/os.h"
+#include <stdlib.h>
+
+struct outside {
+    struct block block;
+    void (*release)(void *context);
+    void *context;
+};
+
+static weir_buf init_outside(struct outside *outside, const void *bytes, size_t n,
+                             void (*release)(void *), void *context) {
+    unsigned char *start = (unsigned char *)(uintptr_t)bytes;
+    *outside = (struct outside){
+        .block = {.data = start, .start = start, .end = start + n, .extras = BLOCK_OUTSIDE},
+        .release = release,
+        .context = context,
+    };
+    refs_set(&outside->block.refs, 2);
+    return (weir_buf){start, n, &outside->block};
+}
+
+/* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
+static void finish_outside(struct outside *outside, void (*release)(void *), void *context) {
+    struct os_caller caller = weir__os_enter_hook();
+    if (release)
+        release(context);
+    free(outside);
+    weir__os_leave_hook(caller);
+}
+
+void weir__outside_release(struct block *block) {
+    weir__annotate_happens_before(block);
+    /* Release: pairs with the acquire of the last holder, whose callback may free the bytes. */
+    if (add_acq_rel(&block->refs.count, SIZE_MAX) != 2)
+        return;
+    weir__annotate_happens_after(block);
+    struct outside *outside = container_of(block, struct outside, block);
+    finish_outside(outside, outside->release, outside->context);
+}
+
+static void *allocate_outside(size_t size) {
+    int saved = errno;
+    void *memory = malloc(size);
+    errno = saved;
+    return memory;
+}
+
+int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*release)(void *context),
+                    void *context) {
+    struct byte_chain *chain = chain_of(queue);
+    if (!n) {
+        finish_outside(NULL, release, context);
+        return 0;
+    }
+    if (!bytes)
+        return EINVAL;
+    if (n > PTRDIFF_MAX || n > UINTPTR_MAX - (uintptr_t)bytes)
+        return EOVERFLOW;
+    int error = chain_prepare(chain, 1, n);
+    if (error)
+        return error;
+    struct outside *outside = allocate_outside(sizeof *outside);
+    if (!outside)
+        return ENOMEM;
+    weir_buf piece = init_outside(outside, bytes, n, release, context);
+    chain_push(chain, &piece);
+    return 0;
+}

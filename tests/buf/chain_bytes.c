@@ -1,0 +1,176 @@
+/* Writing to chains and parsing them: what that costs, and the cases that peers really send. */
+#include "buffers.h"
+#include <criterion/criterion.h>
+#include <sys/mman.h>
+#include <wchar.h>
+
+static size_t pieces_of(const weir_chain *chain) {
+    static struct iovec vector[8192];
+    return weir_chain_iovec(chain, vector, LENGTH(vector));
+}
+
+static void finish(weir_chain *chain, weir_bufpool *pool) {
+    weir_chain_clear(chain);
+    destroy_bufpool(pool);
+}
+
+static void trickle(weir_bufpool *pool, size_t most_cost) {
+    weir_chain chain = chain_on(pool);
+    static uint32_t words[4 * KIB];
+    for (uint32_t i = 0; i < LENGTH(words); i++) {
+        weir_buf room;
+        CHECK_EQ(weir_chain_reserve(&chain, 16 * KIB, &room), 0);
+        words[i] = i;
+        memcpy(room.data, &i, sizeof i);
+        CHECK_EQ(weir_chain_commit(&chain, &room, sizeof i), 0);
+    }
+    check_bytes(&chain, words, sizeof words);
+    CHECK(bytes_of(pool).bytes_in_use <= most_cost);
+    finish(&chain, pool);
+}
+
+Test(chain_bytes, sixteen_kib_that_come_four_bytes_at_a_time_cost_sixteen_kib) {
+    trickle(BUFPOOL(.budget = 0), 16 * KIB);
+    trickle(BUFPOOL(CLASSES(16 * KIB), .budget = 32 * KIB), 16 * KIB);
+    trickle(BUFPOOL(CLASSES(256, 64 * KIB)), 16 * KIB);
+}
+
+Test(chain_bytes, a_commit_works_with_the_budget_spent) {
+    weir_bufpool *pool = BUFPOOL(.budget = 16 * KIB);
+    weir_chain chain = chain_on(pool);
+    weir_buf room;
+    CHECK_EQ(weir_chain_reserve(&chain, 16 * KIB, &room), 0);
+    room.data[0] = 'x';
+    CHECK_EQ(weir_chain_commit(&chain, &room, 1), 0);
+    CHECK_EQ(weir_chain_reserve(&chain, 16 * KIB, &room), ENOBUFS);
+    CHECK_EQ(weir_chain_reserve(&chain, 0, &room), 0);
+    CHECK_EQ(room.len, 16 * KIB - 1);
+    room.data[0] = 'y';
+    CHECK_EQ(weir_chain_commit(&chain, &room, 1), 0);
+    check_text(&chain, "xy");
+    CHECK_EQ(pieces_of(&chain), 1);
+    finish(&chain, pool);
+}
+
+Test(chain_bytes, a_commit_of_much_copies_nothing) {
+    weir_bufpool *pool = BUFPOOL(.budget = 0);
+    weir_chain chain = chain_on(pool);
+    weir_buf room;
+    CHECK_EQ(weir_chain_reserve(&chain, 16 * KIB, &room), 0);
+    const void *written = room.data, *front;
+    CHECK_EQ(weir_chain_commit(&chain, &room, 4 * KIB + 1), 0);
+    CHECK(!weir_chain_pullup(&chain, chain.len, &front) && front == written);
+    finish(&chain, pool);
+}
+
+Test(chain_bytes, small_additions_make_few_pieces_and_waste_little) {
+    weir_bufpool *pool = BUFPOOL(.budget = 0);
+    weir_chain chain = chain_on(pool);
+    while (chain.len < MIB) {
+        CHECK_EQ(weir_chain_add(&chain, "0123456789", 10), 0);
+        if (chain.len < 20 * KIB)
+            CHECK(bytes_of(pool).bytes_in_use <= 256 + 2 * chain.len);
+    }
+    CHECK(pieces_of(&chain) < MIB / 8192 + 8 && bytes_of(pool).bytes_in_use <= MIB + 8192);
+    finish(&chain, pool);
+}
+
+Test(chain_bytes, a_separator_between_shared_pieces_takes_a_small_block) {
+    weir_bufpool *pool = BUFPOOL(.budget = 0);
+    weir_chain chain = chain_on(pool);
+    weir_buf payload = take(pool, 4096);
+    for (size_t i = 0; i < 10; i++) {
+        weir_buf slice = slice_of(&payload, 0, 4096);
+        CHECK(!weir_chain_append(&chain, &slice) && !weir_chain_add(&chain, "\r\n", 2));
+    }
+    CHECK_EQ(bytes_of(pool).bytes_in_use, 4096 + 10 * 256);
+    weir_buf_release(&payload);
+    finish(&chain, pool);
+}
+
+Test(chain_bytes, headers_go_in_the_headroom_and_then_share_one_block) {
+    weir_bufpool *pool = BUFPOOL(.headroom = 4);
+    weir_chain chain = chain_on(pool);
+    CHECK(!weir_chain_add(&chain, "body", 4) && !weir_chain_prepend(&chain, "tcp ", 4));
+    CHECK_EQ(pieces_of(&chain), 1);
+    CHECK(!weir_chain_prepend(&chain, "ip ", 3) && !weir_chain_prepend(&chain, "eth ", 4));
+    CHECK_EQ(pieces_of(&chain), 2);
+    check_text(&chain, "eth ip tcp body");
+    finish(&chain, pool);
+}
+
+static void expect_line(weir_chain *chain, const char *expected, size_t expected_len) {
+    char line[8];
+    size_t len;
+    CHECK_EQ(weir_chain_read_line(chain, line, sizeof line, &len), 0);
+    CHECK(len == expected_len && !memcmp(line, expected, len + 1));
+}
+
+Test(chain_bytes, lines_end_with_lf_or_crlf_wherever_the_pieces_do) {
+    static const char text[] = "unix\ndos\r\n\n\r\na\rb\r\r\nx\0y\nlongest\r\nrest\r";
+    for (size_t size = 1; size < sizeof text; size++) {
+        weir_bufpool *pool = BUFPOOL(CLASSES(size));
+        weir_chain chain = chain_on(pool);
+        CHECK_EQ(weir_chain_add(&chain, text, sizeof text - 1), 0);
+        CHECK_EQ(weir_chain_find(&chain, 0, "\r\n\n\r\n", 5), 8);
+        expect_line(&chain, "unix", 4);
+        expect_line(&chain, "dos", 3);
+        expect_line(&chain, "", 0);
+        expect_line(&chain, "", 0);
+        expect_line(&chain, "a\rb\r", 4);
+        expect_line(&chain, "x\0y", 3);
+        expect_line(&chain, "longest", 7);
+        CHECK_EQ(weir_chain_read_line(&chain, (char[8]){0}, 8, NULL), EAGAIN);
+        check_text(&chain, "rest\r");
+        finish(&chain, pool);
+    }
+}
+
+Test(chain_bytes, a_line_is_refused_as_soon_as_it_must_be_too_long) {
+    weir_bufpool *pool = BUFPOOL(.budget = 0);
+    weir_chain chain = chain_on(pool);
+    char line[4];
+    CHECK_EQ(weir_chain_add(&chain, "abc\r", 4), 0);
+    CHECK_EQ(weir_chain_read_line(&chain, line, sizeof line, NULL), EAGAIN);
+    CHECK_EQ(weir_chain_add(&chain, "\r", 1), 0);
+    CHECK_EQ(weir_chain_read_line(&chain, line, sizeof line, NULL), EMSGSIZE);
+    CHECK_EQ(weir_chain_add(&chain, "\n", 1), 0);
+    expect_line(&chain, "abc\r", 4);
+    finish(&chain, pool);
+}
+
+Test(chain_bytes, printf_fails_whole_and_leaves_errno_alone) {
+    weir_bufpool *pool = BUFPOOL(.budget = 4 * KIB);
+    weir_chain chain = chain_on(pool);
+    errno = EDOM;
+    CHECK_EQ(weir_chain_printf(&chain, "%s=%d", "n", 42), 0);
+    CHECK_EQ(weir_chain_printf(&chain, "%5000d", 1), ENOBUFS);
+    CHECK_EQ(weir_chain_printf(&chain, "lost%lc", (wint_t)0xd800), EILSEQ);
+    CHECK_EQ(errno, EDOM);
+    check_text(&chain, "n=42");
+    finish(&chain, pool);
+}
+
+static void unmap_page(void *page) {
+    CHECK(!munmap(page, 4096));
+    errno = EIO;
+}
+
+Test(chain_bytes, wrapped_memory_is_never_written_and_is_released_once) {
+    weir_bufpool *pool = BUFPOOL(.budget = 0);
+    weir_chain chain = chain_on(pool), other = chain_on(pool);
+    char *page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK_EQ(weir_chain_wrap(&chain, NULL, 1, unmap_page, page), EINVAL);
+    CHECK_EQ(weir_chain_wrap(&chain, page, 4096, unmap_page, page), 0);
+    CHECK_EQ(bytes_of(pool).bytes_in_use, 0);
+    CHECK_EQ(weir_chain_move(&other, &chain, 2), 0);
+    weir_chain_clear(&chain); /* the block now has one reference, and room behind it */
+    weir_chain_consume(&other, 1);
+    CHECK(!weir_chain_add(&other, ">", 1) && !weir_chain_prepend(&other, "<", 1));
+    check_bytes(&other, "<\0>", 3);
+    CHECK(!msync(page, 4096, MS_ASYNC));
+    errno = 0;
+    weir_chain_clear(&other);
+    CHECK(!errno && msync(page, 4096, MS_ASYNC) && errno == ENOMEM);
+    destroy_bufpool(pool);
+}
