@@ -160,7 +160,7 @@ extern struct report {
     double seconds;
     uint64_t rounds, counts[COUNTS];
     uint64_t resident_sum[SOAK_SAMPLES], resident_count[SOAK_SAMPLES]; /* KiB; only for a soak */
-} * report;
+} *report;
 
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 #define CHECK(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))

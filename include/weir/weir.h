@@ -396,7 +396,8 @@ WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n)
 /**
  * Releases every object in use, as at the end of a frame or a level.
  *
- * Nobody else may be using the pool. Waiters are served at the end. Takes the pool's lock.
+ * Nobody else may be using the pool. Waiters are served at the end, and none times out before
+ * then. Takes the pool's lock.
  *
  * @return How many; 0 with errno EINVAL in a pool that cannot be walked.
  */
@@ -440,7 +441,8 @@ WEIR_API_ size_t weir_trim(weir_pool *pool, size_t keep_free);
  * Changes the capacity.
  *
  * 0 lifts the limit, or raises it to what the caller's memory holds. Lowering it trims; raising it
- * serves waiters. Caches keep the size that they were given at first. Locks, and may drain.
+ * serves waiters. Caches stay sized for the first capacity. An object that an overlapping call is
+ * destructing may outlast this one. Locks, and may drain.
  *
  * @return 0; or, changing nothing, EBUSY if more than that many are in use, or EINVAL above
  *         WEIR_MAX_OBJECTS or what the caller's memory holds.

@@ -117,7 +117,7 @@ static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss 
     if (state >= 0 || mode & MODE_PHASE)
         cache->refill_size = 1;
     if (!(mode & MODE_PHASE)) {
-        miss->no_hits = mode & (MODE_FENCED | MODE_RETIRING | MODE_SURPLUS);
+        miss->no_hits = mode & (MODE_NO_HEAVY_FENCE | MODE_RETIRING | MODE_SURPLUS);
         miss->size = min_size(load_relaxed(cache->size), cache->allocated);
         return true;
     }

@@ -8,7 +8,8 @@
  *   OPEN     the owner  it is out, or in a hit
  *   NO_HITS  the owner  it is out, and left the gate shut, since the mode allows no hits
  *   BUSY     the owner  it is in a miss, and has the array to itself; it never locks or runs a hook
- *   PARKED   the owner  it saw that caches may not be used, and gave its objects to the depot
+ *   PARKED   the owner  it saw that caches may not be used, and gave its objects to the depot; its
+ *                       `top` rests on the spare place below the array
  *   n >= 0   a drain    the drain took the first n objects
  *
  * The owner opens the cache again, with no lock, in its first miss that finds the mode open. */
@@ -72,7 +73,8 @@ size_t weir__cache_count(const weir_cache *cache);
 
 /* Takes from `least` to `most` objects, refilling as needed, or none. Returns how many. */
 size_t weir__cache_take(weir_cache *cache, size_t moved, void **out, size_t least, size_t most);
-/* Stores all `n`, spilling as needed. False if they must go to the loose stack instead. */
+/* Stores all `n`, spilling as needed. True once they are in the cache, or a drain has taken them
+ * from it; false if they must go to the loose stack instead. */
 bool weir__cache_put(weir_cache *cache, size_t moved, void *const *objects, size_t n);
 /* Undoes a push of `n` that the gate refused. True if it cannot, since a drain has taken them. */
 bool weir__cache_take_back(weir_cache *cache, size_t n);

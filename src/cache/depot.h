@@ -18,7 +18,8 @@ enum {
     MODE_FULL = 4,     /* the lock would get an acquire nothing more */
     MODE_SHUT_DOWN = 8,
     MODE_WAITERS = 16,
-    MODE_FENCED = 32,   /* there is no heavy fence, so gates stay shut and every call is a miss */
+    MODE_NO_HEAVY_FENCE =
+        32,             /* there is no heavy fence, so gates stay shut and every call is a miss */
     MODE_RETIRING = 64, /* nor are there hits while some objects must not be used again, */
     MODE_SURPLUS = 128, /* or more exist than the capacity allows */
     MODE_EPOCH = 256,   /* every change adds this */

@@ -16,20 +16,25 @@ struct request {
     void **out;
     size_t least, most;
     size_t taken;
-    weir_cache *cache;   /* the caller's own, or NULL; a fiber may lose it during a hook */
-    size_t moved;        /* by how many objects the caller has moved its `top` in vain */
+    weir_cache *cache; /* the caller's own, or NULL; a fiber may lose it during a hook */
+    size_t moved; /* by how many objects the caller has moved its `top` in vain, if it has one */
     struct waiter *kept; /* a waiter whose kept room this request uses up, or NULL */
     struct asker *asker;
     bool never_grows; /* it is weir_cache_try_acquire() */
 };
 
+/* How many to go for at once: a step's worth, if the request allows that. */
+static size_t step_of(const struct request *request) {
+    return max_size(request->least, min_size(request->most, WEIR_STEP));
+}
+
 /* 1. The cache. A drain waits for a miss, so that is kept to a step's worth. */
 static ALWAYS_INLINE int take_cached(weir_pool *pool, struct request *request) {
     weir_cache *cache = request->cache;
     if (cache && (request->moved || request->least <= WEIR_STEP))
-        request->taken = weir__cache_take(cache, request->moved, request->out, request->least,
-                                          clamp_size(WEIR_STEP, request->least, request->most));
-    if (cache && load_relaxed(&pool->depot.mode) & MODE_FENCED &&
+        request->taken =
+            weir__cache_take(cache, request->moved, request->out, request->least, step_of(request));
+    if (cache && load_relaxed(&pool->depot.mode) & MODE_NO_HEAVY_FENCE &&
         ++cache->fenced_acquires % WEIR_FENCE_RETRY == 0)
         weir__retry_heavy_fence(pool);
     tend_caches(pool, cache);
@@ -64,14 +69,16 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
     return ENOBUFS;
 }
 
-/* There are enough gathered objects. Claiming them decides it; fetching them may take steps. */
+/* There are enough gathered objects. Holding them as TAKING decides it; fetching them may take
+ * steps. */
 static void take_gathered(weir_pool *pool, struct call *call, struct request *request, size_t n) {
     while (request->taken < n) {
         size_t run = min_size(n - request->taken, WEIR_STEP);
         for (size_t i = 0; i < run; i++)
             request->out[request->taken++] = weir__ledger_take(pool, false).object;
         pool_draw(pool, NULL, run);
-        weir__call_hold(pool, call, CLAIMED, n - request->taken);
+        weir__call_hold(pool, call, TAKING, n - request->taken);
+        weir__call_hold(pool, call, WANTING, 0);
         call->work += run;
         if (request->taken < n)
             end_step(pool, call);
@@ -88,56 +95,75 @@ static int refuse(weir_pool *pool, size_t missing) {
     return EAGAIN;
 }
 
-/* 3. Under the lock: gather, place, grow and drain, one step at a time, until it is decided. */
+/* A slow `construct` could never keep up with neighbours that took what it built, and discarded it.
+ * So while there is room, they leave a bulk acquire its objects and build their own. */
+static bool should_leave_to_bulk(const weir_pool *pool) {
+    return pool->ledger.held[WANTING] >= weir__ledger_available(pool) &&
+           pool->settings.config.construct && weir__ledger_room_to_grow(pool) &&
+           weir__may_construct(pool);
+}
+
+static int build_own(weir_pool *pool, struct call *call, struct request *request) {
+    int error = weir__grow_one(pool, call, request->out);
+    if (!error)
+        pool_draw(pool, NULL, request->taken = 1);
+    return error;
+}
+
+/* 3. Under the lock. Each turn gathers what it can, and then takes the first way that is open: be
+ * done, gather more, place, drain, refuse or grow. */
 static int take_locked(weir_pool *pool, struct call *call, struct request *request) {
+    const weir_config *config = &pool->settings.config;
     struct ledger *ledger = &pool->ledger;
-    size_t least = request->least, wanted = clamp_size(WEIR_STEP, least, request->most);
+    size_t least = request->least, wanted = step_of(request);
     /* Neighbours in memory go to one cache, which then seldom needs the lock. */
     size_t refill_size = request->cache ? request->cache->refill_size : 0;
-    const weir_config *config = &pool->settings.config;
-    bool builds_last = config->growth == WEIR_GROW_DEFAULT, drained = false;
+    /* Nobody constructs an object while one lies idle in another thread's cache. */
+    bool drains_first = config->growth == WEIR_GROW_DEFAULT;
+    bool drained = false; /* since the lock was last taken */
 
     while (pool->waiters.first && weir__serve(&pool->monitor)) /* they come first */
         weir__let_others_in(&pool->monitor, weir__serve);
+    /* Room that was kept for us is ours for as long as we keep the lock. */
     bool kept = request->kept && weir__queue_remove(&pool->kept, request->kept);
 
-    for (int error = 0; !pool->shut_down;) {
+    for (int error = 0; !pool->shut_down; kept = false) {
         if (least > weir__ledger_limit(pool))
             return ENOBUFS;
+        weir__call_hold(pool, call, WANTING, least > 1 ? least : 0);
         weir__call_hold(pool, call, GATHERING, 1);
-        size_t ready = min_size(weir__ledger_ready(pool), ledger->hot.count);
-        bool found = ready < wanted && weir__gather(pool, call, &ledger->hot, wanted - ready);
-        ready = weir__ledger_ready(pool);
+        /* Cold objects are on their way out, so we look elsewhere before we count on them. */
+        size_t hot = min_size(weir__ledger_ready(pool), ledger->hot.count);
+        bool found = hot < wanted && weir__gather(pool, call, &ledger->hot, wanted - hot);
+        size_t ready = weir__ledger_ready(pool);
         size_t missing = excess(least, weir__ledger_available(pool));
-        bool has_room = !error && missing <= weir__ledger_room_to_grow(pool);
-        bool can_grow = has_room && !config->start_construct && (kept || weir__may_construct(pool));
+        bool can_grow = !error && missing <= weir__ledger_room_to_grow(pool) &&
+                        !config->start_construct && (kept || weir__may_construct(pool));
+        bool builds_own =
+            least == 1 && !error &&
+            (ready ? should_leave_to_bulk(pool) : can_grow && (kept || (drains_first && drained)));
 
-        if (ready >= least) {
+        if (builds_own) {
+            if (!(error = build_own(pool, call, request)))
+                return 0;
+            drained = false;
+        } else if (ready >= least) {
             take_gathered(pool, call, request, min_size(ready, wanted));
             return 0;
-        }
-        if (found) {
-            /* There may be more where those came from. */
+        } else if (found) {
+            drained &= !end_step(pool, call);
         } else if (!missing) {
-            if (!weir__place(pool, call, max_size(wanted - ready, refill_size)))
-                error = ENOMEM;
-        } else if (!drained && (builds_last || !can_grow)) {
-            if ((drained = weir__drain(pool, call, &ledger->hot)))
-                continue; /* with the lock, so that it still holds */
+            error = weir__place(pool, call, max_size(wanted - ready, refill_size)) ? error : ENOMEM;
+            drained &= !end_step(pool, call);
+        } else if (!drained && (drains_first || !can_grow)) {
+            if (!(drained = weir__drain(pool, call, &ledger->hot)))
+                end_step(pool, call);
         } else if (!can_grow) {
             return error ? error : refuse(pool, missing);
-        } else if (least == 1 && (builds_last || kept)) {
-            if (!(error = weir__grow_one(pool, call, request->out))) {
-                pool_draw(pool, NULL, request->taken = 1);
-                return 0;
-            }
-            drained = kept = false;
         } else {
             error = weir__grow(pool, call, missing);
             drained = false;
         }
-        if (end_step(pool, call))
-            drained = kept = false;
     }
     return ECANCELED;
 }
@@ -286,6 +312,8 @@ static void *finish_try(weir_cache *cache, const void *site) {
     if (!taken && !(load_relaxed(&pool->depot.mode) & MODE_SHUT_DOWN))
         cache_draw(cache, taken = weir__depot_get_loose(&pool->depot, &object, 1));
     begin_uses(pool, &object, taken);
+    if (cache->must_serve) /* only in a pool with waiters, which is not for a real-time thread */
+        weir__tend_caches(pool, cache);
     if (!taken || !needs_screening(pool))
         return object;
     struct request request = {.out = &object,
@@ -342,7 +370,7 @@ NOINLINE void *weir_cache_try_acquire(weir_cache *cache) {
 int weir__acquire_one(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out) {
     void *object = NULL;
     int error =
-        waiter && load_relaxed(&waiter->queue)
+        waiter && weir__waiter_is_in_a_queue(waiter)
             ? acquire(pool,
                       &(struct request){
                           .out = &object, .least = 1, .most = 1, .kept = waiter, .asker = asker})

@@ -15,15 +15,15 @@ enum { MOST_SET_ASIDE = 16384, SET_ASIDE_FOR_EACH = 16 };
 size_t weir__count_free(const weir_pool *pool) {
     const size_t *held = pool->ledger.held;
     return excess(ledger_built(&pool->ledger) - weir_in_use(pool),
-                  held[DESTRUCTING] + held[SHEDDING] + held[CLAIMED] +
-                      max_size(held[TRIMMING], weir__ledger_surplus(pool)));
+                  held[DESTRUCTING] + held[SHEDDING] + held[TAKING] + held[WANTING] +
+                      held[RESERVING] + max_size(held[TRIMMING], weir__ledger_surplus(pool)));
 }
 
-/* Empties the caches, which hold the hottest objects, into the ledger's cold chain. */
-static void drain_caches(weir_pool *pool, struct call *call) {
+/* The caches hold the hottest objects, so those come first. All are cold until some are spared. */
+static void gather_from_caches(weir_pool *pool, struct call *call) {
     weir__call_hold(pool, call, GATHERING, 1);
     pool->counts.drains += pool->drain.phase == MODE_OPEN;
-    while (!weir__drain_caches(pool, call, &pool->ledger.cold))
+    while (!weir__take_caches(pool, call, &pool->ledger.cold))
         end_step(pool, call);
 }
 
@@ -51,13 +51,7 @@ static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t 
                      chain_shift(&ledger->cold, &pool->slots.links));
 }
 
-static void stop_gathering(weir_pool *pool, struct call *call, bool was_open) {
-    weir__call_hold(pool, call, GATHERING, 0);
-    if (was_open)
-        weir__reopen_caches(pool);
-}
-
-/* Destructs from one to `most` of the ledger's unclaimed objects, and returns how many. */
+/* Destructs from one to `most` of the ledger's untaken objects, and returns how many. */
 static size_t destruct_some(weir_pool *pool, struct call *call, size_t most) {
     struct ledger *ledger = &pool->ledger;
     enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
@@ -86,19 +80,19 @@ static void give_pages_back(weir_pool *pool, struct call *call) {
 
 size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t most) {
     struct ledger *ledger = &pool->ledger;
-    bool was_open = pool->drain.phase == MODE_OPEN;
     if (min_size(excess(weir__count_free(pool), keep_free), most) >
         excess(ledger->unplaced, ledger->held[TRIMMING]))
-        drain_caches(pool, call);
+        gather_from_caches(pool, call);
     size_t wanted = min_size(excess(weir__count_free(pool), keep_free), most), trimmed = 0;
     weir__call_hold(pool, call, TRIMMING, wanted);
     if (call->holds[GATHERING])
         choose_coldest(pool, call, ledger->held[TRIMMING], weir__count_free(pool));
-    stop_gathering(pool, call, was_open);
+    weir__call_hold(pool, call, GATHERING, 0);
 
     while (trimmed < wanted && (ledger->unplaced || ledger->cold.count) &&
-           weir__ledger_unclaimed(pool)) {
-        /* While it is in `destruct`, an object is counted as that and no longer as this. */
+           weir__ledger_untaken(pool)) {
+        /* While it is in `destruct`, an object is counted as that and no longer as this; but
+         * the count stays above 0, or the rest of the cold chain would go back to the depot. */
         weir__call_hold(pool, call, TRIMMING, max_size(wanted - trimmed - 1, 1));
         trimmed += destruct_some(pool, call, wanted - trimmed);
         weir__call_hold(pool, call, TRIMMING, wanted - trimmed);
@@ -120,24 +114,21 @@ size_t weir_trim(weir_pool *pool, size_t keep_free) {
 }
 
 void weir__empty_caches(weir_pool *pool, struct call *call) {
-    bool was_open = pool->drain.phase == MODE_OPEN;
-    drain_caches(pool, call);
-    make_all_cold(pool);
-    stop_gathering(pool, call, was_open);
+    gather_from_caches(pool, call);
+    weir__call_hold(pool, call, GATHERING, 0);
 }
 
 size_t weir__sweep(weir_pool *pool, struct call *call,
                    enum verdict (*judge)(weir_pool *, struct slot, void *context), void *context,
                    size_t most) {
     struct ledger *ledger = &pool->ledger;
-    bool was_open = pool->drain.phase == MODE_OPEN;
     size_t destructed = 0;
-    drain_caches(pool, call);
+    gather_from_caches(pool, call);
     while (weir__gather(pool, call, &ledger->cold, WEIR_STEP))
         end_step(pool, call);
     make_all_cold(pool);
     for (size_t left = ledger->cold.count; left && ledger->cold.count; left--, call->work++) {
-        bool may_destruct = destructed < most && weir__ledger_unclaimed(pool) > ledger->unplaced;
+        bool may_destruct = destructed < most && weir__ledger_untaken(pool) > ledger->unplaced;
         enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
         struct slot slot = weir__ledger_take(pool, true);
         enum verdict verdict = judge(pool, slot, context);
@@ -150,7 +141,7 @@ size_t weir__sweep(weir_pool *pool, struct call *call,
         }
         end_step(pool, call);
     }
-    stop_gathering(pool, call, was_open);
+    weir__call_hold(pool, call, GATHERING, 0);
     give_pages_back(pool, call);
     return destructed;
 }
@@ -178,15 +169,15 @@ void weir_retire_all(weir_pool *pool) {
 static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
     struct chain *cold = &pool->ledger.cold;
     if (weir__ledger_surplus_over(pool, limit) > pool->ledger.unplaced) {
-        drain_caches(pool, call);
+        gather_from_caches(pool, call);
         size_t surplus = weir__ledger_surplus_over(pool, limit);
         choose_coldest(pool, call, surplus, excess(weir__count_free(pool), surplus));
     }
-    for (size_t missing; (missing = excess(weir__ledger_surplus_over(pool, limit),
-                                           weir__ledger_unclaimed(pool)));) {
+    for (size_t missing;
+         (missing = excess(weir__ledger_surplus_over(pool, limit), weir__ledger_untaken(pool)));) {
         weir__call_hold(pool, call, GATHERING, 1);
         bool drained = weir__drain(pool, call, cold);
-        missing = excess(weir__ledger_surplus_over(pool, limit), weir__ledger_unclaimed(pool));
+        missing = excess(weir__ledger_surplus_over(pool, limit), weir__ledger_untaken(pool));
         if (missing && !weir__gather(pool, call, cold, missing) && drained)
             return false;
         end_step(pool, call);
@@ -209,11 +200,13 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
         call.old_capacity = even_if_in_use ? capacity : pool->ledger.capacity;
         weir__ledger_set_capacity(pool, capacity);
     }
+    pool->drain.reopen |=
+        was_open && pool->drain.phase != MODE_OPEN; /* even if it had to drain in full */
     weir__call_hold(pool, &call, LOWERING, fits && weir__ledger_surplus(pool));
-    stop_gathering(pool, &call, was_open);
+    weir__call_hold(pool, &call, GATHERING, 0);
     for (size_t surplus;
          call.holds[LOWERING] &&
-         (surplus = min_size(weir__ledger_surplus(pool), weir__ledger_unclaimed(pool)));) {
+         (surplus = min_size(weir__ledger_surplus(pool), weir__ledger_untaken(pool)));) {
         destruct_some(pool, &call, surplus);
         end_step(pool, &call);
     }

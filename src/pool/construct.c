@@ -115,11 +115,24 @@ static void end_construction(weir_pool *pool, struct call *call, bool succeeded)
     weir__abandon_construction(pool, call->slot);
 }
 
+/* It may have been retired, or have become surplus, on its way. */
+static void join_pool(weir_pool *pool, struct call *call, struct slot slot) {
+    bool retired = slots_is_retired(&pool->slots, slot.index);
+    bool surplus = weir__ledger_sheds_on_release(pool);
+    if (!retired && !surplus) {
+        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+        return;
+    }
+    weir__object_destruct(pool, call, slot, surplus ? SHEDDING : DESTRUCTING);
+    ++*(retired ? &pool->counts.retired : &pool->counts.trimmed);
+}
+
 int weir_constructed(weir_pool *pool, void *object, int error) {
     struct slot slot;
     if (!pool->settings.config.start_construct || !slots_find(&pool->slots, object, &slot))
         return EINVAL;
-    pool_lock(pool);
+    struct call call;
+    weir__call_begin(pool, &call);
     struct construction *construction = slots_record(&pool->slots, slot.index)->construction;
     if (construction) {
         weir__object_cover(pool, object);
@@ -127,10 +140,9 @@ int weir_constructed(weir_pool *pool, void *object, int error) {
         end_construction(pool, &construction->call, !error);
         pool->counts.grows += !error;
     }
-    /* One that was retired, or became surplus, on its way is caught when it is acquired. */
     if (construction && !error)
-        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
-    unlock_and_serve(pool);
+        join_pool(pool, &call, slot);
+    weir__call_end(pool, &call);
     return construction ? 0 : EINVAL;
 }
 

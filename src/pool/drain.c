@@ -6,6 +6,7 @@
 
 static void set_phase(weir_pool *pool, unsigned phase) {
     pool->drain.phase = phase;
+    pool->drain.reopen &= phase != MODE_OPEN;
     weir__ledger_publish(pool);
 }
 
@@ -20,10 +21,10 @@ static void begin_drain(weir_pool *pool) {
     for (uint32_t i = 0; i < drain->caches_left; i++)
         others_may_hit |= weir__cache_shut(caches_at(pool, i)) && caches_at(pool, i) != own;
     /* Pairs with the compiler fence in a hit: either we see its move, or it sees its gate shut. */
-    drain->fenced = !others_may_hit || weir__os_heavy_fence();
+    drain->hits_seen = !others_may_hit || weir__os_heavy_fence();
     drain->skipped = false;
     if (others_may_hit)
-        pool->no_heavy_fence = !drain->fenced;
+        pool->no_heavy_fence = !drain->hits_seen;
 }
 
 void weir__shut_caches(weir_pool *pool) {
@@ -32,14 +33,15 @@ void weir__shut_caches(weir_pool *pool) {
         begin_drain(pool);
 }
 
-static void drain_cache(weir_pool *pool, struct call *call, weir_cache *cache, struct chain *into) {
+static void take_cache(weir_pool *pool, struct call *call, weir_cache *cache, struct chain *into) {
     struct chain taken;
     /* Its thread has exited, so it is closed: caches of the past cost later drains nothing. */
-    if (cache->thread && pool_is_ours(pool) && weir__thread_take_id(cache->thread)) {
+    if (cache->thread && !pool->drain.for_fork && pool_is_ours(pool) &&
+        weir__thread_take_id(cache->thread)) {
         size_t id = cache->thread;
         call->work += weir__close_cache(pool, cache, into);
         weir__thread_give_id(id);
-    } else if (weir__cache_drain(cache, pool->drain.fenced || cache == find_thread_cache(pool),
+    } else if (weir__cache_drain(cache, pool->drain.hits_seen || cache == find_thread_cache(pool),
                                  &taken)) {
         pool_draw(pool, NULL, -taken.count);
         chain_join(into, &pool->slots.links, taken);
@@ -49,13 +51,14 @@ static void drain_cache(weir_pool *pool, struct call *call, weir_cache *cache, s
     }
 }
 
-bool weir__drain_caches(weir_pool *pool, struct call *call, struct chain *into) {
+bool weir__take_caches(weir_pool *pool, struct call *call, struct chain *into) {
     struct drain *drain = &pool->drain;
+    drain->reopen |= drain->phase == MODE_OPEN;
     weir__shut_caches(pool);
     /* From the last down, so that closing one, which moves the last to its place, hides none. */
     drain->caches_left = (uint32_t)min_size(drain->caches_left, caches_count(pool));
     for (; drain->caches_left && call->work < WEIR_STEP; call->work++)
-        drain_cache(pool, call, caches_at(pool, --drain->caches_left), into);
+        take_cache(pool, call, caches_at(pool, --drain->caches_left), into);
     return !drain->caches_left;
 }
 
@@ -69,7 +72,9 @@ static bool gather_batch(weir_pool *pool, struct call *call, struct chain *into)
 bool weir__drain(weir_pool *pool, struct call *call, struct chain *into) {
     pool->counts.drains += pool->drain.phase == MODE_OPEN;
     note_shortage(pool);
-    if (!weir__drain_caches(pool, call, into) || gather_batch(pool, call, into))
+    bool taken = weir__take_caches(pool, call, into);
+    pool->drain.reopen = false;
+    if (!taken || gather_batch(pool, call, into))
         return false;
     if (!pool->drain.skipped)
         set_phase(pool, MODE_DRAINED);

@@ -10,9 +10,11 @@
 
 /* Starts a drain, unless one is under way or done: no cache has a hit from now on. */
 void weir__shut_caches(weir_pool *pool);
-/* One step of emptying the caches into a chain of the ledger's. True once that is done. */
-bool weir__drain_caches(weir_pool *pool, struct call *call, struct chain *into);
-/* The same, and then the shelves. Once it is done, every free object is loose or in the ledger. */
+/* One step of emptying the caches into a chain of the ledger's. True once that is done. They
+ * open again as soon as no call is gathering. */
+bool weir__take_caches(weir_pool *pool, struct call *call, struct chain *into);
+/* The same for a shortage, so that they stay shut until the pool is calm; and then the shelves.
+ * Once it is done, every free object is loose or in the ledger. */
 bool weir__drain(weir_pool *pool, struct call *call, struct chain *into);
 /* Gathers about `wanted` objects from the shelves and the loose stack, or a step's worth. False if
  * there were none. */

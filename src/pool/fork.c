@@ -9,9 +9,10 @@
 
 static void prepare_for_fork(weir_pool *pool) {
     pool_lock(pool);
-    pool->open_after_fork = pool->drain.phase == MODE_OPEN;
-    while (!weir__drain_caches(pool, &(struct call){0}, &pool->ledger.hot))
+    pool->drain.for_fork = true;
+    while (!weir__take_caches(pool, &(struct call){0}, &pool->ledger.hot))
         continue;
+    pool->drain.for_fork = false;
     weir__registry_freeze(&pool->monitor.lock);
 }
 
@@ -30,6 +31,10 @@ static void undo_call(weir_pool *pool, struct call *call) {
         weir__abandon_construction(pool, call->slot);
 }
 
+static size_t higher_capacity(size_t a, size_t b) {
+    return a && b ? max_size(a, b) : 0;
+}
+
 static void forget_vanished_threads(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
     weir__queue_forget(&pool->waiters);
@@ -40,8 +45,8 @@ static void forget_vanished_threads(weir_pool *pool) {
         next = call->next;
         if (load_relaxed(&call->thread) == weir__thread_self())
             continue;
-        if (call->holds[LOWERING] && call->old_capacity - 1 > old_capacity - 1) /* 0 is most */
-            old_capacity = call->old_capacity;
+        if (call->holds[LOWERING])
+            old_capacity = higher_capacity(old_capacity, call->old_capacity);
         undo_call(pool, call);
     }
     if (weir__ledger_surplus(pool) && !ledger->held[LOWERING])
@@ -59,8 +64,6 @@ static void resume_after_fork(weir_pool *pool, bool in_child) {
         forget_vanished_threads(pool);
     if (!pool->waiters.first && !pool->idlers.first)
         weir__settle(pool);
-    if (pool->open_after_fork)
-        weir__reopen_caches(pool);
     lock_drop(&pool->monitor.lock);
 }
 

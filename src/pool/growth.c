@@ -31,6 +31,7 @@ static int build_one(weir_pool *pool, struct call *call, bool page_in) {
 /* Each is free before the next takes room, so the call never withholds more than one. */
 static int build_free_object(weir_pool *pool, struct call *call, bool page_in) {
     int error = build_one(pool, call, page_in);
+    call->built += !error;
     if (!error)
         chain_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
     return error;
@@ -56,6 +57,7 @@ static bool place(weir_pool *pool, struct call *call, size_t wanted, bool page_i
             weir__object_page_in(pool, slot.object);
         chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
         call->work += work;
+        call->built++;
     }
     return true;
 }
@@ -157,7 +159,8 @@ static int reserve(weir_pool *pool, struct call *call, size_t total) {
             return ECANCELED;
         if (total > weir__ledger_limit(pool))
             return ENOBUFS;
-        if (count_staying(ledger) - ledger->unplaced >= total)
+        /* Others may discard objects as fast as we build them, and we must end even so. */
+        if (count_staying(ledger) - ledger->unplaced >= total || call->built >= total)
             return 0;
         if (pool->settings.config.start_construct) {
             pool->pace.goal = max_size(pool->pace.goal, total);
@@ -176,6 +179,7 @@ static int reserve(weir_pool *pool, struct call *call, size_t total) {
 int weir_reserve(weir_pool *pool, size_t total) {
     struct call call;
     weir__call_begin(pool, &call);
+    weir__call_hold(pool, &call, RESERVING, total <= weir__ledger_limit(pool) ? total : 0);
     size_t placed = pool->slots.used - pool->slots.vacant;
     bool hopeless = total <= weir__ledger_limit(pool) && !pool->shut_down &&
                     !weir__slots_could_hold(&pool->slots, excess(total, placed));

@@ -7,16 +7,22 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static int64_t held_since(const struct record *record) {
+    /* Acquire: pairs with the release in record_acquire(), which has said who holds it. */
+    return load_acquire(&record->held_since);
+}
+
 /* False if the object has been released meanwhile. */
 static bool report_leak(weir_pool *pool, uint32_t index, int64_t since, int64_t now) {
     const weir_config *config = &pool->settings.config;
     const struct record *record = slots_record(&pool->slots, index);
     char name[256], site[512], message[sizeof name + sizeof site + 160];
+    /* Acquire: both pair with the releases in record_acquire(), for the check that follows. */
     weir_leak leak = {.pool = pool,
                       .name = config->name,
                       .object = slots_at(&pool->slots, index).object,
-                      .site = load_relaxed(&record->site),
-                      .thread = load_relaxed(&record->thread),
+                      .site = load_acquire(&record->site),
+                      .thread = load_acquire(&record->thread),
                       .held_ns = later(now - since, 0),
                       .message = message};
     if (load_relaxed(&record->held_since) != since)
@@ -44,7 +50,7 @@ size_t weir_report_leaks(weir_pool *pool, int64_t held_ns) {
         return 0;
     int64_t now = weir__os_now();
     for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
-        int64_t since = load_relaxed(&slots_record(&pool->slots, index)->held_since);
+        int64_t since = held_since(slots_record(&pool->slots, index));
         if (since && now - since >= held_ns)
             reported += report_leak(pool, index, since, now);
     }
@@ -55,7 +61,7 @@ int64_t weir__report_new_leaks(weir_pool *pool, int64_t now) {
     int64_t after = pool->settings.config.leak_after_ns, next = now + after;
     for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
         struct record *record = slots_record(&pool->slots, index);
-        int64_t since = load_relaxed(&record->held_since);
+        int64_t since = held_since(record);
         if (!since || load_relaxed(&record->reported) == (uint32_t)since)
             continue;
         if (now - since < after)

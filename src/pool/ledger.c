@@ -65,21 +65,21 @@ size_t weir__ledger_surplus(const weir_pool *pool) {
     return weir__ledger_surplus_over(pool, weir__ledger_limit(pool));
 }
 
-size_t weir__ledger_unclaimed(const weir_pool *pool) {
-    return pool->ledger.unplaced + gathered(&pool->ledger) - pool->ledger.held[CLAIMED];
+size_t weir__ledger_untaken(const weir_pool *pool) {
+    return pool->ledger.unplaced + gathered(&pool->ledger) - pool->ledger.held[TAKING];
 }
 
 size_t weir__ledger_available(const weir_pool *pool) {
-    return excess(weir__ledger_unclaimed(pool), weir__ledger_surplus(pool));
+    return excess(weir__ledger_untaken(pool), weir__ledger_surplus(pool));
 }
 
 bool weir__ledger_sheds_on_release(const weir_pool *pool) {
     return weir__ledger_surplus(pool) >
-           (pool->ledger.held[LOWERING] ? weir__ledger_unclaimed(pool) : 0);
+           (pool->ledger.held[LOWERING] ? weir__ledger_untaken(pool) : 0);
 }
 
 size_t weir__ledger_ready(const weir_pool *pool) {
-    return min_size(gathered(&pool->ledger) - pool->ledger.held[CLAIMED],
+    return min_size(gathered(&pool->ledger) - pool->ledger.held[TAKING],
                     weir__ledger_available(pool));
 }
 
@@ -170,22 +170,26 @@ static void return_chain(weir_pool *pool, struct chain *chain) {
 
 void weir__ledger_return_gathered(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
-    if (!gathered(ledger) || ledger->held[GATHERING] || weir__ledger_surplus(pool))
+    /* After a shutdown they stay, or an acquire that has yet to hear of it could take one. */
+    if (!gathered(ledger) || pool->shut_down || ledger->held[GATHERING] ||
+        weir__ledger_surplus(pool))
         return;
     if (!ledger->held[TRIMMING])
         return_chain(pool, &ledger->cold);
-    return_chain(pool, &ledger->hot);
+    if (!ledger->held[WANTING])
+        return_chain(pool, &ledger->hot);
 }
 
 void weir__ledger_publish(weir_pool *pool) {
     bool on_the_way = pool->settings.config.start_construct && pool->ledger.held[CONSTRUCTING];
     bool full = !pool->ledger.held[GATHERING] && !weir__ledger_available(pool) &&
                 !weir__ledger_room_to_grow(pool) && !on_the_way;
-    uint64_t facts =
-        pool->drain.phase | (full ? MODE_FULL : 0) | (pool->shut_down ? MODE_SHUT_DOWN : 0) |
-        (pool->waiters.first ? MODE_WAITERS : 0) | (pool->no_heavy_fence ? MODE_FENCED : 0) |
-        (pool->slots.retired ? MODE_RETIRING : 0) |
-        (weir__ledger_sheds_on_release(pool) ? MODE_SURPLUS : 0);
+    uint64_t facts = pool->drain.phase | (full ? MODE_FULL : 0) |
+                     (pool->shut_down ? MODE_SHUT_DOWN : 0) |
+                     (pool->waiters.first ? MODE_WAITERS : 0) |
+                     (pool->no_heavy_fence ? MODE_NO_HEAVY_FENCE : 0) |
+                     (pool->slots.retired ? MODE_RETIRING : 0) |
+                     (weir__ledger_sheds_on_release(pool) ? MODE_SURPLUS : 0);
     uint64_t mode = load_relaxed(&pool->depot.mode);
     if (mode % MODE_EPOCH != facts)
         /* Release: pairs with the acquire in take_loose(), which on reading "drained and full" must
@@ -205,7 +209,7 @@ void weir__ledger_check(const weir_pool *pool) {
     }
     INVARIANT(ledger_built(ledger) + held[CONSTRUCTING] ==
               ledger->unplaced + pool->slots.used - pool->slots.vacant);
-    INVARIANT(held[CLAIMED] <= gathered(ledger));
+    INVARIANT(held[TAKING] <= gathered(ledger));
     INVARIANT(!weir__ledger_surplus(pool) || held[LOWERING] ||
               load_relaxed(&pool->depot.mode) & MODE_SURPLUS);
     INVARIANT(!pool->settings.config.max_constructing ||

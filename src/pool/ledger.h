@@ -5,14 +5,16 @@
  *     built + CONSTRUCTING  =  unplaced + slots that hold an object
  *     promised              =  built + CONSTRUCTING + waiters for which room is kept - SHEDDING
  *     promised + room       =  capacity + surplus
- *     CLAIMED              <=  gathered
+ *     TAKING              <=  gathered
  *
  * Names in capitals are sums over the calls in progress. There is a surplus only after the capacity
- * was lowered, and then no room; unclaimed objects make it up first, and then those that are
+ * was lowered, and then no room; untaken objects make it up first, and then those that are
  * released. weir__ledger_check() asserts all this in test builds.
  *
- * Unplaced and gathered objects are free, but only the holder of the lock can reach them. Any call
- * may take those that are not claimed or surplus, so a long call makes no other fail. */
+ * An object is unplaced if it counts as built but has no slot yet. It is gathered if a call has
+ * moved it from a cache or the depot into one of the two chains here. Both are free, but only the
+ * holder of the lock can reach them. Any call may take those that are not being taken or surplus,
+ * so a long call makes no other fail. */
 #ifndef WEIR_LEDGER_H
 #define WEIR_LEDGER_H
 
@@ -24,8 +26,10 @@ enum holding {
     CONSTRUCTING, /* 1: room, and the slot in which `construct` is running */
     DESTRUCTING,  /* 1: a built object, in whose slot `destruct` is running */
     SHEDDING,     /* 1: the same, but a lowered capacity already leaves it out */
-    CLAIMED,      /* so many of the gathered objects, which it is going to acquire */
+    TAKING,       /* so many of the gathered objects, which it is going to acquire */
     TRIMMING,  /* so many free objects that it means to destruct, unless others take them first */
+    WANTING,   /* so many, which a bulk acquire is collecting; no trim may start on them */
+    RESERVING, /* likewise, for weir_reserve() */
     GATHERING, /* 1: gathered objects stay gathered, and caches stay shut */
     LOWERING,  /* 1: it has lowered the capacity, and is getting rid of the surplus */
     RELEASING_ALL, /* 1: waiters are not served yet */
@@ -38,6 +42,7 @@ struct call {
     size_t holds[HOLDINGS];
     struct slot slot;             /* that a hook is running in */
     size_t old_capacity;          /* if it is LOWERING */
+    size_t built;                 /* objects that it has built, if it is RESERVING */
     size_t work;                  /* in objects, since it last dropped the lock */
     _Atomic(const void *) thread; /* NULL for a construction that any thread may end */
     struct call *next, *previous;
@@ -47,7 +52,9 @@ struct ledger {
     size_t capacity;      /* 0: no limit */
     _Atomic size_t built; /* atomic only for weir_in_use() */
     size_t unplaced;      /* built, but given no slot or memory yet, so that growing is quick */
-    /* The gathered objects. A trim takes the cold ones, and all others the hot ones first. */
+    /* The gathered objects. A trim gathers into `cold`, moves those that it spares to `hot`, and
+     * takes from `cold`, which stays gathered while any call is TRIMMING. Others take `hot` first.
+     */
     struct chain hot, cold;
     struct call *calls;
     size_t held[HOLDINGS]; /* the sums over `calls` */
@@ -76,9 +83,9 @@ size_t weir__ledger_surplus_over(const weir_pool *pool, size_t limit);
 size_t weir__ledger_surplus(const weir_pool *pool);
 /* Whether there is a surplus that no call in progress is going to get rid of. */
 bool weir__ledger_sheds_on_release(const weir_pool *pool);
-/* Unplaced and gathered objects that are not claimed; those of them that are not surplus either;
- * and those of these that have a slot. */
-size_t weir__ledger_unclaimed(const weir_pool *pool);
+/* Unplaced and gathered objects that are not being taken; those of them that are not surplus
+ * either; and those of these that have a slot. */
+size_t weir__ledger_untaken(const weir_pool *pool);
 size_t weir__ledger_available(const weir_pool *pool);
 size_t weir__ledger_ready(const weir_pool *pool);
 

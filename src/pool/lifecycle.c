@@ -106,6 +106,7 @@ static void destruct_everything(weir_pool *pool) {
     struct call call;
     struct slot slot;
     weir__call_begin(pool, &call);
+    pool->ledger.hot.count = pool->ledger.cold.count = 0;
     for (uint32_t index = 0; index < pool->slots.used; index++) {
         if (slots_is_vacant(&pool->slots, index))
             continue;

@@ -28,9 +28,11 @@ static void record_acquire(weir_pool *pool, struct slot slot, const void *site) 
     record->uses = (uses + 1) | HAS_BEEN_USED;
     store_relaxed(&record->free_since, 0);
     if (sample && (uses + slot.index) % sample == 0) {
-        store_relaxed(&record->site, site);
-        store_relaxed(&record->thread, weir__thread_number());
-        store_relaxed(&record->held_since, later(weir__os_now(), 1));
+        /* Release: these pair with the acquires in leaks.c. Whoever sees the time sees its holder,
+         * and whoever sees a later holder sees that the time has changed. */
+        store_release(&record->site, site);
+        store_release(&record->thread, weir__thread_number());
+        store_release(&record->held_since, later(weir__os_now(), 1));
     }
 }
 

@@ -23,8 +23,10 @@ struct caches {
 struct drain {
     unsigned phase;       /* MODE_OPEN, MODE_DRAINING or MODE_DRAINED */
     uint32_t caches_left; /* to take */
-    bool fenced;          /* its heavy fence worked, or was not needed */
+    bool hits_seen;       /* its heavy fence worked, or was not needed */
     bool skipped;         /* it had to leave a cache to its owner */
+    bool reopen;          /* no shortage called for it, so caches open once nobody is gathering */
+    bool for_fork;        /* so it must not call free(), whose own handler may have locked it */
 };
 
 /* pool/construct.c changes this, under the pool's lock. */
@@ -59,7 +61,8 @@ struct weir_pool {
     /* Written without the lock, on slow paths. */
     _Alignas(CACHE_LINE) _Atomic uint32_t calm_since; /* stack_changes() at the last shortage */
     _Alignas(8) _Atomic uint64_t misuses;
-    /* As a cache's, for all that no cache's owner does. */
+    /* As a cache's, for all that no cache's owner does. The objects in use are the sum of every
+     * `drawn`, less those that lie in caches. */
     _Alignas(8) _Atomic uint64_t exhausted;
     _Atomic size_t drawn;
     _Atomic uint32_t serial; /* of the last object that was built, if they have records */
@@ -75,8 +78,7 @@ struct weir_pool {
     struct drain drain;
     bool shut_down;
     bool no_heavy_fence; /* it is not wanted, or was refused when last tried */
-    bool open_after_fork;
-    weir_stats counts; /* those that nothing else holds */
+    weir_stats counts;   /* those that nothing else holds */
     struct member member;
 };
 
@@ -101,7 +103,7 @@ static inline void unlock_and_serve(weir_pool *pool) {
     weir__unlock_and_serve(&pool->monitor, weir__serve);
 }
 
-/* Drops the lock for a moment, if a call has done a step's worth of work. True if it did. */
+/* Drops the lock for a moment, as above, if a call has done a step's worth of work. True if so. */
 static inline bool end_step(weir_pool *pool, struct call *call) {
     if (call->work < WEIR_STEP)
         return false;

@@ -8,6 +8,7 @@
  *    will come here, and so will whatever frees a second object. */
 #include "../os/os.h"
 #include "construct.h"
+#include "drain.h"
 #include "object.h"
 #include "screen.h"
 
@@ -83,7 +84,9 @@ enum outcome { NOBODY_WAITS, NOTHING_TO_GIVE, OFFERED, MORE_TO_DO };
 
 static enum outcome serve_queue(weir_pool *pool) {
     struct depot *depot = &pool->depot;
-    for (size_t work = 0; pool->waiters.first; work += WORK_PER_ANSWER) {
+    const weir_config *config = &pool->settings.config;
+    size_t each = WORK_PER_ANSWER + (config->prototype ? config->object_size / CACHE_LINE : 0);
+    for (size_t work = 0; pool->waiters.first; work += each) {
         if (work >= WEIR_STEP)
             return MORE_TO_DO;
         if (pool->shut_down) {
@@ -113,7 +116,7 @@ static enum outcome serve_idlers(weir_pool *pool) {
     chain_join(&ledger->hot, &pool->slots.links, chain);
     if (!stack_is_empty(&depot->for_waiters) || !stack_set_mark(&depot->loose, true))
         return MORE_TO_DO;
-    if (weir__ledger_unclaimed(pool) < ledger_built(ledger) || ledger->held[CONSTRUCTING])
+    if (weir__ledger_untaken(pool) < ledger_built(ledger) || ledger->held[CONSTRUCTING])
         return NOTHING_TO_GIVE;
     while (pool->idlers.first)
         weir__waiter_answer(pool->idlers.first, NULL, 0, NULL);
@@ -136,6 +139,8 @@ static void set_timer(weir_pool *pool) {
 void weir__settle(weir_pool *pool) {
     unmark_loose_stack(pool);
     weir__ledger_return_gathered(pool);
+    if (pool->drain.reopen)
+        weir__reopen_caches(pool);
     weir__ledger_publish(pool);
 }
 
@@ -146,6 +151,9 @@ bool weir__serve(struct monitor *monitor) {
         weir__ledger_publish(pool); /* a release that follows the mark must know of the waiters */
         outcome = serve_queue(pool);
     }
+    /* Objects are free that it may not have yet, so its time is not up. */
+    if (pool->ledger.held[RELEASING_ALL] && monitor->expiring)
+        monitor->expiring = false;
     if (pool->idlers.first && outcome == NOBODY_WAITS)
         outcome = serve_idlers(pool);
     if (pool->settings.config.start_construct)

@@ -14,6 +14,8 @@ struct owed {
     bool running;
 };
 
+enum { EXTENSION_NS = 1000000 };
+
 static SYNC_TLS struct owed PER_THREAD(owed_callbacks);
 
 static enum waiter_state state_of(struct waiter *waiter) {
@@ -73,13 +75,13 @@ void weir__run_owed_callbacks(void) {
         waiter->screen_by = NULL;
         if (screen_by && !screen_by->screen(screen_by, waiter))
             continue;
-        weir_waiter *outer = container_of(waiter, weir_waiter, private_);
-        void (*ready)(weir_waiter *, void *, int) = outer->ready;
+        weir_waiter *whole = container_of(waiter, weir_waiter, private_);
+        void (*ready)(weir_waiter *, void *, int) = whole->ready;
         void *object = waiter->object;
         int error = waiter->error;
         set_state(waiter, WAITER_ANSWERED);
         weir__annotate_arguments();
-        ready(outer, object, error);
+        ready(whole, object, error);
     }
     owed->running = was_running;
     weir__os_leave_hook(caller);
@@ -183,8 +185,15 @@ void weir__queue_forget(struct queue *queue) {
         weir__queue_remove(queue, queue->first);
 }
 
-bool weir_waiter_cancel(weir_waiter *outer) {
-    struct waiter *waiter = waiter_of(outer);
+bool weir__waiter_is_in_a_queue(struct waiter *waiter) {
+    return queue_of(waiter);
+}
+
+/* Another thread may move the waiter on at any time, so this looks again until it has a state that
+ * it can answer for. Its queue and its state are not one snapshot: the second look at the queue is
+ * for a waiter that was queued, and then answered with room kept, between the two loads. */
+bool weir_waiter_cancel(weir_waiter *whole) {
+    struct waiter *waiter = waiter_of(whole);
     for (;; cpu_relax()) {
         struct queue *queue = queue_of(waiter);
         uint32_t state = state_of(waiter);
@@ -205,23 +214,23 @@ bool weir_waiter_cancel(weir_waiter *outer) {
     }
 }
 
-int weir__waiter_begin(struct monitor *monitor, weir_waiter *outer) {
-    if (!outer || !outer->ready)
+int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
+    if (!whole || !whole->ready)
         return EINVAL;
-    struct waiter *waiter = waiter_of(outer);
+    struct waiter *waiter = waiter_of(whole);
     enum waiter_state state = state_of(waiter);
     if (state != WAITER_IDLE && state != WAITER_ANSWERED)
         return EBUSY;
     struct queue *queue = queue_of(waiter);
     if (queue && queue->monitor != monitor)
-        weir_waiter_cancel(outer);
+        weir_waiter_cancel(whole);
     waiter->ticket = 0;
     set_state(waiter, WAITER_ASKING);
     return 0;
 }
 
-bool weir__waiter_end(weir_waiter *outer, void *object, int error) {
-    struct waiter *waiter = waiter_of(outer);
+bool weir__waiter_end(weir_waiter *whole, void *object, int error) {
+    struct waiter *waiter = waiter_of(whole);
     for (uint32_t state = WAITER_ASKING; state == WAITER_ASKING;)
         /* Release: pairs with the acquire in state_of(), as in set_state(). */
         if (cas_release(&waiter->state, &state, WAITER_IDLE))
@@ -264,6 +273,10 @@ static int await_answer(struct blocked *blocked, int64_t deadline) {
         blocked->waiter->wake_at = 0;
         bool more = monitor->serve(monitor);
         monitor->serving = NULL;
+        if (expired && !monitor->expiring) {
+            expired = false;
+            deadline = weir__deadline(EXTENSION_NS);
+        }
         monitor->expiring = false;
         int64_t wake_at = blocked->waiter->wake_at;
         if (state_of(blocked->waiter) != WAITER_QUEUED)

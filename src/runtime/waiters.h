@@ -67,7 +67,7 @@ struct monitor {
     /* Runs with no lock, before a callback. False if it has queued the waiter again instead. */
     bool (*screen)(struct monitor *, struct waiter *);
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
-    bool expiring;                /* and its time is up, so this is its last chance */
+    bool expiring;                /* and its time is up; `serve` may clear this to extend it */
     uint64_t waits, wait_ns, timeouts;
 };
 
@@ -79,7 +79,7 @@ void weir__monitor_init(struct monitor *monitor, serve_function *serve);
 /* The time that is `timeout_ns` from now, or INT64_MAX. */
 int64_t weir__deadline(int64_t timeout_ns);
 
-/* These three are called with no lock. */
+/* These are called with no lock. */
 
 /* Starts a request. EINVAL without a callback; EBUSY if the last one is not over. Room that another
  * monitor keeps for the waiter is given up. weir__waiter_end() or weir__queue_add() must follow. */
@@ -87,6 +87,8 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *waiter);
 /* Ends a request that was not queued. False if the answer had to go to the callback instead, and
  * the call is to return EINPROGRESS. The waiter may be gone afterwards. */
 bool weir__waiter_end(weir_waiter *waiter, void *object, int error);
+/* Whether it is queued, or has room kept for it. If not, no other thread will touch it. */
+bool weir__waiter_is_in_a_queue(struct waiter *waiter);
 /* Runs the callbacks that this thread has put off because it is inside one. */
 void weir__run_owed_callbacks(void);
 

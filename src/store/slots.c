@@ -158,10 +158,10 @@ static void mark_new_object(const struct slots *slots, struct slot slot, bool fr
 bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot) {
     if (!slots->vacant && !provide_fresh_slot(slots, expected, limit))
         return false;
-    struct group *group = slots->vacant ? slots_group(slots, slots->open_group) : NULL;
+    struct group *group = slots->vacant ? slots_group(slots, slots->vacant_group) : NULL;
     uint32_t vacant = group ? load_relaxed(&group->vacant) : 0;
-    *slot =
-        slots_at(slots, group ? slots->open_group + (uint32_t)__builtin_ctz(vacant) : slots->used);
+    *slot = slots_at(slots,
+                     group ? slots->vacant_group + (uint32_t)__builtin_ctz(vacant) : slots->used);
     struct extent *extent = slots_extent(slots, slot->index);
     size_t offset = (size_t)((char *)slot->object - extent->base);
     if (!weir__extent_back(extent, offset, offset + slots->settings->layout.stride))
@@ -169,7 +169,7 @@ bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, stru
     mark_new_object(slots, *slot, !group);
     if (group) {
         store_relaxed(&group->vacant, vacant &= vacant - 1);
-        slots->open_group = vacant ? slots->open_group : group->next;
+        slots->vacant_group = vacant ? slots->vacant_group : group->next;
         slots->vacant--;
     } else {
         /* Release: pairs with the acquire in extent_used(), which may read the generation next. */
@@ -185,8 +185,8 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
     struct group *group = slots_group(slots, slot.index);
     uint32_t vacant = load_relaxed(&group->vacant);
     if (!vacant) {
-        group->next = slots->open_group;
-        slots->open_group = slot.index - slot.index % GROUP_SLOTS;
+        group->next = slots->vacant_group;
+        slots->vacant_group = slot.index - slot.index % GROUP_SLOTS;
     }
     store_relaxed(&group->vacant, vacant | UINT32_C(1) << slot.index % GROUP_SLOTS);
     slots->vacant++;

@@ -43,12 +43,12 @@ struct slots {
     struct table records; /* only if the settings are `recorded` */
     struct table live;    /* only with WEIR_TRACK_LIVE: a word of bits for each 64 slots */
 
-    uint32_t used;       /* slots from here on have never held an object */
-    uint32_t vacant;     /* how many below that hold none now */
-    uint32_t retired;    /* how many have that bit set */
-    uint32_t open_group; /* the first in the list of groups */
-    struct chunk *dirty; /* chunks that may have pages to give back */
-    bool starts_apart;   /* it is one of the few pools whose first extent does */
+    uint32_t used;         /* slots from here on have never held an object */
+    uint32_t vacant;       /* how many below that hold none now */
+    uint32_t retired;      /* how many have that bit set */
+    uint32_t vacant_group; /* the first in the list of groups */
+    struct chunk *dirty;   /* chunks that may have pages to give back */
+    bool starts_apart;     /* it is one of the few pools whose first extent does */
 };
 
 struct slot {

@@ -11,7 +11,7 @@ no_inline_tests = static_library('no_inline_tests', 'cache.c',
 pool_tests = executable('pool_tests',
   files(
     'async.c', 'bulk.c', 'cache.c', 'capacity.c', 'config.c', 'fixture.c', 'growth.c', 'hooks.c',
-    'layout.c', 'live.c', 'misuse.c', 'own_memory.c', 'property.c', 'reentry.c', 'stats.c',
+    'layout.c', 'live.c', 'misuse.c', 'neighbours.c', 'own_memory.c', 'property.c', 'reentry.c', 'stats.c',
     'threads.c', 'trim.c', 'wait.c',
     'compact.c', 'hit.c', 'overlap.c', 'which.c',
   ),

@@ -32,7 +32,9 @@ static weir_pool *pool_after_a_burst(weir_config config, size_t built, size_t ho
     return pool;
 }
 
-static const struct { size_t built, hot; } bursts[] = {{12, 1}, {70, 7}, {300, 40}, {5000, 25}};
+static const struct {
+    size_t built, hot;
+} bursts[] = {{12, 1}, {70, 7}, {300, 40}, {5000, 25}};
 
 Test(which, a_trim_takes_the_coldest) {
     weir_config config;

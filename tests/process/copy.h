@@ -20,7 +20,6 @@ static inline int copy_release(weir_pool *pool, void *object) {
 }
 
 /* The copy that this module is linked with. Its hits are inline where the header allows. */
-#define THIS_COPY                                                                                  \
-    { weir_create_sized, copy_acquire, copy_release, weir_destroy }
+#define THIS_COPY {weir_create_sized, copy_acquire, copy_release, weir_destroy}
 
 #endif
