@@ -8,12 +8,14 @@ static void measure_without_asan(void) {
         cr_skip_test("ASan adds red zones, and memory of its own");
 }
 
-static weir_bufpool *pools[10000];
+enum { POOLS = 10000 };
+
+static weir_bufpool *pools[POOLS];
 
 /* What each of the pools adds to resident memory, which is within a factor of 2 of its report. */
 static size_t bytes_each(size_t before) {
-    size_t each = (resident_bytes() - before) / LENGTH(pools);
-    size_t reported = bytes_of(pools[LENGTH(pools) - 1]).bytes_committed;
+    size_t each = (resident_bytes() - before) / POOLS;
+    size_t reported = bytes_of(pools[POOLS - 1]).bytes_committed;
     cr_assert(reported <= 2 * each && each <= 2 * reported, "%zu held, %zu said", each, reported);
     return each;
 }
@@ -21,16 +23,16 @@ static size_t bytes_each(size_t before) {
 Test(footprint, ten_thousand_pools_are_small_and_say_what_they_hold) {
     measure_without_asan();
     size_t before = resident_bytes();
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS; i++)
         pools[i] = BUFPOOL(.budget = MIB);
     CHECK(bytes_each(before) < 4 * KIB);
-    for (size_t i = 0; i < LENGTH(pools); i++) {
+    for (size_t i = 0; i < POOLS; i++) {
         weir_buf buf = take(pools[i], 1500);
         buf.data[0] = 1;
         weir_buf_release(&buf);
     }
     CHECK(bytes_each(before) < 32 * KIB);
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS; i++)
         destroy_bufpool(pools[i]);
 }
 

@@ -41,8 +41,10 @@ static void write_after_reader(bool reacquire) {
 
 /* TSan can follow only 64 locks that are held at once. */
 static void fork_with_many_pools(void) {
-    weir_bufpool *pools[70];
-    for (size_t i = 0; i < LENGTH(pools); i++) {
+    enum { POOLS = 70 };
+
+    weir_bufpool *pools[POOLS];
+    for (size_t i = 0; i < POOLS; i++) {
         pools[i] = BUFPOOL(.budget = 256);
         CHECK_EQ(room_for(pools[i], 256), 1);
     }
@@ -51,7 +53,7 @@ static void fork_with_many_pools(void) {
     if (!child)
         _exit(room_for(pools[0], 256) != 1);
     CHECK(waitpid(child, &status, 0) == child && status == 0);
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS; i++)
         destroy_bufpool(pools[i]);
 }
 
