@@ -43,6 +43,7 @@ struct call {
     struct slot slot;             /* that a hook is running in */
     size_t old_capacity;          /* if it is LOWERING */
     size_t built;                 /* objects that it has built, if it is RESERVING */
+    size_t last_pop;              /* how many its last pop of the loose stack won */
     size_t work;                  /* in objects, since it last dropped the lock */
     _Atomic(const void *) thread; /* NULL for a construction that any thread may end */
     struct call *next, *previous;
