@@ -1,6 +1,7 @@
 weir_include = include_directories('.')
 
 weir_headers = files(
+  'weir/account.h',
   'weir/buf.h',
   'weir/cache.h',
   'weir/inline.h',

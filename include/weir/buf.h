@@ -45,6 +45,9 @@ typedef struct weir_bufpool_config {
     size_t headroom;     /* bytes before a new buffer's `data`, for weir_buf_grow_front() */
     size_t alignment;    /* of a new buffer's `data`; a power of two; never less than 64 */
     unsigned flags;      /* WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER; checks stay on */
+    /* On every misuse, with a NULL `pool`. By default the first, and a leak, go to stderr. */
+    void (*on_misuse)(const weir_misuse *misuse, void *context);
+    void *context;
 } weir_bufpool_config;
 
 /** A buffer pool's counters. */
@@ -56,6 +59,9 @@ typedef struct weir_bufpool_stats {
     uint64_t bytes_committed; /* memory held, bookkeeping included */
     uint64_t waiters;         /* waiting now */
     uint64_t exhausted;       /* acquires that found the budget spent; only rises */
+    uint64_t misuses;         /* releases refused; only rises */
+    uint64_t accounts;        /* open, or closed and still charged; see <weir/account.h> */
+    uint64_t bytes_reserved;  /* accounts' charges and unused guarantees; part of `bytes_in_use` */
 } weir_bufpool_stats;
 
 /**
@@ -119,12 +125,23 @@ WEIR_API_ void weir_bufpool_shutdown(weir_bufpool *pool);
  * Destroys a buffer pool and all of its blocks.
  *
  * Every other call on it, its buffers and its chains must have returned. Waiters get ECANCELED.
- * Blocks still in use are reported on stderr, and their buffers must not be used or released
+ * Blocks still in use are reported to `on_misuse`, and their buffers must not be used or released
  * afterwards. NULL does nothing.
  *
  * @return How many blocks were still in use.
  */
 WEIR_API_ size_t weir_bufpool_destroy(weir_bufpool *pool);
+
+/**
+ * Changes the budget of a buffer pool that is in use. 0 is no limit. The classes stay as they are.
+ *
+ * Below what is in use, only guarantees are served until enough has been released. Locks in short
+ * steps, and may drain, make system calls and run `ready` callbacks.
+ *
+ * @return 0; or, changing nothing, EINVAL if `budget` is below `resume_bytes` or the cost of the
+ *         largest class, or EBUSY if it is below the sum of the accounts' guarantees.
+ */
+WEIR_API_ int weir_bufpool_set_budget(weir_bufpool *pool, size_t budget);
 
 /**
  * Gives free blocks back to the system, keeping at most `keep_bytes` of them, small ones first.
@@ -226,8 +243,8 @@ WEIR_API_ int weir_buf_grow_back(weir_buf *buf, size_t n);
  * The last reference frees the block. That is lock-free, except after a shortage and while anyone
  * waits: it then locks, and may run waiters' `ready`. NULL or a zeroed buffer does nothing.
  *
- * Releasing a copy of a buffer whose block is free changes nothing, and the first time is reported
- * on stderr. If the block is in use again, or still, the mistake goes unnoticed.
+ * Releasing a copy of a buffer whose block is free changes nothing, and is reported to
+ * `on_misuse`. If the block is in use again, or still, the mistake goes unnoticed.
  */
 WEIR_API_ void weir_buf_release(weir_buf *buf);
 

@@ -5,63 +5,94 @@
 
 #include <errno.h>
 
-/* Not under the budget's lock, because a new pool takes the registry's. */
-static bool open_class(struct size_class *cls) {
-    weir_pool *pool = cls->budget->hooks->create_pool(cls);
+/* The pool is not made under the budget's lock, because that takes the registry's. */
+bool weir__class_open(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    budget_lock(budget);
+    size_t limit = budget->limit;
+    lock_drop(&budget->monitor.lock); /* nothing has changed */
+    weir_pool *pool = budget->hooks->create_pool(cls, limit);
     if (!pool)
         return false;
-    budget_lock(cls->budget);
+    budget_lock(budget);
     bool first = !class_pool(cls);
     if (first)
         /* Release: pairs with the acquire in class_pool(). */
         store_release(&cls->pool, pool);
-    budget_unlock_and_serve(cls->budget);
+    lock_drop(&budget->monitor.lock);
     if (!first)
         weir_destroy(pool);
     return true;
 }
 
+/* Small blocks then lie beside their thread's others, and that seldom needs the lock. A class that
+ * is little used builds few. */
+static void build_ahead(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    weir_pool *pool = class_pool(cls);
+    if (!cls->batch || budget_is_short(budget) || budget->making_room || pool_is_kept_drained(pool))
+        return;
+    void *blocks[WEIR_BUDGET_STEP];
+    size_t most = clamp_size(cls->built, 4 * CACHE_LINE / cls->cost, cls->batch), n = 0;
+    most = min_size(min_size(most, WEIR_BUDGET_STEP), budget_room(budget) / cls->cost);
+    while (n < most && (blocks[n] = weir__class_build(cls)))
+        n++;
+    weir_release_many(pool, blocks, n);
+}
+
 static int take_with_lock(struct size_class *cls, void **block) {
     struct budget *budget = cls->budget;
     weir_pool *pool = class_pool(cls);
-    /* Where the heavy fence was refused, our miss may have emptied a cache that no drain could. */
-    if (budget->waited_on)
-        weir__room_collect(cls);
     /* A class stays drained after the need has passed, until its next release. */
-    else if (pool_is_kept_drained(pool) && !budget->shut_down &&
-             (*block = weir__pool_reclaim(pool)))
+    if (pool && pool_is_kept_drained(pool) && !budget->shut_down &&
+        (*block = weir__room_find_free(cls)))
         return 0;
-    int error = weir__room_make(cls);
-    if (error || (*block = weir__room_use(cls)))
+    if (cls->batch)
+        weir__room_glean(cls);
+    int error = weir__room_make(budget, cls, cls->cost);
+    if (error)
         return error;
+    if ((*block = weir__room_use(cls, cls->cost))) {
+        build_ahead(cls);
+        return 0;
+    }
     /* The system has no more, but other threads' caches may. */
-    return weir_acquire_timed(pool, 0, block) ? ENOMEM : 0;
+    return !pool || weir_acquire_timed(pool, 0, block) ? ENOMEM : 0;
 }
 
 /* A blocked thread was cancelled after it had been given a block. */
 static void release_unwanted(struct monitor *monitor, void *block) {
-    for_each_class (cls, container_of(monitor, struct budget, monitor))
-        if (class_pool(cls) && weir_owns(class_pool(cls), block))
-            weir__class_finish_release(cls, block, PUSH_NOT_TRIED);
+    struct budget *budget = container_of(monitor, struct budget, monitor);
+    struct size_class *cls = budget->smallest;
+    while (cls <= budget->largest && !(class_pool(cls) && weir_owns(class_pool(cls), block)))
+        cls++;
+    if (cls <= budget->largest)
+        weir__class_finish_release(cls, block, PUSH_NOT_TRIED);
+    else
+        budget->hooks->release_large(budget, block);
 }
 
 /* Unlocks. ENOBUFS means that the thread left the queue to run callbacks. */
 static int wait_for_block(struct size_class *cls, int64_t deadline, void **block) {
+    struct budget *budget = cls->budget;
     struct waiter waiter = {0};
-    weir__room_expect_waiter(cls);
+    if (!(cls = weir__room_expect_waiter(cls))) {
+        budget_unlock_and_serve(budget);
+        return ENOMEM;
+    }
     int error = weir__queue_block(&cls->threads, &waiter, deadline, release_unwanted);
     if (!error) {
         *block = waiter.object;
-        budget_lock(cls->budget);
-        weir__budget_give_back_excess(cls->budget);
-        budget_unlock_and_serve(cls->budget);
+        budget_lock(budget);
+        weir__budget_give_back_excess(budget);
+        budget_unlock_and_serve(budget);
     }
     return error;
 }
 
 /* After ENOBUFS: the largest class below `cls` that the room holds, or else `least`. */
 static struct size_class *smaller_class(struct size_class *cls, const struct size_class *least) {
-    size_t room = weir__room_is_kept(cls->budget) ? 0 : cls->budget->room;
+    size_t room = weir__room_free(cls->budget);
     while (cls > least && cls->cost > room)
         cls--;
     return cls;
@@ -71,7 +102,7 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
                         void **block) {
     struct budget *budget = cls->budget;
     for (int64_t deadline = 0;;) {
-        if (!class_pool(cls) && !open_class(cls))
+        if (!class_pool(cls) && !cls->large_alignment && !weir__class_open(cls))
             return ENOMEM;
         budget_lock(budget);
         int error = take_with_lock(cls, block);
@@ -80,6 +111,7 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
             budget_unlock_and_serve(budget);
             continue;
         }
+        error = error == EMSGSIZE && timeout_ns <= 0 ? ENOBUFS : error;
         budget->exhausted += error == ENOBUFS && !deadline;
         if (error != ENOBUFS || timeout_ns <= 0) {
             weir__budget_give_back_excess(budget);
@@ -93,12 +125,20 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
     }
 }
 
-void weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
-    if (!weir__pool_finish_push(class_pool(cls), block, push))
-        return;
-    budget_lock(cls->budget);
-    weir__room_note_release(cls);
-    budget_unlock_and_serve(cls->budget);
+int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
+    bool kept_drained;
+    int error = weir__pool_finish_push(class_pool(cls), block, push, &kept_drained);
+    if (!error && kept_drained) {
+        budget_lock(cls->budget);
+        weir__room_note_release(cls);
+        budget_unlock_and_serve(cls->budget);
+    }
+    return error;
+}
+
+void weir__budget_uncharge_large(struct budget *budget, size_t bytes) {
+    weir__budget_forget_large(budget, bytes);
+    budget_unlock_and_serve(budget);
 }
 
 int weir__class_notify(struct size_class *cls, weir_waiter *waiter) {
@@ -107,11 +147,11 @@ int weir__class_notify(struct size_class *cls, weir_waiter *waiter) {
     if (error)
         return error;
     budget_lock(budget);
-    error = weir__room_make(cls);
-    if (error == ENOBUFS) {
-        weir__room_expect_waiter(cls);
+    error = weir__room_make(budget, cls, cls->cost);
+    if (error == ENOBUFS && !(cls = weir__room_expect_waiter(cls)))
+        error = ENOMEM;
+    if (error == ENOBUFS)
         weir__queue_add(&cls->callbacks, waiter_of(waiter));
-    }
     budget_unlock_and_serve(budget);
     return error != ENOBUFS && weir__waiter_end(waiter, NULL, error) ? error : EINPROGRESS;
 }

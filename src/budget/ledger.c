@@ -1,8 +1,10 @@
 /* Whenever a budget's lock is free:
  *
- *     limit             =  room + the sum of built * cost
+ *     spent             =  the sum of built * cost, + large + reserved
  *     idle              =  the sum of idle * cost
  *     a pool's objects  =  its class's built + idle
+ *
+ * The room is the limit less what is spent. That passes the limit only if the limit was lowered.
  *
  * A built block is free or in use. An idle one has been unbuilt: it is not charged and cannot be
  * acquired, but still has its memory, so building it again takes no more than counting. Idle blocks
@@ -40,11 +42,22 @@ static void *construct_block(struct size_class *cls) {
     return block;
 }
 
+static void *build_large(const struct size_class *cls) {
+    void *block = cls->budget->hooks->construct_large(cls);
+    if (block) {
+        cls->budget->large += cls->cost;
+        cls->budget->spent += cls->cost;
+    }
+    return block;
+}
+
 void *weir__class_build(struct size_class *cls) {
+    if (cls->large_alignment)
+        return build_large(cls);
     void *block = cls->idle.count ? take_idle(cls) : construct_block(cls);
     if (block) {
         cls->built++;
-        cls->budget->room -= cls->cost;
+        cls->budget->spent += cls->cost;
     }
     return block;
 }
@@ -52,7 +65,7 @@ void *weir__class_build(struct size_class *cls) {
 void weir__class_unbuild(struct size_class *cls, void *block) {
     weir__pool_set_aside(class_pool(cls), &cls->idle, block);
     cls->built--;
-    cls->budget->room += cls->cost;
+    cls->budget->spent -= cls->cost;
     cls->budget->idle += cls->cost;
 }
 
@@ -61,6 +74,16 @@ void weir__class_destruct_idle(struct size_class *cls) {
     cls->budget->hooks->destruct(cls, block);
     weir_discard(class_pool(cls), block);
     cls->given_back++;
+}
+
+void weir__budget_reserve(struct budget *budget, size_t before, size_t after) {
+    budget->reserved += after - before;
+    budget->spent += after - before;
+}
+
+void weir__budget_forget_large(struct budget *budget, size_t bytes) {
+    budget->large -= bytes;
+    budget->spent -= bytes;
 }
 
 void weir__budget_reset_slack(struct budget *budget) {
@@ -78,5 +101,5 @@ bool weir__budget_balances(const struct budget *budget) {
         built += cls->built * cls->cost;
         idle += cls->idle.count * cls->cost;
     }
-    return built <= budget->limit && budget->room == budget->limit - built && budget->idle == idle;
+    return budget->spent == built + budget->large + budget->reserved && budget->idle == idle;
 }

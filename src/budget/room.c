@@ -1,5 +1,6 @@
-/* While anyone waits, every class that has blocks is kept drained and every free block is unbuilt,
- * so the room is exact and only those who hold the lock can take it.
+/* While anyone waits for room, every class that has blocks is kept drained, every free block is
+ * unbuilt and every family of accounts is settled. So the room is exact and only those who hold the
+ * lock can take it.
  *
  * Room goes to the oldest blocked thread that fits in it. Once the oldest of all has been overtaken
  * often enough it is starved, and the room is kept until it fits. A callback takes no room, so each
@@ -7,6 +8,8 @@
 #include "room.h"
 
 #include "../base/tuning.h"
+#include "../os/memory.h"
+#include "blocked.h"
 #include <errno.h>
 
 void weir__room_drain_all(struct budget *budget) {
@@ -17,7 +20,7 @@ void weir__room_drain_all(struct budget *budget) {
 
 /* Unbuilds a class's free blocks until the room is `wanted`, or `*steps` runs out. */
 static void unbuild_free(struct size_class *cls, size_t wanted, bool drain, size_t *steps) {
-    for (; cls->built && cls->budget->room < wanted && *steps; --*steps) {
+    for (; cls->built && budget_room(cls->budget) < wanted && *steps; --*steps) {
         if (drain)
             weir__pool_keep_drained(class_pool(cls), true);
         void *block = weir__pool_reclaim(class_pool(cls));
@@ -27,13 +30,25 @@ static void unbuild_free(struct size_class *cls, size_t wanted, bool drain, size
     }
 }
 
-/* The same for all other classes. Large blocks go first, since few of them make much room. */
-static void unbuild_others(const struct size_class *cls, bool drain, size_t *steps) {
-    struct budget *budget = cls->budget;
+/* The same for all classes but `cls`. Large blocks go first, since few of them make much room. */
+static void unbuild_others(struct budget *budget, const struct size_class *cls, size_t wanted,
+                           bool drain, size_t *steps) {
     for (struct size_class *other = budget->largest + 1;
-         other > budget->smallest && budget->room < cls->cost;)
+         other > budget->smallest && budget_room(budget) < wanted;)
         if (--other != cls)
-            unbuild_free(other, cls->cost, drain, steps);
+            unbuild_free(other, wanted, drain, steps);
+}
+
+/* If it leaves both steps and too little room, there is no more to be had. A drain closes caches,
+ * so it comes last, and starts with the class that is short. */
+static void gather_room(struct budget *budget, struct size_class *cls, size_t wanted,
+                        size_t *steps) {
+    unbuild_others(budget, cls, wanted, false, steps);
+    for (; budget->listed && budget_room(budget) < wanted && *steps; --*steps)
+        weir__share_settle_one(budget);
+    if (cls)
+        unbuild_free(cls, wanted, true, steps);
+    unbuild_others(budget, cls, wanted, true, steps);
 }
 
 /* The class of the oldest blocked thread whose block costs at most `most`, or NULL. */
@@ -55,30 +70,51 @@ bool weir__room_is_kept(const struct budget *budget) {
     return is_starved(oldest_within(budget, SIZE_MAX));
 }
 
+size_t weir__room_free(const struct budget *budget) {
+    return weir__room_is_kept(budget) ? 0 : budget_room(budget);
+}
+
+void *weir__room_find_free(struct size_class *cls) {
+    if (!budget_is_short(cls->budget))
+        return weir__pool_reclaim(class_pool(cls));
+    /* Where the heavy fence was refused, a miss may have emptied a cache that no drain could. */
+    weir__room_collect(cls);
+    return NULL;
+}
+
+void weir__room_glean(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    if (budget_room(budget) < cls->cost && !budget_is_short(budget))
+        unbuild_others(budget, cls, cls->cost * (1 + cls->batch), false,
+                       &(size_t){WEIR_BUDGET_STEP});
+}
+
 static void *build_in_room(struct size_class *cls) {
-    if (cls->budget->waited_on)
+    if (budget_is_short(cls->budget) && !cls->large_alignment)
         weir__pool_keep_drained(class_pool(cls), true);
     return weir__class_build(cls);
 }
 
-void *weir__room_use(struct size_class *cls) {
-    struct size_class *oldest = oldest_within(cls->budget, SIZE_MAX);
-    if (oldest)
+void weir__room_overtake(struct budget *budget, size_t bytes) {
+    struct size_class *oldest = oldest_within(budget, SIZE_MAX);
+    if (oldest && bytes)
         oldest->threads.first->wanted++;
+}
+
+void *weir__room_use(struct size_class *cls, size_t bytes) {
+    weir__room_overtake(cls->budget, bytes);
     return build_in_room(cls);
 }
 
-int weir__room_make(struct size_class *cls) {
-    struct budget *budget = cls->budget;
+int weir__room_make(struct budget *budget, struct size_class *cls, size_t wanted) {
     while (!budget->shut_down) {
+        if (wanted > budget->limit)
+            return EMSGSIZE;
         if (weir__room_is_kept(budget))
             return ENOBUFS;
-        /* A drain closes caches, so it comes last, and starts with the class that is short. */
         size_t steps = WEIR_BUDGET_STEP;
-        unbuild_others(cls, false, &steps);
-        unbuild_free(cls, cls->cost, true, &steps);
-        unbuild_others(cls, true, &steps);
-        if (budget->room >= cls->cost)
+        gather_room(budget, cls, wanted, &steps);
+        if (budget_room(budget) >= wanted)
             return 0;
         if (steps)
             return ENOBUFS;
@@ -98,7 +134,7 @@ void weir__room_collect(struct size_class *cls) {
 
 void weir__room_note_release(struct size_class *cls) {
     struct budget *budget = cls->budget;
-    if (budget->waited_on)
+    if (budget_is_short(budget))
         weir__room_collect(cls);
     else if (budget->making_room)
         unbuild_free(cls, SIZE_MAX, false, &(size_t){1});
@@ -106,24 +142,56 @@ void weir__room_note_release(struct size_class *cls) {
         weir__pool_keep_drained(class_pool(cls), false);
 }
 
-void weir__room_expect_waiter(struct size_class *cls) {
-    struct size_class **link = &cls->budget->waited_on;
-    while (*link && *link != cls)
-        link = &(*link)->next_waited_on;
-    if (!*link) {
-        *link = cls;
-        cls->next_waited_on = NULL;
+/* Large requests of one cost share a class. It is never freed, as a cancel may be reading it. */
+static struct size_class *lasting_copy(const struct size_class *large) {
+    struct budget *budget = large->budget;
+    struct size_class *cls = budget->spare_classes;
+    if (cls) {
+        budget->spare_classes = cls->next_waited_on;
+    } else if ((cls = weir__alloc(sizeof *cls))) {
+        cls->budget = budget;
+        cls->threads.monitor = cls->callbacks.monitor = &budget->monitor;
+        cls->large_alignment = large->large_alignment;
+    } else {
+        return NULL;
     }
+    cls->cost = large->cost;
+    return cls;
+}
+
+struct size_class *weir__room_expect_waiter(struct size_class *cls) {
+    struct size_class **link = &cls->budget->waited_on;
+    for (; *link; link = &(*link)->next_waited_on)
+        if (*link == cls ||
+            (cls->large_alignment && (*link)->large_alignment && (*link)->cost == cls->cost))
+            return *link;
+    if ((*link = cls->large_alignment ? lasting_copy(cls) : cls))
+        (*link)->next_waited_on = NULL;
+    return *link;
 }
 
 static void hand_out_blocks(struct budget *budget, size_t *steps) {
     for (; *steps; --*steps) {
         struct size_class *oldest = oldest_within(budget, SIZE_MAX);
-        struct size_class *cls = oldest_within(budget, budget->room);
+        struct size_class *cls = oldest_within(budget, budget_room(budget));
         if (!cls || (cls != oldest && is_starved(oldest)))
             return;
-        void *block = cls == oldest ? build_in_room(cls) : weir__room_use(cls);
+        void *block = weir__room_use(cls, cls == oldest ? 0 : cls->cost);
         weir__waiter_answer(cls->threads.first, block, block ? 0 : ENOMEM, NULL);
+    }
+}
+
+/* A family can come to wait for the budget at any release, so the room is found here. */
+static void serve_accounts(struct budget *budget, size_t *steps) {
+    while (budget->blocked && *steps) {
+        size_t key = budget->blocked->key;
+        if (!budget->blocked_drained) {
+            gather_room(budget, NULL, key, steps);
+            budget->blocked_drained = budget_room(budget) < key && *steps;
+        }
+        if (key > weir__room_free(budget) || !*steps)
+            return;
+        weir__blocked_serve(budget, weir__room_free(budget), steps);
     }
 }
 
@@ -132,41 +200,57 @@ static void answer_all(struct queue *queue, int error, size_t *steps) {
         weir__waiter_answer(queue->first, NULL, error, NULL);
 }
 
-/* Also takes the classes that have no waiter left off the list. */
-static void answer_the_rest(struct budget *budget, size_t *steps) {
-    bool resume = budget->room >= budget->resume_room && !weir__room_is_kept(budget);
-    for (struct size_class **link = &budget->waited_on, *cls; (cls = *link);) {
-        if (budget->shut_down) {
-            answer_all(&cls->threads, ECANCELED, steps);
-            answer_all(&cls->callbacks, ECANCELED, steps);
-        } else if (resume && cls->cost <= budget->room) {
-            answer_all(&cls->callbacks, 0, steps);
+/* For the waiters that can never be served. */
+static void refuse_hopeless(struct budget *budget, size_t *steps) {
+    for (struct size_class *cls = budget->waited_on; cls; cls = cls->next_waited_on) {
+        if (budget->shut_down || cls->cost > budget->limit) {
+            answer_all(&cls->threads, budget->shut_down ? ECANCELED : EMSGSIZE, steps);
+            answer_all(&cls->callbacks, budget->shut_down ? ECANCELED : EMSGSIZE, steps);
         }
-        if (cls->threads.first || cls->callbacks.first)
+    }
+}
+
+/* Also takes the classes that have no waiter left off the list. */
+static void answer_callbacks(struct budget *budget, size_t *steps) {
+    size_t room = weir__room_free(budget);
+    for (struct size_class **link = &budget->waited_on, *cls; (cls = *link);) {
+        if (room >= budget->resume_room && cls->cost <= room)
+            answer_all(&cls->callbacks, 0, steps);
+        if (cls->threads.first || cls->callbacks.first) {
             link = &cls->next_waited_on;
-        else
-            *link = cls->next_waited_on;
+            continue;
+        }
+        *link = cls->next_waited_on;
+        if (cls->large_alignment) {
+            cls->next_waited_on = budget->spare_classes;
+            budget->spare_classes = cls;
+        }
     }
 }
 
 static inline bool releases_reach_waiters(const struct budget *budget) {
+    bool drained = budget->waited_on || budget->blocked_drained;
     for_each_class (cls, budget)
-        if (budget->waited_on ? cls->built && !pool_is_kept_drained(class_pool(cls))
-                              : cls->threads.first || cls->callbacks.first)
+        if ((drained && cls->built && !pool_is_kept_drained(class_pool(cls))) ||
+            (!budget->waited_on && (cls->threads.first || cls->callbacks.first)))
             return false;
-    return true;
+    return !drained || !budget->listed;
 }
 
 bool weir__room_serve(struct monitor *monitor) {
     struct budget *budget = container_of(monitor, struct budget, monitor);
     size_t steps = WEIR_BUDGET_STEP;
-    if (!budget->shut_down && oldest_within(budget, budget->room)) {
+    if (budget->waited_on || budget->blocked) {
         /* A pool would run the callbacks that an earlier step answered, under our lock. */
         bool deferred = weir__defer_callbacks(true);
+        refuse_hopeless(budget, &steps);
         hand_out_blocks(budget, &steps);
+        if (!budget->shut_down)
+            serve_accounts(budget, &steps);
+        answer_callbacks(budget, &steps);
         weir__defer_callbacks(deferred);
     }
-    answer_the_rest(budget, &steps);
+    budget->blocked_drained = budget->blocked_drained && budget->blocked;
     INVARIANT(weir__budget_balances(budget));
     INVARIANT(releases_reach_waiters(budget));
     return !steps;

@@ -57,6 +57,9 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
         give_back_idle(cls);
     }
     weir__budget_reset_slack(budget);
+    weir_pool *accounts = budget->accounts;
     budget_unlock_and_serve(budget);
+    if (accounts)
+        weir_trim(accounts, 0);
     return trimmed;
 }

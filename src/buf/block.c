@@ -9,13 +9,13 @@
 #define CLASS_CACHE_BLOCKS 256
 
 /* Small beside the budget, or the caches alone would use it up. */
-static size_t class_cache_size(const struct size_class *cls) {
-    size_t bytes = min_size(cls->budget->limit / 8, CLASS_CACHE_BYTES);
+static size_t class_cache_size(const struct size_class *cls, size_t limit) {
+    size_t bytes = min_size(limit / 8, CLASS_CACHE_BYTES);
     return clamp_size(bytes / cls->cost, 2, CLASS_CACHE_BLOCKS);
 }
 
-/* The pool of descriptors reports a leak, once. */
-static void ignore_leaked_storage(const weir_misuse *misuse, void *context) {
+/* The buffer pool reports a leak, once. */
+static void ignore_leaked_blocks(const weir_misuse *misuse, void *context) {
     (void)misuse, (void)context;
 }
 
@@ -27,7 +27,6 @@ static bool open_storage(struct size_class *cls, weir_config config) {
     config.flags |= pool->flags & WEIR_HUGE_PAGES;
     config.growth = WEIR_GROW_STEP; /* so that no more exists than blocks have */
     config.grow_step = 1;
-    config.on_misuse = ignore_leaked_storage;
     weir_pool *storage = weir_create(&config), *other = NULL;
     if (!storage)
         return false;
@@ -39,20 +38,21 @@ static bool open_storage(struct size_class *cls, weir_config config) {
     return true;
 }
 
-static weir_pool *create_block_pool(struct size_class *cls) {
+static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     weir_bufpool *pool = bufpool_of(cls);
     char name[128];
     snprintf(name, sizeof name, "%.100s/%zu", pool->name, cls->size);
     weir_config config;
     memset(&config, 0, sizeof config);
     config.name = name;
+    config.on_misuse = ignore_leaked_blocks;
     /* The count of references does the checking. */
     config.flags = WEIR_UNCHECKED | (pool->flags & WEIR_NO_MEMBARRIER);
     if (!storage_of(cls) && !open_storage(cls, config))
         return NULL;
     config.object_size = sizeof(struct block);
     config.alignment = CACHE_LINE;
-    config.cache_size = class_cache_size(cls);
+    config.cache_size = class_cache_size(cls, limit);
     config.growth = WEIR_GROW_NEVER;
     return weir_create(&config);
 }
@@ -70,7 +70,7 @@ static bool attach_storage(struct size_class *cls, void *object) {
     block->end = block->start + cls->cost;
     block->data = block->end - cls->size;
     block->storage = storage;
-    block->pool = pool;
+    block->account = NULL;
     block->cls = cls;
     block->extras =
         (pool->flags & WEIR_WIPE ? BLOCK_WIPED : 0U) | (pool->watched ? BLOCK_WATCHED : 0U);

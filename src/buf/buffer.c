@@ -1,20 +1,8 @@
 /* Buffers: acquiring, slicing, growing and releasing references to blocks. */
 #include "buffer.h"
 
-#include "../os/os.h"
+#include "../budget/account.h"
 #include <errno.h>
-#include <stdio.h>
-
-static ALWAYS_INLINE int hand_out_block(struct block *block, size_t len, weir_buf *out) {
-    refs_set(&block->refs, 1);
-    *out = (weir_buf){block->data, len, block};
-    return 0;
-}
-
-static int refuse_buf(int error, weir_buf *out) {
-    *out = (weir_buf){NULL, 0, NULL};
-    return error;
-}
 
 /* Acquires `size` bytes, or unless `whole`, as many as the budget allows. */
 static NOINLINE int acquire_buf_slowly(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
@@ -25,12 +13,7 @@ static NOINLINE int acquire_buf_slowly(weir_bufpool *pool, size_t size, weir_buf
     void *taken = size < pool->quick_below ? NULL : class_take_free(cls);
     int error =
         taken ? 0 : weir__class_acquire(cls, whole ? cls : pool->classes, timeout_ns, &taken);
-    if (error)
-        return refuse_buf(error, out);
-    struct block *block = (struct block *)taken;
-    if (block->extras & BLOCK_WATCHED)
-        weir__annotate_reveal(block->start, block->cls->cost);
-    return hand_out_block(block, min_size(size, block->cls->size), out);
+    return error ? refuse_buf(error, out) : hand_out_any_block(taken, size, out);
 }
 
 static ALWAYS_INLINE int acquire_buf(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
@@ -56,16 +39,31 @@ NOINLINE int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t tim
     return acquire_buf(pool, size, out, true, timeout_ns);
 }
 
-/* Says so once: a program that does this may do it millions of times. */
 static void report_stale_buf(const struct block *block) {
-    static _Atomic uint32_t reports;
-    if (load_relaxed(&reports) || add_relaxed(&reports, 1))
-        return;
-    struct os_caller caller = weir__os_enter_hook();
-    /* A trim may have zeroed the descriptor since. */
-    fprintf(stderr, "weir: %s: a buffer was released twice, through a copy of its weir_buf\n",
-            block->pool ? block->pool->name : "a buffer pool");
-    weir__os_leave_hook(caller);
+    static const char what[] = "a buffer was released twice, through a copy of its weir_buf";
+    /* A trim may have zeroed the descriptor since, so that nothing says whose it was. */
+    static struct budget unknown = {.name = "a buffer pool"};
+    const struct size_class *cls = block->cls;
+    weir__budget_report(
+        cls ? cls->budget : &unknown,
+        (weir_misuse){.kind = WEIR_MISUSE_NOT_IN_USE, .pointer = block->data, .count = 1}, what);
+}
+
+static NOINLINE void free_charged_block(struct block *block) {
+    weir_account *account = block->account;
+    struct size_class *cls = block->cls;
+    block->account = NULL;
+    if (likely(account_credit_block(account, cls->cost)))
+        class_release(cls, block);
+    else
+        weir__account_release(account, cls, block);
+}
+
+static ALWAYS_INLINE void free_block(struct block *block) {
+    if (likely(!block->account))
+        class_release(block->cls, block);
+    else
+        free_charged_block(block);
 }
 
 NOINLINE void weir__block_release_slowly(struct block *block) {
@@ -90,11 +88,11 @@ NOINLINE void weir__block_release_slowly(struct block *block) {
         weir__annotate_happens_before(block); /* the wipe, before detach_storage() */
         weir__annotate_hide(block->start, block->cls->cost);
     }
-    class_release(block->cls, block);
+    free_block(block);
 }
 
 NOINLINE void weir__block_free(struct block *block) {
-    class_release(block->cls, block);
+    free_block(block);
 }
 
 NOINLINE void weir_buf_release(weir_buf *buf) {
@@ -103,7 +101,7 @@ NOINLINE void weir_buf_release(weir_buf *buf) {
     struct block *block = block_of(buf);
     *buf = (weir_buf){NULL, 0, NULL};
     if (likely(block) && block_drop(block))
-        class_release(block->cls, block);
+        free_block(block);
 }
 
 int weir_buf_slice(const weir_buf *buf, size_t offset, size_t len, weir_buf *out) {

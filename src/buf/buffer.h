@@ -31,8 +31,28 @@ static inline size_t buf_room(const weir_buf *buf) {
     return block_is_sole(block) ? (size_t)(block->end - buf->data) - buf->len : 0;
 }
 
+static ALWAYS_INLINE int hand_out_block(struct block *block, size_t len, weir_buf *out) {
+    refs_set(&block->refs, 1);
+    *out = (weir_buf){block->data, len, block};
+    return 0;
+}
+
+/* The same for a block that may be watched, or smaller than `size`. */
+static inline int hand_out_any_block(struct block *block, size_t size, weir_buf *out) {
+    if (block->extras & BLOCK_WATCHED)
+        weir__annotate_reveal(block->start, block->cls->cost);
+    return hand_out_block(block, min_size(size, block->cls->size), out);
+}
+
+static inline int refuse_buf(int error, weir_buf *out) {
+    *out = (weir_buf){NULL, 0, NULL};
+    return error;
+}
+
 /* Acquires up to `size` bytes: fewer if that is above the largest class, or the budget is short. */
 int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out);
+/* The same through an account, whose limits may make it fewer too. */
+int weir__account_acquire_some(weir_account *account, size_t size, weir_buf *out);
 
 void weir__block_release_slowly(struct block *block);
 /* class_release() as a call, for callers that may themselves be inlined. */

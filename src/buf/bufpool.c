@@ -5,6 +5,7 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include <errno.h>
+#include <stdio.h>
 
 #define DEFAULT_SMALLEST_CLASS ((size_t)256)
 #define DEFAULT_LARGEST_CLASS ((size_t)64 << 10)
@@ -122,6 +123,9 @@ static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     pool->budget.largest = pool->largest;
     pool->budget.limit = config->budget ? config->budget : SIZE_MAX;
     pool->budget.resume_room = config->resume_bytes;
+    pool->budget.name = pool->name;
+    pool->budget.on_misuse = config->on_misuse;
+    pool->budget.context = config->context;
     if (weir__budget_init(&pool->budget))
         return pool;
     weir__free(pool, own_bytes(pool));
@@ -145,10 +149,23 @@ size_t weir_bufpool_destroy(weir_bufpool *pool) {
     if (!pool)
         return 0;
     size_t in_use = weir__budget_destroy(&pool->budget);
+    if (in_use) {
+        char what[96];
+        snprintf(what, sizeof what, "destroyed with %zu block%s still in use", in_use,
+                 in_use == 1 ? "" : "s");
+        weir__budget_report(&pool->budget,
+                            (weir_misuse){.kind = WEIR_MISUSE_LEAKED, .count = in_use}, what);
+    }
     for_each_class (cls, &pool->budget)
         weir_destroy(storage_of(cls));
     weir__free(pool, own_bytes(pool));
     return in_use;
+}
+
+int weir_bufpool_set_budget(weir_bufpool *pool, size_t budget) {
+    if (budget && budget < max_size(pool->largest->cost, pool->budget.resume_room))
+        return EINVAL;
+    return weir__budget_set_limit(&pool->budget, budget ? budget : SIZE_MAX);
 }
 
 size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes) {
@@ -167,12 +184,15 @@ void weir_bufpool_get_stats_sized(const weir_bufpool *reader, weir_bufpool_stats
     struct budget_stats counts = weir__budget_stats(&pool->budget);
     weir_bufpool_stats stats = {
         .name = pool->name,
-        .budget = pool->budget.limit == SIZE_MAX ? 0 : pool->budget.limit,
+        .budget = counts.limit,
         .bytes_in_use = counts.in_use,
         .bytes_built = counts.built,
         .bytes_committed = own_bytes(pool) + counts.held,
         .waiters = counts.waiters,
         .exhausted = counts.exhausted,
+        .misuses = counts.misuses,
+        .accounts = counts.accounts,
+        .bytes_reserved = counts.reserved,
     };
     for_each_class (cls, &pool->budget)
         if (storage_of(cls))

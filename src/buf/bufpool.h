@@ -8,7 +8,7 @@
 
 #include "../budget/budget.h"
 #include "refs.h"
-#include <weir/buf.h>
+#include <weir/account.h>
 
 /* What takes a block's release off the fast path. */
 enum {
@@ -17,12 +17,12 @@ enum {
     BLOCK_OUTSIDE = 4, /* not a buffer pool's: see outside.c */
 };
 
-/* All but `refs` stays as it is until the block is destructed. */
+/* All but `refs` and `account` stays as it is until the block is destructed. */
 struct block {
     struct refs refs;
     unsigned char *data;        /* where a new buffer starts; the class's size before `end` */
     unsigned char *start, *end; /* the class's cost apart */
-    weir_bufpool *pool;
+    weir_account *account;      /* that pays for it, or NULL; written only by its sole holder */
     struct size_class *cls;
     unsigned extras;
     void *storage; /* Valgrind would take a pointer into its middle for a leak */

@@ -74,15 +74,14 @@ NOINLINE void *weir__pool_take_aside(weir_pool *pool, struct chain *aside) {
     return weir_hand_out_(pool, slot.object, false);
 }
 
-bool weir__pool_finish_push(weir_pool *pool, void *object, enum push push) {
-    if (push == PUSH_REFUSED)
-        weir_release_miss_(pool, NULL);
-    else
-        weir_release_slow_(pool, NULL, object);
+int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *kept_drained) {
+    int error = push == PUSH_REFUSED ? weir_release_miss_(pool, NULL)
+                                     : weir_release_slow_(pool, NULL, object);
     /* The drain finds an object that went to a cache. For one that went to the loose stack, this
      * pairs with the fence below: either the budget finds it there, or we see the flag. */
     fence_after_swap();
-    return pool_is_kept_drained(pool);
+    *kept_drained = pool_is_kept_drained(pool);
+    return error;
 }
 
 void weir__pool_keep_drained(weir_pool *pool, bool keep) {

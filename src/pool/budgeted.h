@@ -45,8 +45,8 @@ static ALWAYS_INLINE enum push pool_push(weir_pool *pool, void *object) {
     return weir_push_(front, object) ? PUSH_DONE : PUSH_REFUSED;
 }
 
-/* Finishes the release, and returns whether the pool is kept drained. */
-bool weir__pool_finish_push(weir_pool *pool, void *object, enum push push);
+/* Finishes the release, and says whether the pool is kept drained. Returns as weir_release(). */
+int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *kept_drained);
 
 static inline bool pool_is_kept_drained(const weir_pool *pool) {
     return load_relaxed(&pool->kept_drained);

@@ -125,6 +125,7 @@ static void link_waiter(struct queue *queue, struct waiter *waiter, bool first) 
     *(waiter->next ? &waiter->next->previous : &queue->last) = waiter;
     *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter;
     queue->count++;
+    queue->monitor->linked++;
     queue->callbacks += !waiter->sleeper;
     set_queue(waiter, queue);
 }
@@ -139,6 +140,7 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
     *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
     *(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
     queue->count--;
+    queue->monitor->linked--;
     queue->callbacks -= !waiter->sleeper;
 }
 

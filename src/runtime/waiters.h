@@ -63,6 +63,7 @@ typedef bool serve_function(struct monitor *);
 
 struct monitor {
     struct lock lock;
+    size_t linked;         /* waiters in all of its queues */
     serve_function *serve; /* for a wait or a cancel, which do not know the owner */
     /* Runs with no lock, before a callback. False if it has queued the waiter again instead. */
     bool (*screen)(struct monitor *, struct waiter *);

@@ -1,4 +1,5 @@
 chain_model_sources = files('chain_model.c')
+account_model_sources = files('account_model.c')
 chain_model_include = include_directories('.')
 
 buf_program = {'include_directories': support_include, 'dependencies': weir_dep}
@@ -7,6 +8,7 @@ buf_test = {'suite': 'buf', 'timeout': 120}
 buf_tests = executable('buf_tests',
   files('buffer.c', 'bufpool.c', 'fairness.c', 'footprint.c', 'waiting.c'),
   files('chain.c', 'chain_bytes.c', 'chain_messages.c', 'io.c'), chain_model_sources,
+  files('accounts.c'), account_model_sources,
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )

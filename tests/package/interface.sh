@@ -52,7 +52,7 @@ with_headers() {
     rm -rf include
     cp -r "$prefix/include" .
     sed -i -zE "$1" include/weir/*.h
-    (($(diff -r "$prefix/include" include | grep -c '^[0-9]') == 4)) || fail "expected four structs"
+    (($(diff -r "$prefix/include" include | grep -c '^[0-9]') == 6)) || fail "expected six structs"
     cc "${warnings[@]}" -Iinclude "${@:2}" "$here/sizes.c" -L"$prefix/lib" -lweir -o sizes
     installed ./sizes
 }

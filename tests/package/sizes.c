@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <weir/buf.h>
+#include <weir/account.h>
 
 static void *before_guard(size_t size, int fill) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -60,7 +60,26 @@ static void use_a_buffer_pool(void) {
     assert(weir_bufpool_destroy(pool) == 0);
 }
 
+static void use_an_account(void) {
+    weir_bufpool *pool = weir_bufpool_create(before_guard(sizeof(weir_bufpool_config), 0));
+    weir_account_config *config = before_guard(sizeof *config, 0);
+    config->name = "tenant";
+    weir_account *account = weir_account_open(pool, config);
+    assert(account && weir_account_charge(account, 5) == 0);
+
+    weir_account_stats *stats = before_guard(sizeof *stats, 0xff);
+    weir_account_get_stats(account, stats);
+    assert(stats->limit == 0 && stats->bytes_in_use == 5);
+#ifdef LONGER
+    assert(stats->later == 0);
+    config->later = 1;
+    assert(!weir_account_open(pool, config) && errno == EINVAL);
+#endif
+    assert(weir_bufpool_destroy(pool) == 0);
+}
+
 int main(void) {
     use_a_pool();
     use_a_buffer_pool();
+    use_an_account();
 }

@@ -1,0 +1,160 @@
+/* Accounts: shares of a buffer pool's budget, cheap enough to have one for each connection.
+ *
+ * A block is charged to the account that acquired it, and to that account's parents, until its last
+ * buffer is released: on any thread, in any chain, and even after the account is closed.
+ *
+ * Any calls on one account may overlap, but for weir_account_close(). An account and all those
+ * within it share one lock, which every acquire and last release takes for a few instructions. */
+#ifndef WEIR_ACCOUNT_H
+#define WEIR_ACCOUNT_H
+
+#include <weir/buf.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** A share of one buffer pool's budget. */
+typedef struct weir_account weir_account;
+
+/**
+ * How an account behaves. A field left zero means the default.
+ *
+ * To its parent, or else to the budget, an account costs what it uses or what it is guaranteed,
+ * whichever is more. So it draws on its own guarantee first, then on its parent's, and so on.
+ */
+typedef struct weir_account_config {
+    const char *name;     /* copied; only accounts that have one are listed in the metrics */
+    weir_account *parent; /* an open account of the same buffer pool; at most 8 deep */
+    size_t limit;         /* most bytes that it may use; 0: no limit of its own */
+    size_t guaranteed;    /* bytes that no other can take; at most `limit` */
+} weir_account_config;
+
+/** An account's counters. */
+typedef struct weir_account_stats {
+    const char *name;       /* NULL if it has none; valid until it is closed */
+    uint64_t limit;         /* 0: none */
+    uint64_t guaranteed;    /* as in its config */
+    uint64_t bytes_in_use;  /* its blocks, its charges, and what the accounts within it cost */
+    uint64_t bytes_charged; /* of that, by weir_account_charge() */
+    uint64_t waiters;       /* waiting now, in weir_account_notify() on this account */
+    uint64_t exhausted;     /* requests, its own or from within it, that its limit refused */
+} weir_account_stats;
+
+/* These take the size of the caller's struct, as weir_create_sized() does. */
+WEIR_API_ weir_account *weir_account_open_sized(weir_bufpool *pool,
+                                                const weir_account_config *config, size_t size);
+WEIR_API_ void weir_account_get_stats_sized(const weir_account *account, weir_account_stats *stats,
+                                            size_t size);
+
+/**
+ * Opens an account.
+ *
+ * A guarantee is set aside at once. Locks, may allocate, and with a guarantee may drain.
+ *
+ * @return The account, or NULL with errno set: ENOBUFS if the guarantee does not fit in what is
+ *         left of the budget, or of a parent's limit; EINVAL if it is above `limit`, or `parent` is
+ *         unfit; ENOMEM; or ECANCELED.
+ */
+static inline weir_account *weir_account_open(weir_bufpool *pool,
+                                              const weir_account_config *config) {
+    return weir_account_open_sized(pool, config, sizeof *config);
+}
+
+/**
+ * Closes an account, and gives up its guarantee and its charges.
+ *
+ * Its buffers stay valid, and the accounts within it stay open and under its limit. Its waiters get
+ * ECANCELED. Every other call on it, or cancel of its waiters, must have returned, and no chain may
+ * take blocks from it afterwards. weir_bufpool_destroy() frees any that are left open. Locks, and
+ * runs `ready` callbacks. NULL does nothing.
+ */
+WEIR_API_ void weir_account_close(weir_account *account);
+
+/**
+ * Takes a buffer as weir_buf_acquire() does, and charges its block to an account.
+ *
+ * Within a guarantee it never fails for want of budget, even while room is kept for a waiter.
+ *
+ * @return 0, or an error of weir_buf_acquire(). ENOBUFS also means that the block would pass the
+ *         limit of the account or of a parent: weir_account_refused_by() says which.
+ */
+WEIR_API_ int weir_account_acquire(weir_account *account, size_t size, weir_buf *out);
+
+/**
+ * Charges a buffer's block to an account, in place of the one that paid for it so far, if any.
+ *
+ * This is for a block that was filled before its owner was known, as in an io_uring buffer ring.
+ * Locks, and may drain and run `ready` callbacks.
+ *
+ * @return 0; or, changing nothing, ENOBUFS if that would pass a limit, or the budget cannot make
+ *         good the old account's guarantee; EBUSY if the block is shared; ECANCELED; or EINVAL if
+ *         the buffer is zeroed, reaches outside its block or is of another buffer pool.
+ */
+WEIR_API_ int weir_account_adopt(weir_account *account, weir_buf *buf);
+
+/**
+ * Counts `bytes` that weir does not own against an account, its parents and the budget.
+ *
+ * May lock and drain, to make room.
+ *
+ * @return 0; or, changing nothing, ENOBUFS as weir_account_acquire(), or ECANCELED.
+ */
+WEIR_API_ int weir_account_charge(weir_account *account, size_t bytes);
+
+/**
+ * Takes back `bytes` of what weir_account_charge() has counted.
+ *
+ * May lock, and run `ready` callbacks.
+ *
+ * @return 0; or, changing nothing, EINVAL if less than that is charged.
+ */
+WEIR_API_ int weir_account_uncharge(weir_account *account, size_t bytes);
+
+/**
+ * Says whose limit was met by the latest request through an account that got ENOBUFS.
+ *
+ * That covers chains and notify too. Locks briefly.
+ *
+ * @return The account itself or one of its parents; NULL if it was the budget, or none has failed.
+ */
+WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
+
+/**
+ * Asks to be told when weir_account_acquire() would find room for `size` bytes.
+ *
+ * It works as weir_bufpool_notify(), except that `resume_bytes` does not apply. A waiter that only
+ * a limit holds back costs other accounts nothing. `ready` gets ECANCELED if the account is closed.
+ *
+ * @return As weir_bufpool_notify().
+ */
+WEIR_API_ int weir_account_notify(weir_account *account, size_t size, weir_waiter *waiter);
+
+/**
+ * Changes an account's limit while it is in use. 0 is none.
+ *
+ * Below what is in use, nothing more is given until enough has come back. Locks, and may run
+ * `ready` callbacks.
+ *
+ * @return 0; or, changing nothing, EBUSY if `limit` is below its guarantee, or the sum of those
+ *         within it.
+ */
+WEIR_API_ int weir_account_set_limit(weir_account *account, size_t limit);
+
+/** Returns the buffer pool that an account belongs to. Lock-free. */
+WEIR_API_ weir_bufpool *weir_account_pool(const weir_account *account);
+
+/**
+ * Reads an account's counters.
+ *
+ * Locks briefly. Never drains.
+ */
+static inline void weir_account_get_stats(const weir_account *account, weir_account_stats *stats) {
+    weir_account_get_stats_sized(account, stats, sizeof *stats);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,298 @@
+/* An account's beginning and end, its limit and its counters. Accounts lie in a pool, which changes
+ * only under the budget's lock, so a walk over that pool meets only whole ones. */
+#include "account.h"
+
+#include "../base/tuning.h"
+#include "../os/annotate.h"
+#include "../os/memory.h"
+#include "../os/os.h"
+#include "blocked.h"
+#include "room.h"
+#include "trim.h"
+
+enum { MOST_DEPTH = 8 };
+
+_Static_assert(sizeof(weir_account) < 240, "with the pool's own words, it is to take under 256");
+
+#define for_each_account(account, iter, budget)                                                    \
+    weir_iter iter = walk_accounts(budget);                                                        \
+    for (weir_account * account; (budget)->accounts && (account = weir_next(&iter));)
+
+static weir_iter walk_accounts(const struct budget *budget) {
+    return budget->accounts ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}};
+}
+
+static void ignore_open_accounts(const weir_misuse *misuse, void *context) {
+    (void)misuse, (void)context;
+}
+
+/* Drops the budget's lock meanwhile, because a new pool takes the registry's. */
+static bool provide_pool(struct budget *budget) {
+    if (budget->accounts)
+        return true;
+    budget_unlock_and_serve(budget);
+    weir_pool *pool = weir__create_part(&(weir_config){
+        .object_size = sizeof(weir_account),
+        .alignment = _Alignof(weir_account),
+        .cache_size = WEIR_NO_CACHE,
+        .on_misuse = ignore_open_accounts,
+    });
+    budget_lock(budget);
+    if (!budget->accounts) {
+        budget->accounts = pool;
+    } else {
+        budget_unlock_and_serve(budget);
+        weir_destroy(pool);
+        budget_lock(budget);
+    }
+    return budget->accounts;
+}
+
+static void free_name(char *name) {
+    if (name)
+        weir__free(name, strlen(name) + 1);
+}
+
+/* The least that it can ever cost its parent. */
+static size_t least_cost(const weir_account *account) {
+    return max_size(account->guaranteed, account->promised);
+}
+
+/* Needs both locks. The caller sees to `used`, so that what it costs stays the same. */
+static void set_guarantee(weir_account *account, size_t guaranteed) {
+    struct budget *budget = account->budget;
+    size_t before = least_cost(account);
+    account->guaranteed = guaranteed;
+    size_t change = least_cost(account) - before;
+    while ((account = account->parent)) {
+        before = least_cost(account);
+        account->promised += change;
+        change = least_cost(account) - before;
+    }
+    budget->promised += change;
+}
+
+static bool is_fit_parent(const weir_account *parent, const struct budget *budget) {
+    size_t depth = 1;
+    for (const weir_account *above = parent; above; above = above->parent)
+        depth++;
+    return !parent || (parent->budget == budget && !parent->closed && depth <= MOST_DEPTH);
+}
+
+static weir_account *new_account(struct budget *budget, const weir_account_config *config) {
+    size_t name_bytes = config->name ? strlen(config->name) + 1 : 0;
+    char *name = name_bytes ? weir__alloc(name_bytes) : NULL;
+    if (name)
+        memcpy(name, config->name, name_bytes);
+    void *object;
+    if ((name_bytes && !name) || weir_acquire_timed(budget->accounts, 0, &object)) {
+        free_name(name);
+        return NULL;
+    }
+    weir_account *account = memset(object, 0, sizeof *account);
+    account->limit = config->limit ? config->limit : SIZE_MAX;
+    account->parent = config->parent;
+    account->root = config->parent ? config->parent->root : account;
+    account->budget = budget;
+    account->name = name;
+    account->waiters.monitor = &budget->monitor;
+    account->least_wanted = SIZE_MAX;
+    if (account->parent)
+        account->parent->children++;
+    budget->account_count++;
+    budget->named_accounts += name != NULL;
+    return account;
+}
+
+/* A guarantee is claimed as a charge is, and then only changes its name. */
+static int claim_guarantee(weir_account *account, size_t guaranteed) {
+    int error = weir__account_charge_locked(account, guaranteed);
+    family_lock(account);
+    account->closed = error;
+    if (!error) {
+        account->charged = account->used = 0;
+        set_guarantee(account, guaranteed);
+    }
+    family_unlock(account);
+    weir__account_reap(account);
+    return error;
+}
+
+weir_account *weir__account_open(struct budget *budget, const weir_account_config *config) {
+    weir_account *account = NULL;
+    int error = ENOMEM;
+    budget_lock(budget);
+    if ((config->limit && config->guaranteed > config->limit) ||
+        !is_fit_parent(config->parent, budget))
+        error = EINVAL;
+    else if (provide_pool(budget) && (account = new_account(budget, config)))
+        error = claim_guarantee(account, config->guaranteed);
+    weir__budget_give_back_excess(budget);
+    budget_unlock_and_serve(budget);
+    if (error)
+        weir__os_set_errno(error);
+    return error ? NULL : account;
+}
+
+void weir__account_reap(weir_account *account) {
+    for (weir_account *parent; account && account->closed && !account->children; account = parent) {
+        struct budget *budget = account->budget;
+        parent = account->parent;
+        family_lock(account);
+        bool empty = !account->used;
+        if (empty && !parent)
+            weir__share_settle(account);
+        family_unlock(account);
+        if (!empty)
+            return;
+        if (parent)
+            parent->children--;
+        budget->account_count--;
+        budget->named_accounts -= account->name != NULL;
+        free_name(account->name);
+        weir_release(budget->accounts, account);
+    }
+}
+
+/* Needs the budget's lock, and drops it between steps. */
+static void cancel_waiters(weir_account *account) {
+    for (size_t steps = 0; !steps;) {
+        steps = WEIR_BUDGET_STEP;
+        weir__blocked_cancel(account, &steps);
+        if (!account->waiters.first)
+            return;
+        budget_let_others_in(account->budget);
+    }
+}
+
+void weir_account_close(weir_account *account) {
+    if (!account)
+        return;
+    struct budget *budget = account->budget;
+    /* Callbacks are to run only once it is closed, or one might ask again. */
+    bool deferred = weir__defer_callbacks(true);
+    budget_lock(budget);
+    cancel_waiters(account);
+    family_lock(account);
+    size_t given_up = account->charged + unused_guarantee(account);
+    account->used += unused_guarantee(account);
+    set_guarantee(account, 0);
+    account->charged = 0;
+    account->closed = true;
+    share_subtract(account, given_up, 0);
+    weir__share_balance(account->root);
+    weir__blocked_update(account);
+    family_unlock(account);
+    weir__account_reap(account);
+    weir__defer_callbacks(deferred);
+    budget_unlock_and_serve(budget);
+}
+
+int weir_account_set_limit(weir_account *account, size_t limit) {
+    limit = limit ? limit : SIZE_MAX;
+    budget_lock(account->budget);
+    family_lock(account);
+    int error = limit < least_cost(account) ? EBUSY : 0;
+    if (!error) {
+        account->limit = limit;
+        weir__blocked_update(account);
+    }
+    family_unlock(account);
+    budget_unlock_and_serve(account->budget);
+    return error;
+}
+
+weir_account *weir_account_refused_by(const weir_account *account) {
+    budget_lock(account->budget);
+    weir_account *refuser = account->refused_by;
+    lock_drop(&account->budget->monitor.lock); /* nothing has changed */
+    return refuser;
+}
+
+weir_account_stats weir__account_stats(const weir_account *account) {
+    family_lock(account);
+    weir_account_stats stats = {
+        .name = account->name,
+        .limit = account->limit == SIZE_MAX ? 0 : account->limit,
+        .guaranteed = account->guaranteed,
+        .bytes_in_use = account->used,
+        .bytes_charged = account->charged,
+        .waiters = account->waiters.count,
+        .exhausted = account->exhausted,
+    };
+    family_unlock(account);
+    return stats;
+}
+
+void weir_account_get_stats_sized(const weir_account *account, weir_account_stats *out,
+                                  size_t size) {
+    budget_lock(account->budget);
+    weir_account_stats stats = weir__account_stats(account);
+    lock_drop(&account->budget->monitor.lock); /* nothing has changed */
+    copy_sized(out, size, &stats, sizeof stats);
+    weir__annotate_written(out, size);
+}
+
+bool weir__accounts_visit(struct budget *budget, bool (*visit)(weir_account *, void *context),
+                          void *context) {
+    size_t visits = 0;
+    for_each_account(account, iter, budget) {
+        if (!visit(account, context))
+            return false;
+        if (++visits % WEIR_BUDGET_STEP == 0)
+            budget_let_others_in(budget);
+    }
+    return true;
+}
+
+/* An account cannot be held across a pause, since it may be closed then. */
+void weir__accounts_cancel(struct budget *budget) {
+    weir_iter iter = walk_accounts(budget);
+    for (size_t steps = WEIR_BUDGET_STEP; budget->accounts && budget->monitor.linked;) {
+        weir_iter before = iter;
+        weir_account *account = weir_next(&iter);
+        if (!account)
+            return;
+        weir__blocked_cancel(account, &steps);
+        if (account->waiters.first)
+            iter = before;
+        if (!(steps = excess(steps, 1))) {
+            steps = WEIR_BUDGET_STEP;
+            budget_let_others_in(budget);
+        }
+    }
+}
+
+/* It only reads, so that a fork copies none of their pages. */
+void weir__accounts_freeze(struct budget *budget) {
+    store_relaxed(&budget->diverted, 1);
+    /* Pairs with the fence in family_enter(). */
+    full_fence();
+    for_each_account(account, iter, budget)
+        /* Acquire: pairs with the release in family_unlock(). */
+        while (load_acquire(&account->locked)) weir__os_nap();
+}
+
+void weir__accounts_thaw(struct budget *budget, bool in_child) {
+    store_relaxed(&budget->diverted, budget->shut_down);
+    if (!in_child)
+        return;
+    budget->blocked = NULL;
+    for_each_account(account, iter, budget) {
+        /* A thread that the child lacks may have taken it, only to be diverted. */
+        if (load_relaxed(&account->locked))
+            store_relaxed(&account->locked, 0);
+        if (account->waited_on) {
+            weir__queue_forget(&account->waiters);
+            account->waited_on = false;
+            account->least_wanted = SIZE_MAX;
+            account->blocked = account->below = NULL;
+            account->blocked_at = NULL;
+        }
+    }
+}
+
+void weir__accounts_destroy(struct budget *budget) {
+    for_each_account(account, iter, budget) free_name(account->name);
+    weir_destroy(budget->accounts);
+}

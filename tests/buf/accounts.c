@@ -1,0 +1,231 @@
+/* Accounts: what the model does not look at, and the model itself. */
+#include "account_model.h"
+#include "input.h"
+#include "waiters.h"
+#include <criterion/criterion.h>
+#include <weir/account.h>
+
+#define ACCOUNT(...) open_account(&(weir_account_config){__VA_ARGS__})
+
+static weir_bufpool *pool;
+
+static weir_account *open_account(const weir_account_config *config) {
+    weir_account *account = weir_account_open(pool, config);
+    CHECK(account);
+    return account;
+}
+
+static weir_buf take_through(weir_account *account, size_t size) {
+    weir_buf buf;
+    CHECK_EQ(weir_account_acquire(account, size, &buf), 0);
+    return buf;
+}
+
+static weir_account_stats counts_of(const weir_account *account) {
+    weir_account_stats stats;
+    weir_account_get_stats(account, &stats);
+    return stats;
+}
+
+static void ask_through(struct request *request, weir_account *account, size_t size) {
+    request_init(request);
+    CHECK_EQ(weir_account_notify(account, size, &request->waiter), EINPROGRESS);
+}
+
+static void set_up(void) {
+    pool = BUFPOOL(.budget = 4 * KIB);
+}
+
+static void tear_down(void) {
+    CHECK_EQ(bytes_of(pool).accounts, 0);
+    destroy_bufpool(pool);
+}
+
+TestSuite(accounts, .init = set_up, .fini = tear_down, .timeout = 60);
+
+Test(accounts, random_calls_agree_with_sums_worked_out_afresh) {
+    for (uint64_t seed = 1; seed <= 400; seed++) {
+        uint8_t bytes[4000];
+        input_from_seed(bytes, sizeof bytes, seed);
+        account_model_run(bytes, sizeof bytes);
+    }
+}
+
+static void *release_buffer(void *buf) {
+    weir_buf_release(buf);
+    return NULL;
+}
+
+Test(accounts, a_block_is_credited_by_its_last_reference_on_any_thread_even_after_a_close) {
+    weir_account *tenant = ACCOUNT(.name = "tenant", .limit = KIB);
+    weir_account *connection = ACCOUNT(.parent = tenant);
+    weir_buf buf = take_through(connection, 1000), slice = slice_of(&buf, 1, 1);
+    weir_buf_release(&buf);
+    CHECK_EQ(weir_account_acquire(connection, 1, &buf), ENOBUFS);
+    CHECK(weir_account_refused_by(connection) == tenant);
+    weir_account_close(connection);
+    CHECK(counts_of(tenant).bytes_in_use == KIB && counts_of(tenant).exhausted == 1);
+    on_new_thread(release_buffer, &slice);
+    CHECK(!counts_of(tenant).bytes_in_use && !strcmp(counts_of(tenant).name, "tenant"));
+    CHECK(weir_account_pool(tenant) == pool && bytes_of(pool).accounts == 1);
+    weir_account_close(tenant);
+}
+
+Test(accounts, a_guarantee_is_served_while_room_is_kept_for_a_starved_thread) {
+    weir_account *sure = ACCOUNT(.guaranteed = 256), *other = ACCOUNT(.limit = 0);
+    weir_buf held = take(pool, 2 * KIB), buf;
+    struct blocked large;
+    block(&large, pool, 2 * KIB);
+    int overtakes = 0;
+    for (; !weir_account_acquire(other, 256, &buf); overtakes++)
+        weir_buf_release(&buf);
+    CHECK_EQ(overtakes, 16);
+    CHECK_EQ(weir_account_charge(other, 1), ENOBUFS);
+    buf = take_through(sure, 256);
+    weir_buf_release(&buf);
+    weir_buf_release(&held);
+    join_served(&large);
+    weir_account_close(sure);
+    weir_account_close(other);
+}
+
+Test(accounts, what_a_guarantee_leaves_in_a_sleeping_threads_cache_is_not_for_others) {
+    weir_account *sure = ACCOUNT(.guaranteed = KIB);
+    struct worker other;
+    worker_start(&other);
+    for (int turn = 0; turn < 3; turn++) {
+        weir_buf buf = take_through(sure, KIB);
+        worker_call(&other, release_buffer, &buf);
+    }
+    weir_chain rest = take_all(pool, KIB);
+    CHECK_EQ(rest.len, 3 * KIB);
+    weir_buf buf = take_through(sure, KIB);
+    weir_buf_release(&buf);
+    weir_chain_clear(&rest);
+    worker_stop(&other);
+    weir_account_close(sure);
+}
+
+Test(accounts, bad_arguments_change_nothing) {
+    weir_bufpool *elsewhere = BUFPOOL(.budget = 0);
+    weir_account *account = ACCOUNT(.limit = 0);
+    weir_buf foreign = take(elsewhere, 1), buf = take(pool, 1), slice = slice_of(&buf, 0, 1), none;
+    CHECK_FAILS(weir_account_open(pool, NULL), EINVAL);
+    CHECK_FAILS(weir_account_open(elsewhere, &(weir_account_config){.parent = account}), EINVAL);
+    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){.guaranteed = SIZE_MAX}), ENOBUFS);
+    CHECK_EQ(weir_account_acquire(account, SIZE_MAX, &none), EMSGSIZE);
+    CHECK_EQ(weir_account_notify(account, SIZE_MAX, NULL), EMSGSIZE);
+    CHECK_EQ(weir_account_notify(account, 1, NULL), EINVAL);
+    CHECK_EQ(weir_account_charge(account, SIZE_MAX), ENOBUFS);
+    CHECK_EQ(weir_account_uncharge(account, SIZE_MAX), EINVAL);
+    CHECK_EQ(weir_account_adopt(account, &foreign), EINVAL);
+    CHECK_EQ(weir_account_adopt(account, &buf), EBUSY);
+    CHECK_EQ(weir_bufpool_set_budget(pool, 4 * KIB - 1), EINVAL);
+    CHECK(!counts_of(account).bytes_in_use && bytes_of(pool).bytes_in_use == 256);
+    weir_buf_release(&slice);
+    weir_buf_release(&buf);
+    weir_buf_release(&foreign);
+    weir_account_close(account);
+    weir_account_close(NULL);
+    destroy_bufpool(elsewhere);
+}
+
+Test(accounts, charges_do_not_wrap_without_a_budget) {
+    CHECK_EQ(weir_bufpool_set_budget(pool, 0), 0);
+    weir_account *first = ACCOUNT(.limit = 0), *second = ACCOUNT(.limit = 0);
+    CHECK_EQ(weir_account_charge(first, SIZE_MAX - 1), 0);
+    CHECK_EQ(weir_account_charge(first, 2), ENOBUFS);
+    CHECK_EQ(weir_account_charge(second, 2), ENOBUFS);
+    CHECK_EQ(weir_account_acquire(second, 1, &(weir_buf){0}), ENOBUFS);
+    weir_account_close(first);
+    weir_account_close(second);
+}
+
+Test(accounts, a_shutdown_reaches_every_waiter_and_even_a_guarantee) {
+    static struct request requests[3000];
+    weir_account *full = ACCOUNT(.limit = 1), *sure = ACCOUNT(.guaranteed = KIB);
+    weir_buf held = take_through(sure, 1), buf;
+    for (size_t i = 0; i < LENGTH(requests); i++)
+        ask_through(&requests[i], i % 2 ? full : sure, 4 * KIB);
+    weir_bufpool_shutdown(pool);
+    for (size_t i = 0; i < LENGTH(requests); i++)
+        CHECK(requests[i].answers == 1 && requests[i].error == ECANCELED);
+    CHECK_EQ(weir_account_acquire(sure, 1, &buf), ECANCELED);
+    CHECK_EQ(weir_account_charge(sure, 1), ECANCELED);
+    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){0}), ECANCELED);
+    weir_buf_release(&held);
+    weir_account_close(full);
+    weir_account_close(sure);
+}
+
+static void close_when_told(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    weir_account_close(waiter->context);
+}
+
+Test(accounts, thousands_wait_for_the_budget_and_each_may_close_in_its_callback) {
+    static weir_waiter waiters[5000];
+    weir_account *tenant = ACCOUNT(.limit = 0);
+    weir_chain held = take_all(pool, 256);
+    for (size_t i = 0; i < LENGTH(waiters); i++) {
+        weir_account *account = ACCOUNT(.parent = i % 3 ? tenant : NULL);
+        waiters[i] = (weir_waiter){.ready = close_when_told, .context = account};
+        CHECK_EQ(weir_account_notify(account, 256 << i % 5, &waiters[i]), EINPROGRESS);
+    }
+    for (size_t sizes_left = 5, room = 256; sizes_left--; room *= 2) {
+        weir_chain_consume(&held, room - (4 * KIB - held.len));
+        CHECK_EQ(bytes_of(pool).accounts, 1 + sizes_left * 1000);
+    }
+    weir_account_close(tenant);
+}
+
+Test(accounts, destroying_a_buffer_pool_frees_open_accounts_and_cancels_their_waiters) {
+    struct request request;
+    ask_through(&request, ACCOUNT(.name = "left open", .limit = 1), 1);
+    CHECK_EQ(weir_bufpool_destroy(pool), 0);
+    CHECK_EQ(request.error, ECANCELED);
+    set_up();
+}
+
+Test(accounts, a_hundred_thousand_take_under_256_bytes_each_and_a_trim_gives_that_back) {
+    enum { COUNT = 100000 };
+
+    static weir_account *accounts[COUNT];
+    CHECK_EQ(weir_bufpool_set_budget(pool, COUNT * 256), 0);
+    memset(accounts, 1, sizeof accounts);
+    size_t before = resident_bytes();
+    for (size_t i = 0; i < COUNT; i++)
+        accounts[i] = ACCOUNT(.limit = KIB, .guaranteed = 256);
+    CHECK(UNDER_ASAN || resident_bytes() - before < COUNT * 256);
+    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){.guaranteed = 1}), ENOBUFS);
+    for (size_t i = 0; i < COUNT; i++) {
+        weir_buf buf = take_through(accounts[i], 256);
+        weir_account_close(accounts[i]);
+        weir_buf_release(&buf);
+    }
+    weir_bufpool_trim(pool, 0);
+    CHECK(UNDER_ASAN || resident_bytes() - before < COUNT * 20);
+}
+
+static weir_misuse_kind misuses[2];
+static size_t misuse_count;
+
+static void note_misuse(const weir_misuse *misuse, void *context) {
+    CHECK(context == misuses && !misuse->pool && misuse->count == 1);
+    CHECK(!strcmp(misuse->name, "frames") && strstr(misuse->message, "frames"));
+    misuses[misuse_count++] = misuse->kind;
+}
+
+Test(accounts, on_misuse_hears_of_a_second_release_which_credits_nothing_and_of_a_leak) {
+    tear_down();
+    pool = BUFPOOL(.name = "frames", .on_misuse = note_misuse, .context = misuses);
+    weir_account *account = ACCOUNT(.limit = KIB);
+    take_through(account, 1);
+    weir_buf buf = take_through(account, 1), copy = buf;
+    weir_buf_release(&buf);
+    weir_buf_release(&copy);
+    CHECK(counts_of(account).bytes_in_use == 256 && bytes_of(pool).misuses == 1);
+    CHECK_EQ(weir_bufpool_destroy(pool), 1);
+    CHECK(misuses[0] == WEIR_MISUSE_NOT_IN_USE && misuses[1] == WEIR_MISUSE_LEAKED);
+    set_up();
+}
