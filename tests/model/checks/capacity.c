@@ -65,13 +65,16 @@ static void compete_in_a_sandbox(int index) {
 
 CHECK(a_refused_heavy_fence_shares_no_object, 3, too_few, compete_in_a_sandbox, destroy)
 
-static void force_a_drain(void) {
-    void *objects[3];
-    REQUIRE(weir_acquire_many(pool, objects, 3) == ENOBUFS);
+static struct object *held;
+
+static void give_the_held_one(void) {
+    give(held);
+    nothing_is_lost();
 }
 
 static void two_and_scarce(void) {
-    create((weir_config){.initial = 2, .capacity = 2, .cache_size = 4});
+    create((weir_config){.initial = 3, .capacity = 3, .cache_size = 4});
+    held = take();
     force_a_drain();
 }
 
@@ -84,29 +87,24 @@ static void stall_or_reopen(int index) {
         model_stall();
         for (int rounds = between(1, 2); rounds--;)
             cycle(1);
-        struct object *object = take();
+        weir_cache *fresh = weir_cache_open(pool); /* one that was drained refills by ones */
+        struct object *object = use(weir_cache_acquire(fresh));
         model_stall();
-        give(object);
+        REQUIRE(weir_cache_release(fresh, object) == 0);
         force_a_drain();
     } else {
         post(&about_to_acquire, pool);
-        model_stall_within(32);
+        model_stall_within(16);
         cycle(1);
     }
 }
 
 CHECK(a_pool_that_is_scarce_again_is_not_taken_for_unchanged, 2, two_and_scarce, stall_or_reopen,
-      nothing_is_lost)
+      give_the_held_one)
 
 static void four(void) {
     weir_config config = {.initial = (size_t)between(0, 4), .capacity = 4};
     create(one_in(3) ? with_hooks(config) : config);
-}
-
-static void use_and_release(void **objects, size_t n) {
-    for (size_t i = 0; i < n; i++)
-        use(objects[i]);
-    REQUIRE(weir_release_many(pool, objects, n) == 0);
 }
 
 static void three_and_one(int index) {
@@ -144,8 +142,6 @@ static void three_or_discard(int index) {
 
 CHECK(a_stale_walk_fails_no_bulk_acquire, 2, four_for_ever, three_or_discard, nothing_is_lost)
 
-static struct object *held;
-
 static void four_with_one_held(void) {
     four();
     held = take();
@@ -159,11 +155,6 @@ static void ask_for_all_four(int index) {
         else
             REQUIRE(weir_acquire_many(pool, objects, 4) == ENOBUFS);
     }
-}
-
-static void give_the_held_one(void) {
-    give(held);
-    nothing_is_lost();
 }
 
 CHECK(a_failed_bulk_acquire_fails_nobody_else, 3, four_with_one_held, ask_for_all_four,

@@ -7,7 +7,7 @@ weir_pool *pool;
 int failing_constructs;
 
 static weir_cache *caches[MODEL_THREADS + 1];
-static bool hooked;
+static bool hooked, abandoned;
 static int existing, most_existing;
 
 int between(int least, int most) {
@@ -19,20 +19,18 @@ bool one_in(int n) {
 }
 
 static void misused(const weir_misuse *misuse, void *context) {
-    (void)misuse, (void)context;
-    model_fail("the pool reported a misuse", NULL);
+    (void)context;
+    if (!abandoned || misuse->kind != WEIR_MISUSE_LEAKED)
+        model_fail("the pool reported a misuse", NULL);
 }
 
-void create_checked(weir_config config) {
+void create_as_given(weir_config config) {
     /* A few to a page, or one. */
-    config.object_size = one_in(2) ? sizeof(struct object) : 64;
+    if (!config.object_size)
+        config.object_size = one_in(2) ? sizeof(struct object) : 64;
     if (one_in(16))
         config.alignment = 256; /* which moves the generations to a table */
     config.on_misuse = misused;
-    if (!config.cache_size)
-        config.cache_size = one_in(8) ? WEIR_NO_CACHE : (size_t)between(1, 4);
-    if (one_in(4))
-        config.flags |= WEIR_NO_MEMBARRIER;
     pool = weir_create(&config);
     REQUIRE(pool);
     for (int i = 0; i < MODEL_THREADS; i++)
@@ -43,9 +41,24 @@ void create_checked(weir_config config) {
         cycle(between(0, (int)config.initial));
 }
 
+void create_checked(weir_config config) {
+    /* Without a capacity, the automatic size is far more than a check can fill. */
+    if (!config.cache_size && !(config.capacity && one_in(4)))
+        config.cache_size = one_in(8) ? WEIR_NO_CACHE : (size_t)between(1, 4);
+    if (one_in(4))
+        config.flags |= WEIR_NO_MEMBARRIER;
+    create_as_given(config);
+}
+
+weir_cache *cache_of(int thread) {
+    return caches[thread];
+}
+
 void create(weir_config config) {
     if (one_in(4))
         config.flags |= WEIR_UNCHECKED;
+    else if (!config.construct && one_in(3))
+        config.flags |= WEIR_COMPACT;
     create_checked(config);
 }
 
@@ -97,6 +110,7 @@ void give(struct object *object) {
 
 struct object *use(struct object *object) {
     REQUIRE(object && object->constructed == hooked);
+    model_in_hook();
     object->user = model_thread();
     model_step();
     REQUIRE(object->user == model_thread());
@@ -111,6 +125,17 @@ void cycle(int n) {
     bool forwards = one_in(2);
     for (int i = 0; i < n; i++)
         give(held[forwards ? i : n - 1 - i]);
+}
+
+void use_and_release(void **objects, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        use(objects[i]);
+    REQUIRE(weir_release_many(pool, objects, n) == 0);
+}
+
+void force_a_drain(void) {
+    void *objects[MOST_HELD];
+    REQUIRE(weir_acquire_many(pool, objects, stats().capacity) == ENOBUFS);
 }
 
 weir_stats stats(void) {
@@ -139,6 +164,11 @@ void nothing_is_lost(void) {
 void destroy(void) {
     REQUIRE(weir_destroy(pool) == 0);
     REQUIRE(existing == 0);
+}
+
+void abandon(void) {
+    abandoned = true;
+    weir_destroy(pool);
 }
 
 void post(mailbox *box, void *message) {

@@ -31,11 +31,15 @@ extern weir_pool *pool;
 int between(int least, int most);
 bool one_in(int n);
 
-/* Creates `pool`. Draws the cache size unless it is given, the kind of fence, whether misuse is
- * checked, which threads use explicit caches, and where the free objects lie at first. */
+/* Creates `pool`. Draws the cache size unless it is given, the kind of fence, how objects are
+ * marked free, which threads use explicit caches, and where the free objects lie at first. */
 void create(weir_config config);
-/* The same, but always with misuse checks, and so with handles. */
+/* The same, but always with generations, and so with handles. */
 void create_checked(weir_config config);
+/* The same, but with the flags and the cache size as given. */
+void create_as_given(weir_config config);
+/* A thread's explicit cache, or NULL. */
+weir_cache *cache_of(int thread);
 /* Adds hooks that require each object to be constructed once and destructed once, and no more than
  * `capacity` to exist. While `failing_constructs` is above 0, `construct` fails with EDOM. */
 weir_config with_hooks(weir_config config);
@@ -49,12 +53,18 @@ void give(struct object *object);
 struct object *use(struct object *object);
 /* Takes `n` objects one by one, uses them and gives them back. */
 void cycle(int n);
+/* Uses an array of objects, and releases it in one call. */
+void use_and_release(void **objects, size_t n);
+/* Drains the caches and leaves them shut, by asking for the whole capacity. An object is in use. */
+void force_a_drain(void);
 
 weir_stats stats(void);
 /* Requires that nothing is in use and that exactly the capacity can be acquired; then destroys. */
 void nothing_is_lost(void);
 /* Requires that nothing is in use, and destroys. */
 void destroy(void);
+/* Destroys a pool whose objects may still be in use. */
+void abandon(void);
 
 /* Carries one pointer to another thread. */
 typedef _Atomic(void *) mailbox;

@@ -59,3 +59,22 @@ static void look_or_grow(int index) {
 }
 
 CHECK(a_walk_is_safe_while_the_pool_grows, 3, unbounded_with_one_held, look_or_grow, destroy)
+
+static void alone_in_its_chunk(void) {
+    create_checked((weir_config){.object_size = 64, .capacity = 2});
+    handle = weir_handle_of(pool, take());
+}
+
+/* The loser may be about to write to the generation, when the winner's trim comes to its page. */
+static void claim_and_trim(int index) {
+    if (index)
+        model_stall_within(12);
+    struct object *object = weir_claim(pool, handle);
+    if (object) {
+        model_tally(&winners, 1);
+        REQUIRE(weir_discard(pool, use(object)) == 0);
+        weir_trim(pool, 0);
+    }
+}
+
+CHECK(a_claim_never_writes_to_a_decommitted_page, 2, alone_in_its_chunk, claim_and_trim, one_won)

@@ -258,3 +258,118 @@ static void trim_or_wait(int index) {
 }
 
 CHECK(a_trim_strands_no_waiter, 3, one_of_two_is_held, trim_or_wait, give_the_held_one)
+
+static int releases;
+static mailbox both_released;
+
+static void both_are_held(void) {
+    create((weir_config){.capacity = 2});
+    for (int i = 0; i < 2; i++)
+        pair[i] = take();
+}
+
+/* The thread that is woken for the first object may be slow to come, and must hold up nobody. */
+static void release_or_block(int index) {
+    void *object;
+    if (index >= 2) {
+        REQUIRE(weir_acquire_timed(pool, WEIR_FOREVER, &object) == 0);
+        collect(&both_released);
+        give(object);
+        return;
+    }
+    while (stats().waits < 2)
+        model_spin();
+    give(pair[index]);
+    if (model_tally(&releases, 1) == 2) {
+        weir_stats now = stats();
+        REQUIRE(!now.waiters || now.built - now.in_use <= 1);
+        post(&both_released, pool);
+    }
+}
+
+CHECK(at_most_one_object_is_free_while_anybody_waits, 4, both_are_held, release_or_block,
+      nothing_is_lost)
+
+static int requests, callbacks, cancelled;
+
+static void ask_again(weir_waiter *waiter, void *object, int error) {
+    REQUIRE(!model_tally(&cancelled, 0) && (!error || error == EAGAIN));
+    if (object)
+        REQUIRE(weir_release(pool, use(object)) == 0);
+    if (model_tally(&callbacks, 1) > 2 && !error)
+        return;
+    error = weir_acquire_async(pool, waiter, &object);
+    model_tally(&requests, error == EINPROGRESS);
+    if (error != EINPROGRESS)
+        REQUIRE(!error && weir_release(pool, use(object)) == 0);
+}
+
+static void a_persistent_callback_waits(void) {
+    the_only_one_is_held();
+    queued->ready = ask_again;
+    REQUIRE(weir_acquire_async(pool, queued, &(void *){NULL}) == EINPROGRESS);
+    requests = 1;
+}
+
+static void free_or_cancel_or_compete(int index) {
+    if (index == 0) {
+        REQUIRE((one_in(2) ? weir_discard : weir_release)(pool, held) == 0);
+    } else if (index == 1) {
+        for (int tries = between(1, 3); tries-- && !model_tally(&cancelled, 0);) {
+            model_stall();
+            model_tally(&cancelled, weir_waiter_cancel(queued));
+        }
+    } else {
+        wait_patiently(index);
+    }
+}
+
+static void every_request_was_answered_or_cancelled(void) {
+    REQUIRE(callbacks == requests || (cancelled && callbacks == requests - 1));
+    nothing_is_lost();
+}
+
+CHECK(a_cancel_is_final_though_the_callback_asks_again, 3, a_persistent_callback_waits,
+      free_or_cancel_or_compete, every_request_was_answered_or_cancelled)
+
+static void one_is_free(void) {
+    create((weir_config){.initial = 1, .capacity = 1});
+    queued->ready = keep_for_later;
+}
+
+static void ask_or_cancel(int index) {
+    void *object;
+    if (index) {
+        model_stall();
+        cancelled = weir_waiter_cancel(queued);
+    } else if (weir_acquire_async(pool, queued, &object) == 0) {
+        give(object);
+    }
+}
+
+static void the_callback_ran_unless_cancelled(void) {
+    REQUIRE(grants == !cancelled && weir_release(pool, *granted) == 0);
+    nothing_is_lost();
+}
+
+CHECK(a_cancel_that_fails_is_followed_by_the_callback, 2, one_is_free, ask_or_cancel,
+      the_callback_ran_unless_cancelled)
+
+/* The waiter is told of room, and the shutdown takes that away again while it is on its way. */
+static void discard_and_shut_down_or_block(int index) {
+    void *object;
+    if (index == 0) {
+        while (!stats().waiters)
+            model_spin();
+        REQUIRE(weir_discard(pool, held) == 0);
+        weir_shutdown(pool);
+        return;
+    }
+    int error = wait_either_way(false, &object);
+    REQUIRE(!error || error == ECANCELED);
+    if (!error)
+        give(object);
+}
+
+CHECK(a_shutdown_takes_back_room_that_was_kept, 2, the_only_one_is_held,
+      discard_and_shut_down_or_block, destroy)

@@ -16,7 +16,15 @@ uint64_t peek(const volatile void *at, size_t size) {
     return value;
 }
 
+struct atomic;
+
+struct {
+    atomic *atomics;
+    rl::timestamp_t fenced[MODEL_THREADS]; /* how far each thread had got, as of the last fence */
+} now;
+
 struct atomic : shadow {
+    atomic *older = std::exchange(now.atomics, this);
     rl::atomic_data_impl<MODEL_THREADS> stores;
     uint64_t values[rl::atomic_history_size] = {};
 
@@ -34,6 +42,17 @@ struct atomic : shadow {
         return running().acq_rel_order_[store.thread_id_] >= store.acq_rel_timestamp_;
     }
 
+    /* The running thread can no longer load a value that was replaced before an earlier fence. */
+    void catch_up() {
+        rl::thread_info_base &own = running();
+        for (auto &store : stores.history_) {
+            rl::timestamp_t &seen = store.first_seen_order_[own.index_];
+            for (int i = 0; i < MODEL_THREADS && store.busy_; i++)
+                if (now.fenced[i] >= store.first_seen_order_[i])
+                    seen = std::min(seen, own.own_acq_rel_order_);
+        }
+    }
+
     void write(unsigned index, volatile void *at, size_t size, uint64_t value) {
         memcpy(const_cast<void *>(at), &value, size);
         values[index] = peek(at, size);
@@ -42,6 +61,7 @@ struct atomic : shadow {
 
 /* Lets other threads run first. */
 atomic &atomic_at(const volatile void *at, size_t size, const char *site) {
+    schedule_watch(site);
     model_step();
     shadow *&known = memory_shadow(at, site);
     if (!known)
@@ -68,6 +88,7 @@ bool releases(int order, const char *site) {
 }
 
 unsigned modify(atomic &atomic, int order, const char *site) {
+    conduct_pay(COST_LOCKED_STEP, site);
     bool acquire = acquires(order, site), release = releases(order, site), unused;
     if (acquire)
         return release ? running().atomic_rmw_acq_rel(&atomic.stores, unused)
@@ -81,6 +102,10 @@ void trace(const char *site, const char *event, const volatile void *at, uint64_
 }
 
 } // namespace
+
+bool model_patched(const char *name) {
+    return dropped("patch", name);
+}
 
 uint64_t model_load(const volatile void *at, size_t size, int order, const char *site) {
     atomic &atomic = atomic_at(at, size, site);
@@ -96,6 +121,7 @@ void model_store(volatile void *at, size_t size, uint64_t value, int order, cons
     unsigned index = releases(order, site) ? running().atomic_store_release(&atomic.stores)
                                            : running().atomic_store_relaxed(&atomic.stores);
     atomic.write(index, at, size, value);
+    conduct_note_write(at, value, false);
     trace(site, "store", at, value);
 }
 
@@ -111,6 +137,7 @@ uint64_t model_swap(volatile void *at, size_t size, uint64_t value, int order, c
     atomic &atomic = atomic_at(at, size, site);
     uint64_t old = peek(at, size);
     atomic.write(modify(atomic, order, site), at, size, value);
+    conduct_note_write(at, value, true);
     trace(site, "swap", at, value);
     return old;
 }
@@ -131,11 +158,24 @@ bool model_cas(volatile void *at, size_t size, void *expected, uint64_t value, i
     return true;
 }
 
+/* Relacy's own full fence makes all that came before any earlier one happen before it, which C11
+ * does not. Every miss has one, so that would hide most orderings that are too weak. */
 void model_fence(const char *site) {
     model_step();
-    if (!dropped("fence", site))
-        rl::atomic_thread_fence(rl::mo_seq_cst, $);
+    conduct_pay(COST_LOCKED_STEP, site);
     schedule_trace(site, "fence");
+    if (dropped("fence", site))
+        return;
+    rl::atomic_thread_fence(rl::mo_acq_rel, $);
+    for (int i = 0; i < MODEL_THREADS; i++)
+        now.fenced[i] = std::max(now.fenced[i], running().acq_rel_order_[i]);
+    running().own_acq_rel_order_++;
+    for (atomic *each = now.atomics; each; each = each->older)
+        each->catch_up();
+}
+
+void atomics_reset() {
+    now = {};
 }
 
 void atomics_heavy_fence() {

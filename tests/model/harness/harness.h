@@ -24,6 +24,10 @@ __attribute__((noreturn)) void schedule_fail_at(const char *what, const char *si
 void schedule_pause(unsigned steps, const unsigned *watched);
 bool schedule_may_cancel(void);
 __attribute__((noreturn)) void schedule_exit_thread(void);
+/* No other thread takes another step. */
+void schedule_stop_others(void);
+/* Runs what model_watch() asked for. */
+void schedule_watch(const char *site);
 /* Prints one line, if this is a traced run. */
 __attribute__((format(printf, 2, 3))) void schedule_trace(const char *site, const char *format,
                                                           ...);
@@ -49,7 +53,7 @@ bool memory_all_freed(void);
 
 /* atomics.cpp */
 
-/* Drops "acquire", "release" or "fence" at the site that ends with `site`. */
+/* Drops "acquire", "release", "fence" or "patch" at the site that ends with `site`. */
 struct mutation {
     const char *site, *what;
     uint64_t hits;
@@ -57,7 +61,16 @@ struct mutation {
 
 extern struct mutation mutation;
 
+void atomics_reset(void);
 void atomics_heavy_fence(void);
+
+/* conduct.c */
+
+enum cost { COST_LOCK, COST_TRIED_LOCK, COST_SYSTEM_CALL, COST_LOCKED_STEP };
+
+void conduct_reset(void);
+void conduct_pay(enum cost cost, const char *site);
+void conduct_note_write(const volatile void *at, uint64_t value, bool swapped);
 
 /* os.c */
 

@@ -4,11 +4,20 @@
 namespace {
 
 struct mutex_shadow : shadow {
-    rl::generic_mutex_data_impl<MODEL_THREADS> lock{false, false, false, false};
+    waitset sleepers;
+    rl::sync_var<MODEL_THREADS> order;
+    bool held = false;
+
+    bool take() {
+        if (std::exchange(held, true))
+            return false;
+        order.acquire(&running());
+        return true;
+    }
 };
 
 struct cond_shadow : shadow {
-    rl::waitset<MODEL_THREADS> sleepers;
+    waitset sleepers;
     unsigned signals = 0;
 };
 
@@ -26,13 +35,16 @@ void model_lock(int *mutex, const char *site) {
     if (!rl::is_ctx())
         return; /* a constructor, while the program loads */
     model_step();
-    find<mutex_shadow>(mutex, site).lock.lock_exclusive(false, $);
+    conduct_pay(COST_LOCK, site);
+    for (auto &wanted = find<mutex_shadow>(mutex, site); !wanted.take();)
+        schedule_block(wanted.sleepers);
     schedule_trace(site, "lock       %p", static_cast<void *>(mutex));
 }
 
 bool model_trylock(int *mutex, const char *site) {
     model_step();
-    bool locked = find<mutex_shadow>(mutex, site).lock.try_lock_exclusive($);
+    conduct_pay(COST_TRIED_LOCK, site);
+    bool locked = find<mutex_shadow>(mutex, site).take();
     schedule_trace(site, "%-10s %p", locked ? "lock" : "no lock", static_cast<void *>(mutex));
     return locked;
 }
@@ -41,7 +53,11 @@ void model_unlock(int *mutex, const char *site) {
     if (!rl::is_ctx())
         return;
     model_step();
-    find<mutex_shadow>(mutex, site).lock.unlock_exclusive($);
+    auto &held = find<mutex_shadow>(mutex, site);
+    if (!std::exchange(held.held, false))
+        model_fail("unlocking a mutex that is not locked", site);
+    held.order.release(&running());
+    held.sleepers.unpark_all(rl::ctx(), $);
     schedule_trace(site, "unlock     %p", static_cast<void *>(mutex));
 }
 
@@ -62,7 +78,7 @@ void model_wait(int *cond, int *mutex, int64_t deadline, void (*cancelled)(void 
     bool spurious = !model_random(8);
     schedule_trace(site, "sleep      %p", static_cast<void *>(cond));
     if (deadline == INT64_MAX && !cancel && !spurious)
-        awaited.sleepers.park_current(rl::ctx(), false, false, false, $);
+        schedule_block(awaited.sleepers);
     else
         schedule_pause(model_random(8U << model_random(6)), &awaited.signals);
     if (deadline != INT64_MAX && !spurious && awaited.signals == signals)

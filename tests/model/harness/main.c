@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <weir/weir.h>
 
@@ -15,12 +16,13 @@ static const char usage[] = "usage: weir-model [OPTION]... [CHECK]...\n"
                             "Runs the named checks, or all of them. Exits with 1 if one fails.\n"
                             "  --list            name the checks\n"
                             "  --schedules N     try N schedules of each (default 10000)\n"
+                            "  --jobs N          run N checks at once (default: one a processor)\n"
                             "  --fail-fast       stop at the first check that fails\n"
                             "  --trace N         run only schedule N, and print its every step\n"
-                            "  --drop WHAT       leave out an acquire, release or fence\n"
+                            "  --drop WHAT       leave out an acquire, release, fence or patch\n"
                             "  --at FILE:LINE    where to leave it out (default: everywhere)\n";
 
-static const struct check *checks[64];
+static const struct check *checks[128];
 static size_t check_count;
 
 /* Never exit(): the library's destructors would enter the model, outside any schedule. */
@@ -88,14 +90,27 @@ static bool holds(const struct check *check, uint64_t first, uint64_t last, bool
     return false;
 }
 
+/* Waits for the process of one check. */
+static bool next_holds(void) {
+    int status;
+    if (wait(&status) < 0 || !WIFEXITED(status))
+        refuse("a check's process ended", "by a signal");
+    return WEXITSTATUS(status) == 0;
+}
+
 int main(int argc, char **argv) {
     static const struct option options[] = {
-        {"list", no_argument, NULL, 'l'},       {"schedules", required_argument, NULL, 's'},
-        {"fail-fast", no_argument, NULL, 'f'},  {"trace", required_argument, NULL, 't'},
-        {"drop", required_argument, NULL, 'd'}, {"at", required_argument, NULL, 'a'},
-        {"help", no_argument, NULL, 'h'},       {0},
+        {"list", no_argument, NULL, 'l'},
+        {"schedules", required_argument, NULL, 's'},
+        {"fail-fast", no_argument, NULL, 'f'},
+        {"trace", required_argument, NULL, 't'},
+        {"drop", required_argument, NULL, 'd'},
+        {"at", required_argument, NULL, 'a'},
+        {"jobs", required_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
-    uint64_t schedules = 10000, traced = 0;
+    uint64_t schedules = 10000, traced = 0, jobs = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     bool fail_fast = false;
     mutation.site = "";
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -107,6 +122,9 @@ int main(int argc, char **argv) {
         case 's':
             schedules = positive(optarg);
             break;
+        case 'j':
+            jobs = positive(optarg);
+            break;
         case 'f':
             fail_fast = true;
             break;
@@ -115,8 +133,8 @@ int main(int argc, char **argv) {
             break;
         case 'd':
             if (strcmp(optarg, "acquire") != 0 && strcmp(optarg, "release") != 0 &&
-                strcmp(optarg, "fence") != 0)
-                refuse("--drop takes acquire, release or fence", optarg);
+                strcmp(optarg, "fence") != 0 && strcmp(optarg, "patch") != 0)
+                refuse("--drop takes acquire, release, fence or patch", optarg);
             mutation.what = optarg;
             break;
         case 'a':
@@ -130,13 +148,22 @@ int main(int argc, char **argv) {
     if (!statics_save(weir_version()))
         refuse("cannot start", "the static variables of the checks were not found");
 
-    size_t named = (size_t)(argc - optind), failed = 0, count = named ? named : check_count;
-    for (size_t i = 0; i < count; i++) {
-        const struct check *check = named ? check_named(argv[optind + i]) : checks[i];
-        failed += !holds(check, traced ? traced : 1, traced ? traced : schedules, traced);
-        if (failed && fail_fast)
-            finish(1);
+    size_t named = (size_t)(argc - optind), count = named ? named : check_count;
+    for (size_t i = 0; i < named; i++)
+        check_named(argv[optind + i]);
+    size_t started = 0, ended = 0, failed = 0;
+    for (; started < count && !(failed && fail_fast);) {
+        const struct check *check = named ? check_named(argv[optind + started]) : checks[started];
+        pid_t child = fork();
+        if (child < 0)
+            refuse("cannot start a check's process", strerror(errno));
+        if (!child)
+            finish(!holds(check, traced ? traced : 1, traced ? traced : schedules, traced));
+        if (++started - ended >= (traced ? 1 : jobs))
+            failed += !next_holds(), ended++;
     }
-    printf("%zu passed, %zu failed\n", count - failed, failed);
+    for (; ended < started; ended++)
+        failed += !next_holds();
+    printf("%zu passed, %zu failed\n", ended - failed, failed);
     finish(failed > 0);
 }

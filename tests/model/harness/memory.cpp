@@ -19,7 +19,7 @@ struct word {
     shadow *shadows[word_size];
     const void *last_code[2]; /* to read it, and to write it */
     bool freed, read_only;
-    word *same_bucket, *older;
+    word *same_bucket;
 };
 
 /* A part of the heap. If it is usable, its words start from `creation` when first touched. */
@@ -34,7 +34,7 @@ alignas(16) char scratch[16 << 20];
 
 struct {
     size_t heap_used, scratch_used;
-    word *buckets[1024], *words;
+    word *buckets[8192];
     range *reserved, *usable;
 } now;
 
@@ -64,7 +64,6 @@ word &word_at(uintptr_t address) {
     word *made = make<word>();
     made->address = address - address % word_size;
     made->same_bucket = std::exchange(bucket_of(address), made);
-    made->older = std::exchange(now.words, made);
     if (within(address, reinterpret_cast<uintptr_t>(heap), heap_size)) {
         range *home = now.usable;
         while (home && !within(address, home->start, home->size))
@@ -169,8 +168,8 @@ void memory_free(const void *start, const void *code) {
     if (!*link)
         schedule_fail_at("freeing memory that is not allocated", nullptr, code, nullptr);
     const range &freed = *std::exchange(*link, (*link)->older);
-    for (word *word = now.words; word; word = word->older) {
-        if (within(word->address, freed.start, freed.size)) {
+    for (uintptr_t at = freed.start; at < freed.start + freed.size; at += word_size) {
+        if (word *word = known_word(at)) {
             word->read_only = false;
             touch(*word, 0, word_size, true, code);
             word->freed = true;

@@ -55,6 +55,24 @@ void model_allow_cancel(void);
 void model_refuse_heavy_fence(bool refused);
 /* From now on, the calling thread cannot have an exit hook, and so gets no id. */
 void model_refuse_exit_hook(void);
+/* Runs the fork handlers. As the child, the caller then goes on alone: every other thread has
+ * stopped where it was, and never runs again. */
+void model_fork(bool as_child);
+/* Has the calling thread run `watch` before each of its atomic operations, until that is true. */
+void model_watch(bool (*watch)(const char *site));
+
+/* What a thread has done so far that a hit does not. */
+struct costs {
+    unsigned locks, tried_locks, system_calls;
+    unsigned locked_steps; /* fences and read-modify-writes */
+};
+
+struct costs model_costs(void);
+/* The user's code is running, which it must not while the thread's cache is BUSY. */
+void model_in_hook(void);
+
+/* Whether `--drop patch` names this one. tools/mutate writes the calls. */
+bool model_patched(const char *name);
 
 /* `order` is one of __ATOMIC_*. */
 uint64_t model_load(const volatile void *at, size_t size, int order, const char *site);

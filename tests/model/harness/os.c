@@ -15,6 +15,9 @@ static struct machine {
     void (*exit_hooks[MODEL_THREADS + 1])(void);
 } machine;
 
+/* The library registers them as it loads, and so outside any schedule. */
+static void (*before_fork)(void), (*after_fork_in_parent)(void), (*after_fork_in_child)(void);
+
 void os_reset(void) {
     /* From 1 us to 1 ms a reading, so that a waiter may or may not outlast its first millisecond.
      */
@@ -54,6 +57,7 @@ void model_free(void *block) {
 }
 
 void *weir__alloc(size_t size) {
+    conduct_pay(COST_SYSTEM_CALL, NULL);
     return model_malloc(size);
 }
 
@@ -105,6 +109,7 @@ bool weir__os_could_commit(size_t size) {
 }
 
 bool weir__os_commit(void *start, size_t size, bool huge, bool lock) {
+    conduct_pay(COST_SYSTEM_CALL, NULL);
     (void)huge, (void)lock;
     for (char *page = start; size; page += PAGE, size -= PAGE)
         if (!memory_protect(page, PAGE, false))
@@ -134,6 +139,7 @@ bool weir__os_has_heavy_fence(void) {
 }
 
 bool weir__os_heavy_fence(void) {
+    conduct_pay(COST_SYSTEM_CALL, NULL);
     if (machine.heavy_fence_refused)
         return false;
     atomics_heavy_fence();
@@ -158,11 +164,13 @@ void weir__os_describe_call(const void *return_address, char *text, size_t size)
 }
 
 void weir__os_sleep(long ns) {
+    conduct_pay(COST_SYSTEM_CALL, NULL);
     (void)ns;
     model_spin();
 }
 
 struct os_caller weir__os_enter_hook(void) {
+    model_in_hook();
     return (struct os_caller){.error = model_errno[model_thread()]};
 }
 
@@ -182,6 +190,18 @@ bool weir__os_on_thread_exit(void (*hook)(void)) {
 }
 
 bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
-    (void)before, (void)in_parent, (void)in_child;
+    if (before_fork)
+        model_fail("the model has room for one set of fork handlers", NULL);
+    before_fork = before;
+    after_fork_in_parent = in_parent;
+    after_fork_in_child = in_child;
     return true;
+}
+
+void model_fork(bool as_child) {
+    before_fork();
+    model_stall();
+    if (as_child)
+        schedule_stop_others();
+    (as_child ? after_fork_in_child : after_fork_in_parent)();
 }

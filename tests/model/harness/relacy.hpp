@@ -15,12 +15,18 @@
 #include <relacy/stdlib/condition_variable.hpp>
 #include <relacy/stdlib/event.hpp>
 #include <relacy/stdlib/mutex.hpp>
+#include <relacy/sync_var.hpp>
 
 #include <utility>
 
 inline rl::thread_info_base &running() {
     return *rl::ctx().threadx_;
 }
+
+using waitset = rl::waitset<MODEL_THREADS>;
+
+/* Sleeps until another thread wakes the set. */
+void schedule_block(waitset &sleepers);
 
 /* Makes an object that lasts until the schedule ends, and is never destructed. */
 void *memory_scratch(size_t size);

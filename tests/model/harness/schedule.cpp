@@ -29,18 +29,25 @@ struct {
     unsigned stall_in[MODEL_THREADS]; /* steps, or 0 */
     bool spinning[MODEL_THREADS];
     bool may_cancel[MODEL_THREADS];
+    bool (*watch[MODEL_THREADS + 1])(const char *site);
+    waitset *blocked_on[MODEL_THREADS];
+    bool forked; /* and this is the child, where one thread runs and the others only leave */
 } now;
 
 jmp_buf exits[MODEL_THREADS];
 
 /* Relacy's own switch points are turned off, except for this one. */
 void give_way(bool spinning) {
+    if (now.forked)
+        return;
     rl::ctx().enable_preemption();
     if (spinning)
         rl::ctx().yield(1, $); /* also stops it from reading one stale value for ever */
     else
         rl::ctx().sched();
     rl::ctx().disable_preemption();
+    if (now.forked)
+        schedule_exit_thread();
 }
 
 /* Runs on the stack of the thread that faulted, and never returns to it. */
@@ -56,18 +63,21 @@ struct suite : rl::test_suite<suite, MODEL_THREADS> {
         now.stall_every = model_random(4) ? 16U << model_random(4) : 0;
         statics_restore();
         memory_reset();
+        atomics_reset();
+        conduct_reset();
         os_reset();
         run.what->before();
         now.threaded = true;
     }
 
     static void thread(unsigned index) {
-        if (static_cast<int>(index) >= run.what->threads)
+        if (static_cast<int>(index) >= run.what->threads || now.forked)
             return;
         rl::preemption_disabler only_where_we_say(rl::ctx());
         if (!_setjmp(exits[index]))
             run.what->thread(static_cast<int>(index));
-        os_thread_exits();
+        if (!now.forked && !_setjmp(exits[index]))
+            os_thread_exits();
     }
 
     static void after() {
@@ -121,6 +131,35 @@ void schedule_pause(unsigned steps, const unsigned *watched) {
         give_way(false);
         idle = now.steps == seen ? idle + 1 : 0;
     }
+}
+
+void schedule_block(waitset &sleepers) {
+    if (now.forked || !now.threaded)
+        model_fail("deadlock: a thread that is alone waits for another", nullptr);
+    now.blocked_on[running().index_] = &sleepers;
+    sleepers.park_current(rl::ctx(), false, false, false, $);
+    now.blocked_on[running().index_] = nullptr;
+    if (now.forked)
+        schedule_exit_thread();
+}
+
+/* They leave only once the caller has ended, so their stacks stay as they were until then. */
+void schedule_stop_others() {
+    now.forked = true;
+    rl::systemwide_fence($); /* the child's memory is a copy, which has all that they stored */
+    for (waitset *sleepers : now.blocked_on)
+        if (sleepers)
+            sleepers->unpark_all(rl::ctx(), $);
+}
+
+void schedule_watch(const char *site) {
+    auto *watch = std::exchange(now.watch[model_thread()], nullptr);
+    if (watch && !watch(site))
+        now.watch[model_thread()] = watch;
+}
+
+void model_watch(bool (*watch)(const char *site)) {
+    now.watch[model_thread()] = watch;
 }
 
 bool schedule_may_cancel() {
