@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Checks the machine code of a cache hit, as gcc and clang compile it for x86-64.
 
-A hit must run no locked instruction, fence or system call, and must store `busy` before it loads
-the gate. Each test is also shown code that breaks its rule, and must reject it.
+A hit must run no locked instruction, fence, call or system call; must store `top` before it loads
+the gate; and must read its thread's offset afresh. Each test is also shown code that breaks its
+rule, and must reject it.
 """
 
 import platform
@@ -10,14 +11,19 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
-FLAGS = ["-std=c11", "-O2", "-D_GNU_SOURCE", "-fPIC", f"-I{ROOT}/include", f"-iquote{ROOT}/src"]
+FLAGS = ["-std=c11", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-iquote{ROOT}/src"]
 # xchg with a memory operand is locked without saying so.
 COSTLY = re.compile(r"lock\b|xchg.*\(|[lms]fence|syscall")
+FLOOR, CEILING = 8, 16  # their offsets from `top` in struct weir_front_
+LAYERS = ("os", "runtime", "store", "cache", "pool")
+
+Result = tuple[bool, str]
 
 
 def output(*command: str | Path) -> str:
@@ -34,42 +40,70 @@ def is_cheap(code: list[str]) -> bool:
     return not any(COSTLY.match(instruction) for instruction in code)
 
 
-def passes_gate(code: list[str]) -> bool:
-    """Whether it sets `busy`, and only then loads one of the two limits."""
+def entry_points(binary: Path) -> set[str]:
+    """The address at which each function starts."""
+    return set(re.findall(r"^0*([0-9a-f]+) [tTwWi] ", output("nm", binary), re.MULTILINE))
+
+
+def passes_gate(code: list[str], limit: int) -> bool:
+    """Whether it stores `top`, and only then loads the limit that lies so many bytes on."""
     text = "\n".join(code)
-    return any(
-        text.find(f" {int(store[1] or '0', 16) + limit:#x}{store[2]},") > store.end()
-        for store in re.finditer(r"movl +\$0x1,(0x[0-9a-f]+)?(\(.*\))", text)
-        for limit in (8, 12)  # their offsets from `busy` in struct weir_front_
-    )
+    for store in re.finditer(r"^mov +%r\w+,(0x[0-9a-f]+)?(\(.*\))$", text, re.MULTILINE):
+        place = f"{int(store[1] or '0', 16) + limit:#x}{store[2]}"
+        load = re.search(rf"^(cmp +(%\w+,)?|mov +){re.escape(place)}", text, re.MULTILINE)
+        if load and load.start() > store.end():
+            return True
+    return False
 
 
-def check(compiler: str) -> list[tuple[bool, str]]:
-    results: list[tuple[bool, str]] = []
+def library_sources() -> list[Path]:
+    """Those of the pool and the layers below it, for Linux."""
+    lines = [line.split() for line in (ROOT / "src/sources.txt").read_text().splitlines()]
+    files = [line[0] for line in lines if line and (len(line) == 1 or "linux" in line[1:])]
+    return [ROOT / "src" / file for file in files if file.split("/")[0] in LAYERS]
+
+
+def check_probes(compiler: str, binary: Path) -> Iterator[Result]:
+    def code(source: str, *flags: str) -> list[str]:
+        output(compiler, *FLAGS, "-fPIE", *flags, "-c", HERE / source, "-o", binary)
+        return list(disassemble(binary).values())
+
+    for move, limit in (("POP", FLOOR), ("PUSH", CEILING)):
+        fenced = passes_gate(code("fence.c", f"-D{move}"), limit)
+        unfenced = passes_gate(code("fence.c", f"-D{move}", "-DWITHOUT_FENCE"), limit)
+        yield fenced and not unfenced, f"the compiler fence keeps a {move.lower()} before the gate"
+
+    def reads(*flags: str) -> int:
+        return sum("%fs:" in instruction for instruction in code("fiber.c", *flags))
+
+    # Only clang merges the two reads when it may.
+    can_fail = compiler != "clang" or reads("-DWITHOUT_VOLATILE") < 2
+    yield reads() >= 2 and can_fail, "a hit after a call reads the thread afresh"
+
+
+def check_hits(compiler: str, binary: Path) -> Iterator[Result]:
+    # Static, so that any step into libc is in the listing too.
+    link = ["-fPIE", "-static", "-pthread", "-o", str(binary)]
+    output(compiler, *FLAGS, *link, HERE / "hits.c", *library_sources())
+    listing, entries = disassemble(binary), entry_points(binary)
+    for line in output(binary).splitlines():
+        kind, name, *addresses = line.split()
+        code = [listing[address] for address in addresses]
+        calls = sum(address in entries for address in addresses)
+        if name == "control":
+            yield not is_cheap(code) and calls > 2, "an uncached acquire is seen to be costly"
+            continue
+        # One call is the tracer's, and an exported function takes a second.
+        direct = calls == (1 if name.endswith("(inline)") else 2)
+        good = is_cheap(code) and direct and passes_gate(code, FLOOR if "acq" in name else CEILING)
+        steps = "" if good else "".join(f"\n    {instruction}" for instruction in code)
+        yield good, f"a {kind} hit in {name} locks and calls nothing, and passes the gate{steps}"
+
+
+def check(compiler: str) -> list[Result]:
     with tempfile.TemporaryDirectory() as scratch:
         binary = Path(scratch) / "probe"
-
-        def gate(*flags: str) -> list[str]:
-            output(compiler, *FLAGS, *flags, "-c", HERE / "fence.c", "-o", binary)
-            return list(disassemble(binary).values())
-
-        fenced = passes_gate(gate()) and not passes_gate(gate("-DWITHOUT_FENCE"))
-        results.append((fenced, "the compiler fence holds the gate's store before its load"))
-
-        # Static, so that any step into libc is in the listing too.
-        sources = [path for path in ROOT.glob("src/*/*.c") if path.stem not in ("posix", "uring")]
-        link = ["-DWEIR_SHARED", "-static", "-pthread", "-o", str(binary)]
-        output(compiler, *FLAGS, *link, HERE / "hits.c", *sources)
-        listing = disassemble(binary)
-        for line in output(binary).splitlines():
-            name, *addresses = line.split()
-            code = [listing[address] for address in addresses]
-            if name == "control":
-                results.append((not is_cheap(code), "an uncached acquire is seen to be locked"))
-                continue
-            good = is_cheap(code) and passes_gate(code)
-            steps = "" if good else "".join(f"\n    {instruction}" for instruction in code)
-            results.append((good, f"a hit in {name} is unlocked, and passes the gate{steps}"))
+        results = [*check_probes(compiler, binary), *check_hits(compiler, binary)]
     return [(good, f"{compiler}: {text}") for good, text in results]
 
 

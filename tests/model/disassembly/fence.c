@@ -8,8 +8,14 @@
 
 #include <weir/cache.h>
 
-uint32_t gate(struct weir_front_ *front) {
-    uint32_t limit = weir_enter_(front, &front->pop_limit);
-    weir_leave_(front);
-    return limit;
+/* Each undoes its move, which lets a compiler drop the first store unless the fence forbids it. */
+bool gate(struct weir_front_ *front, void **object) {
+    uintptr_t top = front->top;
+#ifdef PUSH
+    bool passed = weir_push_(front, object);
+#else
+    bool passed = weir_pop_(front, object);
+#endif
+    front->top = top;
+    return passed;
 }

@@ -24,16 +24,26 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
         steps[step_count++] = registers[REG_RIP];
 }
 
-static void trace(const char *name, void (*volatile hit)(void)) {
+static void trace(const char *kind, const char *name, void (*volatile hit)(void)) {
     step_count = stepping = 0;
     raise(SIGTRAP);
     stepping = 1;
     hit();
     stepping = -1;
-    printf("%s", name);
+    printf("%s %s", kind, name);
     for (int i = 0; i < step_count; i++)
         printf(" %llx", steps[i]);
     printf("\n");
+}
+
+static void exported_acquire(void) {
+    void *(*volatile call)(weir_pool *) = weir_acquire;
+    object = call(pool);
+}
+
+static void exported_release(void) {
+    int (*volatile call)(weir_pool *, void *) = weir_release;
+    call(pool, object);
 }
 
 static void acquire(void) {
@@ -44,25 +54,25 @@ static void release(void) {
     weir_release(pool, object);
 }
 
-static void inline_acquire(void) {
+static void cache_acquire(void) {
     object = weir_cache_acquire(cache);
 }
 
-static void inline_release(void) {
+static void cache_release(void) {
     weir_cache_release(cache, object);
 }
 
-static void exported_acquire(void) {
+static void exported_cache_acquire(void) {
     object = (weir_cache_acquire)(cache);
 }
 
-static void exported_release(void) {
+static void exported_cache_release(void) {
     (weir_cache_release)(cache, object);
 }
 
-static void create(size_t cache_size) {
-    pool =
-        weir_create(&(weir_config){.object_size = 64, .initial = 1024, .cache_size = cache_size});
+static void create(size_t cache_size, unsigned flags) {
+    pool = weir_create(&(weir_config){
+        .object_size = 64, .initial = 1024, .cache_size = cache_size, .flags = flags});
     cache = pool ? weir_cache_open(pool) : NULL;
     if (!cache) {
         perror("creating the pool");
@@ -70,25 +80,33 @@ static void create(size_t cache_size) {
     }
 }
 
-int main(void) {
-    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
-    create(16);
+static void trace_every_hit(const char *kind, unsigned flags) {
+    create(16, flags);
     for (int warm_up = 0; warm_up < 2; warm_up++) {
         acquire();
         release();
-        inline_acquire();
-        inline_release();
+        cache_acquire();
+        cache_release();
     }
-    trace("weir_acquire", acquire);
-    trace("weir_release", release);
-    trace("weir_cache_acquire(inline)", inline_acquire);
-    trace("weir_cache_release(inline)", inline_release);
-    trace("weir_cache_acquire", exported_acquire);
-    trace("weir_cache_release", exported_release);
+    trace(kind, "weir_acquire(inline)", acquire);
+    trace(kind, "weir_release(inline)", release);
+    trace(kind, "weir_acquire", exported_acquire);
+    trace(kind, "weir_release", exported_release);
+    trace(kind, "weir_cache_acquire(inline)", cache_acquire);
+    trace(kind, "weir_cache_release(inline)", cache_release);
+    trace(kind, "weir_cache_acquire", exported_cache_acquire);
+    trace(kind, "weir_cache_release", exported_cache_release);
     weir_destroy(pool);
+}
 
-    create(WEIR_NO_CACHE);
-    trace("control", acquire);
+int main(void) {
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
+    trace_every_hit("default", 0);
+    trace_every_hit("compact", WEIR_COMPACT);
+    trace_every_hit("unchecked", WEIR_UNCHECKED);
+
+    create(WEIR_NO_CACHE, 0);
+    trace("uncached", "control", acquire);
     release();
     return weir_destroy(pool) != 0;
 }
