@@ -8,6 +8,7 @@
 namespace {
 
 constexpr size_t word_size = 4;
+constexpr size_t access_limit = 10000000;
 constexpr size_t heap_size = size_t{1} << 40;
 
 using detector = rl::var_data_impl<MODEL_THREADS>;
@@ -33,7 +34,7 @@ char *heap;
 alignas(16) char scratch[16 << 20];
 
 struct {
-    size_t heap_used, scratch_used;
+    size_t heap_used, scratch_used, accesses;
     word *buckets[8192];
     range *reserved, *usable;
 } now;
@@ -191,6 +192,8 @@ bool memory_is_atomic(const void *at) {
 void memory_access(const void *start, size_t size, bool write, const void *code) {
     if (!rl::is_ctx())
         return; /* a constructor, while the program loads */
+    if (++now.accesses > access_limit)
+        schedule_fail_at("a loop with no atomic step in it never ends", nullptr, code, nullptr);
     auto at = reinterpret_cast<uintptr_t>(start);
     /* Nothing races with `before` and `after`, so they need not add to the words. */
     bool alone = model_thread() == MODEL_THREADS;
