@@ -603,6 +603,10 @@ const char *pool_model_call(void) {
     return m.in_child ? NULL : m.call;
 }
 
+bool pool_model_can_finish_step(void) {
+    return !waiters_in(HAS_ROOM);
+}
+
 void pool_model_finish_step(void (*then)(void)) {
     m.in_child = true;
     m.after_step = then;

@@ -19,6 +19,8 @@ void pool_model_run_small(const uint8_t *data, size_t size, void (*in_hook)(void
 /* The name of the call that the model is making, or NULL between calls and in a child. */
 const char *pool_model_call(void);
 
+/* A child forgets the room that is kept for waiters, which could change the step's result. */
+bool pool_model_can_finish_step(void);
 /* For a child that a hook has forked. The step ends as usual, and `then` runs in place of more. */
 void pool_model_finish_step(void (*then)(void));
 

@@ -139,7 +139,7 @@ static void in_hook(void) {
     forks_in_hooks++;
     have_another_thread_fork("beside a hook");
     runs_the_model = false; /* fork() locks too */
-    if (fork_and_wait("by a hook"))
+    if (pool_model_can_finish_step() && fork_and_wait("by a hook"))
         pool_model_finish_step(check_the_pool_is_whole);
     runs_the_model = true;
 }
@@ -162,7 +162,6 @@ int main(int argc, char **argv) {
         pool_model_run_small(bytes, sizeof bytes, in_hook);
     }
     worker_stop(&forker);
-    printf("forked after %zu unlocks, and twice in each of %zu hooks\n", forks_at_unlocks,
-           forks_in_hooks);
+    printf("forked after %zu unlocks, and in %zu hooks\n", forks_at_unlocks, forks_in_hooks);
     CHECK(argc > 1 || (forks_at_unlocks && forks_in_hooks));
 }

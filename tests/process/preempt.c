@@ -1,4 +1,4 @@
-/* A drain, or a fork's, beside a thread that is stopped, at each point of its call in turn. */
+/* A drain, a trim or a fork beside a thread that is stopped, at each point of its call in turn. */
 #include "cases.h"
 #include "meter.h"
 #include "pools.h"
@@ -160,6 +160,59 @@ static void a_real_time_drain_lets_the_owner_run(void) {
     CHECK(preempt_at > 20);
 }
 
+static struct worker rival;
+static weir_handle contested;
+static bool rival_won;
+
+static void *claim_and_trim(void *unused) {
+    void *object = weir_claim(pool, contested);
+    rival_won = object;
+    release(pool, object);
+    weir_trim(pool, 0);
+    return unused;
+}
+
+static void lose_the_object_meanwhile(void) {
+    if (meter.blocks == preempt_at)
+        worker_call(&rival, claim_and_trim, NULL);
+}
+
+/* Returns whether the call was long enough to be stopped. */
+static bool read_a_slot_as_its_page_goes(bool claiming) {
+    enum { COUNT = 300 };
+
+    pool = CREATE(.object_size = 2000);
+    void **objects = acquire_each(pool, COUNT), *object = objects[COUNT - 1], *found;
+    contested = weir_handle_of(pool, object);
+    release_each(pool, objects, COUNT - 1);
+    weir_iter iter = weir_iterate(pool, 0, 1);
+    weir_trim(pool, 0);
+    rival_won = false;
+    meter = (struct meter){.on_block = lose_the_object_meanwhile};
+    if (claiming)
+        found = weir_claim(pool, contested);
+    else
+        found = weir_resolve(pool, weir_handle_of(pool, weir_next(&iter)));
+    meter.on_block = NULL;
+    bool stopped = meter.blocks >= preempt_at;
+    CHECK(found ? found == object : rival_won);
+    CHECK(!claiming || !found || !rival_won);
+    release(pool, rival_won ? NULL : object);
+    destroy(pool);
+    return stopped;
+}
+
+/* Even a claim that loses writes to its slot, which faults once the page is decommitted. */
+static void a_trim_may_come_in_the_middle_of_a_claim_or_a_walk(void) {
+    worker_start(&rival);
+    for (int claiming = 0; claiming < 2; claiming++) {
+        for (preempt_at = 1; read_a_slot_as_its_page_goes(claiming);)
+            preempt_at++;
+        CHECK(preempt_at > 5);
+    }
+    worker_stop(&rival);
+}
+
 static struct worker forker;
 
 static void *fork_and_wait(void *unused) {
@@ -197,5 +250,6 @@ static void a_fork_does_not_make_a_destroy_find_a_leak(void) {
     worker_stop(&forker);
 }
 
-MAIN(CASE(a_fork_does_not_make_a_destroy_find_a_leak),
+MAIN(CASE(a_trim_may_come_in_the_middle_of_a_claim_or_a_walk),
+     CASE(a_fork_does_not_make_a_destroy_find_a_leak),
      CASE(a_drain_does_not_wait_for_a_thread_in_a_hit), CASE(a_real_time_drain_lets_the_owner_run))
