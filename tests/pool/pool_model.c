@@ -19,7 +19,8 @@ struct model_waiter {
     /* HAS_ROOM: `ready` got EAGAIN, and the waiter is yet to ask again or cancel. */
     enum waiter_state { IDLE, QUEUED, HAS_ROOM } state;
 
-    size_t ticket; /* rises with each request */
+    size_t ticket;       /* rises with each request */
+    bool cancelled_late; /* so any room that its answer speaks of has been given up */
 };
 
 static struct model {
@@ -45,6 +46,8 @@ static struct model {
     size_t next_capacity; /* if it sets one */
     size_t fail_in;       /* constructs until one fails; 0: none will */
     bool failed;
+    size_t asking;      /* a bit for each waiter whose weir_acquire_async() is running */
+    bool diverted;      /* a cancel met one of those, so its answer may come through `ready` */
     size_t may_reenter; /* how many more hooks and callbacks call the pool */
     bool reentered;     /* so `built` is no longer known exactly */
 
@@ -95,7 +98,8 @@ static int error_for(size_t wanted) {
 }
 
 static void check_error(int error, int expected) {
-    CHECK_EQ(error, m.failed && error == CONSTRUCT_FAILED ? error : expected);
+    bool excused = (m.failed && error == CONSTRUCT_FAILED) || (m.diverted && error == EINPROGRESS);
+    CHECK_EQ(error, excused ? error : expected);
 }
 
 /* These bracket each call under test. Calls nest, in hooks and callbacks. */
@@ -277,7 +281,11 @@ static int ask(struct model_waiter *waiter) {
     int error;
     waiter->state = QUEUED;
     waiter->ticket = ++m.tickets;
+    waiter->cancelled_late = false;
+    size_t asking = m.asking;
+    m.asking |= 1u << (waiter - m.waiters);
     CALL(1, error = weir_acquire_async(m.pool, &waiter->waiter, &object));
+    m.asking = asking;
     if (has_room)
         check_error(error, m.shut_down ? ECANCELED : 0);
     if (error != EINPROGRESS)
@@ -293,6 +301,8 @@ static void cancel(struct model_waiter *waiter) {
     bool cancelled, nested = m.call;
     if (before == HAS_ROOM)
         waiter->state = IDLE;
+    waiter->cancelled_late = true;
+    m.diverted |= m.asking >> (waiter - m.waiters) & 1;
     CALL(1, cancelled = weir_waiter_cancel(&waiter->waiter));
     CHECK(before == QUEUED ? cancelled || nested : !cancelled);
     if (cancelled)
@@ -343,9 +353,10 @@ static int give_back(void *object) {
 static void ready(weir_waiter *public, void *object, int error) {
     struct model_waiter *waiter = public->context;
     CHECK_EQ(waiter->state, QUEUED);
-    CHECK(!error || (error == ECANCELED && m.shut_down) || (error == EAGAIN && m.config.construct));
-    waiter->state = error == EAGAIN ? HAS_ROOM : IDLE;
-    if (waiter->ticket > m.newest_answered)
+    CHECK(!error || (error == ECANCELED && m.shut_down) ||
+          (error == EAGAIN && m.config.construct) || (error == CONSTRUCT_FAILED && m.diverted));
+    waiter->state = error == EAGAIN && !waiter->cancelled_late ? HAS_ROOM : IDLE;
+    if (waiter->ticket > m.newest_answered && !m.diverted)
         m.newest_answered = waiter->ticket;
     if (!error)
         hold(object);
@@ -557,7 +568,7 @@ static void take_a_step(void) {
         walk,          rare_event,
     };
     m.next_capacity = m.capacity;
-    m.failed = m.reentered = false;
+    m.failed = m.reentered = m.diverted = false;
     m.fail_in = below(6) ? 0 : 1 + below(4);
     m.may_reenter = below(3) ? 0 : 1 + below(3);
     (m.in_use + m.at_once > m.scale ? release_several : steps[below(LENGTH(steps))])();
