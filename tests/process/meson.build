@@ -45,7 +45,8 @@ endforeach
 own_copy_options = {
   'include_directories': [support_include, pool_model_include, weir_include],
   'dependencies': threads_dep,
-  'override_options': ['b_coverage=false'],
+  # Counts of blocks are those of optimised code, in the coverage build too.
+  'override_options': ['b_coverage=false', 'optimization=2'],
 }
 
 fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_sources,
