@@ -23,6 +23,7 @@ subdir('src')
 if not meson.is_subproject()
   subdir('docs/man')
   subdir('tools/cmake')
+  subdir('tools/gdb')
 endif
 
 foreach part : ['stress', 'examples', 'tests', 'bench']
