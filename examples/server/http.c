@@ -16,7 +16,7 @@
 
 enum {
     HEADERS_MAX = 16 * 1024,
-    REPLY_MAX = METRICS_MAX + 256, /* the most text written between two pauses */
+    REPLY_MAX = 512, /* the most text written between two pauses */
 };
 
 struct route {
@@ -81,15 +81,30 @@ static void greet(struct http *http) {
     reply(http, "text/plain", "Hello from weir\n");
 }
 
+static int add_to_page(const char *text, size_t size, void *page) {
+    return weir_chain_add(page, text, size);
+}
+
 static void show_metrics(struct http *http) {
-    char text[METRICS_MAX];
-    metrics_format(http->server, text);
-    reply(http, "text/plain; version=0.0.4", text);
+    weir_chain page;
+    weir_chain_init(&page, http->server->pages);
+    int error = weir_write_metrics(WEIR_FORMAT_PROMETHEUS, add_to_page, &page);
+    size_t len = page.len;
+    if (!error && http->parser.method != HTTP_HEAD)
+        error = weir_chain_move(&http->body, &page, len);
+    weir_chain_clear(&page);
+    if (error) {
+        http->request.status = HTTP_STATUS_SERVICE_UNAVAILABLE;
+        reply_error(http);
+    } else {
+        say_head(http, "text/plain; version=0.0.4", false, len);
+    }
 }
 
 static void trim(struct http *http) {
     weir_trim(http->server->connections, 0);
     weir_bufpool_trim(http->server->buffers, 0);
+    weir_bufpool_trim(http->server->pages, 0);
     reply(http, "text/plain", "Trimmed\n");
 }
 

@@ -20,10 +20,12 @@ struct acceptor {
 };
 
 static void create_pools(struct server *server) {
+    int64_t max_idle_ns = (int64_t)server->options.max_idle_ms * 1000000;
     server->connections = weir_create(&(weir_config){
         .name = "connections",
         .object_size = sizeof(struct connection),
         .capacity = server->options.connections,
+        .max_idle_ns = max_idle_ns,
     });
     if (!server->connections)
         err(EXIT_FAILURE, "cannot create the pool of connections");
@@ -35,9 +37,18 @@ static void create_pools(struct server *server) {
         .size_count = 1,
         .budget = server->options.budget,
         .resume_bytes = server->options.budget / 16,
+        .max_idle_ns = max_idle_ns,
     });
     if (!server->buffers)
         err(EXIT_FAILURE, "cannot create the pool of buffers");
+    server->pages = weir_bufpool_create(&(weir_bufpool_config){
+        .name = "pages",
+        .sizes = (size_t[]){READ_SIZE},
+        .size_count = 1,
+        .max_idle_ns = max_idle_ns,
+    });
+    if (!server->pages)
+        err(EXIT_FAILURE, "cannot create the pool of pages");
 }
 
 /* So that the pool is what limits connections, rather than EMFILE. */
@@ -112,12 +123,17 @@ static void *accept_connections(void *argument) {
     }
 }
 
+static int print(const char *text, size_t size, void *file) {
+    return fwrite(text, 1, size, file) == size ? 0 : errno;
+}
+
 /* A spent budget holds up /metrics like any other request, so SIGUSR1 is a way round. */
-static void wait_for_stop(const struct server *server, const sigset_t *signals) {
+static void wait_for_stop(const sigset_t *signals) {
     for (int number; fflush(stdout), sigwait(signals, &number) == 0 && number == SIGUSR1;) {
-        char text[METRICS_MAX];
-        metrics_format(server, text);
-        puts(text);
+        errno = weir_write_metrics(WEIR_FORMAT_PROMETHEUS, print, stdout);
+        if (errno)
+            warn("cannot print the metrics");
+        putchar('\n');
     }
 }
 
@@ -136,6 +152,9 @@ int main(int argc, char **argv) {
     reserve_descriptors(&server.options);
     int listener = listen_on(&server.options);
     create_pools(&server);
+    errno = weir_start_maintenance();
+    if (errno)
+        err(EXIT_FAILURE, "cannot start maintenance");
     struct worker *workers = calloc(threads, sizeof *workers);
     if (!workers)
         err(EXIT_FAILURE, "cannot allocate the workers");
@@ -149,7 +168,7 @@ int main(int argc, char **argv) {
     pthread_setname_np(accepting, "acceptor");
 
     announce(&server.options, listener);
-    wait_for_stop(&server, &signals);
+    wait_for_stop(&signals);
 
     shutdown(listener, SHUT_RDWR);
     weir_shutdown(server.connections);
@@ -160,9 +179,10 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < threads; i++)
         worker_free(&workers[i]);
     free(workers);
+    weir_stop_maintenance();
 
     size_t connections = weir_destroy(server.connections);
-    size_t buffers = weir_bufpool_destroy(server.buffers);
+    size_t buffers = weir_bufpool_destroy(server.buffers) + weir_bufpool_destroy(server.pages);
     printf("stopped with %zu connections and %zu buffers in use\n", connections, buffers);
     return connections || buffers ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,7 +1,7 @@
 # The part above the back ends, which a test drives directly.
 server_libraries = [weir_dep, cc.find_library('http_parser', has_headers: 'http_parser.h')]
 server_core = declare_dependency(
-  link_with: static_library('server-core', 'connection.c', 'http.c', 'metrics.c',
+  link_with: static_library('server-core', 'connection.c', 'http.c',
     dependencies: server_libraries),
   dependencies: server_libraries,
 )

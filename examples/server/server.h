@@ -7,7 +7,6 @@
  *   uring.c       ...or with io_uring
  *   connection.c  what a connection needs next: to read, to write or to close
  *   http.c        turns requests into replies
- *   metrics.c     the pools' stats for Prometheus
  *
  * A spent budget cannot deadlock it, because a connection that holds a buffer never needs another.
  * It reads only once its input is parsed and its replies are sent; the parser keeps no partial
@@ -19,12 +18,9 @@
 #define SERVER_H
 
 #include <weir/buf.h>
-#include <weir/weir.h>
+#include <weir/monitor.h>
 
-enum {
-    READ_SIZE = 16 * 1024, /* the size of every buffer */
-    METRICS_MAX = 2304,    /* the longest text of metrics_format() */
-};
+enum { READ_SIZE = 16 * 1024 }; /* the size of every buffer */
 
 struct options {
     const struct backend *backend;
@@ -35,17 +31,17 @@ struct options {
     uint64_t budget;
     uint64_t max_body;
     uint64_t timeout_ms;
+    uint64_t max_idle_ms;
 };
 
 struct server {
     struct options options;
     weir_pool *connections;
     weir_bufpool *buffers;
+    weir_bufpool *pages; /* for replies too long to be text; one at a time for each connection */
 };
 
 /* Exits after --help or a mistake. */
 struct options options_parse(int argc, char **argv);
-
-void metrics_format(const struct server *server, char text[METRICS_MAX]);
 
 #endif

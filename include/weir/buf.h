@@ -48,6 +48,8 @@ typedef struct weir_bufpool_config {
     /* On every misuse, with a NULL `pool`. By default the first, and a leak, go to stderr. */
     void (*on_misuse)(const weir_misuse *misuse, void *context);
     void *context;
+    /* weir_maintain() gives back the blocks that were not needed in a whole interval this long. */
+    int64_t max_idle_ns;
 } weir_bufpool_config;
 
 /** A buffer pool's counters. */

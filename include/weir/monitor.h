@@ -27,6 +27,12 @@ typedef struct weir_listing {
     uint64_t id;      /* counts from 1 in order of creation, and is never used again */
 } weir_listing;
 
+/** The forms that weir_write_metrics() can write. Both are UTF-8. */
+typedef enum weir_format {
+    WEIR_FORMAT_PROMETHEUS = 1, /* the text format, version 0.0.4 */
+    WEIR_FORMAT_JSON
+} weir_format;
+
 /**
  * Shows a visitor every pool, buffer pool and heap, oldest first.
  *
@@ -40,6 +46,43 @@ typedef struct weir_listing {
  */
 WEIR_API_ int weir_each_pool(int (*visit)(const weir_listing *listing, void *context),
                              void *context);
+
+/**
+ * Writes the metrics of every pool, buffer pool and heap.
+ *
+ * It first copies them all, locking each pool briefly and draining none. So `write` may be slow,
+ * and holds nobody up. `write` is given the text in pieces, which are not terminated, and returns 0
+ * once it has taken all `size` bytes.
+ *
+ * @return 0; the first result of `write` that is not 0, which ends the call; or with nothing
+ *         written, ENOMEM, or EINVAL if `format` is unknown or `write` is NULL.
+ */
+WEIR_API_ int weir_write_metrics(weir_format format,
+                                 int (*write)(const char *text, size_t size, void *context),
+                                 void *context);
+
+/**
+ * Starts a thread that calls weir_maintain() for every pool, whenever that is due.
+ *
+ * There is one such thread. Starts are counted, so that each part of a program can have its own.
+ * Hooks and callbacks run on it, with every signal blocked but those of a fault. The child of a
+ * fork has no such thread, and a count of 0. Exit, and unloading a module that has a static copy of
+ * the library, stop it as the last weir_stop_maintenance() would. A hook may call this.
+ *
+ * @return 0; or, changing nothing, EAGAIN or ENOMEM if the system refused, or ECANCELED once the
+ *         library is being unloaded.
+ */
+WEIR_API_ int weir_start_maintenance(void);
+
+/**
+ * Takes back one weir_start_maintenance().
+ *
+ * The last one waits until the thread has exited, or another start has come. So the caller must
+ * hold nothing that a hook may wait for. On the thread itself it does not wait.
+ *
+ * @return 0, or EALREADY if there was no start to take back.
+ */
+WEIR_API_ int weir_stop_maintenance(void);
 
 #ifdef __cplusplus
 }

@@ -14,6 +14,7 @@ bool weir__class_open(struct size_class *cls) {
     weir_pool *pool = budget->hooks->create_pool(cls, limit);
     if (!pool)
         return false;
+    pool->depot.gauged = budget->max_idle_ns;
     budget_lock(budget);
     bool first = !class_pool(cls);
     if (first)

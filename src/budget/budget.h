@@ -39,6 +39,8 @@ struct size_class {
 
     /* Guarded by the budget's lock. The counts are in blocks, and ledger.c explains them. */
     _Alignas(CACHE_LINE) size_t built;
+    size_t peak_built;
+    size_t built_at_start, unneeded; /* for ageing: see trim.c */
     struct chain idle;
     size_t given_back; /* since the last trim, and not needed again yet */
     struct queue threads, callbacks;
@@ -47,8 +49,8 @@ struct size_class {
 
 /* What makes a block of an object of the class's pool. None may run the user's code. */
 struct class_hooks {
-    /* Makes the pool, with WEIR_GROW_NEVER and no hooks; NULL if out of memory. No lock is held.
-     * Two threads may do so at once, and one's pool is then destroyed. */
+    /* Makes the pool, by weir__create_part(), with WEIR_GROW_NEVER and no hooks; NULL if out of
+     * memory. No lock is held. Two threads may do so at once, and one's pool is then destroyed. */
     weir_pool *(*create_pool)(struct size_class *, size_t limit);
     /* These have the budget's lock, and must be quick. False or NULL if out of memory. */
     bool (*construct)(struct size_class *, void *block);
@@ -58,6 +60,8 @@ struct class_hooks {
     void (*release_large)(struct budget *, void *block);
     /* Gives the system the pages that `destruct` has freed. No lock is held. */
     void (*give_back)(struct size_class *);
+    /* The memory that the owner holds outside the classes' pools. No lock is held. */
+    size_t (*other_bytes)(struct budget *);
 };
 
 struct budget {
@@ -65,6 +69,7 @@ struct budget {
     const struct class_hooks *hooks;
     struct size_class *smallest, *largest; /* the ends of an array, by rising cost */
     size_t resume_room;                    /* the least room that a callback is told of */
+    int64_t max_idle_ns;                   /* the length of an interval of ageing, or 0 for none */
     const char *name;
     void (*on_misuse)(const weir_misuse *, void *context);
     void *context;
@@ -88,6 +93,8 @@ struct budget {
     bool blocked_drained;         /* every free block has been found for those */
     size_t promised;              /* the sum of the guarantees */
     size_t account_count, named_accounts;
+    size_t peak_built;      /* in bytes */
+    int64_t interval_start; /* 0 before the first, and while unneeded blocks go */
 };
 
 #define for_each_class(cls, budget)                                                                \
@@ -98,16 +105,18 @@ struct budget_stats {
     size_t limit;  /* 0 for none */
     size_t in_use; /* with what is reserved, and the room that is kept for a starved waiter */
     size_t built, reserved;
-    size_t held; /* by the classes' pools, bookkeeping included */
+    size_t held; /* by the classes' pools and the owner, bookkeeping included */
     size_t waiters, accounts;
     uint64_t exhausted, misuses;
 };
 
 /* The rest of `budget` and its classes is zero. False if out of memory, with nothing to undo. */
 bool weir__budget_init(struct budget *budget);
+/* The owner's last step in creating itself. From then on it is visited, measured and maintained. */
+void weir__budget_list(struct budget *budget, weir_kind kind, void *owner);
 /* Makes every waiter, and every later acquire, fail with ECANCELED. */
 void weir__budget_shut_down(struct budget *budget);
-/* Returns how many blocks were in use. No hook is run. */
+/* The owner's first step in destroying itself. Returns how many blocks were in use. */
 size_t weir__budget_destroy(struct budget *budget);
 /* Unbuilds all but `keep` bytes of free blocks, keeping small ones first. Returns their cost. */
 size_t weir__budget_trim(struct budget *budget, size_t keep);

@@ -42,11 +42,16 @@ static void *construct_block(struct size_class *cls) {
     return block;
 }
 
+static void spend(struct budget *budget, size_t cost) {
+    budget->spent += cost;
+    budget->peak_built = max_size(budget->peak_built, budget->spent - budget->reserved);
+}
+
 static void *build_large(const struct size_class *cls) {
     void *block = cls->budget->hooks->construct_large(cls);
     if (block) {
         cls->budget->large += cls->cost;
-        cls->budget->spent += cls->cost;
+        spend(cls->budget, cls->cost);
     }
     return block;
 }
@@ -56,8 +61,8 @@ void *weir__class_build(struct size_class *cls) {
         return build_large(cls);
     void *block = cls->idle.count ? take_idle(cls) : construct_block(cls);
     if (block) {
-        cls->built++;
-        cls->budget->spent += cls->cost;
+        cls->peak_built = max_size(cls->peak_built, ++cls->built);
+        spend(cls->budget, cls->cost);
     }
     return block;
 }

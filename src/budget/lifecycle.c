@@ -63,6 +63,11 @@ int weir__budget_set_limit(struct budget *budget, size_t limit) {
     return error;
 }
 
+void weir__budget_list(struct budget *budget, weir_kind kind, void *owner) {
+    budget->member.maintain = budget->max_idle_ns ? weir__budget_maintain : NULL;
+    weir__registry_list(&budget->member, kind, owner, budget->name);
+}
+
 void weir__budget_shut_down(struct budget *budget) {
     budget_lock(budget);
     budget->shut_down = true;
@@ -74,6 +79,7 @@ void weir__budget_shut_down(struct budget *budget) {
 }
 
 size_t weir__budget_destroy(struct budget *budget) {
+    weir__registry_unlist(&budget->member);
     budget_lock(budget);
     bool waited_on = budget->monitor.linked;
     lock_drop(&budget->monitor.lock);
@@ -104,7 +110,8 @@ static void settle_families(struct budget *budget) {
 }
 
 struct budget_stats weir__budget_stats(struct budget *budget) {
-    struct budget_stats stats = {.misuses = load_relaxed(&budget->misuses)};
+    struct budget_stats stats = {.held = budget->hooks->other_bytes(budget),
+                                 .misuses = load_relaxed(&budget->misuses)};
     for_each_class (cls, budget) {
         weir_pool *pool = class_pool(cls);
         if (pool) {

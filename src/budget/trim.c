@@ -3,6 +3,8 @@
  * a busy thread. */
 #include "trim.h"
 
+#include "../os/os.h"
+#include "../pool/maintain.h"
 #include "room.h"
 
 static void give_back_idle(struct size_class *cls) {
@@ -30,9 +32,9 @@ static size_t free_blocks(const struct size_class *cls) {
 }
 
 /* Each block goes from free to room under the lock, so no acquire can fail for want of it. */
-static size_t trim_class(struct size_class *cls, size_t keep) {
+static size_t trim_class(struct size_class *cls, size_t keep, size_t most) {
     size_t trimmed = 0;
-    for (size_t most = excess(free_blocks(cls), keep); trimmed < most;) {
+    for (most = min_size(most, excess(free_blocks(cls), keep)); trimmed < most;) {
         void *block;
         if (weir_acquire_timed(class_pool(cls), 0, &block)) /* drains, if it must */
             break;
@@ -52,7 +54,7 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
     for_each_class (cls, budget) {
         if (!class_pool(cls))
             continue;
-        trimmed += trim_class(cls, keep / cls->cost) * cls->cost;
+        trimmed += trim_class(cls, keep / cls->cost, SIZE_MAX) * cls->cost;
         keep -= min_size(free_blocks(cls), keep / cls->cost) * cls->cost;
         give_back_idle(cls);
     }
@@ -62,4 +64,62 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
     if (accounts)
         weir_trim(accounts, 0);
     return trimmed;
+}
+
+/* Ageing. Blocks that stayed in their class's depot for a whole interval were not needed. */
+
+/* What one call of weir_maintain() gives back, or one block if that is more. */
+#define MOST_AGED_BYTES ((size_t)32 << 20)
+
+enum { MOST_AGED_BLOCKS = 32768 };
+
+static void end_interval(struct budget *budget) {
+    budget->interval_start = 0;
+    for_each_class (cls, budget)
+        if (class_pool(cls))
+            cls->unneeded = excess(min_size(cls->built_at_start, cls->built),
+                                   weir__pool_most_needed(class_pool(cls)));
+}
+
+/* True if some are left for the next call. */
+static bool trim_unneeded(struct budget *budget) {
+    size_t bytes = MOST_AGED_BYTES, blocks = MOST_AGED_BLOCKS;
+    for_each_class (cls, budget) {
+        size_t most =
+            min_size(min_size(cls->unneeded, blocks), (bytes + cls->cost - 1) / cls->cost);
+        cls->unneeded -= most;
+        blocks -= most;
+        bytes = excess(bytes, most * cls->cost);
+        if (most && trim_class(cls, 0, most) < most)
+            cls->unneeded = 0; /* they are needed after all */
+        if (most || cls->idle.count)
+            give_back_idle(cls);
+        if (cls->unneeded)
+            return true;
+    }
+    return false;
+}
+
+/* After the trim, which would itself look like a need. */
+static void start_interval(struct budget *budget) {
+    budget->interval_start = weir__os_now();
+    for_each_class (cls, budget) {
+        cls->built_at_start = cls->built;
+        if (cls->built)
+            weir__pool_measure_need(class_pool(cls));
+    }
+}
+
+int64_t weir__budget_maintain(struct member *member) {
+    struct budget *budget = container_of(member, struct budget, member);
+    budget_lock(budget);
+    if (budget->interval_start && weir__os_now() - budget->interval_start >= budget->max_idle_ns)
+        end_interval(budget);
+    /* A trim drops the lock, so another call may have started the next interval. */
+    if (!budget->interval_start && !trim_unneeded(budget) && !budget->interval_start)
+        start_interval(budget);
+    int64_t start = budget->interval_start;
+    int64_t left = start ? budget->max_idle_ns - (weir__os_now() - start) : 0;
+    budget_unlock_and_serve(budget);
+    return earlier(later(left, 0), MAINTAIN_AT_LEAST_EVERY_NS);
 }

@@ -27,7 +27,7 @@ static bool open_storage(struct size_class *cls, weir_config config) {
     config.flags |= pool->flags & WEIR_HUGE_PAGES;
     config.growth = WEIR_GROW_STEP; /* so that no more exists than blocks have */
     config.grow_step = 1;
-    weir_pool *storage = weir_create(&config), *other = NULL;
+    weir_pool *storage = weir__create_part(&config), *other = NULL;
     if (!storage)
         return false;
     /* Release: pairs with the acquire in storage_of(). */
@@ -54,7 +54,7 @@ static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     config.alignment = CACHE_LINE;
     config.cache_size = class_cache_size(cls, limit);
     config.growth = WEIR_GROW_NEVER;
-    return weir_create(&config);
+    return weir__create_part(&config);
 }
 
 static bool attach_storage(struct size_class *cls, void *object) {
@@ -88,12 +88,21 @@ static void give_storage_back(struct size_class *cls) {
     weir_trim(storage_of(cls), 0);
 }
 
+static size_t bytes_beside_blocks(struct budget *budget) {
+    size_t bytes = weir__bufpool_own_bytes(bufpool_of(budget->smallest));
+    for_each_class (cls, budget)
+        if (storage_of(cls))
+            bytes += weir__pool_bytes(storage_of(cls));
+    return bytes;
+}
+
 const struct class_hooks *weir__block_hooks(void) {
     static const struct class_hooks hooks = {
         .create_pool = create_block_pool,
         .construct = attach_storage,
         .destruct = detach_storage,
         .give_back = give_storage_back,
+        .other_bytes = bytes_beside_blocks,
     };
     return &hooks;
 }

@@ -63,6 +63,8 @@ static const char *plan_bufpool(struct bufpool_plan *plan, const weir_bufpool_co
         return "size_count must be at most 32";
     if (config->budget && config->resume_bytes > config->budget)
         return "resume_bytes must be at most the budget";
+    if (config->max_idle_ns < 0)
+        return "max_idle_ns must not be negative";
 
     config->name = config->name ? config->name : "buffers";
     config->alignment = max_size(config->alignment, 1);
@@ -96,7 +98,7 @@ static size_t bufpool_bytes(size_t classes, const char *name) {
     return sizeof(weir_bufpool) + classes * sizeof(struct size_class) + strlen(name) + 1;
 }
 
-static size_t own_bytes(const weir_bufpool *pool) {
+size_t weir__bufpool_own_bytes(const weir_bufpool *pool) {
     return bufpool_bytes((size_t)(pool->largest - pool->classes) + 1, pool->name);
 }
 
@@ -126,9 +128,10 @@ static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     pool->budget.name = pool->name;
     pool->budget.on_misuse = config->on_misuse;
     pool->budget.context = config->context;
+    pool->budget.max_idle_ns = config->max_idle_ns;
     if (weir__budget_init(&pool->budget))
         return pool;
-    weir__free(pool, own_bytes(pool));
+    weir__free(pool, weir__bufpool_own_bytes(pool));
     return NULL;
 }
 
@@ -136,7 +139,9 @@ weir_bufpool *weir_bufpool_create_sized(const weir_bufpool_config *config, size_
     struct bufpool_plan plan;
     bool valid = !plan_bufpool(&plan, config, size);
     weir_bufpool *pool = valid ? create_bufpool(&plan) : NULL;
-    if (!pool)
+    if (pool)
+        weir__budget_list(&pool->budget, WEIR_KIND_BUFPOOL, pool);
+    else
         weir__os_set_errno(valid ? ENOMEM : EINVAL);
     return pool;
 }
@@ -158,7 +163,7 @@ size_t weir_bufpool_destroy(weir_bufpool *pool) {
     }
     for_each_class (cls, &pool->budget)
         weir_destroy(storage_of(cls));
-    weir__free(pool, own_bytes(pool));
+    weir__free(pool, weir__bufpool_own_bytes(pool));
     return in_use;
 }
 
@@ -187,15 +192,12 @@ void weir_bufpool_get_stats_sized(const weir_bufpool *reader, weir_bufpool_stats
         .budget = counts.limit,
         .bytes_in_use = counts.in_use,
         .bytes_built = counts.built,
-        .bytes_committed = own_bytes(pool) + counts.held,
+        .bytes_committed = counts.held,
         .waiters = counts.waiters,
         .exhausted = counts.exhausted,
         .misuses = counts.misuses,
         .accounts = counts.accounts,
         .bytes_reserved = counts.reserved,
     };
-    for_each_class (cls, &pool->budget)
-        if (storage_of(cls))
-            stats.bytes_committed += weir__pool_bytes(storage_of(cls));
     copy_sized(out, size, &stats, sizeof stats);
 }

@@ -47,6 +47,8 @@ struct weir_bufpool {
 };
 
 const struct class_hooks *weir__block_hooks(void);
+/* The size of the struct, with what lies behind it. */
+size_t weir__bufpool_own_bytes(const weir_bufpool *pool);
 
 static inline weir_bufpool *bufpool_of(const struct size_class *cls) {
     return container_of(cls->budget, weir_bufpool, budget);

@@ -73,6 +73,11 @@ void weir__os_describe_call(const void *return_address, char *text, size_t size)
 bool weir__os_on_thread_exit(void (*hook)(void));
 bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
+/* Starts a thread that takes no signals, but for those of its own faults. 0 or an error number. */
+int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *));
+/* Waits for it to exit, unless it is the caller. Either way it leaves nothing behind. */
+void weir__os_join_thread(uintptr_t thread);
+
 /* Evaluates a call to libc, and puts errno back. */
 #define KEEPING_ERRNO(call)                                                                        \
     __extension__({                                                                                \

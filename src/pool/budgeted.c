@@ -2,6 +2,7 @@
 #include "budgeted.h"
 
 #include "caches.h"
+#include "capacity.h"
 #include "object.h"
 
 static void *take_one_loose(weir_pool *pool, weir_cache *cache) {
@@ -96,6 +97,18 @@ void weir__pool_keep_drained(weir_pool *pool, bool keep) {
     weir__shut_caches(pool);
     note_shortage(pool);
     unlock_and_serve(pool);
+}
+
+void weir__pool_measure_need(weir_pool *pool) {
+    struct call call;
+    weir__call_begin(pool, &call);
+    weir__empty_caches(pool, &call);
+    store_relaxed(&pool->depot.peak_out, load_relaxed(&pool->depot.out));
+    weir__call_end(pool, &call);
+}
+
+size_t weir__pool_most_needed(const weir_pool *pool) {
+    return load_relaxed(&pool->depot.peak_out);
 }
 
 size_t weir__pool_built(const weir_pool *pool) {

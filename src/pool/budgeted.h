@@ -56,6 +56,11 @@ static inline bool pool_is_kept_drained(const weir_pool *pool) {
  * once the pool is calm. */
 void weir__pool_keep_drained(weir_pool *pool, bool keep);
 
+/* For a pool whose depot is gauged: empties its caches, since what they hold counts as needed, and
+ * starts to measure afresh; and the most objects that were needed since. */
+void weir__pool_measure_need(weir_pool *pool);
+size_t weir__pool_most_needed(const weir_pool *pool);
+
 /* How many objects exist. Lock-free. */
 size_t weir__pool_built(const weir_pool *pool);
 /* The memory that the pool holds, bookkeeping included. */

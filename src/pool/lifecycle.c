@@ -5,6 +5,7 @@
 #include "caches.h"
 #include "construct.h"
 #include "fork.h"
+#include "maintain.h"
 #include "misuse.h"
 #include "object.h"
 #include "observe.h"
@@ -50,6 +51,7 @@ static weir_pool *new_pool(struct settings *settings) {
         pool->settings.batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
     pool->waiters.monitor = pool->kept.monitor = pool->idlers.monitor = &pool->monitor;
     pool->member.notify = weir__process_event;
+    pool->member.maintain = pool_needs_maintenance(pool) ? weir__maintain_member : NULL;
     weir__monitor_init(&pool->monitor, weir__serve);
     pool->monitor.screen = weir__screen_answer;
     weir__slots_init(&pool->slots, &pool->settings);

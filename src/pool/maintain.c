@@ -158,6 +158,6 @@ int64_t weir__maintain_pool(weir_pool *pool) {
     return later(next - weir__os_now(), 0);
 }
 
-int64_t weir_maintain(weir_pool *pool) {
-    return pool ? weir__maintain_pool(pool) : MAINTAIN_AT_LEAST_EVERY_NS;
+int64_t weir__maintain_member(struct member *member) {
+    return weir__maintain_pool(container_of(member, weir_pool, member));
 }

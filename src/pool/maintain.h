@@ -15,5 +15,7 @@ static inline bool pool_needs_maintenance(const weir_pool *pool) {
 
 /* weir_maintain() for a pool that is not NULL. */
 int64_t weir__maintain_pool(weir_pool *pool);
+/* The same, as the `maintain` of its place in the registry. */
+int64_t weir__maintain_member(struct member *member);
 
 #endif

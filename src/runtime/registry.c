@@ -25,7 +25,7 @@ struct registry {
     struct member *first[ROSTERS], *last[ROSTERS]; /* of JOINED, outer members come first */
     struct visit *visits;
     uint64_t last_id;
-    void (*on_maintained)(void);
+    const struct registry_watcher *watcher;
     const void *(*thread_self)(void); /* each copy of the library has its own names for threads */
 };
 
@@ -67,6 +67,8 @@ static void after_fork_in_child(void) {
     forget_other_threads_visits();
     weir__thread_forget_others();
     notify_members(AFTER_FORK_IN_CHILD);
+    if (registry.watcher)
+        registry.watcher->in_child();
     sync_unlock(&registry.lock);
 }
 
@@ -129,8 +131,8 @@ void weir__registry_list(struct member *member, weir_kind kind, void *pool, cons
     enrol(member, LISTED, false);
     if (member->maintain) {
         enrol(member, MAINTAINED, false);
-        if (registry.on_maintained)
-            registry.on_maintained();
+        if (registry.watcher)
+            registry.watcher->more_to_maintain();
     }
     sync_unlock(&registry.lock);
 }
@@ -222,8 +224,11 @@ int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, voi
     return result;
 }
 
-void weir__registry_on_maintained(void (*hook)(void)) {
-    sync_lock(&registry.lock);
-    registry.on_maintained = hook;
-    sync_unlock(&registry.lock);
+sync_mutex *weir__registry_mutex(void) {
+    return &registry.lock;
+}
+
+bool weir__registry_watch(const struct registry_watcher *watcher) {
+    registry.watcher = watcher;
+    return hook_fork();
 }

@@ -43,7 +43,15 @@ void weir__registry_freeze(struct lock *lock);
  * Returns its first result that is not 0. Keeps errno, and holds off cancellation. */
 int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, void *context),
                          void *context);
-/* Has `hook` run, under the registry's lock, whenever MAINTAINED gains a member. */
-void weir__registry_on_maintained(void (*hook)(void));
+
+/* The maintenance thread keeps its state under the registry's lock, and these run under it. */
+struct registry_watcher {
+    void (*more_to_maintain)(void);
+    void (*in_child)(void);
+};
+
+sync_mutex *weir__registry_mutex(void);
+/* With that lock. False if out of memory. */
+bool weir__registry_watch(const struct registry_watcher *watcher);
 
 #endif

@@ -136,6 +136,7 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
         if (waiter == queue->first)
             queue->first_since = now;
         queue->monitor->wait_ns += (uint64_t)(now - waiter->since);
+        record_wait_end(&queue->monitor->record, now - waiter->since);
     }
     *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
     *(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
@@ -145,6 +146,7 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
 }
 
 void weir__queue_add(struct queue *queue, struct waiter *waiter) {
+    record_wait_start(&queue->monitor->record);
     waiter->since = weir__os_now();
     if (!waiter->ticket)
         waiter->ticket = ++queue->monitor->waits;

@@ -21,6 +21,7 @@
 
 #include "../base/base.h"
 #include "lock.h"
+#include "wait_record.h"
 #include <weir/weir.h>
 
 enum waiter_state {
@@ -70,6 +71,7 @@ struct monitor {
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
     bool expiring;                /* and its time is up; `serve` may clear this to extend it */
     uint64_t waits, wait_ns, timeouts;
+    struct wait_record record;
 };
 
 static inline struct waiter *waiter_of(weir_waiter *waiter) {

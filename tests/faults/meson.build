@@ -30,6 +30,9 @@ foreach name, cases : {
   endforeach
 endforeach
 
+test('monitor_faults', executable('monitor_faults', 'monitor_faults.c', dependencies: inject_dep),
+  kwargs: fault_test)
+
 if weir_uring_dep.found()
   program = executable('uring_faults', 'uring_faults.c',
     link_with: uring_static, dependencies: [inject_dep, liburing_dep])

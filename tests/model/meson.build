@@ -12,7 +12,7 @@ endif
 # harness/os.c stands in for the rest.
 modelled_sources = []
 foreach source : weir_sources
-  if not ['common.c', 'pages.c', port + '.c', 'memory.c'].contains(import('fs').name(source))
+  if not ['common.c', 'pages.c', port + '.c', 'memory.c', 'spawn.c'].contains(import('fs').name(source))
     modelled_sources += source
   endif
 endforeach
@@ -28,6 +28,7 @@ modelled = shared_library('modelled', modelled_sources,
   'checks/gate.c',
   'checks/growth.c',
   'checks/handles.c',
+  'checks/monitor.c',
   'checks/steps.c',
   'checks/waiting.c',
   c_args: [

@@ -1,16 +1,30 @@
+monitor_program = {'include_directories': support_include, 'dependencies': weir_static_dep}
+fake_clock = '-Wl,--wrap=clock_gettime'
+
 # Each case has a process of its own, since these calls see every pool in it.
-foreach name, cases : {
-  'list': [
-    'pools_are_shown_oldest_first', 'a_pool_is_shown_only_while_it_is_whole',
-    'a_visitor_may_create_and_destroy_others', 'visits_may_nest',
-    'a_destroy_waits_for_every_visitor', 'a_child_goes_on_with_its_own_visit_and_forgets_others',
-  ],
-}
-  program = executable('monitor_' + name, name + '.c',
-    include_directories: support_include,
-    dependencies: weir_static_dep,
-  )
-  foreach case : cases
-    test(name + ' ' + case, program, args: case, env: test_env, suite: 'monitor')
+foreach name, link_args : {'list': [], 'writing': [], 'maintain': fake_clock}
+  program = executable('monitor_' + name, name + '.c', link_args: link_args,
+    kwargs: monitor_program)
+  foreach case : import('fs').read(name + '.c').split('CASE(')
+    case = case.split(')')[0]
+    if case == case.underscorify()
+      test(name + ' ' + case, program, args: case, env: test_env, suite: 'monitor')
+    endif
   endforeach
 endforeach
+
+exhibit = executable('exhibit', 'exhibit.c', link_args: fake_clock, kwargs: monitor_program)
+check_metrics = find_program('check_metrics.py')
+test('metrics', check_metrics, args: exhibit, env: test_env, suite: 'monitor')
+
+if sanitizer == 'none'
+  # ./dev unpacks it there.
+  promtool = find_program('promtool', required: false)
+  test('metrics pass promtool', check_metrics, suite: 'monitor', args: [exhibit,
+    promtool.found() ? promtool.full_path() : meson.project_source_root() / 'build/promtool'])
+
+  test('gdb', find_program('check-gdb'), suite: 'monitor', timeout: 120, args: [
+    executable('debuggee', 'debuggee.c', kwargs: monitor_program),
+    '-x', files('../../tools/gdb/weir-gdb.py'),
+  ])
+endif

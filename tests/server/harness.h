@@ -48,8 +48,9 @@ extern struct server {
 void server_start(const char *options);
 void server_stop(void); /* by SIGTERM; nothing may be left in use */
 void server_refuses_to_start(const char *options, const char *message);
-uint64_t server_metric(const char *name); /* by SIGUSR1, which needs no budget */
-uint64_t server_resident(void);           /* anonymous memory, in bytes */
+/* By SIGUSR1, which needs no budget. */
+uint64_t server_metric(const char *metric, const char *pool);
+uint64_t server_resident(void); /* anonymous memory, in bytes */
 size_t server_descriptors(void);
 bool server_sleeps(void); /* no worker runs at all for a while */
 

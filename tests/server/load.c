@@ -97,7 +97,8 @@ static int crowd_step(size_t read_until, int timeout_ms) {
 
 /* Sends without reading, until the server is asleep and waiting for budget. */
 static void crowd_block_the_server(void) {
-    AWAIT(crowd_step(0, 0) == 0 && server_metric("weir_buffers_waiters") > 0 && server_sleeps());
+    AWAIT(crowd_step(0, 0) == 0 && server_metric("weir_budget_waiters", "buffers") > 0 &&
+          server_sleeps());
 }
 
 static bool crowd_is_done(void) {
@@ -113,8 +114,8 @@ static uint64_t crowd_finish(uint64_t budget) {
     for (unsigned step = 0; !crowd_is_done(); step++) {
         CHECKF(crowd_step(BODY, PATIENCE_S * 1000) > 0, "the server is stuck");
         if (step % 4 == 0) {
-            CHECK(server_metric("weir_buffers_in_use_bytes") <= budget);
-            CHECK(server_metric("weir_buffers_built_bytes") <= budget);
+            CHECK(server_metric("weir_budget_in_use_bytes", "buffers") <= budget);
+            CHECK(server_metric("weir_budget_built_bytes", "buffers") <= budget);
             uint64_t resident = server_resident();
             peak = resident > peak ? resident : peak;
         }
@@ -134,16 +135,16 @@ static void crowd_leave(size_t stride) {
 static void a_thousand_slow_readers_get_every_byte_within_the_budget(void) {
     server_start("--budget 8M --connections 1000 --timeout 1000000");
     uint64_t at_start = server_resident();
-    uint64_t posted = server_metric("weir_buffers_in_use_bytes");
+    uint64_t posted = server_metric("weir_budget_in_use_bytes", "buffers");
     crowd_connect(CLIENTS, true);
     crowd_block_the_server();
-    CHECK(server_metric("weir_connections_in_use") == CLIENTS);
-    CHECK(server_metric("weir_buffers_in_use_bytes") > BUDGET - BUDGET / 8);
+    CHECK(server_metric("weir_pool_in_use", "connections") == CLIENTS);
+    CHECK(server_metric("weir_budget_in_use_bytes", "buffers") > BUDGET - BUDGET / 8);
     uint64_t blocked = server_resident();
 
     uint64_t peak = crowd_finish(BUDGET);
     crowd_leave(1);
-    AWAIT(server_metric("weir_connections_in_use") == 0);
+    AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
     CHECK(client_ask("POST /trim HTTP/1.1\r\nHost: test\r\n\r\n")->status == 200);
     uint64_t trimmed = server_resident();
     printf("# resident KiB: %" PRIu64 " at the start, %" PRIu64 " blocked, %" PRIu64
@@ -153,8 +154,8 @@ static void a_thousand_slow_readers_get_every_byte_within_the_budget(void) {
     CHECK(peak < blocked + blocked / 4); /* while 375 MiB went through */
     /* io_uring's rings keep their blocks, and the pages that those share with their neighbours. */
     uint64_t kept = posted + posted / 4 + MIB;
-    CHECK(server_metric("weir_buffers_committed_bytes") < kept);
-    CHECK(server_metric("weir_connections_committed_bytes") < MIB);
+    CHECK(server_metric("weir_budget_committed_bytes", "buffers") < kept);
+    CHECK(server_metric("weir_pool_committed_bytes", "connections") < MIB);
     CHECK(trimmed + BUDGET - posted < peak);
     /* A sanitizer's own memory grows with the server's, and stays. */
     if (!SANITIZED) {
@@ -167,7 +168,7 @@ static void a_thousand_slow_readers_get_every_byte_within_the_budget(void) {
 static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
     server_start("--budget 1M --timeout 1000000");
     size_t descriptors = server_descriptors();
-    uint64_t posted = server_metric("weir_buffers_in_use_bytes");
+    uint64_t posted = server_metric("weir_budget_in_use_bytes", "buffers");
 
     static const char *const unfinished[] = {
         "",
@@ -191,8 +192,8 @@ static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
     crowd_finish(MIB);
     crowd_leave(1);
 
-    AWAIT(server_metric("weir_connections_in_use") == 0);
-    AWAIT(server_metric("weir_buffers_in_use_bytes") == posted);
+    AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
+    AWAIT(server_metric("weir_budget_in_use_bytes", "buffers") == posted);
     CHECK(server_descriptors() == descriptors);
     server_stop();
 }
@@ -240,7 +241,7 @@ static void clients_that_never_read_or_never_send_are_dropped(void) {
     crowd_connect(8, false);
     AWAIT(crowd_push() == crowd_size);
     client_expect_end(silent);
-    AWAIT(server_metric("weir_connections_in_use") == 0);
+    AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
     crowd_leave(1);
     server_stop();
 }
@@ -251,7 +252,7 @@ static void a_client_beyond_the_pool_waits_for_a_connection_to_close(void) {
     for (size_t i = 0; i < 3; i++)
         client_send(fds[i] = client_connect(), GET("/"));
     CHECK(client_reply(fds[0])->status == 200 && client_reply(fds[1])->status == 200);
-    AWAIT(server_metric("weir_connections_waiters") == 1 && server_sleeps());
+    AWAIT(server_metric("weir_pool_waiters", "connections") == 1 && server_sleeps());
     CHECK(poll(&(struct pollfd){.fd = fds[2], .events = POLLIN}, 1, 0) == 0);
     close(fds[0]);
     CHECK(client_reply(fds[2])->status == 200);
@@ -264,7 +265,7 @@ static void sigterm_leaves_nothing_in_use_when_both_pools_are_spent(void) {
     server_start("--budget 256K --connections 40 --timeout 1000000");
     crowd_connect(50, false);
     crowd_block_the_server();
-    CHECK(server_metric("weir_connections_waiters") == 1);
+    CHECK(server_metric("weir_pool_waiters", "connections") == 1);
     server_stop();
     crowd_leave(1);
 }

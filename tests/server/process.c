@@ -71,13 +71,15 @@ void server_refuses_to_start(const char *options, const char *message) {
     fclose(server.output);
 }
 
-uint64_t server_metric(const char *name) {
+uint64_t server_metric(const char *metric, const char *pool) {
+    char name[128];
+    snprintf(name, sizeof name, "%s{name=\"%s\",", metric, pool);
     CHECK(kill(server.pid, SIGUSR1) == 0);
     uint64_t value = UINT64_MAX;
     size_t len = strlen(name);
     for (const char *line; *(line = next_line()) != '\n';)
-        if (strncmp(line, name, len) == 0 && line[len] == ' ')
-            value = strtoull(line + len, NULL, 10);
+        if (strncmp(line, name, len) == 0)
+            value = strtoull(strrchr(line, ' '), NULL, 10);
     CHECKF(value != UINT64_MAX, "no metric %s", name);
     return value;
 }

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #define CHUNKED ECHO "Transfer-Encoding: chunked\r\n\r\n"
+#define CONNECTIONS "{name=\"connections\",id=\"1\"}"
+#define BUFFERS "{name=\"buffers\",kind=\"bufpool\",id=\"2\"}"
 #define HELLO "Hello from weir\n"
 
 /* Requests that all leave the connection open. */
@@ -20,6 +22,7 @@ static const struct {
     {GET("http://test/"), 200, HELLO},
     {GET("http://test"), 200, HELLO},
     {"HEAD / HTTP/1.1\r\nEmpty:\r\nhOsT: test\r\n\r\n", 200, NULL},
+    {"HEAD /metrics HTTP/1.1\r\nHost: test\r\n\r\n", 200, NULL},
     {ECHO "Content-Length: 5\r\n\r\nfirst", 200, "first"},
     {ECHO "Content-Length: 1\r\n\r\n1", 200, "1"},
     {ECHO "Content-Length: 0\r\n\r\n", 200, ""},
@@ -75,7 +78,7 @@ static void pipelined_requests_are_answered_in_order_even_after_a_half_close(voi
     for (size_t i = 0; i < ROUNDS * TURNS; i++)
         expect_turn(fd, i % TURNS);
     for (size_t i = 0; i < SCRAPES; i++)
-        CHECK(strstr(client_reply(fd)->body, "\nweir_buffers_exhausted_total 0\n"));
+        CHECK(strstr(client_reply(fd)->body, "\nweir_budget_exhausted_total" BUFFERS " 0\n"));
     client_expect_end(fd);
     server_stop();
 }
@@ -167,10 +170,22 @@ static void metrics_are_in_the_prometheus_format(void) {
     server_start("--budget 3M --connections 77");
     const struct reply *reply = client_ask(GET("/metrics"));
     CHECK(strstr(reply->head, "\r\nContent-Type: text/plain; version=0.0.4\r\n"));
-    CHECK(strstr(reply->body, "\nweir_connections_capacity 77\n"));
-    CHECK(strstr(reply->body, "\nweir_connections_in_use 1\n"));
-    CHECK(strstr(reply->body, " gauge\nweir_buffers_budget_bytes 3145728\n"));
-    CHECK(strstr(reply->body, "\n# TYPE weir_buffers_exhausted_total counter\n"));
+    CHECK(strstr(reply->body, "\nweir_pool_capacity" CONNECTIONS " 77\n"));
+    CHECK(strstr(reply->body, "\nweir_pool_in_use" CONNECTIONS " 1\n"));
+    CHECK(strstr(reply->body, " gauge\nweir_budget_limit_bytes" BUFFERS " 3145728\n"));
+    CHECK(strstr(reply->body, "\n# TYPE weir_budget_exhausted_total counter\n"));
+    server_stop();
+}
+
+static void memory_goes_back_by_itself(void) {
+    server_start("--max-idle 20");
+    CHECK(client_ask(GET("/metrics"))->status == 200);
+    CHECK(server_metric("weir_budget_peak_built_bytes", "pages") > 0);
+    AWAIT(server_metric("weir_budget_built_bytes", "pages") == 0);
+    AWAIT(server_metric("weir_pool_built", "connections") == 0);
+    AWAIT(server_metric("weir_budget_built_bytes", "buffers") ==
+          server_metric("weir_budget_in_use_bytes", "buffers"));
+    CHECK(client_ask(GET("/"))->status == 200);
     server_stop();
 }
 
@@ -211,6 +226,7 @@ const struct test protocol_tests[] = {
     TEST(malformed_and_oversized_requests_get_a_4xx),
     TEST(an_echo_that_goes_wrong_midway_is_cut_short),
     TEST(metrics_are_in_the_prometheus_format),
+    TEST(memory_goes_back_by_itself),
     TEST(curl_gets_its_upload_back),
     TEST(a_server_that_cannot_start_says_why),
     {0},

@@ -61,7 +61,8 @@ def pool_fields(pool: Any) -> Fields:
     yield "exhausted", sum(int(each["exhausted"]) for each in [pool, *open_caches(pool)])
     yield from wait_fields(pool["monitor"])
     yield "misuses", pool["misuses"]
-    for name in "grows", "drains", "construct_failures", "discarded", "trimmed":
+    for name in ("grows", "drains", "construct_failures", "discarded", "trimmed", "retired",
+                 "invalid", "waits_refused"):
         yield name, pool["counts"][name]
     yield "shut_down", pool["shut_down"]
 

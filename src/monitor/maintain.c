@@ -1,0 +1,29 @@
+/* Maintenance of the whole process. Members that never need any are not even looked at. */
+#include "maintain.h"
+
+#include "../pool/maintain.h"
+
+/* Among thousands of pools one is always about to be due, and every round asks them all. */
+enum { REST_PER_MEMBER_NS = 10000 };
+
+static int maintain_member(struct member *member, void *context) {
+    struct round *round = context;
+    int64_t next_ns = member->maintain(member);
+    if (next_ns < round->next_ns)
+        round->next_ns = next_ns;
+    if (round->rest_ns < MAINTAIN_AT_LEAST_EVERY_NS)
+        round->rest_ns += REST_PER_MEMBER_NS;
+    return 0;
+}
+
+struct round weir__maintain_all(void) {
+    struct round round = {.next_ns = MAINTAIN_AT_LEAST_EVERY_NS};
+    weir__registry_visit(MAINTAINED, maintain_member, &round);
+    if (round.next_ns && round.next_ns < round.rest_ns)
+        round.next_ns = round.rest_ns;
+    return round;
+}
+
+int64_t weir_maintain(weir_pool *pool) {
+    return pool ? weir__maintain_pool(pool) : weir__maintain_all().next_ns;
+}

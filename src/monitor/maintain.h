@@ -1,0 +1,14 @@
+/* One round of maintenance, for every member that has any. */
+#ifndef WEIR_MONITOR_MAINTAIN_H
+#define WEIR_MONITOR_MAINTAIN_H
+
+#include <stdint.h>
+
+struct round {
+    int64_t next_ns; /* as weir_maintain() returns it */
+    int64_t rest_ns; /* the least pause that keeps such rounds a small part of one processor */
+};
+
+struct round weir__maintain_all(void);
+
+#endif

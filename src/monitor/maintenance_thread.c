@@ -1,0 +1,148 @@
+/* The maintenance thread. Its state is under the registry's lock, so a fork finds it whole.
+ *
+ *   phase     the thread                   leaves for
+ *   ABSENT    there is none                RUNNING, by a start
+ *   RUNNING   will look at `starts` again  FINISHED, when it finds none
+ *   FINISHED  is yet to be joined          ABSENT, by a stop or the unloading; RUNNING, by a start
+ *
+ * So a start that overtakes a stop keeps the same thread, and no two rounds of it ever overlap.
+ * Nobody joins it with the lock held, since the user's thread-local destructors run on it. */
+#include "../os/os.h"
+#include "../runtime/registry.h"
+#include "../runtime/thread.h"
+#include "maintain.h"
+
+enum phase { ABSENT, RUNNING, FINISHED };
+
+static struct {
+    enum phase phase;
+    uint64_t starts;
+    uintptr_t handle;
+    const void *self;  /* its weir__thread_self(), while it is RUNNING and has begun */
+    bool more_members; /* since its last round began */
+    bool unloading;
+    bool has_conds;
+    sync_cond wake;    /* it sleeps on this, */
+    sync_cond settled; /* and stops on this; each that wakes passes the signal on */
+} keeper;
+
+/* Lets the unloading of a program that never started it take no lock. */
+static _Atomic uint32_t ever_started;
+
+static void sleep_after(struct round round) {
+    int64_t ended = weir__os_now();
+    while (keeper.starts) {
+        bool early = keeper.more_members && round.rest_ns < round.next_ns;
+        int64_t due = ended + (early ? round.rest_ns : round.next_ns);
+        if (weir__os_now() >= due)
+            return;
+        sync_wait(&keeper.wake, weir__registry_mutex(), due, sync_never_cancelled, NULL);
+    }
+}
+
+static void *keep_maintaining(void *unused) {
+    sync_mutex *lock = weir__registry_mutex();
+    struct os_caller caller = weir__os_enter_hook();
+    sync_lock(lock);
+    keeper.self = weir__thread_self();
+    while (keeper.starts) {
+        keeper.more_members = false;
+        sync_unlock(lock);
+        struct round round = weir__maintain_all();
+        sync_lock(lock);
+        sleep_after(round);
+    }
+    keeper.phase = FINISHED;
+    keeper.self = NULL;
+    if (keeper.has_conds)
+        sync_signal(&keeper.settled);
+    sync_unlock(lock);
+    weir__os_leave_hook(caller);
+    return unused;
+}
+
+static void wake_for_new_member(void) {
+    if (keeper.starts && !keeper.more_members)
+        sync_signal(&keeper.wake);
+    keeper.more_members = true;
+}
+
+/* If one of the thread's own hooks forked, the child is that thread, and exits after its round. */
+static void forget_thread_in_child(void) {
+    keeper.starts = 0;
+    keeper.has_conds = false; /* they may list sleepers that the child lacks */
+    if (keeper.self != weir__thread_self()) {
+        keeper.phase = ABSENT;
+        keeper.self = NULL;
+    }
+}
+
+static bool prepare_to_start(void) {
+    static const struct registry_watcher watcher = {wake_for_new_member, forget_thread_in_child};
+    if (!keeper.has_conds && sync_cond_init(&keeper.wake)) {
+        keeper.has_conds = sync_cond_init(&keeper.settled);
+        if (!keeper.has_conds)
+            sync_cond_destroy(&keeper.wake);
+    }
+    store_relaxed(&ever_started, 1);
+    return keeper.has_conds && weir__registry_watch(&watcher);
+}
+
+int weir_start_maintenance(void) {
+    sync_lock(weir__registry_mutex());
+    uintptr_t old = keeper.handle;
+    bool replaced = false;
+    int error = keeper.unloading ? ECANCELED : prepare_to_start() ? 0 : ENOMEM;
+    if (!error && keeper.phase != RUNNING) {
+        error = weir__os_start_thread(&keeper.handle, keep_maintaining);
+        replaced = !error && keeper.phase == FINISHED;
+    }
+    if (!error) {
+        keeper.phase = RUNNING;
+        keeper.starts++;
+        sync_signal(&keeper.settled);
+    }
+    sync_unlock(weir__registry_mutex());
+    if (replaced)
+        weir__os_join_thread(old);
+    return error;
+}
+
+/* With the lock, which it drops. Unless a start remains or comes, it sees the thread out. */
+static void unlock_and_settle(void) {
+    sync_mutex *lock = weir__registry_mutex();
+    bool elsewhere = keeper.phase == RUNNING && keeper.self != weir__thread_self();
+    if (!keeper.starts && elsewhere && keeper.has_conds) {
+        struct os_caller caller = weir__os_enter_hook();
+        sync_signal(&keeper.wake);
+        while (!keeper.starts && keeper.phase == RUNNING)
+            sync_wait(&keeper.settled, lock, INT64_MAX, sync_never_cancelled, NULL);
+        sync_signal(&keeper.settled);
+        weir__os_leave_hook(caller);
+    }
+    uintptr_t handle = keeper.handle;
+    bool finished = keeper.phase == FINISHED;
+    if (finished)
+        keeper.phase = ABSENT;
+    sync_unlock(lock);
+    if (finished)
+        weir__os_join_thread(handle);
+}
+
+int weir_stop_maintenance(void) {
+    sync_lock(weir__registry_mutex());
+    int error = keeper.starts ? 0 : EALREADY;
+    keeper.starts -= !error;
+    unlock_and_settle();
+    return error;
+}
+
+/* The thread's code is about to be unmapped, or the process to end. */
+__attribute__((destructor)) static void stop_at_unload(void) {
+    if (!load_relaxed(&ever_started))
+        return;
+    sync_lock(weir__registry_mutex());
+    keeper.unloading = true;
+    keeper.starts = 0;
+    unlock_and_settle();
+}

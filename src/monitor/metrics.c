@@ -1,0 +1,272 @@
+/* The table of metrics, and the two formats that are written from it. docs/monitoring.md lists
+ * them for users, and a test holds the two lists together. */
+#include "../base/base.h"
+#include "../os/os.h"
+#include "sample.h"
+#include "text.h"
+
+/* What a metric describes. Buffer pools and heaps are both budgets. */
+enum scope { OF_POOL = 1, OF_BUDGET = 2, OF_BOTH = 3, OF_CLASS = 4 };
+
+enum shape { SHAPE_GAUGE, SHAPE_SIGNED, SHAPE_SECONDS, SHAPE_COUNTER, SHAPE_HISTOGRAM };
+
+struct metric {
+    const char *name;
+    enum scope scope;
+    enum shape shape;
+    size_t offset; /* of 64 bits in a sample, or in a class's */
+    const char *help;
+};
+
+#define SAMPLE(field) offsetof(struct sample, field)
+#define CLASS(field) offsetof(struct class_sample, field)
+
+/* clang-format off */
+static const struct metric metrics[] = {
+    {"object_size_bytes", OF_POOL, SHAPE_GAUGE, SAMPLE(object_size), "The size of an object."},
+    {"capacity", OF_POOL, SHAPE_GAUGE, SAMPLE(stats.capacity),
+     "The most objects that may exist, or 0 for no limit."},
+    {"in_use", OF_POOL, SHAPE_GAUGE, SAMPLE(stats.in_use), "Objects in use."},
+    {"built", OF_POOL, SHAPE_GAUGE, SAMPLE(stats.built), "Objects that exist."},
+    {"peak_built", OF_POOL, SHAPE_GAUGE, SAMPLE(stats.peak_built),
+     "The most objects that ever existed."},
+    {"constructing", OF_POOL, SHAPE_GAUGE, SAMPLE(stats.constructing),
+     "Constructions in progress."},
+    {"construct_error", OF_POOL, SHAPE_SIGNED, SAMPLE(stats.construct_error),
+     "The error number of the last construction to end, or 0."},
+    {"grows_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.grows),
+     "Times that it ran short and built more."},
+    {"drains_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.drains),
+     "Times that every cache was closed and emptied."},
+    {"construct_failures_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.construct_failures),
+     "Constructions that failed."},
+    {"discarded_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.discarded),
+     "Objects discarded by a caller or by reset."},
+    {"trimmed_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.trimmed),
+     "Objects given up for a trim, a lower capacity or lying idle."},
+    {"retired_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.retired),
+     "Objects given up for their age, or by weir_retire_all."},
+    {"invalid_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.invalid),
+     "Objects that failed validation."},
+    {"waits_refused_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.waits_refused),
+     "Acquires that failed because max_waiters already waited."},
+    {"misuses_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.misuses), "Calls refused as mistakes."},
+
+    {"limit_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.capacity),
+     "The budget, or 0 for no limit."},
+    {"in_use_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.in_use), "The cost of blocks in use."},
+    {"built_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.built), "The cost of blocks that exist."},
+    {"peak_built_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.peak_built),
+     "The most that blocks ever cost."},
+    {"accounts", OF_BUDGET, SHAPE_GAUGE, SAMPLE(accounts), "Accounts that are open."},
+    {"reserved_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(reserved), "Room that is held for accounts."},
+
+    {"committed_bytes", OF_BOTH, SHAPE_GAUGE, SAMPLE(stats.bytes_committed), "Memory held."},
+    {"real_fences", OF_BOTH, SHAPE_GAUGE, SAMPLE(real_fences),
+     "1 if every call pays for a fence, for want of membarrier."},
+    {"exhausted_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.exhausted),
+     "Acquires that found too little, whether or not they then waited."},
+    {"waiters", OF_BOTH, SHAPE_GAUGE, SAMPLE(stats.waiters), "Threads and callbacks waiting."},
+    {"peak_waiters", OF_BOTH, SHAPE_GAUGE, SAMPLE(peak_waiters),
+     "The most that ever waited at once."},
+    {"waits_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.waits), "Waits begun."},
+    {"timeouts_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.timeouts), "Waits that ran out."},
+    {"peak_wait_seconds", OF_BOTH, SHAPE_SECONDS, SAMPLE(waits.longest_ns),
+     "The longest wait that has ended."},
+    {"wait_seconds", OF_BOTH, SHAPE_HISTOGRAM, SAMPLE(stats.wait_ns),
+     "The lengths of waits that have ended."},
+
+    {"in_use", OF_CLASS, SHAPE_GAUGE, CLASS(in_use), "Blocks in use."},
+    {"built", OF_CLASS, SHAPE_GAUGE, CLASS(built), "Blocks that exist."},
+    {"peak_built", OF_CLASS, SHAPE_GAUGE, CLASS(peak_built), "The most blocks that ever existed."},
+};
+/* clang-format on */
+
+#define for_each_metric(metric, of)                                                                \
+    for (const struct metric *metric = metrics;                                                    \
+         (metric) < metrics + sizeof metrics / sizeof *metrics; (metric)++)                        \
+        if ((metric)->scope & (of))
+
+static enum scope scope_of(const struct sample *sample) {
+    return sample->kind == WEIR_KIND_POOL ? OF_POOL : OF_BUDGET;
+}
+
+static const char *kind_name(const struct sample *sample) {
+    return sample->kind == WEIR_KIND_POOL      ? "pool"
+           : sample->kind == WEIR_KIND_BUFPOOL ? "bufpool"
+                                               : "heap";
+}
+
+/* Of a histogram, this is the sum. */
+static void write_value(struct text *text, const struct metric *metric, const void *counts) {
+    uint64_t value;
+    memcpy(&value, (const char *)counts + metric->offset, sizeof value);
+    if (metric->shape == SHAPE_SIGNED && value > INT64_MAX) {
+        TEXT_ADD(text, "-");
+        value = -value;
+    }
+    if (metric->shape == SHAPE_SECONDS || metric->shape == SHAPE_HISTOGRAM)
+        weir__text_seconds(text, value);
+    else
+        weir__text_number(text, value);
+}
+
+static uint64_t waits_up_to(const struct sample *sample, unsigned last_bucket) {
+    uint64_t count = 0;
+    for (unsigned bucket = 0; bucket <= last_bucket; bucket++)
+        count += sample->waits.buckets[bucket];
+    return count;
+}
+
+/* Prometheus wants all the series of one metric together. */
+
+/* Leaves the last label's quote open. The id keeps pools with one name apart. */
+static void begin_series(struct text *text, const char *prefix, const struct metric *metric,
+                         const char *suffix, const struct sample *sample) {
+    TEXT_ADD(text, prefix, metric->name, suffix, "{name=");
+    weir__text_quote(text, sample->stats.name, false);
+    if (scope_of(sample) == OF_BUDGET)
+        TEXT_ADD(text, ",kind=\"", kind_name(sample), "\"");
+    TEXT_ADD(text, ",id=\"");
+    weir__text_number(text, sample->id);
+}
+
+static void end_series(struct text *text, const struct metric *metric, const void *counts) {
+    TEXT_ADD(text, "\"} ");
+    write_value(text, metric, counts);
+    TEXT_ADD(text, "\n");
+}
+
+static void end_series_with(struct text *text, uint64_t value) {
+    TEXT_ADD(text, "\"} ");
+    weir__text_number(text, value);
+    TEXT_ADD(text, "\n");
+}
+
+static void write_histogram(struct text *text, const char *prefix, const struct metric *metric,
+                            const struct sample *sample) {
+    for (unsigned bucket = 0; bucket <= WAIT_BOUNDS; bucket++) {
+        begin_series(text, prefix, metric, "_bucket", sample);
+        TEXT_ADD(text, "\",le=\"");
+        if (bucket < WAIT_BOUNDS)
+            weir__text_seconds(text, (uint64_t)wait_bound_ns(bucket));
+        else
+            TEXT_ADD(text, "+Inf");
+        end_series_with(text, waits_up_to(sample, bucket));
+    }
+    begin_series(text, prefix, metric, "_sum", sample);
+    end_series(text, metric, sample);
+    begin_series(text, prefix, metric, "_count", sample);
+    end_series_with(text, waits_up_to(sample, WAIT_BOUNDS));
+}
+
+static void write_series(struct text *text, const char *prefix, const struct metric *metric,
+                         const struct sample *sample) {
+    if (metric->scope == OF_CLASS) {
+        for (size_t i = 0; i < sample->class_count; i++) {
+            begin_series(text, prefix, metric, "", sample);
+            TEXT_ADD(text, "\",size=\"");
+            weir__text_number(text, sample->classes[i].size);
+            end_series(text, metric, &sample->classes[i]);
+        }
+    } else if (metric->shape == SHAPE_HISTOGRAM) {
+        write_histogram(text, prefix, metric, sample);
+    } else {
+        begin_series(text, prefix, metric, "", sample);
+        end_series(text, metric, sample);
+    }
+}
+
+static void write_families(struct text *text, const char *prefix, enum scope scope,
+                           const struct sample *samples) {
+    static const char *const types[] = {"gauge", "gauge", "gauge", "counter", "histogram"};
+    for_each_metric (metric, scope) {
+        bool begun = false;
+        for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
+            if (scope == OF_CLASS ? !sample->class_count : scope != scope_of(sample))
+                continue;
+            if (!begun)
+                TEXT_ADD(text, "# HELP ", prefix, metric->name, " ", metric->help, "\n# TYPE ",
+                         prefix, metric->name, " ", types[metric->shape], "\n");
+            begun = true;
+            write_series(text, prefix, metric, sample);
+        }
+    }
+}
+
+/* JSON has an object for each pool, on a line of its own. */
+
+static void write_json_histogram(struct text *text, const struct metric *metric,
+                                 const struct sample *sample) {
+    TEXT_ADD(text, "{\"sum\":");
+    write_value(text, metric, sample);
+    TEXT_ADD(text, ",\"count\":");
+    weir__text_number(text, waits_up_to(sample, WAIT_BOUNDS));
+    for (unsigned bucket = 0; bucket < WAIT_BOUNDS; bucket++) {
+        TEXT_ADD(text, bucket ? "," : ",\"buckets\":[", "{\"le\":");
+        weir__text_seconds(text, (uint64_t)wait_bound_ns(bucket));
+        TEXT_ADD(text, ",\"count\":");
+        weir__text_number(text, waits_up_to(sample, bucket));
+        TEXT_ADD(text, "}");
+    }
+    TEXT_ADD(text, "]}");
+}
+
+static void write_json_members(struct text *text, enum scope scope, const void *counts) {
+    for_each_metric (metric, scope) {
+        TEXT_ADD(text, ",\"", metric->name, "\":");
+        if (metric->shape == SHAPE_HISTOGRAM)
+            write_json_histogram(text, metric, counts);
+        else
+            write_value(text, metric, counts);
+    }
+}
+
+static void write_json_classes(struct text *text, const struct sample *sample) {
+    TEXT_ADD(text, ",\"classes\":[");
+    for (size_t i = 0; i < sample->class_count; i++) {
+        TEXT_ADD(text, i ? "," : "", "{\"size\":");
+        weir__text_number(text, sample->classes[i].size);
+        write_json_members(text, OF_CLASS, &sample->classes[i]);
+        TEXT_ADD(text, "}");
+    }
+    TEXT_ADD(text, "]");
+}
+
+static void write_json(struct text *text, const struct sample *samples) {
+    TEXT_ADD(text, "{\"pools\":[\n");
+    for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
+        TEXT_ADD(text, "{\"name\":");
+        weir__text_quote(text, sample->stats.name, true);
+        TEXT_ADD(text, ",\"kind\":\"", kind_name(sample), "\",\"id\":");
+        weir__text_number(text, sample->id);
+        write_json_members(text, scope_of(sample), sample);
+        if (scope_of(sample) == OF_BUDGET)
+            write_json_classes(text, sample);
+        TEXT_ADD(text, sample->next ? "},\n" : "}\n");
+    }
+    TEXT_ADD(text, "]}\n");
+}
+
+int weir_write_metrics(weir_format format,
+                       int (*write)(const char *text, size_t size, void *context), void *context) {
+    if (!write || (format != WEIR_FORMAT_PROMETHEUS && format != WEIR_FORMAT_JSON))
+        return EINVAL;
+    struct sample *samples;
+    int error = weir__samples_take(&samples);
+    if (error)
+        return error;
+    struct os_caller caller = weir__os_enter_hook();
+    struct text text = {.write = write, .context = context};
+    if (format == WEIR_FORMAT_JSON) {
+        write_json(&text, samples);
+    } else {
+        write_families(&text, "weir_pool_", OF_POOL, samples);
+        write_families(&text, "weir_budget_", OF_BUDGET, samples);
+        write_families(&text, "weir_class_", OF_CLASS, samples);
+    }
+    error = weir__text_flush(&text);
+    weir__samples_free(samples);
+    weir__os_leave_hook(caller);
+    return error;
+}

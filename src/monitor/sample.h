@@ -1,0 +1,30 @@
+/* Copies of every listed member's counts, which can be written out at leisure. */
+#ifndef WEIR_SAMPLE_H
+#define WEIR_SAMPLE_H
+
+#include "../runtime/wait_record.h"
+#include <weir/monitor.h>
+
+/* `size` is in bytes, and the rest in blocks. */
+struct class_sample {
+    uint64_t size, in_use, built, peak_built;
+};
+
+/* A budget's counts go where a pool's do, but in bytes. */
+struct sample {
+    weir_kind kind;
+    uint64_t id;
+    weir_stats stats; /* its name lies behind the classes */
+    uint64_t object_size, real_fences, peak_waiters, accounts, reserved;
+    struct wait_record waits;
+    struct sample *next;
+    size_t bytes; /* of this allocation */
+    size_t class_count;
+    struct class_sample classes[]; /* those that have been used, each size once */
+};
+
+/* Oldest first. 0, or ENOMEM with nothing to free. */
+int weir__samples_take(struct sample **first);
+void weir__samples_free(struct sample *first);
+
+#endif

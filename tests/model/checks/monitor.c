@@ -1,0 +1,136 @@
+/* Visits against destruction, and the maintenance thread against its starts and stops. */
+#include "common.h"
+#include "os/os.h"
+#include <weir/buf.h>
+#include <weir/monitor.h>
+
+/* The model's threads are fixed, so one of the check's stands in for each that the library starts.
+ */
+static struct {
+    sync_mutex lock;
+    void *(*run)(void *);
+    uintptr_t started, ended, joined;
+    bool no_more;
+} spawned;
+
+int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
+    sync_lock(&spawned.lock);
+    spawned.run = run;
+    *thread = ++spawned.started;
+    sync_unlock(&spawned.lock);
+    return 0;
+}
+
+void weir__os_join_thread(uintptr_t thread) {
+    for (bool ended = false; !ended; model_spin()) {
+        sync_lock(&spawned.lock);
+        ended = spawned.ended >= thread;
+        spawned.joined += ended;
+        sync_unlock(&spawned.lock);
+    }
+}
+
+static void stand_in_for_threads(void) {
+    for (bool done = false; !done; model_spin()) {
+        sync_lock(&spawned.lock);
+        void *(*run)(void *) = spawned.ended < spawned.started ? spawned.run : NULL;
+        done = !run && spawned.no_more;
+        sync_unlock(&spawned.lock);
+        if (run) {
+            run(NULL);
+            sync_lock(&spawned.lock);
+            spawned.ended++;
+            sync_unlock(&spawned.lock);
+        }
+    }
+}
+
+static weir_pool *pools[3];
+static weir_bufpool *buffers;
+
+static void three_pools_and_buffers(void) {
+    for (int i = 0; i < 3; i++)
+        REQUIRE(pools[i] = weir_create(&(weir_config){.object_size = 8, .initial = 1}));
+    REQUIRE(buffers = weir_bufpool_create(
+                &(weir_bufpool_config){.sizes = (size_t[]){64}, .size_count = 1}));
+}
+
+struct tour {
+    uint64_t last_id;
+    bool destroys_the_second, saw_the_third;
+};
+
+/* Using a pool that has been freed, or is being, is a failure by itself. */
+static int look_at(const weir_listing *listing, void *context) {
+    struct tour *tour = context;
+    REQUIRE(listing->id > tour->last_id);
+    tour->last_id = listing->id;
+    tour->saw_the_third |= listing->id == 3;
+    if (listing->kind == WEIR_KIND_BUFPOOL) {
+        weir_buf buffer;
+        REQUIRE(!weir_buf_acquire(listing->pool, 1, &buffer));
+        weir_buf_release(&buffer);
+    } else if (listing->id == 2 && tour->destroys_the_second) {
+        REQUIRE(!weir_destroy(listing->pool));
+    } else {
+        void *object = weir_acquire(listing->pool);
+        REQUIRE(object && !weir_release(listing->pool, object));
+    }
+    return 0;
+}
+
+static int drop_text(const char *text, size_t size, void *context) {
+    (void)text, (void)size, (void)context;
+    return EPIPE;
+}
+
+static void visit_or_destroy(int index) {
+    if (!index) {
+        REQUIRE(!weir_destroy(pools[0]));
+        REQUIRE(!weir_bufpool_destroy(buffers));
+        REQUIRE(!weir_destroy(weir_create(&(weir_config){.object_size = 8})));
+    } else if (index == 2 && one_in(3)) {
+        REQUIRE(weir_write_metrics(WEIR_FORMAT_JSON, drop_text, NULL) == EPIPE);
+    } else {
+        struct tour tour = {.destroys_the_second = index == 1};
+        REQUIRE(!weir_each_pool(look_at, &tour) && tour.saw_the_third);
+    }
+}
+
+static void only_the_third_is_left(void) {
+    REQUIRE(!weir_destroy(pools[2]));
+    struct tour tour = {0};
+    REQUIRE(!weir_each_pool(look_at, &tour) && !tour.last_id);
+}
+
+CHECK(a_visited_pool_outlives_its_visit, 3, three_pools_and_buffers, visit_or_destroy,
+      only_the_third_is_left)
+
+static int users_done;
+
+static void nothing_yet(void) {
+    REQUIRE(weir_stop_maintenance() == EALREADY);
+}
+
+static void start_and_stop(int index) {
+    if (!index) {
+        stand_in_for_threads();
+        return;
+    }
+    for (int turns = between(1, 2); turns--;) {
+        REQUIRE(!weir_start_maintenance());
+        if (one_in(2))
+            model_stall();
+        REQUIRE(!weir_stop_maintenance());
+    }
+    sync_lock(&spawned.lock);
+    spawned.no_more = ++users_done == 3;
+    sync_unlock(&spawned.lock);
+}
+
+static void every_thread_was_joined(void) {
+    REQUIRE(spawned.started && spawned.joined == spawned.started);
+    nothing_yet();
+}
+
+CHECK(starts_and_stops_may_race, 4, nothing_yet, start_and_stop, every_thread_was_joined)
