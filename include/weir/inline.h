@@ -140,6 +140,10 @@ WEIR_INLINE_ bool weir_mark_in_use_(int32_t unmark, void *object) {
         if (!WEIR_LIKELY_(unmark == WEIR_FIRST_WORD_))
             return false;
         *WEIR_NUMBER_(weir_word_ *, object) = 0;
+#ifdef __cplusplus
+        /* A compiler may drop a store that a constructor follows, which would leave the secret. */
+        __asm__ __volatile__("" : : "m"(*WEIR_NUMBER_(weir_word_ *, object)));
+#endif
     }
     return true;
 }
@@ -171,6 +175,8 @@ WEIR_INLINE_ int weir_release_as_(weir_pool *pool, uintptr_t thread, void *objec
 #if !defined(WEIR_NO_INLINE) && (!defined(__PIC__) || defined(__PIE__)) && defined(__LP64__) &&    \
     (defined(__x86_64__) || defined(__aarch64__)) &&                                               \
     ((defined(__linux__) && !defined(__ANDROID__)) || defined(__FreeBSD__))
+
+#define WEIR_HAS_INLINE_THREAD_
 
 /* Reads weir_thread_. A compiler may keep a thread-local variable's address while a fiber moves to
  * another thread, but it cannot drop or merge a volatile read. */
