@@ -14,4 +14,5 @@ weir_headers = files(
 
 if not meson.is_subproject()
   install_headers(weir_headers, subdir: 'weir')
+  install_subdir('weir/cpp', install_dir: get_option('includedir') / 'weir', install_tag: 'devel')
 endif

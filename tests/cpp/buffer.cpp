@@ -1,17 +1,12 @@
-/* weir::buffer and weir::buffer_pool. */
+/* weir::buffer, weir::buffer_pool and weir::chain. */
+#include "support.hpp"
+
 #include <algorithm>
 #include <criterion/criterion.h>
-#include <weir/weir.hpp>
 
 using namespace std::chrono_literals;
 
 namespace {
-
-uint64_t bytes_in_use(const weir::buffer_pool &pool) {
-    weir_bufpool_stats stats;
-    weir_bufpool_get_stats(pool.get(), &stats);
-    return stats.bytes_in_use;
-}
 
 weir::buffer filled(weir::buffer_pool &pool, std::string_view text) {
     weir::buffer buffer = pool.acquire(text.size());
@@ -73,6 +68,62 @@ Test(cpp_buffer, each_failure_has_its_own_error) {
     cr_assert(!pool.try_acquire_for(1ms, 1) && errno == ETIMEDOUT);
     config.alignment = 3;
     cr_assert_throw(weir::buffer_pool{config}, std::invalid_argument);
+}
+
+Test(cpp_chain, bytes_are_queued_shared_moved_and_released) {
+    weir::buffer_pool pool;
+    {
+        weir::chain in(pool), out(pool);
+        cr_assert(in.append(filled(pool, "hello ")) == 0 && in.append(filled(pool, "big")) == 0);
+        cr_assert(in.add(" world") == 0 && in.size() == 15);
+        cr_assert(out.share_from(in, 10, 5) == 0 && out.move_from(in, 5) == 0);
+        cr_assert(out.move_from(in, 11) == EINVAL && in.size() == 10);
+        std::string_view all;
+        cr_assert(out.pullup(10, all) == 0 && all == "worldhello");
+        cr_assert(out.pullup(11, all) == EINVAL && all == "worldhello");
+        char word[3];
+        in.consume(1);
+        cr_assert(in.peek(0, word, 3) == 3 && std::string_view(word, 3) == "big");
+    }
+    cr_assert(bytes_in_use(pool) == 0);
+}
+
+Test(cpp_chain, assigning_releases_what_it_held) {
+    weir::buffer_pool pool;
+    weir::chain chains[] = {weir::chain(pool), weir::chain(pool)};
+    cr_assert(chains[0].add("old") == 0 && chains[1].add("newer") == 0);
+    for (weir::chain &from : chains) /* the first is itself */
+        chains[0] = std::move(from);
+    cr_assert(chains[0].size() == 5 && chains[1].empty() && chains[1].add("x") == EINVAL);
+    chains[0].clear();
+    cr_assert(bytes_in_use(pool) == 0 && chains[0].add("x") == 0);
+}
+
+Test(cpp_chain, lines_are_written_in_place_found_and_read) {
+    weir::buffer_pool pool;
+    weir::chain chain(pool);
+    weir::buffer room;
+    cr_assert(chain.reserve(100, room) == 0 && chain.reserve(8, room) == 0 && room.size() >= 8);
+    std::copy_n("ne\r\ntwo", 7, room.begin());
+    cr_assert(chain.commit(std::move(room), 7) == 0 && chain.prepend("o") == 0);
+    cr_assert(chain.find("o") == 0 && chain.find("o", 1) == 7 && chain.find("x") == chain.npos);
+    char space[8];
+    std::string_view line;
+    cr_assert(chain.read_line(space, line) == 0 && line == "one");
+    cr_assert(chain.read_line(space, line) == EAGAIN && chain.size() == 3);
+    chain.clear();
+    cr_assert(bytes_in_use(pool) == 0);
+}
+
+Test(cpp_chain, wrapped_memory_keeps_its_owner_until_the_last_chain_lets_go) {
+    int alive = 0;
+    weir::chain first, second;
+    cr_assert(first.wrap("static", std::make_unique<counted>(alive)) == 0);
+    cr_assert(second.share_from(first, 1, 2) == 0);
+    first.clear();
+    cr_assert(alive == 1);
+    second.clear();
+    cr_assert(alive == 0);
 }
 
 /* Whether `T t = {}` is valid, as a member of an aggregate needs. Written out, gcc only warns. */

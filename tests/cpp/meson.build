@@ -1,9 +1,16 @@
 add_languages('cpp', native: false)
 
-test('threads', executable('cpp-threads', 'threads.cpp',
-    dependencies: [weir_dep, threads_dep], override_options: ['cpp_eh=none']),
-  env: test_env, suite: 'cpp')
+foreach name, standard : {'threads': 'c++17', 'await_threads': 'c++20'}
+  test(name, executable('cpp-' + name, name + '.cpp', dependencies: [weir_dep, threads_dep],
+      override_options: ['cpp_std=' + standard, 'cpp_eh=none', 'cpp_rtti=false']),
+    env: test_env, suite: 'cpp')
+endforeach
 
-test('owners', executable('cpp-owners', 'buffer.cpp', 'pool.cpp',
-    dependencies: [weir_dep, criterion_dep]),
-  args: criterion_args, protocol: 'tap', env: test_env, suite: 'cpp')
+foreach name, program : {
+  'owners': ['c++17', ['buffer.cpp', 'objects.cpp', 'pool.cpp', 'recycler.cpp']],
+  'await': ['c++20', ['await.cpp']],
+}
+  test(name, executable('cpp-' + name, program[1], dependencies: [weir_dep, criterion_dep],
+      override_options: 'cpp_std=' + program[0]),
+    args: criterion_args, protocol: 'tap', env: test_env, suite: 'cpp')
+endforeach

@@ -1,25 +1,14 @@
 /* weir::pool<T> and weir::memory_resource. */
+#include "support.hpp"
+
 #include <criterion/criterion.h>
 #include <list>
 #include <string>
 #include <vector>
-#include <weir/weir.hpp>
 
 using namespace std::chrono_literals;
 
 namespace {
-
-struct counted {
-    explicit counted(int &count, bool fail = false) : alive(count) {
-        if (fail)
-            throw std::runtime_error("refused");
-        alive++;
-    }
-
-    ~counted() { alive--; }
-
-    int &alive;
-};
 
 struct counting_resource : std::pmr::memory_resource {
     void *do_allocate(size_t bytes, size_t alignment) override {

@@ -18,7 +18,7 @@ check_headers() {
     local strict=(-pedantic-errors -Wshadow -Wconversion -Wundef -Wcast-qual "${warnings[@]}"
         -I"$prefix/include" -fsyntax-only)
     local header
-    for header in "$prefix"/include/weir/*; do
+    for header in "$prefix"/include/weir/*.*; do
         header=${header##*/}
         printf '#include <weir/%s>\n' "$header" "$header" >"$header.${header##*.}"
     done
@@ -29,6 +29,12 @@ check_headers() {
         $compiler -std=c++17 "${strict[@]}" -Wold-style-cast -xc++ ./*.hpp
         $compiler -std=c++20 "${strict[@]}" -fno-exceptions -fno-rtti -xc++ ./*.hpp
     done
+    # As MSVC sees them, without inline.h's GNU code. The standard library needs __GNUC__ here.
+    { grep -h '^#include <[a-z_]*>' "$prefix"/include/weir/cpp/* &&
+        printf '#include <%s>\n' stdarg.h stdbool.h stddef.h stdint.h &&
+        printf '#undef __GNUC__\n#include <weir/weir.hpp>\n' &&
+        cat "$here/release/user.cpp"; } >plain.cpp
+    clang++ -std=c++20 "${warnings[@]}" -I"$prefix/include" -fsyntax-only plain.cpp
 }
 
 check_exports() {

@@ -40,6 +40,7 @@ check_docs() {
     local block compiler
     for block in *.c *.cpp; do
         [[ $block == *.c ]] && compiler=(gcc -std=gnu11) || compiler=(g++ -std=c++17)
+        if grep -q co_await "$block"; then compiler+=(-std=c++20); fi
         compiler+=("${warnings[@]}" -Wno-unused-function "$block" "${flags[@]}")
         if grep -q '^int main(' "$block"; then
             "${compiler[@]}" -o program

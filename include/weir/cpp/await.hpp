@@ -1,0 +1,156 @@
+/* co_await for an object or a buffer. It needs C++20, and allocates nothing.
+ *
+ * If the answer is there at once, or comes before the coroutine has suspended, it goes straight on.
+ * Otherwise `resume(coroutine)` is called once, on the thread that ends the wait and from inside
+ * its call: a release, a shutdown or a request to stop. It should hand the coroutine to a
+ * scheduler, and must neither throw nor wait for it.
+ *
+ * To end a wait early, use until(). A coroutine that waits may also be destroyed, but only while no
+ * call that could end its wait is in progress, on any thread. Whatever it was given goes back. */
+#ifndef WEIR_CPP_AWAIT_HPP
+#define WEIR_CPP_AWAIT_HPP
+
+#include <weir/cpp/buffer.hpp>
+#include <weir/cpp/pool.hpp>
+#include <weir/cpp/recycler.hpp>
+#include <weir/cpp/waiting.hpp>
+
+#ifdef WEIR_COROUTINES
+#include <tuple>
+
+namespace weir {
+
+/** As `resume`: runs the coroutine inside the call that ended its wait, as a `ready` callback. */
+inline constexpr auto resume_inline = [](std::coroutine_handle<> coroutine) { coroutine.resume(); };
+
+namespace detail {
+
+class slot_request {
+public:
+    explicit slot_request(weir_pool *pool) noexcept : slot_(nullptr, {pool}) {}
+
+    int attempt() noexcept {
+        void *slot = nullptr;
+        int error = pool() ? weir_acquire_timed(pool(), 0, &slot) : EINVAL;
+        return answered(slot, error == ENOBUFS ? EAGAIN : error);
+    }
+
+    int ask(weir_waiter *waiter) noexcept {
+        void *slot;
+        int error = weir_acquire_async(pool(), waiter, &slot);
+        return answered(slot, error);
+    }
+
+    int answered(void *slot, int error) noexcept {
+        slot_.reset(slot);
+        thrown_ = take_thrown(error);
+        return error == EAGAIN ? EINPROGRESS : error;
+    }
+
+protected:
+    weir_pool *pool() const noexcept { return slot_.get_deleter().pool; }
+
+    void *take() {
+        rethrow(thrown_);
+        return slot_.release();
+    }
+
+private:
+    struct release {
+        weir_pool *pool;
+
+        void operator()(void *slot) const noexcept { weir_release(pool, slot); }
+    };
+
+    std::unique_ptr<void, release> slot_;
+    std::exception_ptr thrown_;
+};
+
+template <class T, unsigned Flags, class Arguments>
+struct make_request : slot_request {
+    make_request(weir_pool *from, Arguments given)
+        : slot_request(from), arguments(std::move(given)) {}
+
+    auto finish() {
+        auto make = [this](auto &&...args) {
+            return construct_in<T>(pool(), take(), std::forward<decltype(args)>(args)...);
+        };
+        return typename weir::pool<T, Flags>::pointer(std::apply(make, std::move(arguments)),
+                                                      pool_deleter<T, Flags>(pool()));
+    }
+
+    Arguments arguments;
+};
+
+template <class T>
+struct borrow_request : slot_request {
+    using slot_request::slot_request;
+
+    typename recycler<T>::pointer finish() {
+        void *slot = take();
+        return {slot ? std::launder(static_cast<T *>(slot)) : nullptr,
+                typename recycler<T>::returner(pool())};
+    }
+};
+
+/* A budget only says when there is room, and another may take that first. */
+template <class Source, class Owner, auto Acquire, auto Notify>
+struct room_request {
+    int attempt() noexcept {
+        int error = source ? Acquire(source, size, taken) : EINVAL;
+        return error == ENOBUFS ? EINPROGRESS : error;
+    }
+
+    int ask(weir_waiter *waiter) noexcept {
+        int error;
+        while ((error = attempt()) == EINPROGRESS && (error = Notify(source, size, waiter)) == 0)
+            continue;
+        return error;
+    }
+
+    int answered(void *, int error) noexcept { return error ? error : EINPROGRESS; }
+
+    Owner finish() noexcept { return std::move(taken); }
+
+    Source *source;
+    std::size_t size;
+    Owner taken{};
+};
+
+inline int take_buffer(weir_bufpool *pool, std::size_t size, buffer &taken) noexcept {
+    return weir_buf_acquire(pool, size, taken.get());
+}
+
+} // namespace detail
+
+/**
+ * Waits for a slot, as weir_acquire_async() does, and makes a T in it once the coroutine goes on.
+ *
+ * It keeps copies of `args`; std::ref passes a reference.
+ */
+template <class T, unsigned Flags, class Resume, class... Args>
+auto async_make(pool<T, Flags> &from, Resume resume, Args &&...args) {
+    using arguments = decltype(std::make_tuple(std::forward<Args>(args)...));
+    return awaitable(detail::make_request<T, Flags, arguments>(
+                         from.get(), arguments(std::forward<Args>(args)...)),
+                     std::move(resume));
+}
+
+/** Waits to borrow an object. If one must be built, that runs on the thread that made the room. */
+template <class T, class Resume>
+auto async_acquire(recycler<T> &from, Resume resume) {
+    return awaitable(detail::borrow_request<T>(from.get()), std::move(resume));
+}
+
+/** Waits for a buffer of `size` bytes, with weir_bufpool_notify(), so in no fixed order. */
+template <class Resume>
+auto async_acquire(buffer_pool &from, Resume resume, std::size_t size) {
+    using request =
+        detail::room_request<weir_bufpool, buffer, detail::take_buffer, weir_bufpool_notify>;
+    return awaitable(request{from.get(), size}, std::move(resume));
+}
+
+} // namespace weir
+
+#endif
+#endif

@@ -1,0 +1,166 @@
+/* What every part of the C++ layer shares: errors, timeouts and the ownership of a pool. */
+#ifndef WEIR_CPP_BASE_HPP
+#define WEIR_CPP_BASE_HPP
+
+#include <weir/weir.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <system_error>
+#include <type_traits>
+#include <utility>
+
+#ifdef __GNUC__
+#define WEIR_HOT_ [[gnu::always_inline]] inline
+#define WEIR_COLD_ [[gnu::cold, gnu::noinline]] inline
+#else
+#define WEIR_HOT_ inline
+#define WEIR_COLD_ inline
+#endif
+
+namespace weir {
+
+/** A timeout. Any std::chrono::duration converts to it; one of centuries means no limit. */
+using timeout = std::chrono::duration<double, std::nano>;
+
+namespace detail {
+
+WEIR_COLD_ void fail(int error, [[maybe_unused]] const char *what) {
+    errno = error;
+#ifdef __cpp_exceptions
+    if (error == ENOBUFS || error == ENOMEM)
+        throw std::bad_alloc();
+    if (error == EINVAL)
+        throw std::invalid_argument(what);
+    throw std::system_error(error, std::generic_category(), what);
+#endif
+}
+
+/* For the allocation functions that the standard does not allow to return null. */
+[[noreturn]] WEIR_COLD_ void *no_memory() {
+#ifdef __cpp_exceptions
+    throw std::bad_alloc();
+#else
+    std::terminate();
+#endif
+}
+
+inline constexpr char no_pool[] = "the pool was moved from, or its creation failed";
+
+WEIR_COLD_ std::nullptr_t refuse() noexcept {
+    errno = EINVAL;
+    return nullptr;
+}
+
+/* Turns the result of a try_ form into that of the plain one. */
+template <class Result>
+WEIR_HOT_ Result or_fail(Result result, const void *source, const char *call) {
+    if (!result)
+        fail(errno, source ? call : no_pool);
+    return result;
+}
+
+inline int64_t nanoseconds(timeout limit) noexcept {
+    if (limit.count() > 9e18)
+        return WEIR_FOREVER;
+    return limit.count() > 0 ? std::chrono::ceil<std::chrono::nanoseconds>(limit).count() : 0;
+}
+
+/* Owns something of C's, which `End` destroys or closes. */
+template <class T, auto End>
+struct ender {
+    void operator()(T *owned) const noexcept { End(owned); }
+};
+
+template <class T, auto End>
+using owner = std::unique_ptr<T, ender<T, End>>;
+
+/* Makes T(args...), or T{args...} for an aggregate. If that throws, it calls `undo`. */
+template <class T, class Undo, class... Args>
+WEIR_HOT_ T *construct(void *slot, Undo undo, Args &&...args) {
+    std::unique_ptr<void, Undo> guard(slot, undo);
+    T *object;
+    if constexpr (std::is_aggregate_v<T> && !std::is_constructible_v<T, Args...>)
+        object = ::new (slot) T{std::forward<Args>(args)...};
+    else
+        object = ::new (slot) T(std::forward<Args>(args)...);
+    static_cast<void>(guard.release());
+    return object;
+}
+
+inline void *address(const volatile void *object) noexcept {
+    return const_cast<void *>(object);
+}
+
+inline weir_config bounded(std::size_t capacity) noexcept {
+    weir_config config{};
+    config.capacity = capacity;
+    return config;
+}
+
+inline weir_config fitted(weir_config config, std::size_t size, std::size_t alignment,
+                          unsigned flags = 0) noexcept {
+    if (config.object_size < size)
+        config.object_size = size;
+    if ((config.alignment ? config.alignment : alignof(std::max_align_t)) < alignment)
+        config.alignment = alignment;
+    config.flags |= flags;
+    return config;
+}
+
+/* These hooks would see no C++ object in a pool of raw storage. */
+inline const char *hooks_error(const weir_config &config) noexcept {
+    if (config.construct || config.start_construct || config.validate || config.reset ||
+        config.destruct)
+        return "construct, start_construct, validate, reset and destruct must be null in a C++ "
+               "pool: see weir::recycler";
+    return nullptr;
+}
+
+/* Owns a pool. */
+class storage {
+public:
+    /** False once moved from, or if creating it failed with exceptions turned off. */
+    explicit operator bool() const noexcept { return pool_ != nullptr; }
+
+    weir_pool *get() const noexcept { return pool_.get(); }
+
+    /** As weir_in_use(). */
+    std::size_t in_use() const noexcept { return pool_ ? weir_in_use(get()) : 0; }
+
+protected:
+    storage() noexcept = default;
+
+    storage(const weir_config &config, const char *wrong) {
+        if (!create(config, wrong))
+            fail(errno, "weir_create");
+    }
+
+    bool create(const weir_config &config, const char *wrong) {
+        if (wrong || (wrong = weir_config_error(&config)))
+            fail(EINVAL, wrong);
+        else
+            pool_.reset(weir_create(&config));
+        return pool_ != nullptr;
+    }
+
+    void *acquire_for(timeout limit) const {
+        void *slot = nullptr;
+        if (int error = get() ? weir_acquire_timed(get(), nanoseconds(limit), &slot) : EINVAL)
+            errno = error;
+        return slot;
+    }
+
+private:
+    owner<weir_pool, weir_destroy> pool_;
+};
+
+} // namespace detail
+} // namespace weir
+
+#endif

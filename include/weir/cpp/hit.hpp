@@ -1,0 +1,173 @@
+/* The cache hit of <weir/inline.h>, less the branches for flags that a pool's type rules out.
+ * Everything here is private.
+ *
+ * The flags are only a guess at what a front says: a hook or a sanitizer changes its marks, and a
+ * config may add flags. A wrong guess goes to the library, and so costs only time. */
+#ifndef WEIR_CPP_HIT_HPP
+#define WEIR_CPP_HIT_HPP
+
+#include <weir/cache.h>
+#include <weir/cpp/base.hpp>
+
+namespace weir::detail {
+
+/* The two ways to a pool, through calls alone. */
+struct thread_calls {
+    weir_pool *pool;
+
+    WEIR_HOT_ void *acquire() const { return weir_acquire(pool); }
+
+    WEIR_HOT_ void release(void *slot) const noexcept { weir_release(pool, slot); }
+
+    bool accepts(void *slot) const noexcept { return weir_check(pool, slot) == 0; }
+};
+
+struct cache_calls {
+    weir_pool *pool;
+    weir_cache *cache;
+
+    WEIR_HOT_ void *acquire() const { return weir_cache_acquire(cache); }
+
+    WEIR_HOT_ void release(void *slot) const noexcept { weir_cache_release(cache, slot); }
+
+    bool accepts(void *slot) const noexcept { return weir_check(pool, slot) == 0; }
+};
+
+#if defined(__GNUC__) && !defined(WEIR_NO_INLINE)
+
+template <unsigned Flags>
+struct marks {
+    static constexpr bool compact = (Flags & WEIR_COMPACT) != 0;
+    static constexpr bool none = (Flags & WEIR_UNCHECKED) != 0;
+
+    /* Each tells the compiler which branch of inline.h follows. */
+    WEIR_HOT_ static bool as_guessed(int64_t mark) noexcept {
+        return compact ? WEIR_LIKELY_(mark < 0) : !none || WEIR_LIKELY_(mark == WEIR_NO_MARK_);
+    }
+
+    WEIR_HOT_ static bool set_in_use(int32_t unmark, void *slot) noexcept {
+        bool guessed = compact ? WEIR_LIKELY_(unmark == WEIR_FIRST_WORD_) : as_guessed(unmark);
+        return guessed && weir_mark_in_use_(unmark, slot);
+    }
+
+    WEIR_HOT_ static bool set_free(const weir_front_ *front, void *slot) noexcept {
+        return as_guessed(front->mark) && weir_mark_free_(front, slot);
+    }
+
+    /* As weir_mark_free_(), but changes nothing. */
+    WEIR_HOT_ static bool could_set_free(const weir_front_ *front, const void *slot) noexcept {
+        int64_t mark = front->mark;
+        if (!as_guessed(mark))
+            return false;
+        if (mark == WEIR_NO_MARK_)
+            return true;
+        if (!WEIR_LIKELY_(weir_is_slot_(front, slot)))
+            return false;
+        if (mark > 0)
+            return __atomic_load_n(weir_trailer_(slot, static_cast<uintptr_t>(mark)),
+                                   __ATOMIC_RELAXED) &
+                   1;
+        int64_t first = *static_cast<const weir_word_ *>(slot);
+        return first != mark &&
+               static_cast<uint32_t>(first) != __atomic_load_n(&front->blank, __ATOMIC_RELAXED);
+    }
+};
+
+/* `Way` finds the front, afresh each time: a fiber may move to another thread in a destructor. */
+template <class Way, unsigned Flags>
+struct hit : Way {
+    WEIR_HOT_ void *acquire() const {
+        weir_front_ *front;
+        void *slot;
+        if (!this->find(&front) || !weir_pop_(front, &slot))
+            return weir_acquire_miss_(this->pool, this->opened());
+        return marks<Flags>::set_in_use(front->unmark, slot)
+                   ? slot
+                   : weir_hand_out_(this->pool, slot, true);
+    }
+
+    WEIR_HOT_ void release(void *slot) const noexcept {
+        weir_front_ *front;
+        if (!this->find(&front) || !marks<Flags>::set_free(front, slot))
+            weir_release_slow_(this->pool, this->opened(), slot);
+        else if (!weir_push_(front, slot))
+            weir_release_miss_(this->pool, this->opened());
+    }
+
+    WEIR_HOT_ bool accepts(void *slot) const noexcept {
+        weir_front_ *front;
+        return WEIR_LIKELY_(this->find(&front) && marks<Flags>::could_set_free(front, slot)) ||
+               Way::accepts(slot);
+    }
+};
+
+struct cache_front : cache_calls {
+    WEIR_HOT_ bool find(weir_front_ **front) const noexcept {
+        *front = &reinterpret_cast<weir_explicit_ *>(cache)->front;
+        return true;
+    }
+
+    weir_cache *opened() const noexcept { return cache; }
+};
+
+template <unsigned Flags>
+using by_cache = hit<cache_front, Flags>;
+#else
+template <unsigned Flags>
+using by_cache = cache_calls;
+#endif
+
+#ifdef WEIR_HAS_INLINE_THREAD_
+struct thread_front : thread_calls {
+    WEIR_HOT_ bool find(weir_front_ **front) const noexcept {
+        return weir_find_front_(pool, weir_this_thread_(), front);
+    }
+
+    static weir_cache *opened() noexcept { return nullptr; }
+};
+
+template <unsigned Flags>
+using by_thread = hit<thread_front, Flags>;
+#else
+template <unsigned Flags>
+using by_thread = thread_calls;
+#endif
+
+template <unsigned Flags>
+WEIR_HOT_ by_thread<Flags> through(weir_pool *pool) noexcept {
+    by_thread<Flags> way;
+    way.pool = pool;
+    return way;
+}
+
+template <unsigned Flags>
+WEIR_HOT_ by_cache<Flags> through(weir_pool *pool, weir_cache *cache) noexcept {
+    by_cache<Flags> way;
+    way.pool = pool;
+    way.cache = cache;
+    return way;
+}
+
+/* Makes a T in a slot that was just acquired. If that throws, the slot goes back. */
+template <class T, class... Args>
+WEIR_HOT_ T *construct_in(weir_pool *pool, void *slot, Args &&...args) {
+    auto undo = [pool](void *unused) { weir_release(pool, unused); };
+    return slot ? construct<T>(slot, undo, std::forward<Args>(args)...) : nullptr;
+}
+
+/* Destructs an object and releases its slot, unless the pool refuses that. */
+template <class Way, class T>
+WEIR_HOT_ void destroy_in(Way way, void *slot, T *object) noexcept {
+    if (!object || !way.pool)
+        return;
+    if constexpr (!std::is_trivially_destructible_v<T>) {
+        if (!way.accepts(slot))
+            return;
+        object->~T();
+    }
+    way.release(slot);
+}
+
+} // namespace weir::detail
+
+#endif

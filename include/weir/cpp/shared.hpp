@@ -1,0 +1,124 @@
+/* A pool of objects that std::shared_ptr owns. */
+#ifndef WEIR_CPP_SHARED_HPP
+#define WEIR_CPP_SHARED_HPP
+
+#include <weir/cpp/hit.hpp>
+
+namespace weir {
+namespace detail {
+
+/* Gives std::allocate_shared a slot that was acquired beforehand, so that it cannot fail. */
+template <class T, class Slot, unsigned Flags>
+struct slot_allocator {
+    using value_type = T;
+
+    template <class U>
+    struct rebind {
+        using other = slot_allocator<U, Slot, Flags>;
+    };
+
+    slot_allocator(weir_pool *from, void *acquired) noexcept : pool(from), slot(acquired) {}
+
+    template <class U>
+    slot_allocator(const slot_allocator<U, Slot, Flags> &other) noexcept
+        : pool(other.pool), slot(other.slot) {}
+
+    T *allocate(std::size_t) const noexcept {
+        static_assert(sizeof(T) <= Slot::size && alignof(T) <= Slot::alignment,
+                      "this standard library's control block is larger than weir allows for");
+        return static_cast<T *>(slot);
+    }
+
+    WEIR_HOT_ void deallocate(T *block, std::size_t) const noexcept {
+        through<Flags>(pool).release(block);
+    }
+
+    template <class U, class... Args>
+    WEIR_HOT_ void construct(U *where, Args &&...args) const {
+        detail::construct<U>(address(where), [](void *) {}, std::forward<Args>(args)...);
+    }
+
+    template <class U>
+    bool operator==(const slot_allocator<U, Slot, Flags> &other) const noexcept {
+        return pool == other.pool;
+    }
+
+    template <class U>
+    bool operator!=(const slot_allocator<U, Slot, Flags> &other) const noexcept {
+        return pool != other.pool;
+    }
+
+    weir_pool *pool;
+    void *slot;
+};
+
+/* At least as large as the control block of libstdc++, libc++ and MSVC: a virtual table's address
+ * and two counts, then the allocator, then the object. Each may be padded to T's alignment. */
+template <class T>
+struct shared_slot {
+    static constexpr std::size_t word = sizeof(void *);
+    static constexpr std::size_t alignment = alignof(T) > word ? alignof(T) : word;
+
+    static constexpr std::size_t padded(std::size_t n) {
+        return (n + alignment - 1) & (0 - alignment);
+    }
+
+    static constexpr std::size_t size = padded(3 * word) + padded(2 * word) + padded(sizeof(T));
+};
+
+} // namespace detail
+
+/**
+ * A pool whose slots each hold a T and the counts of its std::shared_ptr.
+ *
+ * A slot is in use until the last std::weak_ptr to it has gone too. Nothing walks it or has a
+ * handle to it, so it is compact by default.
+ */
+template <class T, unsigned Flags = WEIR_COMPACT>
+class shared_pool : public detail::storage {
+public:
+    shared_pool() : shared_pool(0) {}
+
+    /** A pool of at most `capacity` objects; 0 is no limit. */
+    explicit shared_pool(std::size_t capacity) : shared_pool(detail::bounded(capacity)) {}
+
+    explicit shared_pool(const weir_config &config)
+        : storage(detail::fitted(config, detail::shared_slot<T>::size,
+                                 detail::shared_slot<T>::alignment, Flags),
+                  detail::hooks_error(config)) {}
+
+    /** These three are as weir::pool has them. */
+    template <class... Args>
+    [[nodiscard]] WEIR_HOT_ std::shared_ptr<T> make(Args &&...args) {
+        return share(detail::or_fail(acquire(), get(), "weir_acquire"),
+                     std::forward<Args>(args)...);
+    }
+
+    template <class... Args>
+    [[nodiscard]] WEIR_HOT_ std::shared_ptr<T> try_make(Args &&...args) {
+        return share(acquire(), std::forward<Args>(args)...);
+    }
+
+    template <class... Args>
+    [[nodiscard]] std::shared_ptr<T> try_make_for(timeout limit, Args &&...args) {
+        return share(acquire_for(limit), std::forward<Args>(args)...);
+    }
+
+private:
+    WEIR_HOT_ void *acquire() const {
+        return get() ? detail::through<Flags>(get()).acquire() : detail::refuse();
+    }
+
+    template <class... Args>
+    WEIR_HOT_ std::shared_ptr<T> share(void *slot, Args &&...args) {
+        using allocator =
+            detail::slot_allocator<std::remove_cv_t<T>, detail::shared_slot<T>, Flags>;
+        if (!slot)
+            return nullptr;
+        return std::allocate_shared<T>(allocator(get(), slot), std::forward<Args>(args)...);
+    }
+};
+
+} // namespace weir
+
+#endif

@@ -1,0 +1,183 @@
+/* co_await, one step at a time. */
+#include "coroutine.hpp"
+
+#include <algorithm>
+#include <criterion/criterion.h>
+#include <vector>
+
+namespace {
+
+constexpr int waiting = -1;
+
+/* Keeps what it gets in `out`. */
+template <class Awaitable, class Owner>
+task await(Awaitable awaitable, weir::result<Owner> &out) {
+    out.error = waiting;
+    out = co_await std::move(awaitable);
+}
+
+template <class Awaitable>
+task await_and_catch(Awaitable awaitable, bool &caught) {
+    try {
+        auto got = co_await std::move(awaitable);
+    } catch (const std::runtime_error &) {
+        caught = true;
+    }
+}
+
+using int_result = weir::result<weir::pool<int>::pointer>;
+
+task take_a_turn(weir::pool<int> &pool, int number, std::vector<int> &order) {
+    auto [object, error] = co_await weir::async_make(pool, weir::resume_inline, number);
+    order.push_back(error ? -error : *object);
+}
+
+} // namespace
+
+static_assert(std::input_iterator<weir::live_range<int>::iterator>);
+
+Test(cpp_await, a_free_slot_needs_no_suspension) {
+    weir::pool<int> pool(1);
+    run_queue queue;
+    int_result got;
+    await(weir::async_make(pool, queue.poster(), 7), got);
+    cr_assert(got.error == 0 && *got.value == 7 && queue.run() == 0);
+}
+
+Test(cpp_await, the_object_is_constructed_when_the_scheduler_resumes) {
+    weir::pool<counted> pool(1);
+    run_queue queue;
+    int alive = 0;
+    auto only = pool.make(alive);
+    weir::result<weir::pool<counted>::pointer> got;
+    await(weir::async_make(pool, queue.poster(), std::ref(alive)), got);
+    only.reset();
+    cr_assert(got.error == waiting && alive == 0 && pool.in_use() == 1);
+    cr_assert(queue.run() == 1 && got.error == 0 && alive == 1);
+}
+
+Test(cpp_await, a_long_queue_resumes_inline_in_order_and_in_little_stack) {
+    weir::pool<int> pool(1);
+    auto only = pool.make();
+    std::vector<int> order;
+    for (int i = 0; i < 50000; i++)
+        take_a_turn(pool, i, order);
+    only.reset();
+    cr_assert(order.size() == 50000 && order[0] == 0 && std::is_sorted(order.begin(), order.end()));
+}
+
+Test(cpp_await, an_answer_before_the_suspension_resumes_nothing) {
+    weir::pool<int> pool(1);
+    run_queue queue;
+    auto only = pool.make();
+    auto awaiter = weir::async_make(pool, queue.poster(), 7).operator co_await();
+    cr_assert(!awaiter.await_ready());
+    only.reset();
+    cr_assert(!awaiter.await_suspend(std::noop_coroutine()) && queue.run() == 0);
+    cr_assert(*awaiter.await_resume().value == 7);
+}
+
+Test(cpp_await, a_stop_ends_only_a_wait_that_has_no_answer) {
+    weir::pool<int> pool(1);
+    run_queue queue;
+    auto only = pool.make();
+    std::stop_source early, late;
+    int_result stopped, served, refused;
+    await(weir::async_make(pool, queue.poster()).until(early.get_token()), stopped);
+    await(weir::async_make(pool, queue.poster()).until(late.get_token()), served);
+    early.request_stop();
+    cr_assert(queue.run() == 1 && stopped.error == ECANCELED && !stopped.value);
+    only.reset();
+    late.request_stop();
+    cr_assert(queue.run() == 1 && served.error == 0 && served.value);
+    served.value.reset();
+    await(weir::async_make(pool, queue.poster()).until(late.get_token()), refused);
+    cr_assert(refused.error == ECANCELED && queue.run() == 0 && pool.in_use() == 0);
+}
+
+Test(cpp_await, a_stop_may_come_while_the_answer_is_owed_to_the_same_thread) {
+    weir::pool<int> pool(1);
+    auto only = pool.make();
+    std::stop_source stop;
+    int_result first, second;
+    auto stop_the_second = [&](std::coroutine_handle<> coroutine) {
+        stop.request_stop();
+        coroutine.resume();
+    };
+    await(weir::async_make(pool, stop_the_second), first);
+    await(weir::async_make(pool, weir::resume_inline).until(stop.get_token()), second);
+    weir_shutdown(pool.get());
+    cr_assert(first.error == ECANCELED && second.error == ECANCELED);
+}
+
+Test(cpp_await, destroying_a_coroutine_gives_back_its_place_or_its_slot) {
+    weir::pool<int> pool(1);
+    run_queue queue;
+    auto only = pool.make();
+    int_result never;
+    await(weir::async_make(pool, queue.poster()), never).handle.destroy();
+    cr_assert(stats_of(pool.get()).waiters == 0);
+    await(weir::async_make(pool, queue.poster()), never);
+    only.reset();
+    queue.pop().destroy();
+    cr_assert(never.error == waiting && pool.in_use() == 0);
+}
+
+Test(cpp_await, errors_come_as_numbers) {
+    weir_config config{};
+    config.capacity = config.max_waiters = 1;
+    weir::pool<int> pools[] = {weir::pool<int>(config), {}};
+    auto only = pools[0].make();
+    int_result first, second;
+    await(weir::async_make(pools[0], weir::resume_inline), first);
+    await(weir::async_make(pools[0], weir::resume_inline), second);
+    cr_assert(first.error == waiting && second.error == ENOBUFS);
+    pools[1] = std::move(pools[0]);
+    await(weir::async_make(pools[0], weir::resume_inline), second);
+    cr_assert(second.error == EINVAL);
+    weir_shutdown(pools[1].get());
+    cr_assert(first.error == ECANCELED);
+}
+
+Test(cpp_await, what_a_constructor_throws_reaches_the_coroutine) {
+    int alive = 0;
+    bool fail = false, caught[2] = {};
+    run_queue queue;
+    weir::pool<counted> pool(1);
+    weir::recycler<counted> recycler(1, [&] { return counted(alive, fail); });
+    auto made = pool.make(alive);
+    auto borrowed = recycler.acquire();
+    await_and_catch(weir::async_make(pool, queue.poster(), std::ref(alive), true), caught[0]);
+    await_and_catch(weir::async_acquire(recycler, queue.poster()), caught[1]);
+    fail = true;
+    made.reset();
+    recycler.discard(std::move(borrowed));
+    cr_assert(queue.run() == 2 && caught[0] && caught[1]);
+    cr_assert(alive + pool.in_use() + recycler.in_use() == 0);
+}
+
+Test(cpp_await, a_recycler_builds_another_in_the_room_of_one_that_was_discarded) {
+    int built = 0;
+    weir::recycler<int> recycler(1, [&] { return ++built; });
+    auto only = recycler.acquire();
+    weir::result<weir::recycler<int>::pointer> got;
+    await(weir::async_acquire(recycler, weir::resume_inline), got);
+    recycler.discard(std::move(only));
+    cr_assert(got.error == 0 && *got.value == 2);
+}
+
+Test(cpp_await, one_that_loses_the_room_for_a_buffer_goes_on_waiting) {
+    weir_bufpool_config config{};
+    config.budget = 4096;
+    weir::buffer_pool pool(config);
+    run_queue queue;
+    weir::buffer all = pool.acquire(4096);
+    weir::result<weir::buffer> got[2], too_large;
+    for (auto &result : got)
+        await(weir::async_acquire(pool, queue.poster(), 4000), result);
+    await(weir::async_acquire(pool, queue.poster(), 5000), too_large);
+    all = {};
+    cr_assert(queue.run() == 1 && got[0].value.size() == 4000 && got[1].error == waiting);
+    got[0].value = {};
+    cr_assert(queue.run() == 1 && got[1].value.size() == 4000 && too_large.error == EMSGSIZE);
+}

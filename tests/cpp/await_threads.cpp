@@ -1,0 +1,100 @@
+/* co_await while releases, stops and suspensions race. Built and run as threads.cpp is. */
+#include "coroutine.hpp"
+
+#include <latch>
+#include <thread>
+#include <vector>
+
+namespace {
+
+constexpr int rounds = 300, coroutines = 8;
+
+struct hop {
+    bool await_ready() { return false; }
+
+    void await_suspend(std::coroutine_handle<> coroutine) { queue.push(coroutine); }
+
+    void await_resume() {}
+
+    run_queue &queue;
+};
+
+struct race {
+    /* Another thread requests this stop, at about the time of the wait that it is for. */
+    static task stop_soon(run_queue &queue, std::stop_source stop) {
+        co_await hop{queue};
+        stop.request_stop();
+    }
+
+    /* `mine` is given what was awaited, and returns a byte that nobody else may be using. */
+    template <class Ask, class Mine>
+    task contend(Ask ask, Mine mine) {
+        for (int round = 0; round < rounds; round++) {
+            std::stop_source stop;
+            if (round % 2)
+                stop_soon(queue, stop);
+            auto got = co_await ask().until(stop.get_token());
+            auto &value = got.value;
+            int error = got.error;
+            expect(value ? error == 0 : error == ECANCELED && round % 2, "only a stop ends a wait");
+            if (!value)
+                continue;
+            unsigned char &byte = mine(value);
+            byte = static_cast<unsigned char>(round);
+            co_await hop{queue};
+            expect(byte == static_cast<unsigned char>(round), "it has one owner");
+            if constexpr (requires { discard(std::move(value)); })
+                if (round % 3 == 0)
+                    discard(std::move(value));
+        }
+        done.count_down();
+    }
+
+    static void discard(weir::recycler<unsigned char>::pointer object) {
+        weir::recycler<unsigned char>::discard(std::move(object));
+    }
+
+    template <class Ask, class Mine>
+    void run(Ask ask, Mine mine) {
+        std::vector<std::jthread> workers(3);
+        for (std::jthread &worker : workers)
+            worker = std::jthread([&] { queue.serve(); });
+        for (int i = 0; i < coroutines; i++)
+            contend(ask, mine);
+        done.wait();
+        for (std::size_t i = 0; i < workers.size(); i++)
+            queue.push(nullptr);
+    }
+
+    run_queue queue;
+    std::latch done{coroutines};
+};
+
+/* `ask` takes the way to resume. */
+template <class Ask, class Mine>
+void race_both_ways(Ask ask, Mine mine) {
+    race posted, direct;
+    posted.run([&] { return ask(posted.queue.poster()); }, mine);
+    direct.run([&] { return ask(weir::resume_inline); }, mine);
+}
+
+} // namespace
+
+int main() {
+    auto object = [](auto &pointer) -> unsigned char & { return *pointer; };
+    auto first_byte = [](auto &bytes) -> unsigned char & { return *bytes.data(); };
+
+    weir::pool<unsigned char> pool(2);
+    race_both_ways([&](auto resume) { return weir::async_make(pool, resume); }, object);
+
+    weir::recycler<unsigned char> recycler(2);
+    race_both_ways([&](auto resume) { return weir::async_acquire(recycler, resume); }, object);
+    expect(pool.in_use() + recycler.in_use() == 0, "every object went back");
+
+    weir_bufpool_config config{};
+    config.budget = 2048;
+    weir::buffer_pool buffers(config);
+    race_both_ways([&](auto resume) { return weir::async_acquire(buffers, resume, 1000); },
+                   first_byte);
+    expect(bytes_in_use(buffers) == 0, "every buffer went back");
+}
