@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <weir/account.h>
 
 enum { LARGEST = 4096, BUDGET = 64 * 1024, HEADROOM = 64 };
 
@@ -261,14 +262,21 @@ static int put_back(struct worker *worker, weir_chain *chain, const unsigned cha
 /* Builds a chain, sends part of it away, and goes on adding to blocks that may still be shared. */
 void buffer_chain(struct worker *worker) {
     struct rig *rig = worker->rig;
-    size_t cost = 5 * cost_of(rig, LARGEST); /* more than the four calls below can take */
+    size_t cost = 6 * cost_of(rig, LARGEST); /* more than the four calls below can take */
     struct entry entry = ask_bytes(worker, 2 * cost, rig->traits & GREEDY);
     if (!entry.amount)
         return;
     const unsigned char *bytes = some_bytes(worker);
     struct parcel *parcel = new_parcel(bytes, cost);
     weir_chain chain;
-    weir_chain_init(&chain, rig->bufpool);
+    /* It is closed while the parcel's receiver may still hold its blocks. */
+    weir_account *account = one_in(&worker->random, 2)
+                                ? weir_account_open(rig->bufpool, &(weir_account_config){0})
+                                : NULL;
+    if (account)
+        weir_chain_init_account(&chain, account);
+    else
+        weir_chain_init(&chain, rig->bufpool);
     int errors[4] = {start_chain(worker, &chain, bytes)};
 
     size_t n = below(&worker->random, chain.len + 1);
@@ -282,10 +290,10 @@ void buffer_chain(struct worker *worker) {
 
     errors[1] = extend_chain(worker, &chain, bytes + chain.len);
     errors[3] = put_back(worker, &chain, &bytes);
-    n = chain.len < LARGEST ? chain.len : LARGEST;
     const void *front;
-    if (n && !(errors[2] = weir_chain_pullup(&chain, n, &front)))
-        check_bytes(front, bytes, n);
+    if (chain.len && !(errors[2] = weir_chain_pullup_large(&chain, chain.len, &front)))
+        check_bytes(front, bytes, chain.len);
+    weir_account_close(account);
     for (size_t i = 0; i < LENGTH(errors); i++)
         if (errors[i])
             refused(worker, &rig->bytes, entry, errors[i]);

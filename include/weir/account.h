@@ -82,6 +82,15 @@ WEIR_API_ void weir_account_close(weir_account *account);
 WEIR_API_ int weir_account_acquire(weir_account *account, size_t size, weir_buf *out);
 
 /**
+ * Makes an empty chain, which takes blocks through an account when it needs them.
+ *
+ * Every call on the chain that acquires then does so as weir_account_acquire(). A buffer that is
+ * appended, moved or shared to it stays charged as it was. With a NULL `account`, it is as a zeroed
+ * chain. Never allocates.
+ */
+WEIR_API_ void weir_chain_init_account(weir_chain *chain, weir_account *account);
+
+/**
  * Charges a buffer's block to an account, in place of the one that paid for it so far, if any.
  *
  * This is for a block that was filled before its owner was known, as in an io_uring buffer ring.

@@ -411,6 +411,17 @@ WEIR_API_ int weir_chain_read_line(weir_chain *chain, char *line, size_t size, s
  */
 WEIR_API_ int weir_chain_pullup(weir_chain *chain, size_t n, const void **out);
 
+/**
+ * Makes the first `n` bytes contiguous, as weir_chain_pullup() does, even above the largest class.
+ *
+ * It then copies them to memory from malloc(3). Those `n` bytes count against the budget, and the
+ * chain's account, until the last of them is released. So does the original while they are copied.
+ *
+ * @return 0; or, changing nothing, an error of weir_chain_pullup() other than EMSGSIZE, EOVERFLOW,
+ *         or EINVAL if the chain's account is so deep that it cannot be a parent.
+ */
+WEIR_API_ int weir_chain_pullup_large(weir_chain *chain, size_t n, const void **out);
+
 /** Drops the first `n` bytes, or all if there are fewer. Releases as weir_buf_release() does. */
 WEIR_API_ void weir_chain_consume(weir_chain *chain, size_t n);
 

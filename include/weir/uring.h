@@ -5,7 +5,7 @@
 #ifndef WEIR_URING_H
 #define WEIR_URING_H
 
-#include <weir/buf.h>
+#include <weir/account.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,6 +30,17 @@ typedef struct weir_uring weir_uring;
  */
 WEIR_API_ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_t group,
                                         unsigned entries, size_t size);
+
+/**
+ * Registers a ring as weir_uring_create() does, but acquires its buffers through an account.
+ *
+ * They stay charged to it after they are taken, unless weir_account_adopt() passes them on. So its
+ * limit bounds the ring and all that came out of it. Close the account only after the ring.
+ *
+ * @return As weir_uring_create().
+ */
+WEIR_API_ weir_uring *weir_uring_create_with_account(struct io_uring *ring, weir_account *account,
+                                                     uint16_t group, unsigned entries, size_t size);
 
 /**
  * Takes the buffer that a completion carries.
@@ -68,7 +79,7 @@ WEIR_API_ int weir_uring_take_bundle(weir_uring *uring, const struct io_uring_cq
  * weir_buf_acquire().
  *
  * @return 0 if the ring is full, or an error of weir_buf_acquire(). After ENOBUFS,
- *         weir_bufpool_notify() says when to try again.
+ *         weir_bufpool_notify() or weir_account_notify() says when to try again.
  */
 WEIR_API_ int weir_uring_refill(weir_uring *uring, unsigned *available);
 

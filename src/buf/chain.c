@@ -13,6 +13,11 @@ void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
     chain_of(chain)->pool = pool;
 }
 
+void weir_chain_init_account(weir_chain *chain, weir_account *account) {
+    weir_chain_init(chain, account ? weir_account_pool(account) : NULL);
+    chain_of(chain)->account = account;
+}
+
 /* Moves the pieces to index `head` of a list, which may be the one that they are in. */
 static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity, size_t head) {
     size_t count = chain->tail - chain->head;

@@ -19,6 +19,7 @@
 
 #include "buffer.h"
 #include <errno.h>
+#include <weir/account.h>
 
 #define CHAIN_INLINE_PIECES 4
 
@@ -26,6 +27,7 @@
 struct __attribute__((may_alias)) byte_chain {
     size_t len;
     weir_bufpool *pool;
+    weir_account *account; /* which pays for its new blocks, or NULL */
     size_t head, tail;
     weir_buf *heap;
     size_t scanned; /* bytes at the front that are known to hold no LF */
@@ -77,10 +79,14 @@ static inline weir_buf *chain_last(struct byte_chain *chain) {
 
 /* Every new block of a chain comes through one of these two. */
 static inline int chain_acquire(struct byte_chain *chain, size_t size, weir_buf *out) {
+    if (chain->account)
+        return weir_account_acquire(chain->account, size, out);
     return chain->pool ? weir_buf_acquire(chain->pool, size, out) : EINVAL;
 }
 
 static inline int chain_acquire_some(struct byte_chain *chain, size_t size, weir_buf *out) {
+    if (chain->account)
+        return weir__account_acquire_some(chain->account, size, out);
     return weir__buf_acquire_some(chain->pool, size, out);
 }
 

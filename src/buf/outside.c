@@ -4,6 +4,7 @@
  * writes to it. Only chains refer to it, so its descriptor can go with the last reference. */
 #include "chain.h"
 
+#include "../budget/account.h"
 #include "../os/os.h"
 #include <stdlib.h>
 
@@ -70,5 +71,57 @@ int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*relea
         return ENOMEM;
     weir_buf piece = init_outside(outside, bytes, n, release, context);
     chain_push(chain, &piece);
+    return 0;
+}
+
+/* A large pullup's memory. It is charged to an account of its own, within the chain's, because a
+ * charge on the chain's would end if that were closed first. */
+struct large {
+    struct outside outside;
+    weir_account *account;
+    bool wiped;
+    _Alignas(max_align_t) unsigned char bytes[];
+};
+
+static void release_large(void *context) {
+    static void *(*const volatile wipe)(void *, int, size_t) = memset; /* even before free() */
+    struct large *large = context;
+    if (large->wiped)
+        wipe(large->bytes, 0, (size_t)(large->outside.block.end - large->bytes));
+    weir_account_close(large->account);
+}
+
+static int charge_large(struct byte_chain *chain, size_t n, weir_account **out) {
+    int saved = errno;
+    *out = weir_account_open(chain->pool, &(weir_account_config){.parent = chain->account});
+    int error = *out ? weir_account_charge(*out, n) : errno;
+    errno = saved;
+    if (error == ENOBUFS && *out && chain->account) {
+        budget_lock(&chain->pool->budget);
+        chain->account->refused_by = (*out)->refused_by;
+        lock_drop(&chain->pool->budget.monitor.lock); /* no waiter can have gained */
+    }
+    return error;
+}
+
+int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
+    struct byte_chain *chain = chain_of(queue);
+    int error = weir_chain_pullup(queue, n, out);
+    if (error != EMSGSIZE)
+        return error;
+    if (n > PTRDIFF_MAX - sizeof(struct large))
+        return EOVERFLOW;
+    weir_account *account;
+    error = charge_large(chain, n, &account);
+    struct large *large = error ? NULL : allocate_outside(sizeof *large + n);
+    if (!large) {
+        weir_account_close(account);
+        return error ? error : ENOMEM;
+    }
+    large->account = account;
+    large->wiped = chain->pool->flags & WEIR_WIPE;
+    weir__chain_gather(chain, n,
+                       init_outside(&large->outside, large->bytes, n, release_large, large));
+    *out = large->bytes;
     return 0;
 }

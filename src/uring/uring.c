@@ -39,6 +39,7 @@ struct posting {
 struct weir_uring {
     struct io_uring *ring;
     weir_bufpool *pool;
+    weir_account *account;            /* or NULL */
     struct io_uring_buf_ring *shared; /* with the kernel */
     struct posting *posted;           /* by id */
     size_t size;
@@ -88,8 +89,8 @@ static int uring_fill_and_register(weir_uring *uring) {
     return error == EINVAL ? ENOSYS : error;
 }
 
-weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_t group,
-                              unsigned entries, size_t size) {
+static weir_uring *uring_create(struct io_uring *ring, weir_bufpool *pool, weir_account *account,
+                                uint16_t group, unsigned entries, size_t size) {
     bool entries_valid = entries && entries <= URING_MAX_ENTRIES && !(entries & (entries - 1));
     if (!ring || !pool || !entries_valid || size == 0 || size > INT32_MAX) {
         errno = EINVAL;
@@ -103,6 +104,7 @@ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_
     }
     *uring =
         (weir_uring){.ring = ring, .pool = pool, .size = size, .entries = entries, .group = group};
+    uring->account = account;
     int error = uring_fill_and_register(uring);
     if (error) {
         uring_free(uring);
@@ -111,6 +113,17 @@ weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_
     }
     errno = saved;
     return uring;
+}
+
+weir_uring *weir_uring_create(struct io_uring *ring, weir_bufpool *pool, uint16_t group,
+                              unsigned entries, size_t size) {
+    return uring_create(ring, pool, NULL, group, entries, size);
+}
+
+weir_uring *weir_uring_create_with_account(struct io_uring *ring, weir_account *account,
+                                           uint16_t group, unsigned entries, size_t size) {
+    weir_bufpool *pool = account ? weir_account_pool(account) : NULL;
+    return uring_create(ring, pool, account, group, entries, size);
 }
 
 /* The buffer with this id, if it is still posted at this position. */
@@ -252,7 +265,8 @@ int weir_uring_refill(weir_uring *uring, unsigned *available) {
     int error = 0;
     while (uring->spare_count > 0) {
         weir_buf buf;
-        error = weir_buf_acquire(uring->pool, uring->size, &buf);
+        error = uring->account ? weir_account_acquire(uring->account, uring->size, &buf)
+                               : weir_buf_acquire(uring->pool, uring->size, &buf);
         if (error)
             break;
         uint16_t id = uring->spare[--uring->spare_count];

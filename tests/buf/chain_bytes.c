@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 #include <sys/mman.h>
 #include <wchar.h>
+#include <weir/account.h>
 
 static size_t pieces_of(const weir_chain *chain) {
     static struct iovec vector[8192];
@@ -173,4 +174,49 @@ Test(chain_bytes, wrapped_memory_is_never_written_and_is_released_once) {
     weir_chain_clear(&other);
     CHECK(!errno && msync(page, 4096, MS_ASYNC) && errno == ENOMEM);
     destroy_bufpool(pool);
+}
+
+Test(chain_bytes, a_large_pullup_counts_until_its_last_byte_goes_even_after_a_close) {
+    static char text[3000];
+    for (size_t i = 0; i < sizeof text; i++)
+        text[i] = (char)(i % 251);
+    weir_bufpool *pool = BUFPOOL(CLASSES(1000), .budget = 9000);
+    weir_account *account = weir_account_open(pool, &(weir_account_config){.limit = 5500});
+    weir_chain chain;
+    weir_chain_init_account(&chain, account);
+    const void *bytes;
+    CHECK_EQ(weir_chain_add(&chain, text, sizeof text), 0);
+    CHECK_EQ(weir_chain_pullup_large(&chain, 2501, &bytes), ENOBUFS);
+    CHECK(weir_account_refused_by(account) == account);
+    CHECK_EQ(weir_chain_pullup_large(&chain, 2500, &bytes), 0);
+    CHECK(!memcmp(bytes, text, 2500));
+    check_bytes(&chain, text, sizeof text);
+    weir_account_close(account);
+    weir_chain_consume(&chain, 2499);
+    CHECK_EQ(bytes_of(pool).bytes_in_use, 2500 + 1000);
+    weir_chain_consume(&chain, 1);
+    CHECK_EQ(bytes_of(pool).bytes_in_use, 1000);
+    weir_chain_clear(&chain);
+    CHECK_EQ(bytes_of(pool).accounts, 0);
+    destroy_bufpool(pool);
+}
+
+Test(chain_bytes, a_guarantee_serves_every_call_when_others_have_spent_the_budget) {
+    weir_bufpool *pool = BUFPOOL(.budget = 128 * KIB);
+    weir_account *account = weir_account_open(pool, &(weir_account_config){.guaranteed = 512});
+    weir_chain others = take_all(pool, 256), chain;
+    weir_chain_init_account(&chain, account);
+    static const char bytes[513];
+    int ends[2];
+    CHECK(!pipe(ends) && write(ends[1], bytes, sizeof bytes) == sizeof bytes);
+    size_t n;
+    CHECK(!weir_chain_read(&chain, ends[0], 16 * KIB, &n) && n >= 256);
+    weir_chain_clear(&chain);
+    weir_buf room;
+    CHECK(!weir_chain_reserve(&chain, 512, &room) && !weir_chain_commit(&chain, &room, 0));
+    CHECK_EQ(weir_chain_add(&chain, bytes, 513), ENOBUFS);
+    CHECK(!weir_chain_add(&chain, bytes, 256) && !weir_chain_prepend(&chain, bytes, 256));
+    weir_account_close(account);
+    weir_chain_clear(&others);
+    finish(&chain, pool);
 }

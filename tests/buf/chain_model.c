@@ -5,6 +5,7 @@
 
 #include "buffers.h"
 #include "input.h"
+#include <weir/account.h>
 
 #define MOST_BYTES 8192 /* in one chain */
 #define MOST_ADDED 1500 /* by one call */
@@ -28,6 +29,8 @@ struct loan {
 struct model {
     struct input input;
     weir_bufpool *pool;
+    weir_account *account; /* NULL, or what pays for every block */
+    size_t limit;          /* its limit, or 0 */
     size_t budget, smallest_cost, largest_size, largest_cost;
     struct twin twins[3];
     int pipe[2];
@@ -81,16 +84,26 @@ static void pop(struct twin *twin, size_t n) {
     memmove(twin->bytes, twin->bytes + n, twin->len);
 }
 
-/* ENOBUFS is right only if less than `cost` is free. */
+static uint64_t account_use(const struct model *model) {
+    weir_account_stats stats;
+    weir_account_get_stats(model->account, &stats);
+    return stats.bytes_in_use;
+}
+
+/* ENOBUFS is right only if less than `cost` is free, of the limit that is said to be met. */
 static void check_shortage(struct model *model, int error, size_t cost) {
     CHECK_EQ(error, ENOBUFS);
-    CHECK(model->budget && model->budget - bytes_of(model->pool).bytes_in_use < cost);
+    if (model->account && weir_account_refused_by(model->account))
+        CHECK(model->limit && model->limit - account_use(model) < cost);
+    else
+        CHECK(model->budget && model->budget - bytes_of(model->pool).bytes_in_use < cost);
 }
 
 static void do_append(struct model *model, struct twin *to) {
     size_t n = choose_bytes(model, to);
     weir_buf buf;
-    int error = weir_buf_acquire(model->pool, n, &buf);
+    int error = model->account ? weir_account_acquire(model->account, n, &buf)
+                               : weir_buf_acquire(model->pool, n, &buf);
     if (n > model->largest_size) {
         CHECK_EQ(error, EMSGSIZE);
     } else if (error) {
@@ -273,6 +286,18 @@ static void do_pullup(struct model *model, struct twin *twin) {
         check_shortage(model, error, model->largest_cost);
 }
 
+static void do_pullup_large(struct model *model, struct twin *twin) {
+    size_t n = choose_size(model, twin->len);
+    const void *bytes;
+    int error = weir_chain_pullup_large(&twin->chain, n, &bytes);
+    if (n > twin->len)
+        CHECK_EQ(error, EINVAL);
+    else if (!error)
+        CHECK(!n || !memcmp(bytes, twin->bytes, n));
+    else
+        check_shortage(model, error, n > model->largest_size ? n : model->largest_cost);
+}
+
 static void do_consume(struct model *model, struct twin *twin) {
     size_t n = choose_size(model, twin->len);
     weir_chain_consume(&twin->chain, n);
@@ -319,7 +344,9 @@ static void step_in_place(struct model *model, size_t call, struct twin *twin, s
         do_wrap(model, twin);
     else if (call >= 16 && call < 20)
         do_find(model, twin);
-    else if (call >= 20)
+    else if (call == 20)
+        do_pullup_large(model, twin);
+    else if (call > 20)
         do_read_line(model, twin);
 }
 
@@ -376,25 +403,39 @@ static void create_pool(struct model *model) {
     model->budget = config.budget =
         choose(model, 3) ? model->largest_cost + choose(model, 9000) : 0;
     model->pool = create_bufpool(&config);
+    if (choose(model, 2)) {
+        model->limit = choose(model, 3) ? 1 + choose(model, 9000) : 0;
+        model->account =
+            weir_account_open(model->pool, &(weir_account_config){.limit = model->limit});
+        CHECK(model->account);
+    }
 }
 
 void chain_model_run(const uint8_t *data, size_t size) {
     struct model model = {.input = {data, size}};
     create_pool(&model);
     CHECK(!pipe2(model.pipe, O_NONBLOCK));
-    for (size_t i = 0; i < LENGTH(model.twins); i++)
-        weir_chain_init(&model.twins[i].chain, model.pool);
+    for (size_t i = 0; i < LENGTH(model.twins); i++) {
+        if (model.account)
+            weir_chain_init_account(&model.twins[i].chain, model.account);
+        else
+            weir_chain_init(&model.twins[i].chain, model.pool);
+    }
     while (model.input.left) {
         step(&model);
         for (size_t i = 0; i < LENGTH(model.twins); i++)
             check_twin(&model.twins[i]);
         CHECK(!model.budget || bytes_of(model.pool).bytes_built <= model.budget);
+        CHECK(!model.budget || bytes_of(model.pool).bytes_in_use <= model.budget);
+        CHECK(!model.account || account_use(&model) == bytes_of(model.pool).bytes_in_use);
+        CHECK(!model.limit || account_use(&model) <= model.limit);
     }
     for (size_t i = 0; i < LENGTH(model.twins); i++) {
         weir_chain_clear(&model.twins[i].chain);
         weir_buf_release(&model.twins[i].room);
     }
     CHECK_EQ(model.loans, 0);
+    weir_account_close(model.account);
     CHECK(!model.budget || room_for(model.pool, 1) == model.budget / model.smallest_cost);
     destroy_bufpool(model.pool);
     close(model.pipe[0]);

@@ -67,7 +67,9 @@ static void write_both_ends(void) {
     MUST_RECOVER(weir_chain_prepend(&chain, text, 9000), holds(&chain, 9000, 500));
     CHECK(holds(&chain, 0, 9500));
     MUST_RECOVER(weir_chain_printf(&chain, "%5000s", "!"), holds(&chain, 0, 9500));
-    CHECK_EQ(chain.len, 14500);
+    const void *front;
+    MUST_RECOVER(weir_chain_pullup_large(&chain, 9500, &front), chain.len == 14500);
+    CHECK(chain.len == 14500 && !memcmp(front, text, 9500));
     weir_chain_clear(&chain);
     CHECK_EQ(released, 40);
 }

@@ -1,5 +1,5 @@
-/* Runs the manual's libuv callbacks, which the build cuts out of docs/buffers.md, with a budget far
- * smaller than the stream. Another thread frees the budget, and only once reading has stopped. */
+/* Runs the manual's libuv callbacks, which the build cuts out of docs/buffers.md, with a limit far
+ * smaller than the stream. Another thread frees the blocks, and only once reading has stopped. */
 #include "libuv_manual.h"
 
 #include <err.h>
@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { TOTAL = 1 << 20, BUDGET = 4 * READ_SIZE };
+enum { TOTAL = 1 << 20, LIMIT = 4 * READ_SIZE };
 
 static unsigned char sent[TOTAL], received[TOTAL];
 static size_t received_len;
@@ -33,11 +33,11 @@ static void consume(void *input) {
 
 static void consume_if_stopped(uv_check_t *check) {
     struct peer *peer = check->data;
-    weir_bufpool_stats stats;
-    weir_bufpool_get_stats(peer->pool, &stats);
+    weir_account_stats stats;
+    weir_account_get_stats(peer->account, &stats);
     if (stats.waiters == 0)
         return;
-    require(!uv_is_active((uv_handle_t *)peer->stream), "reading stops while the budget is spent");
+    require(!uv_is_active((uv_handle_t *)peer->stream), "reading stops at the limit");
     stops++;
     uv_thread_t consumer;
     require(uv_thread_create(&consumer, consume, &peer->input) == 0, "uv_thread_create");
@@ -55,6 +55,22 @@ void on_input(struct peer *peer, int status) {
         uv_walk(peer->stream->loop, close_handle, NULL);
 }
 
+/* Plays libuv's part, since a socket would join such small writes. */
+static void trickle(struct peer *peer) {
+    for (size_t at = 0; at < 16384; at += 4) {
+        uv_buf_t buf;
+        on_alloc((uv_handle_t *)peer->stream, 65536, &buf);
+        require(buf.len >= 4, "there is room");
+        memcpy(buf.base, sent + at, 4);
+        on_read(peer->stream, 4, &buf);
+    }
+    weir_account_stats stats;
+    weir_account_get_stats(peer->account, &stats);
+    require(stats.bytes_in_use == 16384, "16 KiB cost 16 KiB");
+    require(weir_chain_find(&peer->input, 0, sent, 16384) == 0, "they are whole");
+    weir_chain_clear(&peer->input);
+}
+
 int main(void) {
     for (size_t i = 0; i < TOTAL; i++)
         sent[i] = (unsigned char)(i % 251);
@@ -62,21 +78,25 @@ int main(void) {
     require(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0, "socketpair");
     sender_fd = pair[1];
 
+    weir_bufpool *pool = weir_bufpool_create(&(weir_bufpool_config){0});
+    require(pool, "weir_bufpool_create");
     uv_loop_t *loop = uv_default_loop();
     uv_pipe_t stream;
     uv_check_t check;
     struct peer peer = {
         .stream = (uv_stream_t *)&stream,
         .waiter = {.ready = wake_loop, .context = &peer.resume},
-        .pool = weir_bufpool_create(&(weir_bufpool_config){.budget = BUDGET}),
+        .account = weir_account_open(pool, &(weir_account_config){.limit = LIMIT}),
     };
-    require(peer.pool && uv_pipe_init(loop, &stream, false) == 0 &&
+    weir_chain_init_account(&peer.input, peer.account);
+    require(peer.account && uv_pipe_init(loop, &stream, false) == 0 &&
                 uv_pipe_open(&stream, pair[0]) == 0 &&
                 uv_async_init(loop, &peer.resume, start_reading) == 0 &&
                 uv_check_init(loop, &check) == 0 && uv_check_start(&check, consume_if_stopped) == 0,
             "setting up");
     stream.data = peer.resume.data = check.data = &peer;
 
+    trickle(&peer);
     uv_thread_t sender;
     require(uv_thread_create(&sender, send_all, NULL) == 0, "uv_thread_create");
     start_reading(&peer.resume);
@@ -85,7 +105,7 @@ int main(void) {
     consume(&peer.input);
 
     require(received_len == TOTAL && memcmp(sent, received, TOTAL) == 0, "every byte arrives");
-    require(stops >= TOTAL / BUDGET - 1, "the budget stops reading");
-    require(weir_bufpool_destroy(peer.pool) == 0, "no buffer is left in use");
+    require(stops >= TOTAL / LIMIT - 1, "the limit stops reading");
+    require(weir_bufpool_destroy(pool) == 0, "no buffer is left in use");
     return uv_loop_close(loop) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

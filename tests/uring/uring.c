@@ -106,6 +106,24 @@ static weir_buf pass_number(unsigned number) {
     return take_number(number);
 }
 
+Test(uring, an_accounts_limit_bounds_a_ring_and_what_was_taken_from_it) {
+    cr_assert_eq(weir_uring_destroy(uring), 0);
+    cr_assert(!weir_uring_create_with_account(&ring, NULL, GROUP, ENTRIES, SIZE) &&
+              errno == EINVAL);
+    weir_account *account = weir_account_open(pool, &(weir_account_config){.limit = 2 * SIZE});
+    weir_account *owner = weir_account_open(pool, &(weir_account_config){0});
+    uring = weir_uring_create_with_account(&ring, account, GROUP, ENTRIES, SIZE);
+    cr_assert_not_null(uring);
+    weir_buf buf = pass_number(1);
+    cr_assert_eq(refill(ENOBUFS), 1);
+    cr_assert_eq(weir_account_refused_by(account), account);
+    cr_assert_eq(weir_account_adopt(owner, &buf), 0);
+    cr_assert_eq(refill(ENOBUFS), 2);
+    cr_assert_eq(blocks_in_use(), 3);
+    weir_buf_release(&buf);
+    nothing_is_left();
+}
+
 Test(uring, posted_buffers_count_against_the_budget_until_the_ring_is_destroyed) {
     cr_assert_eq(blocks_in_use(), ENTRIES);
     cr_assert_eq(refill(0), ENTRIES);
