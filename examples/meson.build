@@ -36,4 +36,5 @@ foreach name, run : {
     env: {'UBSAN_OPTIONS': 'halt_on_error=1'})
 endforeach
 
+subdir('postgres')
 subdir('server')
