@@ -36,7 +36,7 @@ check_docs() {
     sed -n '/^\.SH EXAMPLES/,$ { /^\.EX/,/^\.EE/ { /^[.\\]/!p } }' \
         "$prefix/share/man/man7/weir.7" >weir.7.c
 
-    pkg --cflags --libs weir weir-uring libuv zlib
+    pkg --cflags --libs weir weir-uring libuv zlib libpq
     local block compiler
     for block in *.c *.cpp; do
         [[ $block == *.c ]] && compiler=(gcc -std=gnu11) || compiler=(g++ -std=c++17)
