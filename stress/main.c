@@ -20,6 +20,8 @@ const char *const count_names[COUNTS] = {
     [FORKS] = "forks",       [SANDBOXES] = "sandboxes", [NOTIFIES] = "notifies",
     [DRAINS] = "drains",     [GROWS] = "grows",         [WAITS] = "waits",
     [TIMEOUTS] = "timeouts", [DISCARDED] = "discarded", [TRIMMED] = "trimmed",
+    [IDLED] = "idled",       [LEAKS] = "leaks",         [RETIRED] = "retired",
+    [INVALID] = "invalid",   [FAILED] = "failed",       [TURNED_AWAY] = "turned_away",
 };
 
 static const char *const verdict_names[] = {[PASS] = "pass", [FAIL] = "fail", [SKIP] = "skip"};

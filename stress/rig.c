@@ -182,6 +182,8 @@ size_t exhaust(struct worker *worker, bool alone) {
 void rig_audit(struct worker *auditor) {
     struct rig *rig = auditor->rig;
     consume(auditor);
+    if (rig->scenario->settle)
+        rig->scenario->settle(rig);
     if (rig->bufpool)
         buffers_audit(auditor);
 

@@ -123,6 +123,10 @@ static void tally(const weir_stats *before, const weir_stats *after) {
     report->counts[TIMEOUTS] += after->timeouts - before->timeouts;
     report->counts[DISCARDED] += after->discarded - before->discarded;
     report->counts[TRIMMED] += after->trimmed - before->trimmed;
+    report->counts[RETIRED] += after->retired - before->retired;
+    report->counts[INVALID] += after->invalid - before->invalid;
+    report->counts[FAILED] += after->construct_failures - before->construct_failures;
+    report->counts[TURNED_AWAY] += after->waits_refused - before->waits_refused;
 }
 
 /* Rounds are short, since a fresh pool and the moment when work stops are where bugs show. */

@@ -42,12 +42,18 @@ enum count {
     FORKS,
     SANDBOXES,
     NOTIFIES,
+    IDLED,
+    LEAKS,
     DRAINS,
     GROWS,
     WAITS,
     TIMEOUTS,
     DISCARDED,
     TRIMMED,
+    RETIRED,
+    INVALID,
+    FAILED,
+    TURNED_AWAY,
     COUNTS
 };
 
@@ -76,6 +82,7 @@ struct scenario {
     unsigned threads;                /* the fewest workers that will do */
     enum count reaches;              /* the run goes on until this is above zero */
     void (*configure)(struct rig *); /* may change the config and traits that were chosen */
+    void (*settle)(struct rig *);    /* runs between the workers and the audit */
     step *lead[8];                   /* if there are any, the first worker takes these instead */
     step *steps[32];
     /* Replaces the usual rounds. Such a scenario runs only if it is named. */
@@ -234,6 +241,13 @@ void buffers_create(struct rig *rig);
 size_t take_buffers(struct worker *worker, size_t most, bool greedy);
 void give_buffers(struct worker *worker, size_t n);
 void buffers_audit(struct worker *auditor);
+
+/* upkeep.c */
+typedef void rig_function(struct rig *);
+rig_function with_validation, with_lifetimes, with_ageing, with_pacing, with_all_upkeep,
+    with_any_objects, with_few_waiters, with_leak_records, with_live_bits, upkeep_settle;
+step inspect_one, retire, maintain, run_constructions, shrink, wait_until_idle, queue_up,
+    report_leaks, walk_in_bulk;
 
 /* soak.c */
 void soak(const struct scenario *scenario);
