@@ -30,6 +30,7 @@ modelled = shared_library('modelled', modelled_sources,
   'checks/handles.c',
   'checks/monitor.c',
   'checks/steps.c',
+  'checks/upkeep.c',
   'checks/waiting.c',
   c_args: [
     private_headers,

@@ -57,7 +57,7 @@ weir_cache *cache_of(int thread) {
 void create(weir_config config) {
     if (one_in(4))
         config.flags |= WEIR_UNCHECKED;
-    else if (!config.construct && one_in(3))
+    else if (!config.construct && !config.start_construct && one_in(3))
         config.flags |= WEIR_COMPACT;
     create_checked(config);
 }
