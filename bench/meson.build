@@ -48,6 +48,7 @@ foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
   endforeach
 endforeach
 
+executable('bench-costly', 'costly.c', dependencies: [harness_dep, weir_dep])
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
 executable('bench-scaling',
   'scaling/main.c', 'scaling/locks.c', 'scaling/threads.c',

@@ -35,6 +35,7 @@ WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "cache": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"', "-DEXPLICIT"]),
     "features-glibc": (["features.c"], ["-lz"]),
     "buffers-glibc": (["buffers.c"], ["-levent_core"]),
+    "costly": (["costly.c"], []),
     "footprint": (["footprint.c"], []),
     "scaling": (sorted(f"scaling/{path.name}" for path in BENCH.glob("scaling/*.c")), []),
 }

@@ -291,6 +291,41 @@ def feature_suites(threads: int) -> list[Suite]:
     ]
 
 
+def costly_suites(threads: int) -> list[Suite]:
+    def suite(name: str, about: str, cases: list[Case]) -> Suite:
+        figures = [
+            PER_PAIR,
+            Figure("p99.9", "99.9th percentile of waits, µs", 1e3),
+            Figure("worst", "longest wait, ms", 1e6),
+        ]
+        peer = Contender("peer", "mutex and condition variable", "costly", {"peer": 1})
+        contenders = [ours("weir", "weir", "costly"), peer]
+        return Suite(name, about, figures, contenders, cases, [Ratio("weir", ("peer",))])
+
+    few = {"threads": max(threads, 2), "capacity": 4 * max(threads, 2)}
+    many = {"threads": 64, "capacity": 8, "us": 200_000}
+    return [
+        suite(
+            "costly-free",
+            "Pools with `construct`, an idle limit, a lifetime and `validate`, and four objects "
+            "for each thread. *Validating* runs the hook on every acquire, and *trusting* only "
+            "after half a second unused. A wait is the time of one acquire, and of reading the "
+            "clock.",
+            [Case(name, name, few) for name in ("validating", "trusting")],
+        ),
+        suite(
+            "costly-scarce",
+            "The same pools, validating every time. In *one object* the threads share just that. "
+            "In the others 64 threads share 8, and while it holds one a thread computes for 1 µs, "
+            "yields, or sleeps for 50 µs.",
+            [
+                Case("one object", "validating", few | {"capacity": 1}),
+                *(Case(name, name, many) for name in ("computing", "yielding", "sleeping")),
+            ],
+        ),
+    ]
+
+
 def buffer_suites() -> list[Suite]:
     budget = ours("budget", "weir, with a budget", BUFFERS.program, budget=4 << 20)
     ratios = [Ratio(name, ("glibc", "mimalloc")) for name in ("weir", "budget")]
@@ -394,6 +429,7 @@ def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
         *latency_suites(threads),
         *memory_suites(),
         *feature_suites(threads),
+        *costly_suites(threads),
         *buffer_suites(),
         *count_suites(),
     ]
