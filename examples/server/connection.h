@@ -3,19 +3,26 @@
 #define CONNECTION_H
 
 #include "http.h"
+#include "tls.h"
 
 #include <sys/queue.h>
 #include <sys/socket.h>
+
+enum { PIECES = 8 }; /* the most that one send takes */
 
 struct connection {
     TAILQ_ENTRY(connection) link;
     struct connection_list *list; /* the one of its worker's lists that it is on */
     int64_t deadline_ms;
     int fd;
-    uint32_t events; /* what epoll is watching for */
-    bool ended;      /* by end of file, an error, the timeout or shutdown */
+    uint32_t events;   /* what epoll is watching for */
+    bool ended;        /* by end of file, an error, the timeout or shutdown */
+    weir_chain *input; /* where the socket's bytes go: `tls.in` or `http.in` */
+    weir_account *input_account;
+    weir_buf room; /* of `input`, while io_uring receives into it */
     struct msghdr message;
-    struct iovec pieces[2];
+    struct iovec pieces[PIECES];
+    struct tls tls;
     struct http http;
 };
 
@@ -23,11 +30,12 @@ TAILQ_HEAD(connection_list, connection);
 
 enum need { NEED_READ, NEED_WRITE, NEED_CLOSE };
 
-/* Waits for room in the pool. Returns 0 or an error of weir_acquire_timed(). */
+/* Waits for room in the pool. Returns 0, ENOMEM or an error of weir_acquire_timed(). */
 int connection_open(const struct server *server, int fd, struct connection **out);
 void connection_close(struct connection *connection);
 
-/* Parses what it can, and says what to do next: read into `http.in`, send `message`, or close. */
+/* Parses what it can, and says what to do next: read into `input`, send `message`, or close.
+ * When it says to read, the connection holds no buffer. */
 enum need connection_advance(struct connection *connection);
 
 /* Drops the first `n` bytes of the output. */

@@ -19,11 +19,10 @@ struct loop {
     struct epoll_event events[EVENTS];
 };
 
-/* With no events the socket leaves the set, since epoll reports a hang-up whatever the mask. */
 static bool watch(struct loop *loop, struct connection *connection, uint32_t events) {
     if (events == connection->events)
         return true;
-    int change = !events ? EPOLL_CTL_DEL : connection->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    int change = connection->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
     struct epoll_event event = {.events = events, .data.ptr = connection};
     connection->events = events;
     return epoll_ctl(loop->fd, change, connection->fd, &event) == 0;
@@ -47,35 +46,13 @@ static void serve(struct worker *worker, struct connection *connection) {
         worker_close(connection);
 }
 
-/* Returns false if there is no budget to read with. */
-static bool receive(struct worker *worker, struct connection *connection) {
-    if (worker->awaiting_budget)
-        return false;
-    size_t n;
-    int error = weir_chain_read(&connection->http.in, connection->fd, READ_SIZE, &n);
-    if (error == ENOBUFS) {
-        worker_await_budget(worker);
-        return false;
-    }
-    if (error ? error != EAGAIN : n == 0)
-        connection->ended = true;
-    return true;
-}
-
 static void on_ready(struct worker *worker, struct connection *connection) {
-    if (connection->events == EPOLLIN && !connection->ended && !receive(worker, connection)) {
-        watch(worker->loop, connection, 0);
-        worker_starve(worker, connection);
-    } else {
-        serve(worker, connection);
+    if (connection->events == EPOLLIN && !connection->ended) {
+        size_t n;
+        int error = weir_chain_read(connection->input, connection->fd, READ_SIZE, &n);
+        connection->ended = error ? error != EAGAIN : n == 0;
     }
-}
-
-static void feed_starved(struct worker *worker) {
-    for (struct connection *c; (c = TAILQ_FIRST(&worker->starved)) && receive(worker, c);) {
-        worker_renew(worker, c);
-        serve(worker, c);
-    }
+    serve(worker, connection);
 }
 
 static void turn(struct worker *worker, int timeout_ms) {
@@ -84,12 +61,10 @@ static void turn(struct worker *worker, int timeout_ms) {
     if (count < 0 && errno != EINTR)
         err(EXIT_FAILURE, "epoll_wait");
     for (int i = 0; i < count; i++) {
-        if (loop->events[i].data.ptr) {
+        if (loop->events[i].data.ptr)
             on_ready(worker, loop->events[i].data.ptr);
-        } else {
+        else
             worker_read_mail(worker);
-            feed_starved(worker);
-        }
     }
 }
 

@@ -272,13 +272,13 @@ void http_set_limits(void) {
     http_parser_set_max_header_size(HEADERS_MAX);
 }
 
-void http_init(struct http *http, const struct server *server) {
+void http_init(struct http *http, const struct server *server, weir_account *account) {
     http->server = server;
     http->request = (struct request){0};
     http->finished = false;
     http->text_len = 0;
-    weir_chain_init(&http->in, server->buffers);
-    weir_chain_init(&http->body, server->buffers);
+    weir_chain_init_account(&http->in, account);
+    weir_chain_init(&http->body, NULL);
     http_parser_init(&http->parser, HTTP_REQUEST);
     http->parser.data = http;
 }

@@ -40,7 +40,7 @@ struct http {
 /* Call once, before there are threads. */
 void http_set_limits(void);
 
-void http_init(struct http *http, const struct server *server);
+void http_init(struct http *http, const struct server *server, weir_account *account);
 
 /* Parses until `in` is empty, or until some output has to be sent first. */
 void http_advance(struct http *http);

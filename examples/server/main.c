@@ -29,14 +29,11 @@ static void create_pools(struct server *server) {
     });
     if (!server->connections)
         err(EXIT_FAILURE, "cannot create the pool of connections");
-    /* One size class is enough, since no buffer is kept between requests. With smaller ones, a
-     * nearly spent budget would give tiny reads instead of a wait. */
     server->buffers = weir_bufpool_create(&(weir_bufpool_config){
         .name = "buffers",
-        .sizes = (size_t[]){READ_SIZE},
-        .size_count = 1,
+        .sizes = (size_t[]){GUARANTEE, READ_SIZE / 4, READ_SIZE},
+        .size_count = 3,
         .budget = server->options.budget,
-        .resume_bytes = server->options.budget / 16,
         .max_idle_ns = max_idle_ns,
     });
     if (!server->buffers)
@@ -127,7 +124,7 @@ static int print(const char *text, size_t size, void *file) {
     return fwrite(text, 1, size, file) == size ? 0 : errno;
 }
 
-/* A spent budget holds up /metrics like any other request, so SIGUSR1 is a way round. */
+/* SIGUSR1 prints the metrics, even when there is no connection left to ask for them with. */
 static void wait_for_stop(const sigset_t *signals) {
     for (int number; fflush(stdout), sigwait(signals, &number) == 0 && number == SIGUSR1;) {
         errno = weir_write_metrics(WEIR_FORMAT_PROMETHEUS, print, stdout);
@@ -150,11 +147,14 @@ int main(int argc, char **argv) {
 
     http_set_limits();
     reserve_descriptors(&server.options);
+    if (server.options.certificate)
+        tls_start(&server);
     int listener = listen_on(&server.options);
     create_pools(&server);
     errno = weir_start_maintenance();
     if (errno)
         err(EXIT_FAILURE, "cannot start maintenance");
+    accounts_open(&server);
     struct worker *workers = calloc(threads, sizeof *workers);
     if (!workers)
         err(EXIT_FAILURE, "cannot allocate the workers");
@@ -176,10 +176,10 @@ int main(int argc, char **argv) {
     close(listener);
     for (size_t i = 0; i < threads; i++)
         worker_stop(&workers[i]);
-    for (size_t i = 0; i < threads; i++)
-        worker_free(&workers[i]);
     free(workers);
     weir_stop_maintenance();
+    accounts_close(&server);
+    tls_stop(&server);
 
     size_t connections = weir_destroy(server.connections);
     size_t buffers = weir_bufpool_destroy(server.buffers) + weir_bufpool_destroy(server.pages);

@@ -1,7 +1,10 @@
 # The part above the back ends, which a test drives directly.
-server_libraries = [weir_dep, cc.find_library('http_parser', has_headers: 'http_parser.h')]
+openssl_dep = dependency('openssl', version: '>=1.1.1')
+server_libraries = [
+  weir_dep, openssl_dep, cc.find_library('http_parser', has_headers: 'http_parser.h'),
+]
 server_core = declare_dependency(
-  link_with: static_library('server-core', 'connection.c', 'http.c',
+  link_with: static_library('server-core', 'accounts.c', 'connection.c', 'http.c', 'tls.c',
     dependencies: server_libraries),
   dependencies: server_libraries,
 )

@@ -15,13 +15,16 @@ enum { EXIT_USAGE = 2, MAX_THREADS = 256 };
 
 static const char usage[] =
     "Usage: weir-server [OPTION]...\n"
-    "An HTTP server with a fixed memory budget.\n"
+    "An HTTP or HTTPS server with a fixed memory budget.\n"
     "\n"
     "  --backend NAME    epoll or io_uring (epoll)\n"
     "  --address IP      where to listen (127.0.0.1)\n"
     "  --port N          0 picks a free one (8080)\n"
+    "  --cert FILE       serve HTTPS, with this certificate chain in PEM\n"
+    "  --key FILE        its private key (in the certificate's file)\n"
     "  --threads N       workers (one for each core)\n"
-    "  --connections N   most open at once; more wait their turn (1000)\n"
+    "  --connections N   most open at once; more wait their turn (2000, or what\n"
+    "                    half of the budget can guarantee a share to)\n"
     "  --budget BYTES    for all buffers; K, M and G are powers of 1024 (8M)\n"
     "  --max-body BYTES  a larger request gets 413 (1G)\n"
     "  --timeout MS      drop a client after sending it nothing for this long (60000)\n"
@@ -63,6 +66,8 @@ struct options options_parse(int argc, char **argv) {
         {"backend", required_argument, NULL, 'e'},
         {"address", required_argument, NULL, 'a'},
         {"port", required_argument, NULL, 'p'},
+        {"cert", required_argument, NULL, 'C'},
+        {"key", required_argument, NULL, 'k'},
         {"threads", required_argument, NULL, 't'},
         {"connections", required_argument, NULL, 'c'},
         {"budget", required_argument, NULL, 'b'},
@@ -78,12 +83,13 @@ struct options options_parse(int argc, char **argv) {
         .address = "127.0.0.1",
         .port = 8080,
         .threads = cores < MAX_THREADS ? (uint64_t)cores : MAX_THREADS,
-        .connections = 1000,
+        .connections = 2000,
         .budget = 8 << 20,
         .max_body = 1 << 30,
         .timeout_ms = 60000,
         .max_idle_ms = 10000,
     };
+    uint64_t asked_for = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, "h", known, &index)) != -1;) {
         const char *name = known[index].name;
         switch (key) {
@@ -96,11 +102,17 @@ struct options options_parse(int argc, char **argv) {
         case 'p':
             options.port = number(name, optarg, 0, UINT16_MAX);
             break;
+        case 'C':
+            options.certificate = optarg;
+            break;
+        case 'k':
+            options.key = optarg;
+            break;
         case 't':
             options.threads = number(name, optarg, 1, MAX_THREADS);
             break;
         case 'c':
-            options.connections = number(name, optarg, 1, WEIR_MAX_OBJECTS);
+            options.connections = asked_for = number(name, optarg, 1, WEIR_MAX_OBJECTS);
             break;
         case 'b':
             options.budget = number(name, optarg, 1, SIZE_MAX / 2);
@@ -128,5 +140,14 @@ struct options options_parse(int argc, char **argv) {
     if (options.budget < least)
         errx(EXIT_USAGE, "--budget must be at least %" PRIu64 " for %" PRIu64 " threads", least,
              options.threads);
+    if (options.key && !options.certificate)
+        errx(EXIT_USAGE, "--key needs --cert");
+    if (!options.key)
+        options.key = options.certificate;
+    uint64_t most = options.budget / 2 / (stage_count(&options) * GUARANTEE);
+    if (asked_for > most)
+        warnx("--budget has guarantees for only %" PRIu64 " connections at once", most);
+    if (options.connections > most)
+        options.connections = most;
     return options;
 }

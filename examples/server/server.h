@@ -1,30 +1,45 @@
-/* An HTTP server whose connections come from a bounded pool and whose buffers share one budget.
+/* An HTTP and HTTPS server whose connections come from a bounded pool and whose buffers share one
+ * budget.
  *
  *   main.c        starts and stops it, and accepts connections
  *   options.c     the command line
- *   worker.c      a thread's connections: timeouts, and the wait for budget
+ *   accounts.c    each connection's share of the budget
+ *   worker.c      a thread's connections: mail and timeouts
  *   epoll.c       moves their bytes with epoll...
  *   uring.c       ...or with io_uring
  *   connection.c  what a connection needs next: to read, to write or to close
+ *   tls.c         turns records into bytes and back
  *   http.c        turns requests into replies
  *
- * A spent budget cannot deadlock it, because a connection that holds a buffer never needs another.
- * It reads only once its input is parsed and its replies are sent; the parser keeps no partial
- * request in a buffer; and replies take nothing from the budget. So a buffer waits only for its own
- * client to read, and the timeout bounds that.
+ * No connection ever waits for budget. Each chain that acquires is a stage, with an account that is
+ * guaranteed one small block. A stage needs a block only when it is empty, or when it can be
+ * emptied by sending to its own client. So when others have spent the budget, bytes still move, in
+ * smaller steps. Reply heads lie in the connection itself, and the parser keeps no partial request.
  *
  * This file has what all threads share. It does not change while they run. */
 #ifndef SERVER_H
 #define SERVER_H
 
-#include <weir/buf.h>
+#include <weir/account.h>
 #include <weir/monitor.h>
 
-enum { READ_SIZE = 16 * 1024 }; /* the size of every buffer */
+enum {
+    READ_SIZE = 16 * 1024, /* the largest block */
+    GUARANTEE = 512,       /* the smallest */
+};
+
+/* Plain HTTP has only the first. */
+enum stage { REQUESTS, RECORDS_IN, RECORDS_OUT, STAGES };
+
+struct accounts {
+    weir_account *all; /* has the connection's limit, and is the parent of the others */
+    weir_account *stages[STAGES];
+};
 
 struct options {
     const struct backend *backend;
     const char *address;
+    const char *certificate, *key; /* NULL for plain HTTP */
     uint64_t port;
     uint64_t threads;
     uint64_t connections;
@@ -39,9 +54,18 @@ struct server {
     weir_pool *connections;
     weir_bufpool *buffers;
     weir_bufpool *pages; /* for replies too long to be text; one at a time for each connection */
+    struct accounts *accounts; /* by a connection's index in its pool */
+    struct ssl_ctx_st *tls;    /* NULL for plain HTTP */
+    struct bio_method_st *chain_bio;
 };
 
 /* Exits after --help or a mistake. */
 struct options options_parse(int argc, char **argv);
+
+size_t stage_count(const struct options *options);
+void accounts_open(struct server *server); /* or exits */
+void accounts_close(struct server *server);
+/* Room for a whole read or, if the budget is short, for a little. */
+int reserve_to_read(weir_chain *chain, weir_buf *room);
 
 #endif

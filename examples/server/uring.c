@@ -2,8 +2,9 @@
  *
  * Receives take their buffers from a ring that weir_uring keeps filled, so an idle connection holds
  * none. They are not multishot, which would go on filling buffers for a client that does not read.
- * Each connection that is not starved has exactly one request in flight, and is closed only when
- * that has completed. */
+ * One that finds the ring empty is made again, into room of the connection's own.
+ *
+ * Each connection has exactly one request in flight, and is closed only when that has completed. */
 #include "worker.h"
 
 #include <weir/uring.h>
@@ -17,12 +18,11 @@
 enum { GROUP = 0, SUBMISSIONS = 256, MAX_RING_ENTRIES = 128 };
 
 /* A request's user data is its connection's address plus one of these. */
-enum { MAIL, RECEIVE, SEND, KIND_MASK = 3 };
+enum { MAIL, RECEIVE, RECEIVE_OWN, SEND, KIND_MASK = 3 };
 
 struct loop {
     struct io_uring ring;
     weir_uring *buffers;
-    unsigned available; /* buffers posted and not yet taken */
 };
 
 static void check(int result, const char *what) {
@@ -54,6 +54,12 @@ static void start_receive(struct loop *loop, struct connection *connection) {
     sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
 }
 
+static void start_own_receive(struct loop *loop, struct connection *connection) {
+    struct io_uring_sqe *sqe = new_request(loop);
+    io_uring_prep_recv(sqe, connection->fd, connection->room.data, connection->room.len, 0);
+    io_uring_sqe_set_data64(sqe, (uintptr_t)connection | RECEIVE_OWN);
+}
+
 static void start_send(struct loop *loop, struct connection *connection) {
     struct io_uring_sqe *sqe = new_request(loop);
     io_uring_prep_sendmsg(sqe, connection->fd, &connection->message, MSG_NOSIGNAL);
@@ -66,27 +72,32 @@ static void serve(struct worker *worker, struct connection *connection) {
         worker_close(connection);
     else if (need == NEED_WRITE)
         start_send(worker->loop, connection);
-    else if (TAILQ_EMPTY(&worker->starved))
-        start_receive(worker->loop, connection);
     else
-        worker_starve(worker, connection); /* behind those that are already waiting */
+        start_receive(worker->loop, connection);
+}
+
+static void on_input(struct worker *worker, struct connection *connection, weir_buf *buf,
+                     int result) {
+    if (result <= 0 || weir_chain_commit(connection->input, buf, (size_t)result) != 0) {
+        weir_buf_release(buf);
+        connection->ended = true;
+    }
+    serve(worker, connection);
 }
 
 static void on_received(struct worker *worker, struct connection *connection,
                         const struct io_uring_cqe *cqe) {
     struct loop *loop = worker->loop;
     weir_buf buf;
-    if (weir_uring_take(loop->buffers, cqe, &buf) == 0)
-        loop->available--;
-    if (cqe->res == -ENOBUFS && !connection->ended) {
-        worker_starve(worker, connection);
+    weir_uring_take(loop->buffers, cqe, &buf);
+    if (cqe->res == -ENOBUFS && !connection->ended &&
+        reserve_to_read(connection->input, &connection->room) == 0) {
+        start_own_receive(loop, connection);
         return;
     }
-    if (cqe->res <= 0 || weir_chain_append(&connection->http.in, &buf) != 0) {
-        weir_buf_release(&buf);
-        connection->ended = true;
-    }
-    serve(worker, connection);
+    /* The connection holds nothing else, so the block is within its limit. */
+    bool received = cqe->res > 0 && weir_account_adopt(connection->input_account, &buf) == 0;
+    on_input(worker, connection, &buf, received ? cqe->res : 0);
 }
 
 static void on_sent(struct worker *worker, struct connection *connection, int result) {
@@ -104,6 +115,8 @@ static void on_completion(struct worker *worker, const struct io_uring_cqe *cqe)
     struct connection *connection = (struct connection *)(uintptr_t)(cqe->user_data - kind);
     if (kind == RECEIVE) {
         on_received(worker, connection, cqe);
+    } else if (kind == RECEIVE_OWN) {
+        on_input(worker, connection, &connection->room, cqe->res);
     } else if (kind == SEND) {
         on_sent(worker, connection, cqe->res);
     } else {
@@ -112,30 +125,9 @@ static void on_completion(struct worker *worker, const struct io_uring_cqe *cqe)
     }
 }
 
-/* Restarts no more receives than there are buffers: on an empty ring they would spin. */
-static void feed_starved(struct worker *worker) {
-    struct loop *loop = worker->loop;
-    if (!worker->awaiting_budget) {
-        int error = weir_uring_refill(loop->buffers, &loop->available);
-        if (error == ENOBUFS)
-            worker_await_budget(worker);
-        else if (loop->available == 0)
-            check(-error, "cannot refill the buffer ring");
-    }
-    for (unsigned i = 0; i < loop->available && !TAILQ_EMPTY(&worker->starved); i++) {
-        struct connection *connection = TAILQ_FIRST(&worker->starved);
-        worker_renew(worker, connection);
-        start_receive(loop, connection);
-    }
-}
-
 static void turn(struct worker *worker, int timeout_ms) {
     struct loop *loop = worker->loop;
     struct io_uring_cqe *cqe;
-    /* The receives just restarted may find nothing to read, and leave their buffers for the next.
-     */
-    if (loop->available > 0 && !TAILQ_EMPTY(&worker->starved))
-        timeout_ms = 0;
     struct __kernel_timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000LL};
     check(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, 1, timeout_ms < 0 ? NULL : &timeout,
                                            NULL),
@@ -147,11 +139,11 @@ static void turn(struct worker *worker, int timeout_ms) {
         io_uring_cqe_seen(&loop->ring, cqe);
         on_completion(worker, &completion);
     }
-    feed_starved(worker);
+    weir_uring_refill(loop->buffers, NULL); /* as far as the budget allows */
 }
 
 /* An idle worker never gives its posted buffers back. All the rings together get at most half of
- * the budget, so that idle workers cannot starve a busy one. */
+ * the budget; the connections' guarantees get at most the other half. */
 static unsigned ring_entries(const struct options *options) {
     unsigned entries = MAX_RING_ENTRIES;
     while (options->threads * entries * READ_SIZE > options->budget / 2)
@@ -179,7 +171,6 @@ static void open_loop(struct worker *worker) {
     if (!loop->buffers)
         err(EXIT_FAILURE, "cannot set up io_uring");
     await_mail(worker);
-    feed_starved(worker); /* sets `available` */
 }
 
 static void close_loop(struct worker *worker) {

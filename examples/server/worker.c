@@ -1,5 +1,5 @@
-/* What a worker does under either back end: mail from other threads, the wait for budget, timeouts
- * and shutdown. It sleeps until an event or a deadline, and never polls. */
+/* What a worker does under either back end: mail from other threads, timeouts and shutdown.
+ * It sleeps until an event or a deadline, and never polls. */
 #include "worker.h"
 
 #include <err.h>
@@ -28,24 +28,12 @@ void worker_renew(struct worker *worker, struct connection *connection) {
     move_to(&worker->active, connection);
 }
 
-/* The wait is not the client's fault, so a starved connection has no deadline. */
-void worker_starve(struct worker *worker, struct connection *connection) {
-    move_to(&worker->starved, connection);
-}
-
 void worker_close(struct connection *connection) {
     move_to(NULL, connection);
     connection_close(connection);
 }
 
 /* Mail */
-
-static void raise_flag(struct worker *worker, bool *flag) {
-    pthread_mutex_lock(&worker->lock);
-    *flag = true;
-    pthread_mutex_unlock(&worker->lock);
-    eventfd_write(worker->wake_fd, 1);
-}
 
 void worker_give(struct worker *worker, struct connection *connection) {
     pthread_mutex_lock(&worker->lock);
@@ -59,8 +47,6 @@ void worker_read_mail(struct worker *worker) {
     eventfd_read(worker->wake_fd, &count); /* first, so that later mail wakes the worker again */
     for (;;) {
         pthread_mutex_lock(&worker->lock);
-        if (worker->mail.budget_freed)
-            worker->awaiting_budget = worker->mail.budget_freed = false;
         worker->stopping = worker->mail.stop;
         struct connection *arrival = TAILQ_FIRST(&worker->mail.arrivals);
         if (arrival)
@@ -68,25 +54,8 @@ void worker_read_mail(struct worker *worker) {
         pthread_mutex_unlock(&worker->lock);
         if (!arrival)
             return;
-        /* Outside the lock: it may release a buffer, and so run on_budget_freed(). */
         worker->server->options.backend->serve(worker, arrival);
     }
-}
-
-/* The wait for budget */
-
-/* Runs on whichever thread released the buffer. */
-static void on_budget_freed(weir_waiter *waiter, void *object, int error) {
-    (void)object;
-    (void)error;
-    struct worker *worker = waiter->context;
-    raise_flag(worker, &worker->mail.budget_freed);
-}
-
-void worker_await_budget(struct worker *worker) {
-    worker->awaiting_budget = true;
-    if (weir_bufpool_notify(worker->server->buffers, READ_SIZE, &worker->waiter) != EINPROGRESS)
-        on_budget_freed(&worker->waiter, NULL, 0); /* room has come free in the meantime */
 }
 
 /* The thread */
@@ -94,9 +63,6 @@ void worker_await_budget(struct worker *worker) {
 /* Ends the connections that are overdue, or all of them when stopping. Returns the time until the
  * next deadline, or -1. */
 static int expire(struct worker *worker) {
-    while (worker->stopping && !TAILQ_EMPTY(&worker->starved))
-        worker_close(TAILQ_FIRST(&worker->starved));
-
     int64_t now = now_ms();
     for (struct connection *oldest; (oldest = TAILQ_FIRST(&worker->active));) {
         if (oldest->deadline_ms > now && !worker->stopping)
@@ -118,8 +84,6 @@ static void *run(void *argument) {
             break;
         backend->turn(worker, timeout_ms);
     }
-    if (worker->awaiting_budget)
-        weir_waiter_cancel(&worker->waiter);
     backend->close(worker);
     return NULL;
 }
@@ -128,13 +92,11 @@ void worker_start(struct worker *worker, const struct server *server) {
     *worker = (struct worker){
         .server = server,
         .wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
-        .waiter = {.ready = on_budget_freed, .context = worker},
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     if (worker->wake_fd < 0)
         err(EXIT_FAILURE, "cannot create an eventfd");
     TAILQ_INIT(&worker->active);
-    TAILQ_INIT(&worker->starved);
     TAILQ_INIT(&worker->ending);
     TAILQ_INIT(&worker->mail.arrivals);
     server->options.backend->open(worker);
@@ -145,12 +107,11 @@ void worker_start(struct worker *worker, const struct server *server) {
 }
 
 void worker_stop(struct worker *worker) {
-    raise_flag(worker, &worker->mail.stop);
+    pthread_mutex_lock(&worker->lock);
+    worker->mail.stop = true;
+    pthread_mutex_unlock(&worker->lock);
+    eventfd_write(worker->wake_fd, 1);
     pthread_join(worker->thread, NULL);
-}
-
-/* Not in worker_stop(): a cancel can come too late, with the callback still on another worker. */
-void worker_free(struct worker *worker) {
     close(worker->wake_fd);
     pthread_mutex_destroy(&worker->lock);
 }

@@ -12,11 +12,8 @@ struct worker {
     int wake_fd; /* an eventfd, written after each change to `mail` */
 
     /* Only the worker's own thread touches these. Each of its connections is on one list. */
-    struct connection_list active;  /* the back end is waiting on the socket; by deadline */
-    struct connection_list starved; /* waiting for a buffer to read into; oldest first */
-    struct connection_list ending;  /* shut down, and the back end is about to notice */
-    weir_waiter waiter;
-    bool awaiting_budget; /* `waiter` is armed: don't ask for buffers */
+    struct connection_list active; /* the back end is waiting on the socket; by deadline */
+    struct connection_list ending; /* shut down, and the back end is about to notice */
     bool stopping;
     void *loop; /* the back end's own state */
 
@@ -24,7 +21,7 @@ struct worker {
 
     struct {
         struct connection_list arrivals;
-        bool budget_freed, stop;
+        bool stop;
     } mail;
 };
 
@@ -34,7 +31,7 @@ struct backend {
     void (*open)(struct worker *);
     /* Does what the connection needs next, or arranges to. */
     void (*serve)(struct worker *, struct connection *);
-    /* Waits for events (-1: without limit), handles them, and feeds starved connections. */
+    /* Waits for events (-1: without limit), and handles them. */
     void (*turn)(struct worker *, int timeout_ms);
     void (*close)(struct worker *);
 };
@@ -44,13 +41,10 @@ extern const struct backend epoll_backend, uring_backend;
 /* For other threads. */
 void worker_start(struct worker *worker, const struct server *server);
 void worker_give(struct worker *worker, struct connection *connection);
-void worker_stop(struct worker *worker); /* closes its connections, and joins it */
-void worker_free(struct worker *worker); /* once every worker has stopped */
+void worker_stop(struct worker *worker); /* closes its connections, joins it and frees it */
 
 /* For back ends. */
 void worker_read_mail(struct worker *worker); /* when `wake_fd` is readable */
-void worker_await_budget(struct worker *worker);
-void worker_starve(struct worker *worker, struct connection *connection);
 void worker_renew(struct worker *worker,
                   struct connection *connection); /* active, on a new clock */
 void worker_close(struct connection *connection);

@@ -15,9 +15,11 @@ enum { KIB = 1024, MIB = 1024 * 1024, PATIENCE_S = 60 };
 struct test {
     const char *name;
     void (*run)(void);
+    const char *scheme; /* the only one that it is for, or NULL */
 };
 
-#define TEST(function) {#function, function}
+#define TEST(function) {#function, function, NULL}
+#define TEST_ONLY(scheme, function) {#function, function, scheme}
 
 extern const struct test protocol_tests[], load_tests[]; /* each ends with a zeroed one */
 
@@ -38,13 +40,15 @@ double now(void); /* seconds */
 /* process.c: the one server that is running */
 
 extern struct server {
-    const char *path, *backend;
+    const char *path, *backend, *scheme;
+    bool tls; /* its certificate and key are then in $WEIR_TEST_PEM */
     pid_t pid;
     uint16_t port;
     FILE *output;
     bool sandboxed; /* start it with io_uring refused */
 } server;
 
+void server_make_certificate(void); /* and removes it at exit */
 void server_start(const char *options);
 void server_stop(void); /* by SIGTERM; nothing may be left in use */
 void server_refuses_to_start(const char *options, const char *message);
@@ -54,7 +58,7 @@ uint64_t server_resident(void); /* anonymous memory, in bytes */
 size_t server_descriptors(void);
 bool server_sleeps(void); /* no worker runs at all for a while */
 
-/* client.c: blocking requests */
+/* client.c: requests, through TLS if the server has it */
 
 struct reply {
     int status;
@@ -64,6 +68,10 @@ struct reply {
 };
 
 int client_connect(void);
+int client_connect_bare(void); /* with no TLS */
+/* These two are as send() and recv() with MSG_DONTWAIT. The rest block. */
+ssize_t client_try_send(int fd, const void *bytes, size_t len);
+ssize_t client_try_read(int fd, void *to, size_t len);
 void client_send(int fd, const char *text);
 void client_read(int fd, void *to, size_t len);
 const struct reply *client_head(int fd);             /* valid until the next one */

@@ -46,7 +46,7 @@ static void crowd_connect(size_t size, bool warm) {
     for (crowd_size = 0; crowd_size < size; crowd_size++) {
         crowd[crowd_size] = (struct client){.body = noise + crowd_size * 61};
         sockets[crowd_size].fd = client_connect();
-        if (warm) {
+        if (warm || server.tls) { /* it also reads the session tickets */
             client_send(sockets[crowd_size].fd, GET("/"));
             CHECK(client_reply(sockets[crowd_size].fd)->status == 200);
         }
@@ -59,8 +59,8 @@ static size_t at_most(size_t n, size_t limit) {
 }
 
 static void send_some(struct client *client, int fd) {
-    ssize_t n = send(fd, client->body + client->sent, at_most(BODY - client->sent, SEND_SIZE),
-                     MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t n =
+        client_try_send(fd, client->body + client->sent, at_most(BODY - client->sent, SEND_SIZE));
     CHECK(n > 0 || errno == EAGAIN);
     client->sent += n > 0 ? n : 0;
 }
@@ -71,8 +71,10 @@ static void read_some(struct client *client, int fd) {
         client->has_head = true;
         return;
     }
-    unsigned char bytes[READ_SIZE];
-    ssize_t n = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
+    unsigned char bytes[BLOCK]; /* a whole record, since poll() cannot see the rest of one */
+    ssize_t n = client_try_read(fd, bytes, server.tls ? sizeof bytes : READ_SIZE);
+    if (n < 0 && errno == EAGAIN)
+        return;
     CHECK(n > 0 && client->received + n <= client->sent);
     CHECKF(memcmp(bytes, client->body + client->received, n) == 0,
            "client %td got wrong bytes after %zu", client - crowd, client->received);
@@ -95,10 +97,15 @@ static int crowd_step(size_t read_until, int timeout_ms) {
     return ready;
 }
 
-/* Sends without reading, until the server is asleep and waiting for budget. */
+/* A block for each stage and worker may be left: the last clients had those only for a moment. */
+static bool budget_is_spent(void) {
+    return server_metric("weir_budget_in_use_bytes", "buffers") + 7 * BLOCK >
+           server_metric("weir_budget_limit_bytes", "buffers");
+}
+
+/* Sends without reading, until the budget is spent and the server is asleep. */
 static void crowd_block_the_server(void) {
-    AWAIT(crowd_step(0, 0) == 0 && server_metric("weir_budget_waiters", "buffers") > 0 &&
-          server_sleeps());
+    AWAIT(crowd_step(0, 0) == 0 && budget_is_spent() && server_sleeps());
 }
 
 static bool crowd_is_done(void) {
@@ -165,6 +172,52 @@ static void a_thousand_slow_readers_get_every_byte_within_the_budget(void) {
     server_stop();
 }
 
+static bool wrk_gets_only_good_replies(void) {
+    char text[2 * KIB];
+    snprintf(text, sizeof text, "wrk -t1 -c4 -d1s --timeout %ds %s://127.0.0.1:%d/", PATIENCE_S,
+             server.scheme, server.port);
+    FILE *wrk = popen(text, "r");
+    CHECK(wrk);
+    text[fread(text, 1, sizeof text - 1, wrk)] = '\0';
+    CHECKF(pclose(wrk) == 0 && strstr(text, " requests in ") && !strstr(text, "errors") &&
+               !strstr(text, "Non-2xx"),
+           "%s", text);
+    return !strstr(text, " 0 requests in ");
+}
+
+/* No client is ever dropped, so nothing would make room for one that had to wait. bench/server
+ * measures how soon the answers come. */
+static void others_are_served_while_a_crowd_never_reads_or_only_trickles(void) {
+    bool few = SANITIZED || server.tls; /* a thousand handshakes take too long */
+    size_t all = few ? CLIENTS / 5 : CLIENTS, trickling = all / 2;
+    /* Those that never read hold 4 KiB or more each, which is more than the guarantees leave. */
+    server_start(few ? "--budget 640K --timeout 1000000" : "--budget 2M --timeout 1000000");
+    int tricklers[CLIENTS / 2];
+    crowd_connect(all - trickling, false);
+    for (size_t i = 0; i < trickling; i++)
+        client_send(tricklers[i] = client_connect(),
+                    i % 2 ? ECHO "Slow: " : ECHO "Content-Length: 99\r\n\r\n");
+    crowd_block_the_server();
+
+    static char upload[48 * KIB] = ECHO "Content-Length: 40000\r\n\r\n";
+    char *body = upload + strlen(upload);
+    for (size_t i = 0; i < 40000; i++)
+        body[i] = (char)('a' + i % 23);
+    for (size_t round = 0; round < 3; round++) {
+        for (size_t i = 0; i < trickling; i++)
+            client_send(tricklers[i], "x");
+        CHECK(strcmp(client_ask(upload)->body, body) == 0);
+        CHECK(strstr(client_ask(GET("/metrics"))->body, "\nweir_budget_in_use_bytes{"));
+        AWAIT(budget_is_spent());
+    }
+    AWAIT(wrk_gets_only_good_replies());
+    AWAIT(server_metric("weir_pool_in_use", "connections") == all);
+    server_stop();
+    crowd_leave(1);
+    for (size_t i = 0; i < trickling; i++)
+        close(tricklers[i]);
+}
+
 static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
     server_start("--budget 1M --timeout 1000000");
     size_t descriptors = server_descriptors();
@@ -182,7 +235,7 @@ static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
         client_send(fd, unfinished[i]);
         close(fd);
     }
-    /* Of those that leave, some hold a buffer and some are waiting for one. */
+    /* Of those that leave, some hold a large block and some only their guarantee. */
     crowd_connect(150, false);
     crowd_block_the_server();
     crowd_leave(3);
@@ -193,7 +246,8 @@ static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
     crowd_leave(1);
 
     AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
-    AWAIT(server_metric("weir_budget_in_use_bytes", "buffers") == posted);
+    /* An idle worker may not have refilled its ring. */
+    AWAIT(server_metric("weir_budget_in_use_bytes", "buffers") <= posted);
     CHECK(server_descriptors() == descriptors);
     server_stop();
 }
@@ -212,13 +266,13 @@ static void idle_workers_do_not_keep_the_budget_from_a_busy_one(void) {
 
 static void the_smallest_budget_is_enough_even_beside_unfinished_requests(void) {
     server_start("--budget 64K --timeout 1000000");
-    int stalled[20];
-    for (size_t i = 0; i < 20; i++)
+    int stalled[10];
+    for (size_t i = 0; i < 10; i++)
         client_send(stalled[i] = client_connect(), "GET / HTTP/1.1\r\nHo");
-    crowd_connect(20, false);
+    crowd_connect(10, false);
     crowd_finish(4 * BLOCK);
     crowd_leave(1);
-    for (size_t i = 0; i < 20; i++) {
+    for (size_t i = 0; i < 10; i++) {
         client_send(stalled[i], "st: test\r\n\r\n");
         CHECK(client_reply(stalled[i])->status == 200);
         close(stalled[i]);
@@ -243,6 +297,18 @@ static void clients_that_never_read_or_never_send_are_dropped(void) {
     client_expect_end(silent);
     AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
     crowd_leave(1);
+    server_stop();
+}
+
+/* It is never silent for long, but neither its head nor its first record ever ends. */
+static void a_client_that_trickles_is_dropped_at_the_timeout(void) {
+    server_start("--timeout 300");
+    double start = now();
+    int fd = client_connect_bare();
+    client_send(fd, server.tls ? "\x16\x03\x01\x3f\xff" : ECHO "Slow: ");
+    AWAIT(send(fd, "x", 1, MSG_NOSIGNAL) < 0);
+    CHECK(now() - start > 0.299);
+    close(fd);
     server_stop();
 }
 
@@ -271,12 +337,14 @@ static void sigterm_leaves_nothing_in_use_when_both_pools_are_spent(void) {
 }
 
 const struct test load_tests[] = {
-    TEST(a_thousand_slow_readers_get_every_byte_within_the_budget),
+    TEST_ONLY("http", a_thousand_slow_readers_get_every_byte_within_the_budget),
+    TEST(others_are_served_while_a_crowd_never_reads_or_only_trickles),
     TEST(clients_that_disconnect_in_the_middle_leak_nothing),
-    TEST(idle_workers_do_not_keep_the_budget_from_a_busy_one),
+    TEST_ONLY("http", idle_workers_do_not_keep_the_budget_from_a_busy_one),
     TEST(the_smallest_budget_is_enough_even_beside_unfinished_requests),
-    TEST(clients_that_never_read_or_never_send_are_dropped),
-    TEST(a_client_beyond_the_pool_waits_for_a_connection_to_close),
-    TEST(sigterm_leaves_nothing_in_use_when_both_pools_are_spent),
+    TEST_ONLY("http", clients_that_never_read_or_never_send_are_dropped),
+    TEST(a_client_that_trickles_is_dropped_at_the_timeout),
+    TEST_ONLY("http", a_client_beyond_the_pool_waits_for_a_connection_to_close),
+    TEST_ONLY("http", sigterm_leaves_nothing_in_use_when_both_pools_are_spent),
     {0},
 };

@@ -30,7 +30,8 @@ double now(void) {
 
 static void run(const struct test *tests, const char *filter, int refusal) {
     for (const struct test *test = tests; test->name; test++) {
-        if (!strstr(test->name, filter))
+        if (!strstr(test->name, filter) ||
+            (test->scheme && strcmp(test->scheme, server.scheme) != 0))
             continue;
         number++;
         running = test->name;
@@ -45,14 +46,18 @@ static void run(const struct test *tests, const char *filter, int refusal) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3 && argc != 4) {
-        fprintf(stderr, "Usage: %s SERVER epoll|io_uring [PART OF A TEST'S NAME]\n", argv[0]);
+    if (argc != 4 && argc != 5) {
+        fprintf(stderr, "Usage: %s SERVER epoll|io_uring http|https [PART OF A TEST'S NAME]\n",
+                argv[0]);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     server.path = argv[1];
     server.backend = argv[2];
-    const char *filter = argc == 4 ? argv[3] : "";
+    server.scheme = argv[3];
+    if (strcmp(server.scheme, "https") == 0)
+        server_make_certificate();
+    const char *filter = argc == 5 ? argv[4] : "";
     int refusal = strcmp(server.backend, "io_uring") == 0 ? uring_refusal() : 0;
     run(protocol_tests, filter, refusal);
     run(load_tests, filter, refusal);

@@ -17,9 +17,13 @@ if get_option('examples')
   endif
 
   server_tests = executable('test-server', 'client.c', 'load.c', 'main.c', 'process.c',
-    'protocol.c', c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
+    'protocol.c', dependencies: openssl_dep,
+    c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
   foreach backend : server_backends
-    test('server with ' + backend, server_tests, args: [weir_server, backend],
-      env: test_env, protocol: 'tap', suite: 'server', timeout: 600)
+    foreach scheme : ['http', 'https']
+      test('server with @0@ over @1@'.format(scheme, backend), server_tests,
+        args: [weir_server, backend, scheme],
+        env: test_env, protocol: 'tap', suite: 'server', timeout: 600)
+    endforeach
   endforeach
 endif

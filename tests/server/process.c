@@ -12,10 +12,26 @@
 
 struct server server;
 
+static char pem[] = "/tmp/weir-test-XXXXXX";
+
+static void remove_certificate(void) {
+    unlink(pem);
+}
+
+void server_make_certificate(void) {
+    int fd = mkstemp(pem);
+    CHECK(fd >= 0 && !close(fd) && !atexit(remove_certificate));
+    CHECK(setenv("WEIR_TEST_PEM", pem, true) == 0);
+    CHECK(system("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
+                 "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout /dev/stdout "
+                 "2>/dev/null | cat >\"$WEIR_TEST_PEM\" && test -s \"$WEIR_TEST_PEM\"") == 0);
+    server.tls = true;
+}
+
 static void spawn(const char *options, int stream) {
     char command[256];
-    snprintf(command, sizeof command, "exec \"$0\" --backend %s --port 0 --threads 2 %s",
-             server.backend, options);
+    snprintf(command, sizeof command, "exec \"$0\" --backend %s --port 0 --threads 2 %s %s",
+             server.backend, server.tls ? "--cert \"$WEIR_TEST_PEM\"" : "", options);
     int ends[2];
     CHECK(pipe2(ends, O_CLOEXEC) == 0);
     server.pid = fork();

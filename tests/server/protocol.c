@@ -79,7 +79,8 @@ static void pipelined_requests_are_answered_in_order_even_after_a_half_close(voi
         expect_turn(fd, i % TURNS);
     for (size_t i = 0; i < SCRAPES; i++)
         CHECK(strstr(client_reply(fd)->body, "\nweir_budget_exhausted_total" BUFFERS " 0\n"));
-    client_expect_end(fd);
+    CHECK(recv(fd, all, 1, 0) == 0); /* with no goodbye of TLS's, as the client said none */
+    close(fd);
     server_stop();
 }
 
@@ -179,12 +180,12 @@ static void metrics_are_in_the_prometheus_format(void) {
 
 static void memory_goes_back_by_itself(void) {
     server_start("--max-idle 20");
+    uint64_t posted = server_metric("weir_budget_built_bytes", "buffers");
     CHECK(client_ask(GET("/metrics"))->status == 200);
     CHECK(server_metric("weir_budget_peak_built_bytes", "pages") > 0);
     AWAIT(server_metric("weir_budget_built_bytes", "pages") == 0);
     AWAIT(server_metric("weir_pool_built", "connections") == 0);
-    AWAIT(server_metric("weir_budget_built_bytes", "buffers") ==
-          server_metric("weir_budget_in_use_bytes", "buffers"));
+    AWAIT(server_metric("weir_budget_built_bytes", "buffers") == posted);
     CHECK(client_ask(GET("/"))->status == 200);
     server_stop();
 }
@@ -197,10 +198,30 @@ static void curl_gets_its_upload_back(void) {
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         char command[256];
         snprintf(command, sizeof command,
-                 "curl -q -sS -m %d --noproxy '*' http://127.0.0.1:%d/echo %s | cmp - \"$FILE\"",
-                 PATIENCE_S, server.port, ways[i]);
+                 "curl -q -sS -m %d --noproxy '*' %s %s://127.0.0.1:%d/echo %s | cmp - \"$FILE\"",
+                 PATIENCE_S, server.tls ? "--cacert \"$WEIR_TEST_PEM\"" : "", server.scheme,
+                 server.port, ways[i]);
         CHECKF(system(command) == 0, "%s", command);
     }
+    server_stop();
+}
+
+static void bytes_that_are_not_tls_end_only_their_own_connection(void) {
+    server_start("--threads 1");
+    int good = client_connect(), plain = client_connect_bare(), spoilt = client_connect();
+    client_send(plain, GET("/"));
+    static const char forged[] = "\x17\x03\x03\x00\x20 this record was never encrypted";
+    CHECK(send(spoilt, forged, sizeof forged, 0) == sizeof forged);
+    char bytes[KIB];
+    for (int fd = plain, i = 0; i < 2; fd = spoilt, i++) {
+        ssize_t n;
+        while ((n = recv(fd, bytes, sizeof bytes, 0)) > 0)
+            CHECK(!memmem(bytes, n, "HTTP/", 5));
+        CHECK(n == 0 && close(fd) == 0);
+    }
+    client_send(good, GET("/"));
+    CHECK(client_reply(good)->status == 200);
+    close(good);
     server_stop();
 }
 
@@ -212,6 +233,8 @@ static void a_server_that_cannot_start_says_why(void) {
     server_refuses_to_start("--budget 63K", "--budget must be at least 65536");
     server_refuses_to_start("--address nowhere", "--address takes an IPv4 or IPv6 address");
     server_refuses_to_start("--backend select", "--backend takes epoll or io_uring");
+    server_refuses_to_start("--key /dev/null", "--key needs --cert");
+    server_refuses_to_start("--cert /dev/null", "cannot use the certificate in /dev/null");
     server_refuses_to_start("--colour", "--colour");
     server.sandboxed = true;
     server_refuses_to_start("--backend io_uring", "io_uring is unavailable");
@@ -228,6 +251,7 @@ const struct test protocol_tests[] = {
     TEST(metrics_are_in_the_prometheus_format),
     TEST(memory_goes_back_by_itself),
     TEST(curl_gets_its_upload_back),
-    TEST(a_server_that_cannot_start_says_why),
+    TEST_ONLY("https", bytes_that_are_not_tls_end_only_their_own_connection),
+    TEST_ONLY("http", a_server_that_cannot_start_says_why),
     {0},
 };

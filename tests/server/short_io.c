@@ -41,12 +41,12 @@ static bool converse(struct connection *connection, size_t read_size, size_t wri
                 return false;
         weir_bufpool_stats stats;
         weir_bufpool_get_stats(connection->http.server->buffers, &stats);
-        if (stats.bytes_in_use > 0)
+        if (stats.bytes_in_use > stats.bytes_reserved)
             return false;
         size_t n = at_most(strlen(input), read_size);
         if (n == 0)
             return *expected == '\0';
-        if (weir_chain_add(&connection->http.in, input, n) != 0)
+        if (weir_chain_add(connection->input, input, n) != 0)
             return false;
         input += n;
     }
@@ -54,12 +54,14 @@ static bool converse(struct connection *connection, size_t read_size, size_t wri
 
 int main(void) {
     struct server server = {
-        .options.max_body = 100,
-        .connections = weir_create(&(weir_config){.object_size = sizeof(struct connection)}),
+        .options = {.max_body = 100, .connections = 1},
+        .connections =
+            weir_create(&(weir_config){.object_size = sizeof(struct connection), .capacity = 1}),
         .buffers = weir_bufpool_create(&(weir_bufpool_config){0}),
     };
     if (!server.connections || !server.buffers)
         err(EXIT_FAILURE, "cannot create the pools");
+    accounts_open(&server);
     for (size_t read_size = 1; read_size < sizeof requests; read_size++) {
         for (size_t write_size = 1; write_size < 128; write_size++) {
             struct connection *connection;
@@ -70,5 +72,6 @@ int main(void) {
             connection_close(connection);
         }
     }
+    accounts_close(&server);
     return weir_destroy(server.connections) + weir_bufpool_destroy(server.buffers) > 0;
 }
