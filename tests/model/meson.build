@@ -22,6 +22,7 @@ private_headers = '-iquote' + meson.project_source_root() / 'src'
 modelled = shared_library('modelled', modelled_sources,
   'checks/buffers.c',
   'checks/capacity.c',
+  'checks/chains.c',
   'checks/common.c',
   'checks/exchange.c',
   'checks/fork.c',

@@ -78,25 +78,39 @@ static void two_and_scarce(void) {
     force_a_drain();
 }
 
-static mailbox about_to_acquire;
+static int stage;
+static bool after_the_mode;
 
-/* During one stalled acquire the pool reopens, a cache takes both objects, and is drained again. */
+static void await_stage(int wanted) {
+    for (; model_tally(&stage, 0) < wanted; model_step())
+        model_spin();
+}
+
+/* Stops an acquire between its look at the mode and its pop, and again after that pop. */
+static bool stop_around_the_pop(const char *site) {
+    bool popping = after_the_mode && strstr(site, "base/stack.h");
+    after_the_mode = strstr(site, "pool/acquire.c");
+    if (!popping && !model_tally(&stage, 0))
+        return false;
+    int now = model_tally(&stage, 1);
+    await_stage(now + 1);
+    return now > 1;
+}
+
+/* During one acquire the pool reopens, a cache takes both objects, and is drained again. */
 static void stall_or_reopen(int index) {
-    if (index) {
-        collect(&about_to_acquire);
-        model_stall();
-        for (int rounds = between(1, 2); rounds--;)
-            cycle(1);
-        weir_cache *fresh = weir_cache_open(pool); /* one that was drained refills by ones */
-        struct object *object = use(weir_cache_acquire(fresh));
-        model_stall();
-        REQUIRE(weir_cache_release(fresh, object) == 0);
-        force_a_drain();
-    } else {
-        post(&about_to_acquire, pool);
-        model_stall_within(16);
+    if (index == 0) {
+        model_watch(stop_around_the_pop);
         cycle(1);
+        return;
     }
+    await_stage(1);
+    for (int rounds = between(1, 3); rounds--;)
+        cycle(2);
+    model_tally(&stage, 1);
+    await_stage(3);
+    force_a_drain();
+    model_tally(&stage, 1);
 }
 
 CHECK(a_pool_that_is_scarce_again_is_not_taken_for_unchanged, 2, two_and_scarce, stall_or_reopen,

@@ -19,7 +19,7 @@ static void slow_destruct(void *object, void *context) {
 
 static void six(void) {
     weir_config config = {.initial = one_in(2) ? CAPACITY : 0, .capacity = CAPACITY};
-    if (one_in(3))
+    if (one_in(2))
         config.construct = slow_construct, config.destruct = slow_destruct;
     create(config);
 }
@@ -57,7 +57,7 @@ static size_t take_all(void **objects) {
 /* The explicit caches of the threads that are gone are now its own, wherever their `top` was. */
 static void go_on_as_the_child(void) {
     void *objects[CAPACITY];
-    REQUIRE(!stats().waiters);
+    REQUIRE(!stats().waiters && stats().built <= stats().capacity);
     size_t n = take_all(objects);
     REQUIRE(n + (size_t)at_most >= stats().capacity && n <= stats().capacity);
     for (size_t i = 0; i < n; i++) {
@@ -132,3 +132,18 @@ static void wait_or_fork(int index) {
 }
 
 CHECK(a_child_forgets_the_waiters, 3, only_one, wait_or_fork, abandon)
+
+static void never_ask_again(weir_waiter *waiter, void *object, int error) {
+    (void)waiter;
+    REQUIRE(!object && error == EAGAIN);
+}
+
+static void room_is_kept(void) {
+    static weir_waiter waiter = {.ready = never_ask_again};
+    create((weir_config){.capacity = 1, .construct = slow_construct});
+    struct object *object = take();
+    REQUIRE(weir_acquire_async(pool, &waiter, &(void *){NULL}) == EINPROGRESS);
+    REQUIRE(weir_discard(pool, object) == 0);
+}
+
+CHECK(a_child_gets_the_room_that_was_kept, 1, room_is_kept, work_or_become_the_child, abandon)

@@ -58,6 +58,8 @@ static void move_in_bulk_or_drain(int index) {
         drain_now_and_then();
     for (int rounds = index ? between(2, 4) : 0; rounds--;) {
         size_t n = (size_t)between(1, 1 + index);
+        if (one_in(2))
+            model_stall_within(4);
         REQUIRE(weir_acquire_many(pool, objects, n) == 0);
         use_and_release(objects, n);
     }
@@ -284,6 +286,25 @@ static void nothing_is_lost_with_the_fence(void) {
 
 CHECK(a_cache_that_a_drain_had_to_skip_goes_to_the_waiters, 2, three_with_hits, hoard_or_wait,
       nothing_is_lost_with_the_fence)
+
+static void hoard_or_try_twice(int index) {
+    if (index == 0) {
+        cycle(3);
+        post(&all_cached, pool);
+        collect(&served);
+        return;
+    }
+    void *objects[3];
+    collect(&all_cached);
+    model_refuse_heavy_fence(true);
+    use_and_release(objects, weir_acquire_some(pool, objects, 3));
+    model_refuse_heavy_fence(false);
+    cycle(3);
+    post(&served, pool);
+}
+
+CHECK(a_skipped_cache_is_drained_once_the_fence_is_back, 2, three_with_hits, hoard_or_try_twice,
+      nothing_is_lost)
 
 /* Each takes the id and the cache of one that has exited, unless a drain is closing that cache. */
 static void start_late_or_drain(int index) {

@@ -332,8 +332,16 @@ static void every_request_was_answered_or_cancelled(void) {
 CHECK(a_cancel_is_final_though_the_callback_asks_again, 3, a_persistent_callback_waits,
       free_or_cancel_or_compete, every_request_was_answered_or_cancelled)
 
+static mailbox asking;
+
+static int note_the_request(void *object, void *context) {
+    (void)object, (void)context;
+    post(&asking, pool);
+    return 0;
+}
+
 static void one_is_free(void) {
-    create((weir_config){.initial = 1, .capacity = 1});
+    create((weir_config){.capacity = 1, .construct = note_the_request});
     queued->ready = keep_for_later;
 }
 
@@ -341,7 +349,11 @@ static void ask_or_cancel(int index) {
     void *object;
     if (index) {
         model_stall();
+        /* Acquire: pairs with the release in post(). */
+        bool has_asked = load_acquire(&asking);
         cancelled = weir_waiter_cancel(queued);
+        if (cancelled && has_asked) /* the waiter is ours again */
+            memset(queued, 0, sizeof *queued);
     } else if (weir_acquire_async(pool, queued, &object) == 0) {
         give(object);
     }

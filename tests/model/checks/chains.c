@@ -1,0 +1,70 @@
+/* Two chains share bytes, and whichever lets go last writes to them. */
+#include "common.h"
+#include <weir/buf.h>
+
+static weir_bufpool *buffers;
+static weir_chain chains[2];
+static char wrapped[4];
+
+static void create_chains(void) {
+    static const size_t sizes[] = {256};
+    REQUIRE(
+        (buffers = weir_bufpool_create(&(weir_bufpool_config){.sizes = sizes, .size_count = 1})));
+    weir_chain_init(&chains[0], buffers);
+    weir_chain_init(&chains[1], buffers);
+}
+
+static void destroy_buffers(void) {
+    REQUIRE(weir_bufpool_destroy(buffers) == 0);
+}
+
+static void overwrite(void *bytes) {
+    REQUIRE(*(char *)bytes == 'x');
+    *(char *)bytes = 0;
+}
+
+static void share_wrapped_bytes(void) {
+    create_chains();
+    *wrapped = 'x';
+    REQUIRE(weir_chain_wrap(&chains[0], wrapped, sizeof wrapped, overwrite, wrapped) == 0);
+    REQUIRE(weir_chain_share(&chains[1], &chains[0], 0, 1) == 0);
+}
+
+static void read_and_clear(int index) {
+    char byte;
+    REQUIRE(weir_chain_peek(&chains[index], 0, &byte, 1) == 1 && byte == 'x');
+    weir_chain_clear(&chains[index]);
+}
+
+static void they_were_released(void) {
+    REQUIRE(!*wrapped);
+    destroy_buffers();
+}
+
+CHECK(wrapped_bytes_are_released_after_their_last_reader, 2, share_wrapped_bytes, read_and_clear,
+      they_were_released)
+
+static weir_buf room;
+
+static void share_a_block_with_room(void) {
+    create_chains();
+    REQUIRE(weir_chain_add(&chains[0], "x", 1) == 0);
+    REQUIRE(weir_chain_reserve(&chains[0], 1, &room) == 0);
+    REQUIRE(weir_chain_share(&chains[1], &chains[0], 0, 1) == 0);
+}
+
+static void commit_and_reuse_or_read(int index) {
+    if (index == 0) {
+        model_stall();
+        *room.data = 'y';
+        REQUIRE(weir_chain_commit(&chains[0], &room, 1) == 0);
+    }
+    read_and_clear(index);
+    if (index == 0) {
+        REQUIRE(weir_chain_add(&chains[0], "z", 1) == 0);
+        weir_chain_clear(&chains[0]);
+    }
+}
+
+CHECK(a_commit_that_finds_itself_alone_follows_the_last_reader, 2, share_a_block_with_room,
+      commit_and_reuse_or_read, destroy_buffers)
