@@ -32,6 +32,7 @@ void buffers_create(struct rig *rig) {
         .sizes = sizes,
         .size_count = LENGTH(sizes),
         .budget = BUDGET,
+        .max_idle_ns = rig->config.max_idle_ns,
         .resume_bytes = below(&rig->random, 3) * LARGEST,
         .headroom = rig->headroom,
         .flags = rig->config.flags,

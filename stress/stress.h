@@ -249,6 +249,10 @@ rig_function with_validation, with_lifetimes, with_ageing, with_pacing, with_all
 step inspect_one, retire, maintain, run_constructions, shrink, wait_until_idle, queue_up,
     report_leaks, walk_in_bulk;
 
+/* monitor.c */
+step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;
+void age_quickly(struct rig *rig);
+
 /* soak.c */
 void soak(const struct scenario *scenario);
 uint64_t soak_resident(size_t from, size_t to);

@@ -58,7 +58,7 @@ static const struct metric metrics[] = {
     {"built_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.built), "The cost of blocks that exist."},
     {"peak_built_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.peak_built),
      "The most that blocks ever cost."},
-    {"accounts", OF_BUDGET, SHAPE_GAUGE, SAMPLE(accounts), "Accounts that are open."},
+    {"accounts", OF_BUDGET, SHAPE_GAUGE, SAMPLE(accounts), "Accounts that are open, or closed and still charged."},
     {"reserved_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(reserved), "Room that is held for accounts."},
 
     {"committed_bytes", OF_BOTH, SHAPE_GAUGE, SAMPLE(stats.bytes_committed), "Memory held."},
@@ -82,10 +82,12 @@ static const struct metric metrics[] = {
 };
 /* clang-format on */
 
-#define for_each_metric(metric, of)                                                                \
-    for (const struct metric *metric = metrics;                                                    \
-         (metric) < metrics + sizeof metrics / sizeof *metrics; (metric)++)                        \
-        if ((metric)->scope & (of))
+enum { METRICS = sizeof metrics / sizeof *metrics };
+
+/* Its body has each as `metric`. */
+#define for_each_metric(of)                                                                        \
+    for (const struct metric *metric = metrics; metric < metrics + METRICS; metric++)              \
+        if (metric->scope & (of))
 
 static enum scope scope_of(const struct sample *sample) {
     return sample->kind == WEIR_KIND_POOL ? OF_POOL : OF_BUDGET;
@@ -180,7 +182,7 @@ static void write_series(struct text *text, const char *prefix, const struct met
 static void write_families(struct text *text, const char *prefix, enum scope scope,
                            const struct sample *samples) {
     static const char *const types[] = {"gauge", "gauge", "gauge", "counter", "histogram"};
-    for_each_metric (metric, scope) {
+    for_each_metric (scope) {
         bool begun = false;
         for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
             if (scope == OF_CLASS ? !sample->class_count : scope != scope_of(sample))
@@ -213,7 +215,7 @@ static void write_json_histogram(struct text *text, const struct metric *metric,
 }
 
 static void write_json_members(struct text *text, enum scope scope, const void *counts) {
-    for_each_metric (metric, scope) {
+    for_each_metric (scope) {
         TEXT_ADD(text, ",\"", metric->name, "\":");
         if (metric->shape == SHAPE_HISTOGRAM)
             write_json_histogram(text, metric, counts);

@@ -4,6 +4,8 @@
 #include "pools.h"
 #include <weir/buf.h>
 
+enum { POOLS = 100 };
+
 #define INTERVAL (100 * MILLISECOND)
 
 static weir_bufpool *buffers;
@@ -56,13 +58,13 @@ static void every_pool_is_maintained_and_the_soonest_sets_the_pause(void) {
 }
 
 static void many_pools_that_are_nearly_due_do_not_make_a_timer_spin(void) {
-    weir_pool *pools[100];
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    weir_pool *pools[POOLS];
+    for (size_t i = 0; i < POOLS; i++)
         pools[i] = CREATE(.max_idle_ns = INTERVAL);
     CHECK_EQ(weir_maintain(NULL), INTERVAL);
     advance_clock(INTERVAL - 1);
     CHECK_EQ(weir_maintain(NULL), MILLISECOND);
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS; i++)
         destroy(pools[i]);
 }
 

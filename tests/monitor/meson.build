@@ -1,14 +1,26 @@
 monitor_program = {'include_directories': support_include, 'dependencies': weir_static_dep}
 fake_clock = '-Wl,--wrap=clock_gettime'
 
+wrap_threads = '-Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=pthread_cond_timedwait'
+programs = {'list': [], 'writing': [], 'maintain': fake_clock}
+monitor_env = test_env
+plugin = []
+# The sanitizers cannot follow a thread that is started after a fork; weir-stress runs under them.
+if sanitizer == 'none'
+  programs += {'thread': [fake_clock, wrap_threads, '-ldl']}
+  plugin = shared_module('forgetful_plugin', 'forgetful_plugin.c', kwargs: monitor_program)
+  monitor_env = {'PLUGIN': plugin.full_path()}
+endif
+
 # Each case has a process of its own, since these calls see every pool in it.
-foreach name, link_args : {'list': [], 'writing': [], 'maintain': fake_clock}
+foreach name, link_args : programs
   program = executable('monitor_' + name, name + '.c', link_args: link_args,
     kwargs: monitor_program)
   foreach case : import('fs').read(name + '.c').split('CASE(')
     case = case.split(')')[0]
     if case == case.underscorify()
-      test(name + ' ' + case, program, args: case, env: test_env, suite: 'monitor')
+      test(name + ' ' + case, program, args: case, env: monitor_env, depends: plugin,
+        suite: 'monitor')
     endif
   endforeach
 endforeach

@@ -3,16 +3,18 @@
 #include "pools.h"
 #include <weir/monitor.h>
 
+enum { POOLS = 8 };
+
 static const weir_format formats[] = {WEIR_FORMAT_PROMETHEUS, WEIR_FORMAT_JSON};
-static weir_pool *pools[8];
+static weir_pool *pools[POOLS];
 
 static void create_pools(void) {
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS; i++)
         pools[i] = CREATE(.name = "some");
 }
 
 static void *destroy_pools(void *unused) {
-    for (size_t i = 0; i < LENGTH(pools); i++) {
+    for (size_t i = 0; i < POOLS; i++) {
         destroy(pools[i]);
         pools[i] = NULL;
     }

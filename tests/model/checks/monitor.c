@@ -119,8 +119,10 @@ static void start_and_stop(int index) {
     }
     for (int turns = between(1, 2); turns--;) {
         REQUIRE(!weir_start_maintenance());
+        weir_pool *wanting = weir_create(&(weir_config){.object_size = 8, .min_idle = 1});
         if (one_in(2))
             model_stall();
+        REQUIRE(wanting && !weir_destroy(wanting));
         REQUIRE(!weir_stop_maintenance());
     }
     sync_lock(&spawned.lock);
@@ -134,3 +136,47 @@ static void every_thread_was_joined(void) {
 }
 
 CHECK(starts_and_stops_may_race, 4, nothing_yet, start_and_stop, every_thread_was_joined)
+
+static void fill_the_budget(void) {
+    weir_buf all[4];
+    for (int i = 0; i < 4; i++)
+        REQUIRE(!weir_buf_acquire(buffers, 8, &all[i]));
+    weir_buf extra;
+    REQUIRE(weir_buf_acquire(buffers, 8, &extra) == ENOBUFS);
+    for (int i = 0; i < 4; i++)
+        weir_buf_release(&all[i]);
+}
+
+static void buffers_that_age(void) {
+    buffers = weir_bufpool_create(&(weir_bufpool_config){
+        .sizes = (size_t[]){8, 16}, .size_count = 2, .budget = 32, .max_idle_ns = 1});
+    REQUIRE(buffers);
+    fill_the_budget();
+    weir_maintain(NULL);
+}
+
+/* The two users together never ask for more than the budget, so neither may be refused. */
+static void age_or_use(int index) {
+    for (int turns = 0; turns < 2; turns++) {
+        if (index < 2) {
+            weir_maintain(NULL);
+        } else {
+            weir_buf buffer;
+            REQUIRE(!weir_buf_acquire(buffers, one_in(2) ? 8 : 16, &buffer));
+            *buffer.data = (unsigned char)index;
+            weir_buf_release(&buffer);
+        }
+    }
+}
+
+static void all_ages_away_and_comes_back(void) {
+    for (int i = 0; i < 3; i++)
+        weir_maintain(NULL);
+    weir_bufpool_stats stats;
+    weir_bufpool_get_stats(buffers, &stats);
+    REQUIRE(stats.bytes_built == 0);
+    fill_the_budget();
+    REQUIRE(!weir_bufpool_destroy(buffers));
+}
+
+CHECK(ageing_keeps_a_budget_exact, 4, buffers_that_age, age_or_use, all_ages_away_and_comes_back)

@@ -1,0 +1,166 @@
+/* The maintenance thread. Its timed sleeps end only when it is signalled, so time plays no part. */
+#include "cases.h"
+#include "fake_clock.h"
+#include "pools.h"
+#include <dlfcn.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <weir/monitor.h>
+
+static atomic_int started, joined, rounds_slept;
+static atomic_bool refuse_threads;
+static _Atomic int64_t wakes_at;
+static pthread_cond_t *_Atomic sleeps_on;
+static pthread_mutex_t *_Atomic sleeps_with;
+
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+int __real_pthread_join(pthread_t, void **);
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument) {
+    started += !refuse_threads;
+    return refuse_threads ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
+}
+
+int __wrap_pthread_join(pthread_t thread, void **result) {
+    joined++;
+    return __real_pthread_join(thread, result);
+}
+
+int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
+                                  const struct timespec *until) {
+    sleeps_on = cond;
+    sleeps_with = mutex;
+    wakes_at = until->tv_sec * SECOND + until->tv_nsec;
+    rounds_slept++;
+    return pthread_cond_wait(cond, mutex);
+}
+
+/* Lets the thread's sleep run out, after checking its length. */
+static void end_sleep(int64_t ns) {
+    AWAIT(wakes_at == fake_now + ns);
+    pthread_mutex_lock(sleeps_with);
+    advance_clock(ns);
+    pthread_cond_signal(sleeps_on);
+    pthread_mutex_unlock(sleeps_with);
+}
+
+static void (*in_hook)(void);
+static atomic_int constructed;
+
+static int construct(void *object, void *context) {
+    (void)object, (void)context;
+    if (in_hook)
+        in_hook();
+    constructed++;
+    return 0;
+}
+
+/* Only maintenance builds its one object. */
+static weir_pool *create_wanting_one(void) {
+    return CREATE(.min_idle = 1, .construct = construct);
+}
+
+static void starts_are_counted(void) {
+    destroy(create_wanting_one());
+    CHECK_EQ(weir_stop_maintenance(), EALREADY);
+    refuse_threads = true;
+    CHECK_EQ(weir_start_maintenance(), EAGAIN);
+    refuse_threads = false;
+    CHECK_EQ(weir_stop_maintenance(), EALREADY);
+    for (int i = 0; i < 3; i++) {
+        errno = ERANGE;
+        CHECK(!weir_start_maintenance() && !weir_start_maintenance() && !weir_stop_maintenance());
+        CHECK(started == i + 1 && joined == i);
+        CHECK(!weir_stop_maintenance() && joined == i + 1 && errno == ERANGE);
+    }
+}
+
+static void it_sleeps_until_work_is_due_or_a_pool_is_created(void) {
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(wakes_at == fake_now + SECOND);
+    weir_pool *pool = CREATE(.initial = 50, .max_idle_ns = 100 * MILLISECOND);
+    end_sleep(100 * MILLISECOND);
+    AWAIT(stats_of(pool).built == 0);
+    CHECK_EQ(weir_stop_maintenance(), 0);
+    CHECK(rounds_slept < 10);
+    destroy(pool);
+}
+
+static bool blocks(int number) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    return sigismember(&mask, number);
+}
+
+static void check_mask(void) {
+    CHECK(blocks(SIGTERM) && blocks(SIGPIPE) && blocks(SIGRTMIN) && !blocks(SIGSEGV));
+}
+
+static void run_in_hook(void (*hook)(void)) {
+    in_hook = hook;
+    weir_pool *pool = create_wanting_one();
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(constructed);
+    destroy(pool);
+}
+
+static void it_blocks_signals(void) {
+    run_in_hook(check_mask);
+    CHECK(!blocks(SIGTERM));
+}
+
+static void stop_start_and_stop(void) {
+    CHECK(!weir_stop_maintenance() && !weir_start_maintenance() && !weir_stop_maintenance());
+}
+
+static void its_hooks_may_stop_and_start_it(void) {
+    run_in_hook(stop_start_and_stop);
+    CHECK_EQ(weir_stop_maintenance(), EALREADY);
+    CHECK(started == 1 && joined == 1);
+}
+
+static void check_child(pid_t child) {
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+}
+
+static void a_child_has_no_thread_until_it_starts_one(void) {
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(rounds_slept);
+    pid_t child = fork();
+    if (!child) {
+        CHECK_EQ(weir_stop_maintenance(), EALREADY);
+        run_in_hook(NULL);
+        CHECK(!weir_stop_maintenance() && started == 2 && joined == 1);
+        _exit(0);
+    }
+    check_child(child);
+    CHECK_EQ(weir_stop_maintenance(), 0);
+}
+
+static void fork_and_return(void) {
+    pid_t child = fork();
+    if (child)
+        check_child(child);
+}
+
+static void the_child_of_its_hook_does_not_go_on_maintaining(void) {
+    run_in_hook(fork_and_return);
+}
+
+/* $PLUGIN starts a thread of its own copy of the library, and never stops it. */
+static void unloading_stops_it(void) {
+    size_t threads = proc_bytes("/proc/self/status", "Threads:");
+    for (int i = 0; i < 20; i++) {
+        void *plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
+        CHECK(plugin && proc_bytes("/proc/self/status", "Threads:") > threads);
+        CHECK(!dlclose(plugin) && !dlopen(getenv("PLUGIN"), RTLD_NOW | RTLD_NOLOAD));
+        AWAIT(proc_bytes("/proc/self/status", "Threads:") == threads);
+    }
+}
+
+MAIN(CASE(starts_are_counted), CASE(it_sleeps_until_work_is_due_or_a_pool_is_created),
+     CASE(it_blocks_signals), CASE(its_hooks_may_stop_and_start_it),
+     CASE(a_child_has_no_thread_until_it_starts_one),
+     CASE(the_child_of_its_hook_does_not_go_on_maintaining), CASE(unloading_stops_it))
