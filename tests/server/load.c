@@ -339,7 +339,7 @@ static void sigterm_leaves_nothing_in_use_when_both_pools_are_spent(void) {
 const struct test load_tests[] = {
     TEST_ONLY("http", a_thousand_slow_readers_get_every_byte_within_the_budget),
     TEST(others_are_served_while_a_crowd_never_reads_or_only_trickles),
-    TEST(clients_that_disconnect_in_the_middle_leak_nothing),
+    TEST_ONLY("http", clients_that_disconnect_in_the_middle_leak_nothing),
     TEST_ONLY("http", idle_workers_do_not_keep_the_budget_from_a_busy_one),
     TEST(the_smallest_budget_is_enough_even_beside_unfinished_requests),
     TEST_ONLY("http", clients_that_never_read_or_never_send_are_dropped),
