@@ -57,9 +57,11 @@ static void cut_chain(struct byte_chain *chain, size_t len) {
     weir__chain_fit(chain);
 }
 
-/* Adds more than the `fits` bytes that there is `room` for. */
+/* Adds nothing, or more than the `fits` bytes that there is `room` for. */
 static NOINLINE int add_beyond(struct byte_chain *chain, const unsigned char *bytes, size_t n,
                                unsigned char *room, size_t fits) {
+    if (!n)
+        return 0;
     size_t len = chain->len;
     if (fits) {
         chain_fill(chain, fits);
@@ -77,12 +79,10 @@ int weir_chain_add(weir_chain *queue, const void *bytes, size_t n) {
         return EOVERFLOW;
     unsigned char *room;
     size_t fits = chain_room(chain, &room);
-    if (!likely(n <= fits))
+    if (!likely(room && n && n <= fits))
         return add_beyond(chain, bytes, n, room, fits);
-    if (likely(n)) {
-        chain_fill(chain, n);
-        memcpy(room, bytes, n);
-    }
+    chain_fill(chain, n);
+    memcpy(room, bytes, n);
     return 0;
 }
 
