@@ -17,9 +17,11 @@
 
 #ifdef __GNUC__
 #define WEIR_HOT_ [[gnu::always_inline]] inline
+#define WEIR_APART_ [[gnu::noinline]] inline
 #define WEIR_COLD_ [[gnu::cold, gnu::noinline]] inline
 #else
 #define WEIR_HOT_ inline
+#define WEIR_APART_ inline
 #define WEIR_COLD_ inline
 #endif
 

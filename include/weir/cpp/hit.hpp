@@ -19,7 +19,13 @@ struct thread_calls {
 
     WEIR_HOT_ void release(void *slot) const noexcept { weir_release(pool, slot); }
 
-    bool accepts(void *slot) const noexcept { return weir_check(pool, slot) == 0; }
+    template <class T>
+    void destroy(void *slot, T *object) const noexcept {
+        if (weir_check(pool, slot) == 0) {
+            object->~T();
+            release(slot);
+        }
+    }
 };
 
 struct cache_calls {
@@ -30,7 +36,13 @@ struct cache_calls {
 
     WEIR_HOT_ void release(void *slot) const noexcept { weir_cache_release(cache, slot); }
 
-    bool accepts(void *slot) const noexcept { return weir_check(pool, slot) == 0; }
+    template <class T>
+    void destroy(void *slot, T *object) const noexcept {
+        if (weir_check(pool, slot) == 0) {
+            object->~T();
+            release(slot);
+        }
+    }
 };
 
 #if defined(__GNUC__) && !defined(WEIR_NO_INLINE)
@@ -54,22 +66,40 @@ struct marks {
         return as_guessed(front->mark) && weir_mark_free_(front, slot);
     }
 
-    /* As weir_mark_free_(), but changes nothing. */
+    /* These are weir_mark_free_() in two halves. The first changes nothing. */
     WEIR_HOT_ static bool could_set_free(const weir_front_ *front, const void *slot) noexcept {
         int64_t mark = front->mark;
         if (!as_guessed(mark))
             return false;
+        if (WEIR_LIKELY_(mark > 0))
+            return WEIR_LIKELY_(weir_is_slot_(front, slot)) && generation(mark, slot) % 2;
         if (mark == WEIR_NO_MARK_)
             return true;
         if (!WEIR_LIKELY_(weir_is_slot_(front, slot)))
             return false;
-        if (mark > 0)
-            return __atomic_load_n(weir_trailer_(slot, static_cast<uintptr_t>(mark)),
-                                   __ATOMIC_RELAXED) &
-                   1;
         int64_t first = *static_cast<const weir_word_ *>(slot);
         return first != mark &&
                static_cast<uint32_t>(first) != __atomic_load_n(&front->blank, __ATOMIC_RELAXED);
+    }
+
+    WEIR_HOT_ static bool set_checked_free(int64_t mark, void *slot) noexcept {
+        if (WEIR_LIKELY_(mark > 0)) {
+            uint32_t now = generation(mark, slot); /* the destructor may have claimed its handle */
+            if (!WEIR_LIKELY_(now % 2))
+                return false;
+            __atomic_store_n(trailer(mark, slot), now + 1, __ATOMIC_RELAXED);
+        } else if (mark != WEIR_NO_MARK_) {
+            *static_cast<weir_word_ *>(slot) = mark;
+        }
+        return true;
+    }
+
+    WEIR_HOT_ static uint32_t *trailer(int64_t mark, const void *slot) noexcept {
+        return weir_trailer_(slot, static_cast<uintptr_t>(mark));
+    }
+
+    WEIR_HOT_ static uint32_t generation(int64_t mark, const void *slot) noexcept {
+        return __atomic_load_n(trailer(mark, slot), __ATOMIC_RELAXED);
     }
 };
 
@@ -94,10 +124,24 @@ struct hit : Way {
             weir_release_miss_(this->pool, this->opened());
     }
 
-    WEIR_HOT_ bool accepts(void *slot) const noexcept {
+    /* The pointer is checked once, before the destructor. */
+    template <class T>
+    WEIR_HOT_ void destroy(void *slot, T *object) const noexcept {
         weir_front_ *front;
-        return WEIR_LIKELY_(this->find(&front) && marks<Flags>::could_set_free(front, slot)) ||
-               Way::accepts(slot);
+        if (!WEIR_LIKELY_(this->find(&front) && marks<Flags>::could_set_free(front, slot)))
+            return destroy_by_calls(*this, slot, object);
+        int64_t mark = front->mark;
+        object->~T();
+        if (!WEIR_LIKELY_(this->find(&front) && front->mark == mark &&
+                          marks<Flags>::set_checked_free(mark, slot)))
+            weir_release_slow_(this->pool, this->opened(), slot);
+        else if (!weir_push_(front, slot))
+            weir_release_miss_(this->pool, this->opened());
+    }
+
+    template <class T>
+    WEIR_APART_ static void destroy_by_calls(Way way, void *slot, T *object) noexcept {
+        way.destroy(slot, object);
     }
 };
 
@@ -160,12 +204,10 @@ template <class Way, class T>
 WEIR_HOT_ void destroy_in(Way way, void *slot, T *object) noexcept {
     if (!object || !way.pool)
         return;
-    if constexpr (!std::is_trivially_destructible_v<T>) {
-        if (!way.accepts(slot))
-            return;
-        object->~T();
-    }
-    way.release(slot);
+    if constexpr (std::is_trivially_destructible_v<T>)
+        way.release(slot);
+    else
+        way.destroy(slot, object);
 }
 
 } // namespace weir::detail

@@ -21,13 +21,16 @@ public:
 
     explicit pool_deleter(weir_pool *from) noexcept : pool_(from) {}
 
-    WEIR_HOT_ void operator()(T *object) const noexcept {
-        detail::destroy_in(detail::through<Flags>(pool_), detail::address(object), object);
-    }
+    void operator()(T *object) const noexcept { destroy(pool_, object); }
 
     weir_pool *pool() const noexcept { return pool_; }
 
 private:
+    /* Inlined, it would make unique_ptr's destructor a call, even for one that was moved from. */
+    WEIR_APART_ static void destroy(weir_pool *from, T *object) noexcept {
+        detail::destroy_in(detail::through<Flags>(from), detail::address(object), object);
+    }
+
     weir_pool *pool_ = nullptr;
 };
 
