@@ -7,8 +7,8 @@
 /* Slots are dealt out to the parts in rounds, a block to each. That depends on nothing but the
  * slot's index, so parts stay disjoint if the pool grows between their starts. Blocks start short
  * and each round starts with another part, so parts are even for few objects, or regular ones.
- * Where there are bits, blocks grow longer, or finding them would cost more than reading them. */
-enum { ROUNDS_PER_LENGTH = 4, LONGEST_BLOCK = 8, LONGEST_TRACKED_BLOCK = 256 };
+ * They grow long, so that a part's processor does not prefetch the objects of the others. */
+enum { ROUNDS_PER_LENGTH = 4, LONGEST_BLOCK = 256 };
 
 struct __attribute__((may_alias)) walk {
     weir_pool *pool; /* NULL once it has ended */
@@ -42,8 +42,7 @@ weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts) {
 }
 
 static void start_next_block(struct walk *walk) {
-    size_t longest = is_tracked(walk->pool) ? LONGEST_TRACKED_BLOCK : LONGEST_BLOCK;
-    uint32_t length = (uint32_t)min_size(1 + walk->round / ROUNDS_PER_LENGTH, longest);
+    uint32_t length = (uint32_t)min_size(1 + walk->round / ROUNDS_PER_LENGTH, LONGEST_BLOCK);
     uint32_t turn = (walk->part + (uint32_t)(mix_bits(walk->round++) >> 40)) % walk->parts;
     walk->index = walk->round_start + turn * length;
     walk->block_end = walk->index + length;
