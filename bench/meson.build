@@ -36,6 +36,17 @@ foreach name, contender : contenders
   )
 endforeach
 
+# The same workloads on mixed sizes.
+foreach name : ['weir', 'mimalloc', 'gperftools', 'jemalloc']
+  executable('bench-sizes-' + name, 'throughput.c', 'latency.c',
+    c_args: ['-DCONTENDER="contenders/sizes.h"', name == 'weir' ? '-DHEAP' : contenders[name][1]],
+    dependencies: [harness_dep, contenders[name][2]],
+  )
+endforeach
+executable('bench-lua', 'lua.c',
+  dependencies: [harness_dep, weir_dep, dependency('lua5.4', 'lua-5.4', include_type: 'system')])
+executable('bench-accounts', 'accounts.c', dependencies: [harness_dep, weir_dep])
+
 # Programs that hold weir and its alternative, once on each allocator.
 foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
   executable('bench-features-' + name, 'features.c',

@@ -29,6 +29,7 @@ NEWER_PEERS = {
     "mimalloc3": ("-DMIMALLOC", "libmimalloc.so"),
     "gperftools2.18": ("-DGPERFTOOLS", "libtcmalloc_minimal.so"),
 }
+NEWER_PEERS |= {f"sizes-{name}": peer for name, peer in NEWER_PEERS.items()}
 # program: its sources, and its arguments
 WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "weir": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"']),
@@ -36,6 +37,9 @@ WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "features-glibc": (["features.c"], ["-lz"]),
     "buffers-glibc": (["buffers.c"], ["-levent_core"]),
     "costly": (["costly.c"], []),
+    "sizes-weir": (WORKLOADS, ['-DCONTENDER="contenders/sizes.h"', "-DHEAP"]),
+    "lua": (["lua.c"], ["-I/usr/include/lua5.4", "-llua5.4"]),
+    "accounts": (["accounts.c"], []),
     "footprint": (["footprint.c"], []),
     "scaling": (sorted(f"scaling/{path.name}" for path in BENCH.glob("scaling/*.c")), []),
 }
@@ -108,7 +112,8 @@ class Programs:
         output = self.path(contender)
         if not contender.build:
             macro, name = NEWER_PEERS[contender.program]
-            flags = ['-DCONTENDER="contenders/malloc.h"', macro]
+            header = "sizes" if contender.program.startswith("sizes-") else "malloc"
+            flags = [f'-DCONTENDER="contenders/{header}.h"', macro]
             return [program_step(output, WORKLOADS, PEERS / "include", PEERS / "lib" / name, flags)]
         other = self.others[contender.build]
         library = self.library(other)

@@ -384,6 +384,69 @@ def buffer_suites() -> list[Suite]:
     ]
 
 
+def heap_suites(threads: int) -> list[Suite]:
+    heap = ours("weir", "weir_alloc", "sizes-weir", budget=1 << 30)
+    peers = [replace(peer, program=f"sizes-{peer.program}") for peer in ALLOCATORS]
+    fills = ["tables-strings", "strings-closures", "closures-records"]
+    return [
+        Suite(
+            "heap",
+            "The seven workloads on sizes from 16 to 1,024 bytes, all equally likely. A free is "
+            "given only the pointer. The heap has its checks, and a budget of 1 GiB.",
+            [Figure("ns", "ns per allocation and free")],
+            [heap, *peers],
+            [replace(case, group="") for case in seven(threads, [16])],
+            [Ratio(heap.name, names(peers))],
+        ),
+        Suite(
+            "lua",
+            "Lua 5.4 fills a heap of 64 MiB until it gets its memory error, collects it all, and "
+            "fills it again with other sizes.",
+            [
+                Figure("first", "% of the budget that holds Lua's bytes", 0.01),
+                Figure("second", "the second time", 0.01),
+                Figure("resident", "peak resident memory, % of the budget", 0.01),
+                Figure("ns", "ms", 1e6),
+            ],
+            [ours("weir", "weir", "lua", budget=64 << 20)],
+            [Case(fill.replace("-", ", then "), fill, {}) for fill in fills],
+            rounds=1,
+        ),
+    ]
+
+
+def account_suites(threads: int) -> list[Suite]:
+    through = ours("weir", "through an account", "accounts", budget=64 << 20)
+    without = variant(replace(through, label="weir_buf_acquire"), "plain", "no account", peer=1)
+    many = {"size": 1500, "laps": 100_000}
+    return [
+        Suite(
+            "accounts",
+            "Buffers of 1,500 bytes are acquired and released. Each thread's account has a limit, "
+            "and then also a guarantee, or a parent that all the threads share.",
+            [PER_PAIR],
+            [through, without],
+            [
+                Case(f"{kind}/{count}", kind, {"size": 1500, "hold": 16, "threads": count})
+                for count in dict.fromkeys((1, threads))
+                for kind in ("limit", "guarantee", "parent")
+            ],
+            [Ratio(through.name, (without.name,))],
+        ),
+        Suite(
+            "tenants",
+            "Each is made, and then gives one buffer.",
+            [Figure("bytes", "resident bytes each"), Figure("ns", "µs each", 1e3)],
+            [replace(through, label="weir")],
+            [
+                Case("100,000 accounts", "accounts", many),
+                Case("10,000 buffer pools", "pools", many | {"laps": 10_000}),
+            ],
+            rounds=1,
+        ),
+    ]
+
+
 def count_suites() -> list[Suite]:
     laps = {"churn": 2, "burst": 2, "handoff": 128}
     return [
@@ -431,6 +494,8 @@ def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
         *feature_suites(threads),
         *costly_suites(threads),
         *buffer_suites(),
+        *heap_suites(threads),
+        *account_suites(threads),
         *count_suites(),
     ]
 

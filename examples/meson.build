@@ -8,6 +8,8 @@ enemies = executable('enemies', 'enemies.c', dependencies: weir_dep)
 bullets = executable('bullets', 'bullets.c', dependencies: support)
 pipeline = executable('pipeline', 'pipeline.c', dependencies: support)
 compress = executable('compress', 'compress.c', dependencies: [support, dependency('zlib')])
+lua_example = executable('lua', 'lua.c',
+  dependencies: [weir_dep, dependency('lua5.4', 'lua-5.4', include_type: 'system')])
 jobs = executable('jobs',
   'jobs/context.c',
   'jobs/deque.c',

@@ -4,6 +4,8 @@ weir_headers = files(
   'weir/account.h',
   'weir/buf.h',
   'weir/cache.h',
+  'weir/heap.h',
+  'weir/heap_inline.h',
   'weir/inline.h',
   'weir/io.h',
   'weir/monitor.h',

@@ -105,6 +105,19 @@ WEIR_INLINE_ uint32_t *weir_trailer_(const void *object, uintptr_t offset) {
     return WEIR_CAST_(uint32_t *, WEIR_CAST_(uintptr_t, object) + offset);
 }
 
+/* As the next, for a `mark` that is a secret. With WEIR_BY_LIBRARY_, no slot is known. */
+WEIR_INLINE_ bool weir_mark_first_word_(const struct weir_front_ *front, int64_t mark,
+                                        void *object) {
+    if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
+        return false;
+    weir_word_ *first = WEIR_NUMBER_(weir_word_ *, object);
+    if (!WEIR_LIKELY_(*first != mark && WEIR_NUMBER_(uint32_t, *first) !=
+                                            __atomic_load_n(&front->blank, __ATOMIC_RELAXED)))
+        return false;
+    *first = mark;
+    return true;
+}
+
 /* False if the library must look at the object. Nothing has changed then. */
 WEIR_INLINE_ bool weir_mark_free_(const struct weir_front_ *front, void *object) {
     int64_t mark = front->mark;
@@ -120,15 +133,7 @@ WEIR_INLINE_ bool weir_mark_free_(const struct weir_front_ *front, void *object)
     }
     if (mark == WEIR_NO_MARK_)
         return WEIR_LIKELY_(object != WEIR_NULL_);
-    /* With WEIR_BY_LIBRARY_, no slot is known. */
-    if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
-        return false;
-    weir_word_ *first = WEIR_NUMBER_(weir_word_ *, object);
-    if (!WEIR_LIKELY_(*first != mark && WEIR_NUMBER_(uint32_t, *first) !=
-                                            __atomic_load_n(&front->blank, __ATOMIC_RELAXED)))
-        return false;
-    *first = mark;
-    return true;
+    return weir_mark_first_word_(front, mark, object);
 }
 
 /* False if the library must ready the object. */

@@ -52,7 +52,8 @@ struct class_hooks {
     /* Makes the pool, by weir__create_part(), with WEIR_GROW_NEVER and no hooks; NULL if out of
      * memory. No lock is held. Two threads may do so at once, and one's pool is then destroyed. */
     weir_pool *(*create_pool)(struct size_class *, size_t limit);
-    /* These have the budget's lock, and must be quick. False or NULL if out of memory. */
+    /* These have the budget's lock, and must be quick. False or NULL if out of memory. The
+     * first two, and `give_back`, are NULL if an object is a block as it stands. */
     bool (*construct)(struct size_class *, void *block);
     void (*destruct)(struct size_class *, void *block);
     void *(*construct_large)(const struct size_class *);
@@ -157,11 +158,10 @@ int weir__class_notify(struct size_class *cls, weir_waiter *waiter);
 /* 0, or the error of a misuse that the class's pool has reported. */
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push);
 
-static ALWAYS_INLINE void class_release(struct size_class *cls, void *block) {
+static ALWAYS_INLINE int class_release(struct size_class *cls, void *block) {
     /* Relaxed: whoever holds a block has seen its pool. */
     enum push push = pool_push(load_relaxed(&cls->pool), block);
-    if (!likely(push == PUSH_DONE))
-        weir__class_finish_release(cls, block, push);
+    return likely(push == PUSH_DONE) ? 0 : weir__class_finish_release(cls, block, push);
 }
 
 #endif

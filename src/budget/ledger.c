@@ -30,7 +30,7 @@ static void *take_idle(struct size_class *cls) {
 static void *construct_block(struct size_class *cls) {
     struct budget *budget = cls->budget;
     void *block = weir__pool_build(class_pool(cls));
-    if (!block || !budget->hooks->construct(cls, block)) {
+    if (!block || (budget->hooks->construct && !budget->hooks->construct(cls, block))) {
         weir_discard(class_pool(cls), block);
         return NULL;
     }
@@ -76,7 +76,8 @@ void weir__class_unbuild(struct size_class *cls, void *block) {
 
 void weir__class_destruct_idle(struct size_class *cls) {
     void *block = take_idle(cls);
-    cls->budget->hooks->destruct(cls, block);
+    if (cls->budget->hooks->destruct)
+        cls->budget->hooks->destruct(cls, block);
     weir_discard(class_pool(cls), block);
     cls->given_back++;
 }

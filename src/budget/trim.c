@@ -16,7 +16,8 @@ static void give_back_idle(struct size_class *cls) {
     }
     budget_unlock_and_serve(budget);
     weir_trim(class_pool(cls), SIZE_MAX); /* keeps every object, and only gives pages back */
-    budget->hooks->give_back(cls);
+    if (budget->hooks->give_back)
+        budget->hooks->give_back(cls);
     budget_lock(budget);
 }
 

@@ -45,6 +45,8 @@ void weir__depot_destroy(struct depot *depot) {
 
 /* One word for each object, links included. The few batches that find no room go loose. */
 bool weir__depot_provide(struct depot *depot, size_t objects) {
+    size_t most = depot->slots->settings->most_shelved;
+    objects = most ? min_size(objects, most) : objects;
     size_t batches = depot->batch ? objects / (depot->batch + 1) : 0;
     if (batches <= load_relaxed(&depot->batches_provided))
         return true;

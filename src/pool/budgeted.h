@@ -61,6 +61,23 @@ void weir__pool_keep_drained(weir_pool *pool, bool keep);
 void weir__pool_measure_need(weir_pool *pool);
 size_t weir__pool_most_needed(const weir_pool *pool);
 
+/* Sets what no weir_config can, in a pool that is yet to build anything. */
+static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved) {
+    pool->settings.wish = wish;
+    pool->settings.most_shelved = most_shelved;
+}
+
+/* Whether a hit may take it for granted that the pool is compact, and has fronts. */
+static inline bool pool_hits_by_first_word(const weir_pool *pool) {
+    return pool->settings.batch && pool->settings.unmark == WEIR_FIRST_WORD_;
+}
+
+/* Whether a slot that has ever been used starts there. Lock-free. */
+static inline bool pool_has_slot(const weir_pool *pool, const void *pointer) {
+    struct slot slot;
+    return slots_find(&pool->slots, pointer, &slot);
+}
+
 /* How many objects exist. Lock-free. */
 size_t weir__pool_built(const weir_pool *pool);
 /* The memory that the pool holds, bookkeeping included. */

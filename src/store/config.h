@@ -24,11 +24,18 @@ struct layout {
     bool guarded; /* a memory checker is watching, so slots have red zones */
 };
 
+/* Asks for extents at addresses that have these `bits` under `mask`. It may not be granted. */
+struct address_wish {
+    uint64_t mask, bits;
+};
+
 struct settings {
     weir_config config; /* `growth` is WEIR_GROW_DEFAULT only if it is `costly` */
     struct layout layout;
-    size_t most_objects; /* the highest that the capacity can be */
+    struct address_wish wish; /* none if its mask is 0 */
+    size_t most_objects;      /* the highest that the capacity can be */
     size_t cpus;
+    size_t most_shelved; /* objects; any more go to the loose stack. 0: no limit */
     uint32_t batch;      /* 0: no caches */
     uint32_t cache_size; /* the most; with `shared_out`, a cache may get as few as two batches */
     size_t shared_out;   /* how many objects all caches together should hold at most, or 0 */

@@ -18,6 +18,16 @@ static size_t allocated_alignment(const struct settings *settings) {
     return max_size(settings->layout.alignment, CACHE_LINE);
 }
 
+/* Exchanges a reservation for one nearby that meets the wish, if that place is free. */
+static char *grant_wish(struct address_wish wish, char *base, size_t size) {
+    char *place = (char *)(uintptr_t)(((uintptr_t)base & ~wish.mask) | wish.bits);
+    if (!wish.mask || (uintptr_t)base / 2 <= wish.mask || place == base || !weir__os_can_extend() ||
+        !weir__os_extend(place, size))
+        return base;
+    weir__os_unreserve(base, size);
+    return place;
+}
+
 static char *map_extent(const struct settings *settings, struct extent *extent) {
     extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
     size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
@@ -28,6 +38,8 @@ static char *map_extent(const struct settings *settings, struct extent *extent) 
     char *base = extent->kind == EXTENT_SMALL
                      ? weir__os_map(size)
                      : weir__os_reserve(size, max_size(settings->layout.alignment, page), true);
+    if (extent->kind == EXTENT_APART)
+        base = grant_wish(settings->wish, base, size);
     if (base)
         weir__annotate_add_root(base, size);
     return base;

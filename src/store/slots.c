@@ -9,13 +9,18 @@ enum {
     /* The inline release knows one extent at a time, so a checked pool does best with only one.
      * That takes two mappings, and so only this many pools get it before they have grown. */
     MOST_STARTING_APART = 128,
+    /* Those that wish for an address are counted by themselves, as a heap has dozens. */
+    MOST_WISHING_APART = 2048,
     SMALL_EXTENT_GROWTH = 16,
     /* Pages are committed a few at a time, which the system seldom refuses before it is too late.
      * So from this size on it is asked about the whole. */
     ASK_FIRST_BYTES = 64 << 20,
 };
 
-static _Atomic size_t starting_apart;
+static _Atomic size_t *starting_apart(const struct slots *slots) {
+    static _Atomic size_t counts[2];
+    return &counts[slots->settings->wish.mask != 0];
+}
 
 void weir__slots_init(struct slots *slots, const struct settings *settings) {
     const weir_allocator *allocator = settings->config.allocator;
@@ -46,7 +51,7 @@ void weir__slots_destroy(struct slots *slots) {
     weir__table_free(&slots->records);
     weir__table_free(&slots->live);
     if (slots->starts_apart)
-        add_relaxed(&starting_apart, SIZE_MAX);
+        add_relaxed(starting_apart(slots), SIZE_MAX);
 }
 
 bool weir__slots_could_hold(const struct slots *slots, size_t n) {
@@ -57,9 +62,10 @@ bool weir__slots_could_hold(const struct slots *slots, size_t n) {
 }
 
 static bool may_start_apart(struct slots *slots) {
+    size_t most = slots->settings->wish.mask ? MOST_WISHING_APART : MOST_STARTING_APART;
     if (!slots->starts_apart && slots->settings->layout.marks != MARKS_NONE &&
-        load_relaxed(&starting_apart) < MOST_STARTING_APART) {
-        add_relaxed(&starting_apart, 1);
+        load_relaxed(starting_apart(slots)) < most) {
+        add_relaxed(starting_apart(slots), 1);
         slots->starts_apart = true;
     }
     return slots->starts_apart;

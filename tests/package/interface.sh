@@ -58,7 +58,7 @@ with_headers() {
     rm -rf include
     cp -r "$prefix/include" .
     sed -i -zE "$1" include/weir/*.h
-    (($(diff -r "$prefix/include" include | grep -c '^[0-9]') == 6)) || fail "expected six structs"
+    (($(diff -r "$prefix/include" include | grep -c '^[0-9]') == 8)) || fail "expected eight structs"
     cc "${warnings[@]}" -Iinclude "${@:2}" "$here/sizes.c" -L"$prefix/lib" -lweir -o sizes
     installed ./sizes
 }

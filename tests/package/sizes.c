@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #include <weir/account.h>
+#include <weir/heap.h>
 
 static void *before_guard(size_t size, int fill) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -78,8 +79,27 @@ static void use_an_account(void) {
     assert(weir_bufpool_destroy(pool) == 0);
 }
 
+static void use_a_heap(void) {
+    weir_heap_config *config = before_guard(sizeof *config, 0);
+    config->budget = 64;
+    assert(!weir_heap_config_error(config));
+    weir_heap *heap = weir_heap_create(config);
+    assert(heap && weir_alloc(heap, 64) && !weir_alloc(heap, 1) && errno == ENOBUFS);
+
+    weir_heap_stats *stats = before_guard(sizeof *stats, 0xff);
+    weir_heap_get_stats(heap, stats);
+    assert(stats->budget == 64 && stats->bytes_in_use == 64);
+#ifdef LONGER
+    assert(stats->later == 0);
+    config->later = 1;
+    assert(weir_heap_config_error(config) && !weir_heap_create(config) && errno == EINVAL);
+#endif
+    assert(weir_heap_destroy(heap) == 1);
+}
+
 int main(void) {
     use_a_pool();
     use_a_buffer_pool();
     use_an_account();
+    use_a_heap();
 }

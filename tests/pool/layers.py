@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "budget", "buf", "monitor", "uring"]
+LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "budget", "heap", "buf", "monitor", "uring"]
 
 
 def problems(src: Path) -> Iterator[str]:

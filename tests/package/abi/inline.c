@@ -1,7 +1,8 @@
 /* What the headers compile into programs, which no exported function shows to abidiff: the start
- * of a pool and of a cache, and the constants. */
+ * of a pool, a cache and a heap, and the constants. */
 #include <weir/buf.h>
 #include <weir/cache.h>
+#include <weir/heap.h>
 
 enum constants {
     unchecked = WEIR_UNCHECKED,
@@ -16,8 +17,12 @@ enum constants {
     first_word = WEIR_FIRST_WORD_,
     fronts_offset = WEIR_FRONTS_OFFSET_,
     fronts_size = WEIR_FRONTS_SIZE_,
+    heap_alignment = WEIR_HEAP_ALIGNMENT,
+    quick_size = WEIR_QUICK_SIZE_,
+    zone_shift = WEIR_ZONE_SHIFT_,
 };
 
 struct weir_front_ front;
 struct weir_explicit_ explicit_cache;
+struct weir_heap_ heap;
 enum constants constants;

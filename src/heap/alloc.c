@@ -1,0 +1,204 @@
+/* Allocating, resizing and freeing. A class's pool does the checking and the caching, and the
+ * budget the counting, so what is left is to find the class: by size, or by address. */
+#include "layout.h"
+
+#include "../os/annotate.h"
+#include "../os/os.h"
+#include <stdio.h>
+
+#define LARGEST_SIZE (SIZE_MAX / 4)
+#define LARGEST_HEAP_ALIGNMENT ((size_t)1 << 30)
+
+/* The class for a request. `large` is filled in and returned if none holds it. NULL on overflow. */
+static ALWAYS_INLINE struct size_class *classify(weir_heap *heap, size_t size, size_t alignment,
+                                                 struct size_class *large) {
+    if (size > LARGEST_SIZE)
+        return NULL;
+    /* The class of a multiple of the alignment is one too, and is aligned to that. */
+    size_t rounded = round_up(max_size(size, 1), alignment);
+    if (likely(rounded <= LARGEST_CLASS && alignment <= MOST_CLASS_ALIGNMENT))
+        return class_for(heap, rounded);
+    *large = (struct size_class){
+        .cost = round_up(max_size(size, 1), weir__os_page_size()),
+        .budget = &heap->budget,
+        .large_alignment = alignment,
+    };
+    return large;
+}
+
+static void publish(weir_pool **entry, weir_pool *pool) {
+    /* Release: pairs with the acquire in weir_class_front_(). */
+    store_release((_Atomic(weir_pool *) *)entry, pool);
+}
+
+/* Shows the inline code a class that it can serve. */
+static void publish_class(weir_heap *heap, const struct size_class *cls) {
+    size_t index = (size_t)(cls - heap->classes);
+    weir_pool *pool = class_pool(cls), **zone = &heap->start.by_zone[index];
+    if (load_relaxed((_Atomic(weir_pool *) *)zone) || !pool_hits_by_first_word(pool))
+        return;
+    for (size_t size = index ? cls[-1].size + WEIR_HEAP_ALIGNMENT : 0;
+         size <= min_size(cls->size, WEIR_QUICK_SIZE_); size += WEIR_HEAP_ALIGNMENT)
+        publish(&heap->start.by_size[size / WEIR_HEAP_ALIGNMENT], pool);
+    publish(zone, pool);
+}
+
+static NOINLINE int take_from_budget(weir_heap *heap, struct size_class *cls, int64_t timeout_ns,
+                                     void **out) {
+    int error = weir__class_acquire(cls, cls, timeout_ns, out);
+    if (error)
+        *out = NULL;
+    else if (!cls->large_alignment)
+        publish_class(heap, cls);
+    return error;
+}
+
+static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
+                             void **out) {
+    struct size_class large, *cls = classify(heap, size, alignment, &large);
+    if ((*out = cls && cls != &large ? class_take_free(cls) : NULL))
+        return 0;
+    return cls ? take_from_budget(heap, cls, timeout_ns, out) : EOVERFLOW;
+}
+
+static void *refuse_alloc(int error) {
+    weir__os_set_errno(error);
+    return NULL;
+}
+
+void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t size) {
+    if (!alignment || alignment & (alignment - 1) || alignment > LARGEST_HEAP_ALIGNMENT)
+        return refuse_alloc(EINVAL);
+    void *block;
+    int error = allocate(heap, size, alignment, 0, &block);
+    return error ? refuse_alloc(error) : block;
+}
+
+void *weir_alloc_slow_(weir_heap *heap, size_t size) {
+    return weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
+}
+
+void *weir_alloc_miss_(weir_heap *heap, size_t size) {
+    struct size_class *cls = class_for(heap, size);
+    void *block = weir__pool_take_missed(class_pool(cls));
+    int error = block ? 0 : take_from_budget(heap, cls, 0, &block);
+    return error ? refuse_alloc(error) : block;
+}
+
+NOINLINE void *weir_alloc(weir_heap *heap, size_t size) {
+    return weir_alloc_as_(heap, this_thread(weir_thread_), size);
+}
+
+void *weir_alloc_zeroed(weir_heap *heap, size_t count, size_t size) {
+    if (__builtin_mul_overflow(count, size, &size))
+        return refuse_alloc(EOVERFLOW);
+    void *block = weir_alloc(heap, size);
+    /* A large block's pages are new, and are best left untouched. */
+    return block && size <= LARGEST_CLASS ? memset(block, 0, size) : block;
+}
+
+int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns, void **out) {
+    int error = allocate(heap, size, WEIR_HEAP_ALIGNMENT, timeout_ns, out);
+    weir__annotate_written(out, sizeof *out);
+    return error;
+}
+
+int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter) {
+    struct size_class large, *cls = classify(heap, size, WEIR_HEAP_ALIGNMENT, &large);
+    return cls ? weir__class_notify(cls, waiter) : EOVERFLOW;
+}
+
+static bool class_has(const struct size_class *cls, const void *pointer) {
+    weir_pool *pool = class_pool(cls);
+    return pool && pool_has_slot(pool, pointer);
+}
+
+/* The class that has a slot at `pointer`, in use or not; or NULL. */
+static struct size_class *find_class(weir_heap *heap, const void *pointer) {
+    size_t zone = weir_zone_(pointer);
+    if (likely(zone < HEAP_CLASSES && class_has(&heap->classes[zone], pointer)))
+        return &heap->classes[zone];
+    _Atomic uint32_t *guess = &heap->guesses[((uintptr_t)pointer >> GUESS_SHIFT) % GUESSES];
+    struct size_class *guessed = &heap->classes[load_relaxed(guess)];
+    if (class_has(guessed, pointer))
+        return guessed;
+    for_each_class (cls, &heap->budget) {
+        if (class_has(cls, pointer)) {
+            store_relaxed(guess, (uint32_t)(cls - heap->classes));
+            return cls;
+        }
+    }
+    return NULL;
+}
+
+/* `size` is what the caller said that it has, or 0. */
+static NOINLINE int report_pointer(weir_heap *heap, int error, const void *pointer, size_t size) {
+    char what[128];
+    if (error == EALREADY)
+        snprintf(what, sizeof what, "%p is not in use; was it freed twice?", pointer);
+    else if (size)
+        snprintf(what, sizeof what, "%p is not one of its allocations of %zu bytes", pointer, size);
+    else
+        snprintf(what, sizeof what, "%p is not one of its allocations", pointer);
+    weir_misuse_kind kind = error == EALREADY ? WEIR_MISUSE_NOT_IN_USE : WEIR_MISUSE_FOREIGN;
+    weir__budget_report(&heap->budget, (weir_misuse){.kind = kind, .pointer = pointer, .count = 1},
+                        what);
+    return error;
+}
+
+NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
+    if (!pointer)
+        return 0;
+    struct size_class *cls = find_class(heap, pointer);
+    int error = !cls               ? weir__large_free(heap, pointer, size)
+                : cls->size < size ? EINVAL
+                                   : class_release(cls, pointer);
+    return error ? report_pointer(heap, error, pointer, size) : 0;
+}
+
+int weir_free_miss_(weir_pool *pool) {
+    return weir__class_finish_release(pool->settings.config.context, NULL, PUSH_REFUSED);
+}
+
+NOINLINE int weir_free(weir_heap *heap, void *pointer) {
+    return weir_free_as_(heap, this_thread(weir_thread_), pointer);
+}
+
+NOINLINE int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
+    return weir_free_sized_as_(heap, this_thread(weir_thread_), pointer, size);
+}
+
+/* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */
+static int measure(weir_heap *heap, const void *pointer, struct size_class **cls, size_t *size) {
+    if (!(*cls = find_class(heap, pointer)))
+        return weir__large_size(heap, pointer, size);
+    *size = (*cls)->size;
+    return weir_check(class_pool(*cls), pointer);
+}
+
+size_t weir_usable_size(weir_heap *heap, const void *pointer) {
+    struct size_class *cls;
+    size_t size;
+    return !pointer || measure(heap, pointer, &cls, &size) ? 0 : size;
+}
+
+void *weir_realloc(weir_heap *heap, void *pointer, size_t size) {
+    if (!pointer)
+        return weir_alloc(heap, size);
+    struct size_class *cls;
+    size_t old_size;
+    int error = measure(heap, pointer, &cls, &old_size);
+    if (error)
+        return refuse_alloc(report_pointer(heap, error, pointer, 0));
+    bool shrinks = size <= old_size;
+    bool stays = shrinks && (size > LARGEST_CLASS || class_for(heap, size)->size >= old_size);
+    void *moved;
+    if (!stays && !(error = allocate(heap, size, WEIR_HEAP_ALIGNMENT, 0, &moved))) {
+        memcpy(moved, pointer, min_size(size, old_size));
+        weir_free(heap, pointer);
+        return moved;
+    }
+    if (shrinks && !cls)
+        weir__large_shrink(heap, pointer, old_size, size);
+    return shrinks ? pointer : refuse_alloc(error);
+}

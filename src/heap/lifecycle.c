@@ -1,0 +1,173 @@
+/* A heap's classes, its creation, and the calls that only pass on to its budget. */
+#include "layout.h"
+
+#include "../os/annotate.h"
+#include "../os/memory.h"
+#include "../os/os.h"
+
+enum {
+    HEAP_FLAGS = WEIR_WIPE | WEIR_NO_MEMBARRIER,
+    /* What one thread may cache of one class. A program uses some twenty classes, so it is a small
+     * part of the budget, or the caches alone would use that up. */
+    CACHED_BYTES = 1 << 20,
+    CACHED_BLOCKS = 1024,
+    CACHED_PART = 64,
+    /* A shelved block takes a word, which no trim gives back. That is much beside a small one. */
+    SHELVED_BLOCKS = 32768,
+    /* What a miss builds ahead. */
+    BATCH_AHEAD_BYTES = 16 << 10,
+    BATCH_AHEAD_BLOCKS = 128,
+};
+
+/* The heap words its own reports. */
+static void ignore_misuse(const weir_misuse *misuse, void *context) {
+    (void)misuse, (void)context;
+}
+
+static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
+    weir_heap *heap = heap_of(cls->budget);
+    size_t cached = min_size(limit / CACHED_PART, CACHED_BYTES) / cls->size;
+    weir_config config;
+    memset(&config, 0, sizeof config);
+    config.name = heap->name;
+    config.object_size = cls->size;
+    config.alignment = min_size(cls->size & -cls->size, MOST_CLASS_ALIGNMENT);
+    config.cache_size = clamp_size(cached, 2, CACHED_BLOCKS);
+    config.flags = WEIR_COMPACT | heap->flags;
+    config.growth = WEIR_GROW_NEVER;
+    config.on_misuse = ignore_misuse;
+    config.context = cls;
+    weir_pool *pool = weir__create_part(&config);
+    /* The first quarter of its zone, so that it has the rest to grow in. */
+    struct address_wish wish = {(uint64_t)(4 * WEIR_ZONES_ - 1) << (WEIR_ZONE_SHIFT_ - 2),
+                                (uint64_t)(cls - heap->classes) << WEIR_ZONE_SHIFT_};
+    if (pool)
+        pool_adjust(pool, wish, SHELVED_BLOCKS);
+    return pool;
+}
+
+static void free_unwanted(struct budget *budget, void *block) {
+    weir__large_free(heap_of(budget), block, 0);
+}
+
+static size_t heap_bytes(const char *name) {
+    return sizeof(weir_heap) + strlen(name) + 1;
+}
+
+static size_t bytes_beside_classes(struct budget *budget) {
+    return heap_bytes(budget->name) + weir__large_table_bytes(heap_of(budget));
+}
+
+static const struct class_hooks heap_hooks = {
+    .create_pool = create_class_pool,
+    .construct_large = weir__large_construct,
+    .release_large = free_unwanted,
+    .other_bytes = bytes_beside_classes,
+};
+
+/* Returns what is wrong, or NULL. */
+static const char *read_heap_config(weir_heap_config *config, const weir_heap_config *given,
+                                    size_t size) {
+    if (!given)
+        return "config must not be NULL";
+    if (!copy_sized(config, sizeof *config, given, size))
+        return "config sets a field that this version of weir does not have";
+    if (config->flags & ~(unsigned)HEAP_FLAGS)
+        return "flags may have only WEIR_WIPE and WEIR_NO_MEMBARRIER";
+    if (config->budget && config->resume_bytes > config->budget)
+        return "resume_bytes must be at most the budget";
+    if (config->max_idle_ns < 0)
+        return "max_idle_ns must not be negative";
+    config->name = config->name ? config->name : "heap";
+    return NULL;
+}
+
+const char *weir_heap_config_error_sized(const weir_heap_config *given, size_t size) {
+    weir_heap_config config;
+    return read_heap_config(&config, given, size);
+}
+
+static void lay_out_classes(weir_heap *heap) {
+    size_t size = 0, step = WEIR_HEAP_ALIGNMENT;
+    for (size_t i = 0; i < HEAP_CLASSES; i++) {
+        step *= i >= FINE_CLASSES && i % 4 == 0 ? 2 : 1;
+        size += step;
+        heap->classes[i].size = heap->classes[i].cost = size;
+        heap->classes[i].batch = min_size(BATCH_AHEAD_BYTES / size, BATCH_AHEAD_BLOCKS);
+    }
+    INVARIANT(size == LARGEST_CLASS);
+}
+
+static weir_heap *create_heap(const weir_heap_config *config) {
+    weir_heap *heap = weir__alloc(heap_bytes(config->name));
+    if (!heap)
+        return NULL;
+    heap->start.key = thread_key();
+    heap->flags = config->flags;
+    lay_out_classes(heap);
+    struct budget *budget = &heap->budget;
+    budget->hooks = &heap_hooks;
+    budget->smallest = heap->classes;
+    budget->largest = &heap->classes[HEAP_CLASSES - 1];
+    budget->limit = config->budget ? config->budget : SIZE_MAX;
+    budget->resume_room = config->resume_bytes;
+    budget->name = memcpy(heap->name, config->name, strlen(config->name) + 1);
+    budget->on_misuse = config->on_misuse;
+    budget->max_idle_ns = config->max_idle_ns;
+    budget->context = config->context;
+    if (!weir__budget_init(budget)) {
+        weir__free(heap, heap_bytes(heap->name));
+        return NULL;
+    }
+    weir__budget_list(budget, WEIR_KIND_HEAP, heap);
+    return heap;
+}
+
+weir_heap *weir_heap_create_sized(const weir_heap_config *given, size_t size) {
+    weir_heap_config config;
+    bool valid = !read_heap_config(&config, given, size);
+    weir_heap *heap = valid ? create_heap(&config) : NULL;
+    if (!heap)
+        weir__os_set_errno(valid ? ENOMEM : EINVAL);
+    return heap;
+}
+
+void weir_heap_shutdown(weir_heap *heap) {
+    weir__budget_shut_down(&heap->budget);
+}
+
+size_t weir_heap_destroy(weir_heap *heap) {
+    if (!heap)
+        return 0;
+    size_t left = weir__budget_destroy(&heap->budget);
+    left += weir__large_destroy(heap);
+    weir__free(heap, heap_bytes(heap->name));
+    return left;
+}
+
+int weir_heap_set_budget(weir_heap *heap, size_t budget) {
+    if (budget && budget < heap->budget.resume_room)
+        return EINVAL;
+    return weir__budget_set_limit(&heap->budget, budget ? budget : SIZE_MAX);
+}
+
+size_t weir_heap_trim(weir_heap *heap, size_t keep_bytes) {
+    return weir__budget_trim(&heap->budget, keep_bytes);
+}
+
+void weir_heap_get_stats_sized(const weir_heap *reader, weir_heap_stats *out, size_t size) {
+    weir_heap *heap = (weir_heap *)reader; /* only to lock it */
+    struct budget_stats counts = weir__budget_stats(&heap->budget);
+    weir_heap_stats stats = {
+        .name = heap->name,
+        .budget = counts.limit,
+        .bytes_in_use = counts.in_use,
+        .bytes_built = counts.built,
+        .bytes_committed = counts.held,
+        .waiters = counts.waiters,
+        .exhausted = counts.exhausted,
+        .misuses = counts.misuses,
+    };
+    copy_sized(out, size, &stats, sizeof stats);
+    weir__annotate_written(out, size);
+}

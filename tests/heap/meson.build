@@ -1,0 +1,41 @@
+heap_model_sources = files('heap_model.c')
+heap_model_include = include_directories('.')
+heap_test = {'suite': 'heap', 'timeout': 180}
+
+heap_tests = executable('heap_tests', 'heap.c', heap_model_sources,
+  include_directories: support_include,
+  dependencies: [weir_dep, criterion_dep],
+)
+test('heap', heap_tests, args: criterion_args, protocol: 'tap', env: test_env, kwargs: heap_test)
+if get_option('examples')
+  test('the Lua example', find_program('lua.sh'), args: lua_example, env: test_env,
+    kwargs: heap_test)
+endif
+
+# The rest show the stock library itself, so only the plain build has them.
+if sanitizer != 'none'
+  subdir_done()
+endif
+
+heap_memory_bugs = ['use_after_free', 'overrun']
+foreach tool, user : {
+  'asan': {'flags': ['-fsanitize=address'], 'bugs': heap_memory_bugs, 'report': 'use-after-poison'},
+  'tsan': {'flags': ['-fsanitize=thread'], 'bugs': ['race'], 'report': 'data race'},
+  'valgrind': {
+    'flags': [], 'bugs': heap_memory_bugs, 'report': 'Invalid write of size 1',
+    'runner': [
+      find_program('valgrind').full_path(), '--quiet', '--error-exitcode=1', '--leak-check=full',
+      '--read-inline-info=no',
+    ],
+  },
+}
+  command = user.get('runner', []) + executable('heap_user_' + tool, 'user.c',
+    c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
+    include_directories: support_include, dependencies: weir_dep)
+  test(tool + ' passes a heap and an account', find_program('env'), args: [command, 'clean'],
+    kwargs: heap_test)
+  foreach bug : user['bugs']
+    test(tool + ' reports a heap ' + bug, find_program('../process/expect-report'),
+      args: [user['report'], command, bug], kwargs: heap_test)
+  endforeach
+endforeach
