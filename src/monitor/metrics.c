@@ -6,7 +6,7 @@
 #include "text.h"
 
 /* What a metric describes. Buffer pools and heaps are both budgets. */
-enum scope { OF_POOL = 1, OF_BUDGET = 2, OF_BOTH = 3, OF_CLASS = 4 };
+enum scope { OF_POOL = 1, OF_BUDGET = 2, OF_BOTH = 3, OF_CLASS = 4, OF_ACCOUNT = 8 };
 
 enum shape { SHAPE_GAUGE, SHAPE_SIGNED, SHAPE_SECONDS, SHAPE_COUNTER, SHAPE_HISTOGRAM };
 
@@ -14,11 +14,12 @@ struct metric {
     const char *name;
     enum scope scope;
     enum shape shape;
-    size_t offset; /* of 64 bits in a sample, or in a class's */
+    size_t offset; /* of 64 bits in a sample, or in a class's or an account's */
     const char *help;
 };
 
 #define SAMPLE(field) offsetof(struct sample, field)
+#define ACCOUNT(field) offsetof(struct account_sample, stats.field)
 #define CLASS(field) offsetof(struct class_sample, field)
 
 /* clang-format off */
@@ -79,6 +80,14 @@ static const struct metric metrics[] = {
     {"in_use", OF_CLASS, SHAPE_GAUGE, CLASS(in_use), "Blocks in use."},
     {"built", OF_CLASS, SHAPE_GAUGE, CLASS(built), "Blocks that exist."},
     {"peak_built", OF_CLASS, SHAPE_GAUGE, CLASS(peak_built), "The most blocks that ever existed."},
+
+    {"limit_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(limit), "Its limit, or 0 for none."},
+    {"guaranteed_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(guaranteed), "Its guarantee."},
+    {"in_use_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(bytes_in_use),
+     "Its blocks and charges, and the accounts within it."},
+    {"waiters", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(waiters), "Callbacks waiting."},
+    {"exhausted_total", OF_ACCOUNT, SHAPE_COUNTER, ACCOUNT(exhausted),
+     "Requests that its limit refused."},
 };
 /* clang-format on */
 
@@ -171,6 +180,15 @@ static void write_series(struct text *text, const char *prefix, const struct met
             weir__text_number(text, sample->classes[i].size);
             end_series(text, metric, &sample->classes[i]);
         }
+    } else if (metric->scope == OF_ACCOUNT) {
+        for (const struct account_sample *each = sample->named; each; each = each->next) {
+            begin_series(text, prefix, metric, "", sample);
+            TEXT_ADD(text, "\",account=");
+            weir__text_quote(text, each->name, false);
+            TEXT_ADD(text, ",number=\"");
+            weir__text_number(text, each->number);
+            end_series(text, metric, each);
+        }
     } else if (metric->shape == SHAPE_HISTOGRAM) {
         write_histogram(text, prefix, metric, sample);
     } else {
@@ -179,13 +197,19 @@ static void write_series(struct text *text, const char *prefix, const struct met
     }
 }
 
+static bool has_series(const struct sample *sample, enum scope scope) {
+    if (scope == OF_ACCOUNT)
+        return sample->named;
+    return scope == OF_CLASS ? sample->class_count > 0 : scope == scope_of(sample);
+}
+
 static void write_families(struct text *text, const char *prefix, enum scope scope,
                            const struct sample *samples) {
     static const char *const types[] = {"gauge", "gauge", "gauge", "counter", "histogram"};
     for_each_metric (scope) {
         bool begun = false;
         for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
-            if (scope == OF_CLASS ? !sample->class_count : scope != scope_of(sample))
+            if (!has_series(sample, scope))
                 continue;
             if (!begun)
                 TEXT_ADD(text, "# HELP ", prefix, metric->name, " ", metric->help, "\n# TYPE ",
@@ -235,6 +259,19 @@ static void write_json_classes(struct text *text, const struct sample *sample) {
     TEXT_ADD(text, "]");
 }
 
+static void write_json_accounts(struct text *text, const struct sample *sample) {
+    TEXT_ADD(text, ",\"named_accounts\":[");
+    for (const struct account_sample *each = sample->named; each; each = each->next) {
+        TEXT_ADD(text, "{\"name\":");
+        weir__text_quote(text, each->name, true);
+        TEXT_ADD(text, ",\"number\":");
+        weir__text_number(text, each->number);
+        write_json_members(text, OF_ACCOUNT, each);
+        TEXT_ADD(text, each->next ? "}," : "}");
+    }
+    TEXT_ADD(text, "]");
+}
+
 static void write_json(struct text *text, const struct sample *samples) {
     TEXT_ADD(text, "{\"pools\":[\n");
     for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
@@ -245,6 +282,8 @@ static void write_json(struct text *text, const struct sample *samples) {
         write_json_members(text, scope_of(sample), sample);
         if (scope_of(sample) == OF_BUDGET)
             write_json_classes(text, sample);
+        if (sample->named)
+            write_json_accounts(text, sample);
         TEXT_ADD(text, sample->next ? "},\n" : "}\n");
     }
     TEXT_ADD(text, "]}\n");
@@ -266,6 +305,7 @@ int weir_write_metrics(weir_format format,
         write_families(&text, "weir_pool_", OF_POOL, samples);
         write_families(&text, "weir_budget_", OF_BUDGET, samples);
         write_families(&text, "weir_class_", OF_CLASS, samples);
+        write_families(&text, "weir_account_", OF_ACCOUNT, samples);
     }
     error = weir__text_flush(&text);
     weir__samples_free(samples);

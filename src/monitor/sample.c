@@ -1,7 +1,7 @@
 /* Reads the counts of each kind of member. It drains nothing. */
 #include "sample.h"
 
-#include "../budget/budget.h"
+#include "../budget/account.h"
 #include "../os/memory.h"
 #include <errno.h>
 
@@ -63,6 +63,33 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
     lock_drop(&budget->monitor.lock); /* nothing has changed */
 }
 
+static size_t account_sample_bytes(const char *name) {
+    return sizeof(struct account_sample) + strlen(name) + 1;
+}
+
+static bool sample_account(weir_account *account, void *context) {
+    struct account_sample ***end = context, *sample;
+    if (!account->name || account->closed)
+        return true;
+    if (!(sample = weir__alloc(account_sample_bytes(account->name))))
+        return false;
+    sample->stats = weir__account_stats(account);
+    sample->number = weir_index_of(account->budget->accounts, account);
+    memcpy(sample->name, account->name, strlen(account->name) + 1);
+    **end = sample;
+    *end = &sample->next;
+    return true;
+}
+
+static int sample_accounts(struct sample *sample, struct budget *budget) {
+    struct account_sample **end = &sample->named;
+    budget_lock(budget);
+    bool done =
+        !budget->named_accounts || weir__accounts_visit(budget, sample_account, (void *)&end);
+    lock_drop(&budget->monitor.lock); /* nothing has changed */
+    return done ? 0 : ENOMEM;
+}
+
 static int sample_member(struct member *member, void *context) {
     struct sample ***end = context;
     const weir_listing *listing = &member->listing;
@@ -84,7 +111,7 @@ static int sample_member(struct member *member, void *context) {
     sample->bytes = bytes;
     **end = sample;
     *end = &sample->next;
-    return 0;
+    return budget ? sample_accounts(sample, budget) : 0;
 }
 
 int weir__samples_take(struct sample **first) {
@@ -99,6 +126,10 @@ int weir__samples_take(struct sample **first) {
 void weir__samples_free(struct sample *first) {
     for (struct sample *next; first; first = next) {
         next = first->next;
+        for (struct account_sample *account; (account = first->named);) {
+            first->named = account->next;
+            weir__free(account, account_sample_bytes(account->name));
+        }
         weir__free(first, first->bytes);
     }
 }

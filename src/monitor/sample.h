@@ -3,11 +3,20 @@
 #define WEIR_SAMPLE_H
 
 #include "../runtime/wait_record.h"
+#include <weir/account.h>
 #include <weir/monitor.h>
 
 /* `size` is in bytes, and the rest in blocks. */
 struct class_sample {
     uint64_t size, in_use, built, peak_built;
+};
+
+/* Of an account that has a name. */
+struct account_sample {
+    weir_account_stats stats;
+    uint64_t number; /* no other account of its budget has it at the same time */
+    struct account_sample *next;
+    char name[];
 };
 
 /* A budget's counts go where a pool's do, but in bytes. */
@@ -17,6 +26,7 @@ struct sample {
     weir_stats stats; /* its name lies behind the classes */
     uint64_t object_size, real_fences, peak_waiters, accounts, reserved;
     struct wait_record waits;
+    struct account_sample *named;
     struct sample *next;
     size_t bytes; /* of this allocation */
     size_t class_count;

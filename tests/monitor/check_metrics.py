@@ -54,6 +54,9 @@ def check_values(pools: list[dict[str, Any]]) -> None:
         peak_built_bytes=640, peak_waiters=1, peak_wait_seconds=Decimal("0.5"),
         classes=[{"size": 64, "in_use": 2, "built": 2, "peak_built": 2},
                  {"size": 256, "in_use": 1, "built": 1, "peak_built": 2}])
+    same(buffers["named_accounts"], [
+        {"name": 'a "tenant"', "number": number, "limit_bytes": 32, "guaranteed_bytes": 0,
+         "in_use_bytes": 0, "waiters": 0, "exhausted_total": 1} for number in (1, 2)])
 
 
 def series_of_json(pools: list[dict[str, Any]]) -> Series:
@@ -64,12 +67,16 @@ def series_of_json(pools: list[dict[str, Any]]) -> Series:
             if key == "classes":
                 for each in value:
                     add("weir_class_", each, labels | {"size": str(each["size"])})
+            elif key == "named_accounts":
+                for each in value:
+                    add("weir_account_", each,
+                        labels | {"account": each["name"], "number": str(each["number"])})
             elif key == "buckets":
                 for each in [*value, {"le": "+Inf", "count": counts["count"]}]:
                     add(prefix, {"bucket": each["count"]}, labels | {"le": str(each["le"])})
             elif isinstance(value, dict):
                 add(f"{prefix}{key}_", value, labels)
-            elif key not in ("name", "kind", "id", "size"):
+            elif key not in ("name", "kind", "id", "size", "number"):
                 series[prefix + key, frozenset(labels.items())] = Decimal(value)
 
     for pool in pools:
@@ -95,7 +102,7 @@ def series_of_text(text: str) -> Series:
 
 def check_manual(text: str) -> None:
     listed = set()
-    for names, scopes in re.findall(r"^\| (`.*?) \| ((?:pool|budget|class)[a-z, ]*) \|",
+    for names, scopes in re.findall(r"^\| (`.*?) \| ((?:pool|budget|class|account)[a-z, ]*) \|",
                                     MANUAL.read_text(), re.MULTILINE):
         listed |= {f"weir_{scope}_{name}" for scope in scopes.split(", ")
                    for name in re.findall(r"`(\w+)`", names)}

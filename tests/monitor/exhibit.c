@@ -1,7 +1,7 @@
 /* Puts pools in a known state, and prints their metrics for check_metrics.py. */
 #include "fake_clock.h"
 #include "pools.h"
-#include <weir/buf.h>
+#include <weir/account.h>
 #include <weir/monitor.h>
 
 static int print(const char *text, size_t size, void *file) {
@@ -60,6 +60,11 @@ static void exhibit_buffers(void) {
     advance_clock(SECOND / 2);
     weir_buf_release(&buffers[0]);
     CHECK_EQ(request.answers, 1);
+    for (int i = 0; i < 3; i++) { /* one has no name, and two have the same */
+        weir_account_config config = {.name = i ? "a \"tenant\"" : NULL, .limit = 32};
+        weir_account *account = weir_account_open(pool, &config);
+        CHECK(account && weir_account_charge(account, 33) == ENOBUFS);
+    }
 }
 
 /* usage: exhibit json|prometheus [NAME]... With no names it has no pools at all. */
