@@ -38,6 +38,7 @@ void buffers_create(struct rig *rig) {
         .flags = rig->config.flags,
     });
     succeeds(rig->bufpool ? 0 : errno, "weir_bufpool_create");
+    accounts_create(rig);
 }
 
 static size_t cost_of(struct rig *rig, size_t size) {
@@ -315,6 +316,7 @@ void buffer_wait(struct worker *worker) {
 static weir_bufpool_stats checked_stats(struct rig *rig) {
     weir_bufpool_stats stats;
     weir_bufpool_get_stats(rig->bufpool, &stats);
+    stats.bytes_built += stats.bytes_reserved;
     CHECK(stats.bytes_built <= BUDGET, "%" PRIu64 " bytes are built, above the budget of %d",
           stats.bytes_built, BUDGET);
     CHECK(stats.bytes_in_use <= stats.bytes_built ||

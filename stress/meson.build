@@ -1,6 +1,6 @@
 weir_stress = executable('weir-stress',
-  'buffers.c', 'control.c', 'flow.c', 'hold.c', 'main.c', 'monitor.c', 'process.c', 'rig.c',
-  'run.c', 'scenarios.c', 'soak.c', 'upkeep.c', 'waiting.c',
+  'accounts.c', 'buffers.c', 'control.c', 'flow.c', 'heap.c', 'hold.c', 'main.c', 'monitor.c',
+  'process.c', 'rig.c', 'run.c', 'scenarios.c', 'soak.c', 'upkeep.c', 'waiting.c',
   c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()),
   dependencies: [weir_dep, threads_dep],
   install: true,

@@ -133,6 +133,8 @@ struct rig *rig_create(const struct scenario *scenario) {
     rig->pool = create_pool(&rig->config);
     if (rig->traits & BUFFERS)
         buffers_create(rig);
+    if (rig->traits & HEAP)
+        heap_create(rig);
     return rig;
 }
 
@@ -186,6 +188,8 @@ void rig_audit(struct worker *auditor) {
         rig->scenario->settle(rig);
     if (rig->bufpool)
         buffers_audit(auditor);
+    if (rig->heap)
+        heap_audit(auditor);
 
     weir_stats stats = stats_of(rig);
     CHECK(!stats.in_use && !stats.waiters, "%" PRIu64 " in use and %" PRIu64 " waiting at rest",
@@ -217,5 +221,6 @@ void rig_destroy(struct rig *rig) {
           relaxed_load(&rig->alive));
     CHECK(!weir_destroy(rig->parts), "weir_destroy found parts in use");
     CHECK(!weir_bufpool_destroy(rig->bufpool), "weir_bufpool_destroy found blocks in use");
+    CHECK(!weir_heap_destroy(rig->heap), "weir_heap_destroy found allocations");
     free(rig);
 }

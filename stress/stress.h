@@ -13,8 +13,9 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <weir/buf.h>
+#include <weir/account.h>
 #include <weir/cache.h>
+#include <weir/heap.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define MICROSECOND INT64_C(1000)
@@ -68,6 +69,7 @@ enum trait {
     ONE_WAY = 1 << 5, /* the pool must stay small, though it has no capacity */
     RESIZED = 1 << 6, /* the capacity starts at half, and moves */
     SANDBOX = 1 << 7, /* changes the process for good, so each round gets its own */
+    HEAP = 1 << 8,    /* the rig has a heap too */
 };
 
 struct worker;
@@ -118,6 +120,12 @@ struct rig {
     size_t headroom;
     struct ledger bytes;
     void *_Atomic parcels[3];
+    weir_account *tenant;
+    struct ledger tenant_bytes;
+
+    weir_heap *heap;
+    struct ledger heap_bytes;
+    void *_Atomic heap_mail[16];
 };
 
 /* An async request. It outlives its step, so that a late `ready` is noticed. */
@@ -252,6 +260,13 @@ step inspect_one, retire, maintain, run_constructions, shrink, wait_until_idle, 
 /* monitor.c */
 step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;
 void age_quickly(struct rig *rig);
+
+/* accounts.c and heap.c */
+step account_burst, account_guarantee, account_notify;
+step heap_burst, heap_exchange, heap_wait, heap_notify, heap_trim;
+void accounts_create(struct rig *rig);
+void heap_create(struct rig *rig);
+void heap_audit(struct worker *auditor);
 
 /* soak.c */
 void soak(const struct scenario *scenario);

@@ -20,6 +20,7 @@ private_headers = '-iquote' + meson.project_source_root() / 'src'
 
 # Instrumented as for TSan, but linked to harness/hooks.c and not to its runtime.
 modelled = shared_library('modelled', modelled_sources,
+  'checks/accounts.c',
   'checks/buffers.c',
   'checks/capacity.c',
   'checks/chains.c',
@@ -29,6 +30,7 @@ modelled = shared_library('modelled', modelled_sources,
   'checks/gate.c',
   'checks/growth.c',
   'checks/handles.c',
+  'checks/heap.c',
   'checks/monitor.c',
   'checks/steps.c',
   'checks/upkeep.c',
