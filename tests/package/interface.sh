@@ -65,7 +65,7 @@ with_headers() {
 
 check_sizes() {
     local end='\} weir_\w*(config|stats);'
-    with_headers "s/(\\n    [^\\n]*){2}(\\n$end)/\\2/g"
+    with_headers "s/(\\n    [^\\n]*)(\\n$end)/\\2/g"
     with_headers "s/$end/uint64_t later;\\n&/g" -DLONGER
 }
 
