@@ -50,6 +50,7 @@ static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     config.flags = WEIR_UNCHECKED | (pool->flags & WEIR_NO_MEMBARRIER);
     if (!storage_of(cls) && !open_storage(cls, config))
         return NULL;
+    weir__pool_meet(storage_of(cls));
     config.object_size = sizeof(struct block);
     config.alignment = CACHE_LINE;
     config.cache_size = class_cache_size(cls, limit);

@@ -1,6 +1,7 @@
 /* The steps of an acquire and a release, for a budget. */
 #include "budgeted.h"
 
+#include "../os/annotate.h"
 #include "caches.h"
 #include "capacity.h"
 #include "object.h"
@@ -13,7 +14,13 @@ static void *take_one_loose(weir_pool *pool, weir_cache *cache) {
     return weir_hand_out_(pool, object, false);
 }
 
+void weir__pool_meet(const weir_pool *pool) {
+    if (!likely(!pool->settings.watched))
+        weir__annotate_happens_after(&pool->key);
+}
+
 NOINLINE void *weir__pool_take_missed(weir_pool *pool) {
+    weir__pool_meet(pool);
     weir_cache *cache = find_thread_cache(pool);
     bool popped = cache && cache_is_inline(cache);
     if (!cache)
@@ -117,6 +124,7 @@ size_t weir__pool_built(const weir_pool *pool) {
 
 /* Of the tables, it counts the entries that have been used. The rest are mostly untouched pages. */
 size_t weir__pool_bytes(weir_pool *pool) {
+    weir__pool_meet(pool);
     pool_lock(pool);
     size_t bytes = sizeof *pool + weir__slots_bytes(&pool->slots) +
                    pool->slots.used * pool->slots.links.entry_size +

@@ -10,6 +10,10 @@
 
 #include "pool.h"
 
+/* Tells TSan that the pool's creation came first. It cannot see the atomic that the pool was found
+ * through, and would take the pool's allocation and its lock for a race. */
+void weir__pool_meet(const weir_pool *pool);
+
 /* Finishes pool_take_free(). */
 __attribute__((cold)) void *weir__pool_take_missed(weir_pool *pool);
 

@@ -81,7 +81,10 @@ static weir_pool *create_unlisted(const weir_config *config, size_t size) {
 }
 
 weir_pool *weir__create_part(const weir_config *config) {
-    return create_unlisted(config, sizeof *config);
+    weir_pool *pool = create_unlisted(config, sizeof *config);
+    if (pool)
+        weir__annotate_happens_before(&pool->key); /* see weir__pool_meet() */
+    return pool;
 }
 
 weir_pool *weir_create_sized(const weir_config *config, size_t size) {
