@@ -1,5 +1,5 @@
 /* What a pool does besides acquire and release, each beside the way that a program would do it
- * without one (peer=1): costly objects, waiting and walks. */
+ * without one (peer=1): costly objects and waiting. */
 #include "harness.h"
 
 #include <errno.h>
@@ -129,58 +129,6 @@ static void clones(void) {
     time_laps(clones_pooled, structs_afresh);
 }
 
-/* Walks: a lap updates the `hold` objects in use, which lie at random among `capacity` slots. */
-
-static struct entity *table; /* the alternative: an array, with a flag in each struct */
-
-static void check_walk(size_t visited) {
-    if (visited != options.hold)
-        die("a walk met %zu objects of %zu", visited, options.hold);
-}
-
-static void walk_pool(void) {
-    size_t visited = 0;
-    weir_iter iter = weir_iterate(pool, 0, 1);
-    for (struct entity *entity; (entity = weir_next(&iter)); visited++)
-        entity->health++;
-    check_walk(visited);
-}
-
-static void walk_table(void) {
-    size_t visited = 0;
-    for (struct entity *entity = table; entity < table + options.capacity; entity++) {
-        if (entity->flags) {
-            entity->health++;
-            visited++;
-        }
-    }
-    check_walk(visited);
-}
-
-static void walk(void) {
-    size_t slots = options.capacity;
-    if (slots < options.hold)
-        die("a walk needs a capacity of at least hold");
-    void **all = scratch(slots * sizeof *all);
-    if (options.peer) {
-        table = scratch(slots * sizeof *table);
-    } else {
-        create((weir_config){.object_size = sizeof *table, .capacity = slots, .initial = slots});
-        if (weir_acquire_many(pool, all, slots) != 0)
-            die("weir_acquire_many failed");
-    }
-    uint64_t seed = 1;
-    for (size_t i = 0, wanted = options.hold; i < slots; i++) {
-        bool live = random_below(&seed, slots - i) < wanted;
-        wanted -= live;
-        if (options.peer)
-            table[i].flags = live;
-        else if (!live)
-            weir_release(pool, all[i]);
-    }
-    time_laps(walk_pool, walk_table);
-}
-
 /* Waiting: the threads share `capacity` objects. An operation waits for one, uses it and gives it
  * back. */
 
@@ -279,7 +227,6 @@ int main(int argc, char **argv) {
         {"structs", structs},
         {"prototypes", prototypes},
         {"clones", clones},
-        {"walk", walk},
         {"wait-computing", wait_computing},
         {"wait-yielding", wait_yielding},
         {"wait-sleeping", wait_sleeping},

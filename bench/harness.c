@@ -26,6 +26,7 @@ static const struct {
     {"unbounded", &options.unbounded, 0, 1}, {"compact", &options.compact, 0, 1},
     {"unchecked", &options.unchecked, 0, 1}, {"budget", &options.budget, 0, SIZE_MAX},
     {"peer", &options.peer, 0, 1},           {"times", &options.times, 1, 100},
+    {"tracked", &options.tracked, 0, 1},     {"runs", &options.runs, 0, 1},
 };
 
 void die(const char *format, ...) {

@@ -31,6 +31,8 @@ extern struct options {
     size_t budget;    /* weir: of a buffer pool */
     size_t peer;      /* in a program that has both: do the work without weir */
     size_t times;     /* scaling: how many times the usual number */
+    size_t tracked;   /* walks: WEIR_TRACK_LIVE */
+    size_t runs;      /* walks: weir_next_many() */
 } options;
 
 struct workload {

@@ -60,6 +60,12 @@ foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
 endforeach
 
 executable('bench-costly', 'costly.c', dependencies: [harness_dep, weir_dep])
+add_languages('cpp', native: false)
+executable('bench-cpp', 'cpp/main.c', 'cpp/laps.cpp',
+  dependencies: [harness_dep, mimalloc_dep, weir_dep],
+  override_options: 'cpp_std=c++20',
+)
+executable('bench-walks', 'walks.c', dependencies: [harness_dep, weir_dep])
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
 executable('bench-scaling',
   'scaling/main.c', 'scaling/locks.c', 'scaling/threads.c',

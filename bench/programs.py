@@ -40,6 +40,7 @@ WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "sizes-weir": (WORKLOADS, ['-DCONTENDER="contenders/sizes.h"', "-DHEAP"]),
     "lua": (["lua.c"], ["-I/usr/include/lua5.4", "-llua5.4"]),
     "accounts": (["accounts.c"], []),
+    "walks": (["walks.c"], []),
     "footprint": (["footprint.c"], []),
     "scaling": (sorted(f"scaling/{path.name}" for path in BENCH.glob("scaling/*.c")), []),
 }

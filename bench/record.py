@@ -104,7 +104,7 @@ def others(results: Results) -> str:
         ("a `prototype` acquire", "glibc malloc, initialised", "making", "weir", "prototype"),
         ("a pooled zlib stream", "a new one", "making", "weir", "zlib streams"),
         ("waiting for an object", "a condition variable", "waiting", "weir", ""),
-        ("a walk, with 1% in use", "an array with flags", "walk", "weir", "1% in use"),
+        ("a tracked walk, 1% in use", "an array with flags", "walk", "tracked", "1% in use"),
         ("buffers under a budget", "malloc and an atomic count", "buffers", "budget", ""),
         ("chains under a budget", "libevent's evbuffer", "chains", "budget", ""),
         ("filling and parsing a chain", "libevent's evbuffer", "parsing", "weir", ""),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from engines import engine_suites
 from suite import Case, Contender, Figure, Ratio, Suite
 
 SIZES = [24, 64, 256, 4096]
@@ -276,18 +277,6 @@ def feature_suites(threads: int) -> list[Suite]:
             [Case(use, f"wait-{use}", waiting) for use in ("computing", "yielding", "sleeping")],
             [Ratio("weir", ("peer",))],
         ),
-        Suite(
-            "walk",
-            "`weir_next` over a pool's objects, updating each one in use.",
-            [Figure("ns", "ms per walk over 1,000,000 slots", 1e6)],
-            [FEATURES, replace(without, label="array with a flag in each struct")],
-            [
-                Case(name, "walk", {"capacity": 1_000_000, "hold": live, "laps": 16})
-                for name, live in [("all in use", 1_000_000), ("1% in use", 10_000)]
-            ],
-            [Ratio("weir", ("peer",))],
-            rounds=3,
-        ),
     ]
 
 
@@ -493,6 +482,7 @@ def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
         *memory_suites(),
         *feature_suites(threads),
         *costly_suites(threads),
+        *engine_suites(),
         *buffer_suites(),
         *heap_suites(threads),
         *account_suites(threads),

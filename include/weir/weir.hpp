@@ -11,10 +11,12 @@
 #ifndef WEIR_WEIR_HPP
 #define WEIR_WEIR_HPP
 
+#include <weir/cpp/account.hpp>
 #include <weir/cpp/await.hpp>
 #include <weir/cpp/buffer.hpp>
 #include <weir/cpp/cache.hpp>
 #include <weir/cpp/chain.hpp>
+#include <weir/cpp/heap.hpp>
 #include <weir/cpp/pool.hpp>
 #include <weir/cpp/recycler.hpp>
 #include <weir/cpp/resource.hpp>

@@ -32,6 +32,33 @@ task take_a_turn(weir::pool<int> &pool, int number, std::vector<int> &order) {
     order.push_back(error ? -error : *object);
 }
 
+weir::heap frames(4096);
+
+struct lazy {
+    struct promise_type : weir::allocated_from<frames, weir::when_spent::return_null> {
+        static lazy get_return_object_on_allocation_failure() { return {}; }
+
+        lazy get_return_object() {
+            return {std::coroutine_handle<promise_type>::from_promise(*this)};
+        }
+
+        std::suspend_always initial_suspend() { return {}; }
+
+        std::suspend_never final_suspend() noexcept { return {}; }
+
+        void return_void() {}
+
+        void unhandled_exception() { std::terminate(); }
+    };
+
+    std::coroutine_handle<> handle;
+};
+
+[[gnu::noinline]] lazy increment(int *count) {
+    ++*count;
+    co_return;
+}
+
 } // namespace
 
 static_assert(std::input_iterator<weir::live_range<int>::iterator>);
@@ -180,4 +207,25 @@ Test(cpp_await, one_that_loses_the_room_for_a_buffer_goes_on_waiting) {
     cr_assert(queue.run() == 1 && got[0].value.size() == 4000 && got[1].error == waiting);
     got[0].value = {};
     cr_assert(queue.run() == 1 && got[1].value.size() == 4000 && too_large.error == EMSGSIZE);
+}
+
+Test(cpp_await, frames_come_from_a_heap_until_it_is_spent) {
+    int count = 0;
+    lazy job = increment(&count);
+    cr_assert(bytes_in_use(frames) > 0);
+    job.handle.resume();
+    cr_assert(count == 1 && bytes_in_use(frames) == 0);
+    weir::heap::block all = frames.allocate(4096);
+    cr_assert(!increment(&count).handle);
+}
+
+Test(cpp_await, closing_an_account_ends_its_waits) {
+    weir::buffer_pool pool;
+    weir::account account(pool, 1024);
+    weir::buffer all = account.acquire(1024);
+    weir::result<weir::buffer> got;
+    await(weir::async_acquire(account, weir::resume_inline, 1), got);
+    cr_assert(got.error == waiting);
+    account = {};
+    cr_assert(got.error == ECANCELED && !got.value);
 }

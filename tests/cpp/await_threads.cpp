@@ -96,5 +96,14 @@ int main() {
     weir::buffer_pool buffers(config);
     race_both_ways([&](auto resume) { return weir::async_acquire(buffers, resume, 1000); },
                    first_byte);
+    weir::account account(buffers, 1024);
+    race_both_ways([&](auto resume) { return weir::async_acquire(account, resume, 1000); },
+                   first_byte);
     expect(bytes_in_use(buffers) == 0, "every buffer went back");
+
+    weir::heap heap(2048);
+    race_both_ways(
+        [&](auto resume) { return weir::async_allocate(heap, resume, 1000); },
+        [](auto &block) -> unsigned char & { return reinterpret_cast<unsigned char &>(block[0]); });
+    expect(bytes_in_use(heap) == 0, "every block went back");
 }

@@ -126,6 +126,28 @@ Test(cpp_chain, wrapped_memory_keeps_its_owner_until_the_last_chain_lets_go) {
     cr_assert(alive == 0);
 }
 
+Test(cpp_account, buffers_and_chains_stop_at_its_limit_or_its_parents) {
+    weir::buffer_pool pool;
+    weir::buffer kept;
+    {
+        weir::account tenant(pool, 2048), client(tenant, 1024), other(tenant, 0);
+        kept = client.acquire(1024);
+        cr_assert_throw((void)client.acquire(1), std::bad_alloc);
+        weir::chain chain(client);
+        cr_assert(chain.add("x") == ENOBUFS && client.refused_by() == client.get());
+        cr_assert(other.charge(1024) == 0 && client.set_limit(4096) == 0);
+        cr_assert(!client.try_acquire(1) && client.refused_by() == tenant.get());
+        weir::buffer loose = pool.acquire(1);
+        cr_assert(client.adopt(loose) == ENOBUFS && other.uncharge(1024) == 0);
+        cr_assert(client.adopt(loose) == 0 && chain.add("x") == 0);
+        cr_assert_throw((weir::account(pool, 1, 2)), std::invalid_argument);
+    }
+    cr_assert(bytes_in_use(pool) == 1024);
+    weir::account none;
+    cr_assert(none.charge(1) == EINVAL && weir::chain(none).add("x") == EINVAL);
+    cr_assert_throw((void)none.acquire(1), std::invalid_argument);
+}
+
 /* Whether `T t = {}` is valid, as a member of an aggregate needs. Written out, gcc only warns. */
 template <class T, class = void>
 constexpr bool made_from_braces = false;

@@ -7,7 +7,7 @@ foreach name, standard : {'threads': 'c++17', 'await_threads': 'c++20'}
 endforeach
 
 foreach name, program : {
-  'owners': ['c++17', ['buffer.cpp', 'objects.cpp', 'pool.cpp', 'recycler.cpp']],
+  'owners': ['c++17', ['buffer.cpp', 'heap.cpp', 'objects.cpp', 'pool.cpp', 'recycler.cpp']],
   'await': ['c++20', ['await.cpp']],
 }
   test(name, executable('cpp-' + name, program[1], dependencies: [weir_dep, criterion_dep],

@@ -43,6 +43,12 @@ inline uint64_t bytes_in_use(const weir::buffer_pool &pool) {
     return stats.bytes_in_use;
 }
 
+inline uint64_t bytes_in_use(const weir::heap &heap) {
+    weir_heap_stats stats;
+    weir_heap_get_stats(heap.get(), &stats);
+    return stats.bytes_in_use;
+}
+
 inline weir_stats stats_of(const weir_pool *pool) {
     weir_stats stats;
     weir_get_stats(pool, &stats);

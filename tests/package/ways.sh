@@ -86,6 +86,18 @@ check_subdirectory() {
     [[ $(readelf -d weir/libweir.so) == *NODELETE* ]]
 }
 
+# TSan cannot see how Debian's oneTBB synchronises. It checks the same calls in tests/cpp instead.
+check_frame() {
+    local sanitize='-O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+    cmake -G Ninja -S "$repository/examples/frame" -B . -DWEIR_URL="file://$repository" \
+        -DCMAKE_C_FLAGS="$sanitize" -DCMAKE_CXX_FLAGS="$sanitize ${warnings[*]}"
+    cmake --build . --target frame
+    timeout 120 ./frame 3
+    c++ -std=c++20 -O1 "${warnings[@]}" -DON_MIMALLOC "$repository/examples/frame/frame.cpp" \
+        -ltbb -lmimalloc -o frame-mimalloc
+    timeout 120 ./frame-mimalloc 3
+}
+
 check_subproject() {
     cp -r "$here/app" .
     mkdir app/subprojects

@@ -1,4 +1,4 @@
-/* co_await for an object or a buffer. It needs C++20, and allocates nothing.
+/* co_await for an object, a buffer or a block. It needs C++20, and allocates nothing.
  *
  * If the answer is there at once, or comes before the coroutine has suspended, it goes straight on.
  * Otherwise `resume(coroutine)` is called once, on the thread that ends the wait and from inside
@@ -10,7 +10,8 @@
 #ifndef WEIR_CPP_AWAIT_HPP
 #define WEIR_CPP_AWAIT_HPP
 
-#include <weir/cpp/buffer.hpp>
+#include <weir/cpp/account.hpp>
+#include <weir/cpp/heap.hpp>
 #include <weir/cpp/pool.hpp>
 #include <weir/cpp/recycler.hpp>
 #include <weir/cpp/waiting.hpp>
@@ -121,6 +122,17 @@ inline int take_buffer(weir_bufpool *pool, std::size_t size, buffer &taken) noex
     return weir_buf_acquire(pool, size, taken.get());
 }
 
+inline int take_charged(weir_account *account, std::size_t size, buffer &taken) noexcept {
+    return weir_account_acquire(account, size, taken.get());
+}
+
+inline int take_block(weir_heap *from, std::size_t size, heap::block &taken) noexcept {
+    void *bytes = nullptr;
+    int error = weir_alloc_timed(from, size, 0, &bytes);
+    taken = heap::block(static_cast<std::byte *>(bytes), heap::deleter(from));
+    return error;
+}
+
 } // namespace detail
 
 /**
@@ -147,6 +159,22 @@ template <class Resume>
 auto async_acquire(buffer_pool &from, Resume resume, std::size_t size) {
     using request =
         detail::room_request<weir_bufpool, buffer, detail::take_buffer, weir_bufpool_notify>;
+    return awaitable(request{from.get(), size}, std::move(resume));
+}
+
+/** The same through an account, which ends the wait with ECANCELED if it is closed. */
+template <class Resume>
+auto async_acquire(account &from, Resume resume, std::size_t size) {
+    using request =
+        detail::room_request<weir_account, buffer, detail::take_charged, weir_account_notify>;
+    return awaitable(request{from.get(), size}, std::move(resume));
+}
+
+/** The same for `size` bytes of a heap. */
+template <class Resume>
+auto async_allocate(heap &from, Resume resume, std::size_t size) {
+    using request =
+        detail::room_request<weir_heap, heap::block, detail::take_block, weir_heap_notify>;
     return awaitable(request{from.get(), size}, std::move(resume));
 }
 

@@ -2,7 +2,7 @@
 #ifndef WEIR_CPP_CHAIN_HPP
 #define WEIR_CPP_CHAIN_HPP
 
-#include <weir/cpp/buffer.hpp>
+#include <weir/cpp/account.hpp>
 
 namespace weir {
 
@@ -21,6 +21,12 @@ public:
     chain() noexcept = default;
 
     explicit chain(buffer_pool &pool) noexcept { weir_chain_init(&chain_, pool.get()); }
+
+    /** One whose new blocks are charged to an account. */
+    explicit chain(account &payer) noexcept {
+        if (payer)
+            weir_chain_init_account(&chain_, payer.get());
+    }
 
     /** The other is left as chain() is. */
     chain(chain &&other) noexcept : chain_(std::exchange(other.chain_, {})) {}

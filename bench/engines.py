@@ -1,0 +1,61 @@
+"""The suites for what a game engine does: walks, and the C++ layer."""
+
+from suite import Case, Contender, Figure, Ratio, Suite
+
+IN_WEIR = ("weir_cache_open", "libweir")
+
+
+def walk_suite() -> Suite:
+    def walker(name: str, label: str, **options: int) -> Contender:
+        return Contender(name, label, "walks", options, IN_WEIR)
+
+    walkers = [
+        walker("tracked", "weir_next_many, WEIR_TRACK_LIVE", tracked=1, runs=1),
+        walker("runs", "weir_next_many", runs=1),
+        walker("weir", "weir_next"),
+    ]
+    return Suite(
+        "walk",
+        "A walk over a pool updates all 32 bytes of each object in use. The plain loop goes over an "
+        "array of the same stride, and tests a flag in each element only if some are not in use.",
+        [Figure("ns", "ms per walk over 1,000,000 slots", 1e6)],
+        [*walkers, Contender("peer", "plain loop", "walks", {"peer": 1})],
+        [
+            Case(name, "walk", {"capacity": 1_000_000, "hold": live, "laps": 16})
+            for name, live in [("all in use", 1_000_000), ("1% in use", 10_000)]
+        ],
+        [Ratio(contender.name, ("peer",)) for contender in walkers],
+        rounds=3,
+    )
+
+
+def cpp_suite() -> Suite:
+    origin = ("malloc", "libmimalloc")
+    workloads = [
+        ("make", "unique", {}),
+        ("make, compact", "unique", {"compact": 1}),
+        ("shared_pool", "shared-pool", {}),
+        ("allocate_shared", "allocate-shared", {}),
+        ("coroutine", "coroutines", {}),
+    ]
+    return Suite(
+        "cpp",
+        "Objects of 48 bytes, which have a destructor, are made and then destroyed. *Make* is "
+        "`weir::pool`; *allocate_shared* and the frame of a *coroutine* that runs once use a heap "
+        "with a budget. mimalloc is called directly, under the same smart pointers.",
+        [Figure("ns", "ns to make and destroy one")],
+        [
+            Contender("weir", "weir", "cpp", origin=origin),
+            Contender("mimalloc", "mimalloc", "cpp", {"peer": 1}, origin),
+        ],
+        [
+            Case(name, workload, options | {"hold": hold}, f"{hold:,} at a time")
+            for hold in (1, 4096)
+            for name, workload, options in workloads
+        ],
+        [Ratio("weir", ("mimalloc",))],
+    )
+
+
+def engine_suites() -> list[Suite]:
+    return [walk_suite(), cpp_suite()]
