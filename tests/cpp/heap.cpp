@@ -38,7 +38,8 @@ bool is_aligned(const void *pointer, size_t alignment) {
 Test(cpp_heap, each_failure_has_its_own_error) {
     weir::heap heaps[] = {weir::heap(4096), {}};
     weir::heap &heap = heaps[0];
-    cr_assert(is_aligned(heap.allocate(1, 1024).get(), 1024) && bytes_in_use(heap) == 0);
+    cr_assert(is_aligned(heap.allocate(1, 1024).get(), 1024));
+    cr_assert(bytes_in_use(heap) == 0);
     cr_assert_throw((void)heap.allocate(1, 48), std::invalid_argument);
     weir::heap::block all = heap.allocate(4096);
     cr_assert_throw((void)heap.allocate(1), std::bad_alloc);
