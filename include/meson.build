@@ -3,6 +3,7 @@ weir_include = include_directories('.')
 weir_headers = files(
   'weir/account.h',
   'weir/buf.h',
+  'weir/builtins.h',
   'weir/cache.h',
   'weir/heap.h',
   'weir/heap_inline.h',

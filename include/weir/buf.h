@@ -13,7 +13,9 @@
 #include <stdarg.h>
 #include <weir/weir.h>
 
-#ifdef __GNUC__
+#if defined(__MINGW32__) && !defined(__clang__) /* where __printf__ lacks %zu */
+#define WEIR_PRINTF_(first) __attribute__((__format__(__gnu_printf__, 2, first)))
+#elif defined(__GNUC__)
 #define WEIR_PRINTF_(first) __attribute__((__format__(__printf__, 2, first)))
 #else
 #define WEIR_PRINTF_(first)

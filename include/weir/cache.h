@@ -59,7 +59,7 @@ WEIR_API_ int weir_cache_release(weir_cache *cache, void *object);
  */
 WEIR_API_ void weir_cache_close(weir_cache *cache);
 
-#if defined(__GNUC__) && !defined(WEIR_NO_INLINE)
+#if defined(WEIR_HAS_BUILTINS_) && !defined(WEIR_NO_INLINE)
 #define weir_cache_acquire(cache) weir_cache_acquire_(cache, true)
 #define weir_cache_try_acquire(cache) weir_cache_acquire_(cache, false)
 #define weir_cache_release(cache, object) weir_cache_release_(cache, object)

@@ -7,7 +7,7 @@
 
 #include <weir/heap.h>
 
-#ifdef __GNUC__
+#ifdef WEIR_HAS_BUILTINS_
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -46,7 +46,7 @@ WEIR_INLINE_ bool weir_class_front_(const weir_heap *heap, uintptr_t thread,
                                     struct weir_front_ **front) {
     uintptr_t offset = thread - WEIR_CAST_(const struct weir_heap_ *, heap)->key;
     /* Acquire: pairs with the release in publish_class(), which follows the pool's creation. */
-    *pool = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
+    WEIR_LOAD_ACQUIRE_(weir_pool *, entry, *pool);
     *front = WEIR_CAST_(struct weir_front_ *,
                         WEIR_CAST_(uintptr_t, *pool) + offset + WEIR_FRONTS_OFFSET_);
     return WEIR_LIKELY_(offset < WEIR_FRONTS_SIZE_) && WEIR_LIKELY_(*pool);

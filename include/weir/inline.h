@@ -6,9 +6,10 @@
 #ifndef WEIR_INLINE_H
 #define WEIR_INLINE_H
 
+#include <weir/builtins.h>
 #include <weir/weir.h>
 
-#ifdef __GNUC__
+#ifdef WEIR_HAS_BUILTINS_
 #ifdef __cplusplus
 extern "C" {
 #define WEIR_CAST_(type, value) reinterpret_cast<type>(value)
@@ -20,17 +21,14 @@ extern "C" {
 #define WEIR_NULL_ NULL
 #endif
 
-/* Only ever inlined. The address of such a function is that of the library's, if it has one. */
-#define WEIR_INLINE_ extern __inline__ __attribute__((__gnu_inline__, __always_inline__))
-#define WEIR_LIKELY_(condition) __builtin_expect(!!(condition), 1)
 #ifdef WEIR_NO_INLINE
 #define WEIR_SELDOM_ WEIR_API_
 #else
-#define WEIR_SELDOM_ WEIR_API_ __attribute__((__cold__))
+#define WEIR_SELDOM_ WEIR_API_ WEIR_RARE_
 #endif
 
 struct weir_cache;
-typedef int64_t __attribute__((__may_alias__)) weir_word_;
+typedef int64_t WEIR_MAY_ALIAS_ weir_word_;
 
 /* What `mark` and `unmark` can be, besides the offset of a generation and a secret. */
 #define WEIR_NO_MARK_ 0
@@ -68,26 +66,26 @@ WEIR_API_ void *weir_hand_out_(weir_pool *pool, void *object, bool may_grow);
 
 /* Moves `top` first and looks at the gate second. A move that the gate refuses stays in place. */
 WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void **object) {
-    uintptr_t top = __atomic_load_n(&front->top, __ATOMIC_RELAXED) - sizeof(void *);
-    __atomic_store_n(&front->top, top, __ATOMIC_RELAXED);
+    uintptr_t top = WEIR_LOAD_(uintptr_t, &front->top) - sizeof(void *);
+    WEIR_STORE_(uintptr_t, &front->top, top);
     /* Pairs with the heavy fence of a drain: either it sees the move, or we see the gate shut. */
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (!WEIR_LIKELY_(top >= __atomic_load_n(&front->floor, __ATOMIC_RELAXED)))
+    WEIR_COMPILER_FENCE_();
+    if (!WEIR_LIKELY_(top >= WEIR_LOAD_(uintptr_t, &front->floor)))
         return false;
     *object = *WEIR_CAST_(void **, top);
     if (!*object)
-        __builtin_unreachable();
+        WEIR_UNREACHABLE_();
     return true;
 }
 
 WEIR_INLINE_ bool weir_push_(struct weir_front_ *front, void *object) {
-    uintptr_t top = __atomic_load_n(&front->top, __ATOMIC_RELAXED);
+    uintptr_t top = WEIR_LOAD_(uintptr_t, &front->top);
     *WEIR_CAST_(void **, top) = object;
     /* Release: pairs with the acquire in weir__cache_drain(), which may take the object. */
-    __atomic_store_n(&front->top, top + sizeof(void *), __ATOMIC_RELEASE);
+    WEIR_STORE_RELEASE_(uintptr_t, &front->top, top + sizeof(void *));
     /* As in weir_pop_(). */
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    return WEIR_LIKELY_(top < __atomic_load_n(&front->ceiling, __ATOMIC_RELAXED));
+    WEIR_COMPILER_FENCE_();
+    return WEIR_LIKELY_(top < WEIR_LOAD_(uintptr_t, &front->ceiling));
 }
 
 /* offset / stride if that divides exactly; otherwise more than any extent has slots. */
@@ -111,8 +109,8 @@ WEIR_INLINE_ bool weir_mark_first_word_(const struct weir_front_ *front, int64_t
     if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
         return false;
     weir_word_ *first = WEIR_NUMBER_(weir_word_ *, object);
-    if (!WEIR_LIKELY_(*first != mark && WEIR_NUMBER_(uint32_t, *first) !=
-                                            __atomic_load_n(&front->blank, __ATOMIC_RELAXED)))
+    if (!WEIR_LIKELY_(*first != mark &&
+                      WEIR_NUMBER_(uint32_t, *first) != WEIR_LOAD_(uint32_t, &front->blank)))
         return false;
     *first = mark;
     return true;
@@ -125,10 +123,10 @@ WEIR_INLINE_ bool weir_mark_free_(const struct weir_front_ *front, void *object)
         if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
             return false;
         uint32_t *trailer = weir_trailer_(object, WEIR_NUMBER_(uintptr_t, mark));
-        uint32_t generation = __atomic_load_n(trailer, __ATOMIC_RELAXED);
+        uint32_t generation = WEIR_LOAD_(uint32_t, trailer);
         if (!WEIR_LIKELY_(generation & 1))
             return false;
-        __atomic_store_n(trailer, generation + 1, __ATOMIC_RELAXED);
+        WEIR_STORE_(uint32_t, trailer, generation + 1);
         return true;
     }
     if (mark == WEIR_NO_MARK_)
@@ -140,14 +138,14 @@ WEIR_INLINE_ bool weir_mark_free_(const struct weir_front_ *front, void *object)
 WEIR_INLINE_ bool weir_mark_in_use_(int32_t unmark, void *object) {
     if (unmark > 0) {
         uint32_t *trailer = weir_trailer_(object, WEIR_NUMBER_(uint32_t, unmark));
-        __atomic_store_n(trailer, __atomic_load_n(trailer, __ATOMIC_RELAXED) + 1, __ATOMIC_RELAXED);
+        WEIR_STORE_(uint32_t, trailer, WEIR_LOAD_(uint32_t, trailer) + 1);
     } else if (unmark != WEIR_NO_MARK_) {
         if (!WEIR_LIKELY_(unmark == WEIR_FIRST_WORD_))
             return false;
         *WEIR_NUMBER_(weir_word_ *, object) = 0;
 #ifdef __cplusplus
         /* A compiler may drop a store that a constructor follows, which would leave the secret. */
-        __asm__ __volatile__("" : : "m"(*WEIR_NUMBER_(weir_word_ *, object)));
+        WEIR_KEEP_STORE_(*WEIR_NUMBER_(weir_word_ *, object));
 #endif
     }
     return true;
@@ -175,16 +173,16 @@ WEIR_INLINE_ int weir_release_as_(weir_pool *pool, uintptr_t thread, void *objec
     return weir_push_(front, object) ? 0 : weir_release_miss_(pool, WEIR_NULL_);
 }
 
-/* The plain calls are inline only in executables: in a plugin, this way to reach a thread-local
- * variable could make dlopen() fail. */
+/* weir_this_thread_() reads weir_thread_. A compiler may keep a thread-local variable's address
+ * while a fiber moves to another thread, but it cannot drop or merge volatile assembly.
+ *
+ * With ELF it is only for executables: in a plugin, it could make dlopen() fail. */
 #if !defined(WEIR_NO_INLINE) && (!defined(__PIC__) || defined(__PIE__)) && defined(__LP64__) &&    \
     (defined(__x86_64__) || defined(__aarch64__)) &&                                               \
     ((defined(__linux__) && !defined(__ANDROID__)) || defined(__FreeBSD__))
 
 #define WEIR_HAS_INLINE_THREAD_
 
-/* Reads weir_thread_. A compiler may keep a thread-local variable's address while a fiber moves to
- * another thread, but it cannot drop or merge a volatile read. */
 WEIR_INLINE_ uintptr_t weir_this_thread_(void) {
     uintptr_t where, thread;
 #ifdef __x86_64__
@@ -201,6 +199,29 @@ WEIR_INLINE_ uintptr_t weir_this_thread_(void) {
     return thread;
 }
 
+#elif defined(__MINGW64__) && defined(__x86_64__)
+
+/* Which of a thread's blocks of thread-local storage has weir_thread_, and where. */
+struct weir_place_ {
+    uintptr_t block, offset;
+};
+
+extern WEIR_API_ struct weir_place_ weir_thread_place_;
+
+#ifndef WEIR_NO_INLINE
+#define WEIR_HAS_INLINE_THREAD_
+
+WEIR_INLINE_ uintptr_t weir_this_thread_(void) {
+    const uintptr_t *blocks;
+    __asm__ __volatile__("{movq %%gs:0x58, %0|mov %0, qword ptr gs:[0x58]}" : "=r"(blocks));
+    return *WEIR_CAST_(const volatile uintptr_t *,
+                       blocks[weir_thread_place_.block] + weir_thread_place_.offset);
+}
+#endif
+
+#endif
+
+#ifdef WEIR_HAS_INLINE_THREAD_
 WEIR_INLINE_ void *weir_acquire(weir_pool *pool) {
     return weir_acquire_as_(pool, weir_this_thread_());
 }
@@ -216,7 +237,7 @@ struct weir_explicit_ {
     /* Programs built against 0.1 write the first of these, and find their gate shut in the rest. */
     uint32_t zeros[4];
     weir_pool *pool;
-    struct weir_front_ front __attribute__((__aligned__(64)));
+    WEIR_ALIGNED_(64) struct weir_front_ front;
 };
 
 WEIR_INLINE_ void *weir_cache_acquire_(struct weir_cache *cache, bool may_grow) {

@@ -5,11 +5,28 @@
 #ifndef WEIR_IO_H
 #define WEIR_IO_H
 
-#include <sys/uio.h>
 #include <weir/buf.h>
+
+#ifndef _WIN32
+#include <sys/uio.h>
+#endif
 
 #ifdef __cplusplus
 extern "C" {
+#endif
+
+#ifndef _WIN32
+/** A file descriptor. On Windows it is a SOCKET, and Winsock's errors come as errno values. */
+typedef int weir_fd;
+/** Some bytes, as `iov_base` and `iov_len`. On Windows it has the layout of a WSABUF. */
+typedef struct iovec weir_iovec;
+#else
+typedef uintptr_t weir_fd;
+
+typedef struct weir_iovec {
+    unsigned long iov_len;
+    void *iov_base;
+} weir_iovec;
 #endif
 
 /**
@@ -20,7 +37,7 @@ extern "C" {
  *
  * @return How many entries it filled.
  */
-WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, struct iovec *vector, size_t max);
+WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, weir_iovec *vector, size_t max);
 
 /**
  * Reads up to `max` bytes to the end of a chain, with one read.
@@ -39,7 +56,7 @@ WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, struct iovec *vector,
  *         been dropped; EINVAL if `max` is 0; another error of weir_chain_add(); or one of
  *         recvmsg(2) or readv(2).
  */
-WEIR_API_ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n);
+WEIR_API_ int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n);
 
 /**
  * Writes from the front of a chain, and consumes what was written.
@@ -51,7 +68,7 @@ WEIR_API_ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n);
  * @return 0 with the count in `*n`, if anything was written or the chain is empty. Otherwise, with
  *         `*n` 0: ENOMEM, EMSGSIZE, or an error of writev(2).
  */
-WEIR_API_ int weir_chain_write(weir_chain *chain, int fd, size_t *n);
+WEIR_API_ int weir_chain_write(weir_chain *chain, weir_fd fd, size_t *n);
 
 /**
  * Sends from the front of a chain to a socket, as weir_chain_write() does, but never raises
@@ -62,7 +79,7 @@ WEIR_API_ int weir_chain_write(weir_chain *chain, int fd, size_t *n);
  *
  * @return As weir_chain_write(), with the errors of sendmsg(2).
  */
-WEIR_API_ int weir_chain_send(weir_chain *chain, int fd, int flags, size_t *n);
+WEIR_API_ int weir_chain_send(weir_chain *chain, weir_fd fd, int flags, size_t *n);
 
 #ifdef __cplusplus
 }

@@ -96,7 +96,7 @@
 #define WEIR_ALIGNOF_(type) _Alignof(type)
 #endif
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define WEIR_TYPED_ static inline __attribute__((unused))
 #else
 #define WEIR_TYPED_ static inline
@@ -129,8 +129,7 @@ static inline weir_pool *weir_create_typed_(const weir_config *given, const char
     if (!config.object_size)
         config.object_size = size;
     /* Keep the default where it will do, since it gives large objects whole cache lines. */
-    if (!config.alignment &&
-        alignment > (config.object_size >= 64 ? 64 : WEIR_ALIGNOF_(max_align_t)))
+    if (!config.alignment && alignment > (config.object_size >= 64 ? 64 : WEIR_MAX_ALIGN_))
         config.alignment = alignment;
     /* weir_create() refuses a size of 0, and sets errno. */
     if (config.object_size < size || (config.alignment && config.alignment < alignment))

@@ -18,13 +18,27 @@
 
 #define WEIR_VERSION "0.2.0"
 
-/* noplt saves a jump on every call into the shared library. */
-#if defined(__GNUC__) && !defined(__clang__)
+/* One header serves the DLL and the static library, so nothing is marked for import. Elsewhere,
+ * noplt saves a jump on every call into the shared library. */
+#if defined(_WIN32) && defined(WEIR_BUILDING_DLL)
+#define WEIR_API_ __declspec(dllexport)
+#elif defined(_WIN32)
+#define WEIR_API_
+#elif defined(__GNUC__) && !defined(__clang__)
 #define WEIR_API_ __attribute__((visibility("default"), noplt))
 #elif defined(__GNUC__)
 #define WEIR_API_ __attribute__((visibility("default")))
 #else
 #define WEIR_API_
+#endif
+
+/* The default alignment of a small object. MSVC has no max_align_t in C. */
+#ifdef _WIN32
+#define WEIR_MAX_ALIGN_ (2 * sizeof(void *))
+#elif defined(__cplusplus)
+#define WEIR_MAX_ALIGN_ alignof(max_align_t)
+#else
+#define WEIR_MAX_ALIGN_ _Alignof(max_align_t)
 #endif
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-/* Arithmetic and compiler hints that every layer uses. */
+/* Arithmetic that every layer uses. */
 #ifndef WEIR_BASE_H
 #define WEIR_BASE_H
 
@@ -7,17 +7,13 @@
 #define WEIR_NO_INLINE
 #endif
 
+#include "compiler.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #define CACHE_LINE 64
-
-#define NOINLINE __attribute__((noinline))
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-#define RETURN_ADDRESS() __builtin_return_address(0)
-#define likely(condition) __builtin_expect(!!(condition), 1)
 
 /* Checked only in the project's own test builds. */
 #if defined(INVARIANT) /* by the model checker */

@@ -1,17 +1,18 @@
 /* Atomics, fences, the mutex and thread-local storage: the one seam that the model checker
- * replaces. Nothing else in src/ names a C11 atomic operation or a pthread lock. */
+ * replaces. Nothing else in src/ names a C11 atomic operation or a lock of the system's. */
 #ifndef WEIR_SYNC_H
 #define WEIR_SYNC_H
 
-#include <pthread.h>
+#include "compiler.h"
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
 
 #ifdef WEIR_SYNC_PORT
 #include WEIR_SYNC_PORT
 #else
+
+#include "../os/native.h"
 
 #define SYNC_LOAD(at, order) atomic_load_explicit(at, order)
 #define SYNC_STORE(at, value, order) atomic_store_explicit(at, value, order)
@@ -30,76 +31,18 @@
 #define fence_after_swap() full_fence()
 #endif
 
-/* A variable with a copy for each thread, declared as `type PER_THREAD(name)` with SYNC_TLS. */
-#define SYNC_TLS _Thread_local
-#define PER_THREAD(name) name
-#define this_thread(name) (name)
-
 static inline void cpu_relax(void) {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
+#elif defined(_M_ARM64)
+    __yield();
+#elif defined(_M_X64) || defined(_M_IX86)
+    _mm_pause();
 #else
     light_fence();
 #endif
-}
-
-typedef pthread_mutex_t sync_mutex;
-#define SYNC_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
-
-static inline void sync_mutex_init(sync_mutex *mutex) {
-    *mutex = (sync_mutex)SYNC_MUTEX_INIT;
-}
-
-static inline void sync_mutex_destroy(sync_mutex *mutex) {
-    pthread_mutex_destroy(mutex);
-}
-
-static inline void sync_lock(sync_mutex *mutex) {
-    pthread_mutex_lock(mutex);
-}
-
-static inline bool sync_trylock(sync_mutex *mutex) {
-    return pthread_mutex_trylock(mutex) == 0;
-}
-
-static inline void sync_unlock(sync_mutex *mutex) {
-    pthread_mutex_unlock(mutex);
-}
-
-typedef pthread_cond_t sync_cond;
-
-static inline bool sync_cond_init(sync_cond *cond) {
-    pthread_condattr_t attributes;
-    if (pthread_condattr_init(&attributes))
-        return false;
-    bool done = !pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC) &&
-                !pthread_cond_init(cond, &attributes);
-    pthread_condattr_destroy(&attributes);
-    return done;
-}
-
-static inline void sync_cond_destroy(sync_cond *cond) {
-    pthread_cond_destroy(cond);
-}
-
-static inline void sync_signal(sync_cond *cond) {
-    pthread_cond_signal(cond);
-}
-
-/* Sleeps until signalled, until `deadline` by weir__os_now(), or for no reason. INT64_MAX is no
- * deadline. If the thread is cancelled, it runs `cancelled` with the mutex held. */
-static inline void sync_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadline,
-                             void (*cancelled)(void *), void *argument) {
-    pthread_cleanup_push(cancelled, argument);
-    if (deadline / 1000000000 >= INT32_MAX) { /* 68 years of uptime; time_t may be that narrow */
-        pthread_cond_wait(cond, mutex);
-    } else {
-        struct timespec until = {(time_t)(deadline / 1000000000), (long)(deadline % 1000000000)};
-        pthread_cond_timedwait(cond, mutex, &until);
-    }
-    pthread_cleanup_pop(0);
 }
 
 #endif

@@ -6,6 +6,7 @@
 #ifndef WEIR_TABLE_H
 #define WEIR_TABLE_H
 
+#include "compiler.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,7 +27,7 @@ static inline struct table table_of(size_t entry_size, uint32_t first_bits,
 
 static inline void *table_at(const struct table *table, uint32_t index) {
     uint32_t position = index + (UINT32_C(1) << table->first_bits);
-    int bits = 31 - __builtin_clz(position);
+    unsigned bits = highest_bit(position);
     return table->segments[bits] + (position - (UINT32_C(1) << bits)) * table->entry_size;
 }
 

@@ -24,7 +24,7 @@
 #define CHAIN_INLINE_PIECES 4
 
 /* A weir_chain, with its private part. */
-struct __attribute__((may_alias)) byte_chain {
+struct MAY_ALIAS byte_chain {
     size_t len;
     weir_bufpool *pool;
     weir_account *account; /* which pays for its new blocks, or NULL */

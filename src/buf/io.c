@@ -1,9 +1,7 @@
-/* Scatter and gather I/O between chains and descriptors. The system calls are in descriptor.c. */
+/* Scatter and gather I/O between chains and descriptors. The system calls are in os/. */
 #include "chain.h"
-#include "descriptor.h"
 
-#include <limits.h>
-#include <pthread.h>
+#include "../os/descriptor.h"
 #include <stdlib.h>
 #include <weir/io.h>
 
@@ -13,19 +11,22 @@
 
 #define MESSAGE_LEFT (-1) /* in place of an error number */
 
-size_t weir_chain_iovec(const weir_chain *queue, struct iovec *vector, size_t max) {
+size_t weir_chain_iovec(const weir_chain *queue, weir_iovec *vector, size_t max) {
     struct byte_chain *chain = chain_of(queue);
     const weir_buf *pieces = &chain_pieces(chain)[chain->head];
     size_t count = min_size(max, chain->tail - chain->head);
-    for (size_t i = 0; i < count; i++)
-        vector[i] = (struct iovec){pieces[i].data, pieces[i].len};
+    for (size_t i = 0; i < count; i++) {
+        vector[i] = vector_entry(pieces[i].data, min_size(pieces[i].len, PIECE_MAX));
+        if (vector[i].iov_len < pieces[i].len)
+            return i + 1;
+    }
     return count;
 }
 
 /* Where one read can go: the room in the chain's last block, then new blocks. */
 struct landing {
     struct byte_chain *chain;
-    struct iovec vector[1 + READ_BLOCKS];
+    weir_iovec vector[1 + READ_BLOCKS];
     int entries;       /* of `vector` */
     size_t room, size; /* bytes in the last block, and in all */
     int shortage;      /* why a block was not to be had, or 0 */
@@ -83,10 +84,10 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
     if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
         return landing->shortage;
 
-    landing->vector[0] = (struct iovec){at, landing->room};
+    landing->vector[0] = vector_entry(at, landing->room);
     landing->entries = landing->room > 0;
     for (const weir_buf *buf = landing->bufs; buf < landing->bufs + landing->count; buf++) {
-        landing->vector[landing->entries++] = (struct iovec){buf->data, buf->len};
+        landing->vector[landing->entries++] = vector_entry(buf->data, buf->len);
         landing->size += buf->len;
     }
     /* Beforehand, since bytes that have been read cannot be put back. */
@@ -124,7 +125,7 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
 }
 
 /* A message that fails to fit only for want of blocks is left where it is. */
-static int read_unless_short(struct landing *landing, int fd, size_t *n) {
+static int read_unless_short(struct landing *landing, weir_fd fd, size_t *n) {
     int error = landing->shortage
                     ? weir__descriptor_fits(fd, landing->vector, landing->entries, landing->size)
                     : 0;
@@ -134,18 +135,18 @@ static int read_unless_short(struct landing *landing, int fd, size_t *n) {
                                  landing->size, n);
 }
 
-/* Apart from its caller, whose variables the setjmp() in pthread_cleanup_push() would spoil. */
-static NOINLINE int read_landing(struct landing *landing, int fd, size_t *n) {
+/* Apart from its caller, whose variables the setjmp() in BEGIN_CANCELLABLE() would spoil. */
+static NOINLINE int read_landing(struct landing *landing, weir_fd fd, size_t *n) {
     int error;
-    pthread_cleanup_push(release_landing, landing);
+    BEGIN_CANCELLABLE(release_landing, landing);
     do
         error = read_unless_short(landing, fd, n);
     while (error == EINTR);
-    pthread_cleanup_pop(0);
+    END_CANCELLABLE();
     return error;
 }
 
-static int read_chain(struct byte_chain *chain, int fd, size_t max, bool greedy, size_t *n) {
+static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool greedy, size_t *n) {
     struct landing landing;
     int error = prepare_landing(&landing, chain, max, greedy);
     if (!error)
@@ -156,7 +157,7 @@ static int read_chain(struct byte_chain *chain, int fd, size_t max, bool greedy,
     return error == MESSAGE_LEFT && greedy ? landing.shortage : error;
 }
 
-int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n) {
+int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n) {
     *n = 0;
     if (!max)
         return EINVAL;
@@ -171,7 +172,7 @@ int weir_chain_read(weir_chain *chain, int fd, size_t max, size_t *n) {
 }
 
 /* One write, of bytes that are the chain's first or a copy of them. Adds their count to `*n`. */
-static CANCELLABLE int write_once(weir_chain *chain, const struct target *to, struct iovec *vector,
+static CANCELLABLE int write_once(weir_chain *chain, const struct target *to, weir_iovec *vector,
                                   size_t count, size_t *n) {
     size_t written = 0;
     int error = weir__descriptor_write(to, vector, (int)count, &written);
@@ -181,10 +182,11 @@ static CANCELLABLE int write_once(weir_chain *chain, const struct target *to, st
 }
 
 /* Describes as much of a chain as one call may write, and adds its length to `*offered`. */
-static size_t gather_pieces(const weir_chain *chain, struct iovec *vector, size_t *offered) {
+static size_t gather_pieces(const weir_chain *chain, weir_iovec *vector, size_t *offered) {
     size_t most = weir_chain_iovec(chain, vector, WRITE_PIECES), count = 0, bytes = 0;
     for (; count < most && bytes < MAX_TRANSFER; count++) {
-        vector[count].iov_len = min_size(vector[count].iov_len, MAX_TRANSFER - bytes);
+        vector[count] = vector_entry(vector[count].iov_base,
+                                     min_size(vector[count].iov_len, MAX_TRANSFER - bytes));
         bytes += vector[count].iov_len;
     }
     *offered += bytes;
@@ -192,7 +194,7 @@ static size_t gather_pieces(const weir_chain *chain, struct iovec *vector, size_
 }
 
 static int write_pieces(weir_chain *chain, const struct target *to, size_t *n) {
-    struct iovec vector[WRITE_PIECES];
+    weir_iovec vector[WRITE_PIECES];
     for (size_t offered = 0; chain->len && *n == offered;) {
         int error = write_once(chain, to, vector, gather_pieces(chain, vector, &offered), n);
         if (error)
@@ -205,24 +207,25 @@ static int write_pieces(weir_chain *chain, const struct target *to, size_t *n) {
 static NOINLINE int write_copy(weir_chain *chain, const struct target *to, size_t *n) {
     if (chain->len > MAX_TRANSFER)
         return EMSGSIZE;
-    struct iovec copy = {malloc(chain->len), chain->len};
+    weir_iovec copy = vector_entry(malloc(chain->len), chain->len);
     if (!copy.iov_base)
         return ENOMEM;
     weir_chain_peek(chain, 0, copy.iov_base, chain->len);
     int error;
-    pthread_cleanup_push(free, copy.iov_base);
+    BEGIN_CANCELLABLE(free, copy.iov_base);
     error = write_once(chain, to, &copy, 1, n);
-    pthread_cleanup_pop(1);
+    END_CANCELLABLE();
+    free(copy.iov_base);
     return error;
 }
 
 /* Whether write_pieces() would need several calls, and so split a message. */
-static bool would_split(const struct byte_chain *chain, int fd) {
+static bool would_split(const struct byte_chain *chain, weir_fd fd) {
     if (likely(chain->tail - chain->head <= WRITE_PIECES && chain->len <= MAX_TRANSFER))
         return false;
     enum descriptor_kind kind = weir__descriptor_kind(fd);
     /* A pipe keeps a write in one piece only up to PIPE_BUF. */
-    return kind == DESCRIPTOR_PIPE ? chain->len <= PIPE_BUF : kind != DESCRIPTOR_STREAM;
+    return kind == DESCRIPTOR_PIPE ? chain->len <= PIPE_MESSAGE_MAX : kind != DESCRIPTOR_STREAM;
 }
 
 static int write_chain(weir_chain *chain, const struct target *to, size_t *n) {
@@ -235,10 +238,10 @@ static int write_chain(weir_chain *chain, const struct target *to, size_t *n) {
     return error;
 }
 
-int weir_chain_write(weir_chain *chain, int fd, size_t *n) {
+int weir_chain_write(weir_chain *chain, weir_fd fd, size_t *n) {
     return write_chain(chain, &(struct target){.fd = fd}, n);
 }
 
-int weir_chain_send(weir_chain *chain, int fd, int flags, size_t *n) {
+int weir_chain_send(weir_chain *chain, weir_fd fd, int flags, size_t *n) {
     return write_chain(chain, &(struct target){.fd = fd, .is_socket = true, .flags = flags}, n);
 }

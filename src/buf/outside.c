@@ -80,7 +80,7 @@ struct large {
     struct outside outside;
     weir_account *account;
     bool wiped;
-    _Alignas(max_align_t) unsigned char bytes[];
+    _Alignas(WEIR_MAX_ALIGN_) unsigned char bytes[];
 };
 
 static void release_large(void *context) {

@@ -90,7 +90,7 @@ NOINLINE void *weir_alloc(weir_heap *heap, size_t size) {
 }
 
 void *weir_alloc_zeroed(weir_heap *heap, size_t count, size_t size) {
-    if (__builtin_mul_overflow(count, size, &size))
+    if (product_overflows(count, size, &size))
         return refuse_alloc(EOVERFLOW);
     void *block = weir_alloc(heap, size);
     /* A large block's pages are new, and are best left untouched. */

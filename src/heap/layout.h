@@ -48,7 +48,7 @@ static inline struct size_class *class_for(weir_heap *heap, size_t size) {
     unsigned last = (unsigned)size - (size > 0);
     if (last >> FINE_BITS == 0)
         return &heap->classes[last / WEIR_HEAP_ALIGNMENT];
-    unsigned bits = 31 - (unsigned)__builtin_clz(last);
+    unsigned bits = highest_bit(last);
     return &heap->classes[FINE_CLASSES + (bits - FINE_BITS) * 4 + (last >> (bits - 2)) % 4];
 }
 

@@ -138,7 +138,7 @@ int weir_stop_maintenance(void) {
 }
 
 /* The thread's code is about to be unmapped, or the process to end. */
-__attribute__((destructor)) static void stop_at_unload(void) {
+AT_UNLOAD(stop_at_unload) {
     if (!load_relaxed(&ever_started))
         return;
     sync_lock(weir__registry_mutex());

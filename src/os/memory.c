@@ -5,7 +5,6 @@
 #include "../base/sync.h"
 #include "annotate.h"
 #include "os.h"
-#include <stdlib.h>
 
 enum { LARGE_BLOCK = 16 * 1024, MOST_SKEW = 4096 };
 
@@ -18,7 +17,7 @@ static size_t next_skew(void) {
 void *weir__alloc(size_t size) {
     if (size < LARGE_BLOCK) {
         size = round_up(max_size(size, 1), CACHE_LINE);
-        void *block = KEEPING_ERRNO(aligned_alloc(CACHE_LINE, size));
+        void *block = weir__os_alloc(size, CACHE_LINE);
         return block ? memset(block, 0, size) : NULL;
     }
     if (size > PTRDIFF_MAX)
@@ -33,9 +32,7 @@ void *weir__alloc(size_t size) {
 
 void weir__free(void *block, size_t size) {
     if (size < LARGE_BLOCK) {
-        int saved = errno;
-        free(block);
-        errno = saved;
+        weir__os_free(block);
     } else if (block) {
         block = (char *)block - (uintptr_t)block % MOST_SKEW;
         size = round_up(size + MOST_SKEW, weir__os_page_size());

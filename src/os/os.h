@@ -1,8 +1,9 @@
-/* The whole port. common.c and pages.c hold what POSIX provides; linux.c or posix.c adds the rest.
+/* What a port provides, along with native.h and descriptor.h. The ports are in posix/ and windows/.
  * Nothing here is a cancellation point, or changes errno. */
 #ifndef WEIR_OS_H
 #define WEIR_OS_H
 
+#include "load.h"
 #include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -13,6 +14,10 @@ size_t weir__os_page_size(void);
 size_t weir__os_huge_page_size(void);
 /* How many processors the process may run on. */
 size_t weir__os_cpu_count(void);
+
+/* From the C library's heap, or NULL. `size` is a multiple of `alignment`. */
+void *weir__os_alloc(size_t size, size_t alignment);
+void weir__os_free(void *block);
 
 /* Sizes are whole pages from here on. */
 
@@ -33,7 +38,8 @@ bool weir__os_commit(void *start, size_t size, bool huge, bool lock);
 /* Gives committed pages back, locked or not. They stay usable, and afterwards may read as zero. */
 bool weir__os_give_back(void *start, size_t size);
 /* Gives their commit charge back too. They read as zero throughout, and cannot be written. Sets
- * `*locked` if they were locked, and so are to be again when they are committed. */
+ * `*locked` if they were locked, and so are to be again when they are committed. False if the
+ * system cannot do that. */
 bool weir__os_decommit(void *start, size_t size, bool *locked);
 
 /* Whether weir__os_heavy_fence() is to be had. */
@@ -78,7 +84,9 @@ int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *));
 /* Waits for it to exit, unless it is the caller. Either way it leaves nothing behind. */
 void weir__os_join_thread(uintptr_t thread);
 
-/* Evaluates a call to libc, and puts errno back. */
+/* The rest is for the ports' own files. */
+
+/* Evaluates a call to a POSIX libc, and puts errno back. */
 #define KEEPING_ERRNO(call)                                                                        \
     __extension__({                                                                                \
         int saved_ = errno;                                                                        \
@@ -87,7 +95,9 @@ void weir__os_join_thread(uintptr_t thread);
         result_;                                                                                   \
     })
 
-/* For the port's own files: asks for, or rules out, huge pages. Only a hint. */
+/* Where to reserve, in an address space that ends at `top`. */
+void *weir__os_place_apart(uint64_t top, size_t alignment);
+/* Asks for, or rules out, huge pages. Only a hint. */
 void weir__os_advise_huge(void *start, size_t size, bool huge);
 
 #endif

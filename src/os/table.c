@@ -5,7 +5,7 @@
 
 bool weir__table_grow(struct table *table, size_t count) {
     while (table->held < count) {
-        int bits = 31 - __builtin_clz(table->held + (UINT32_C(1) << table->first_bits));
+        unsigned bits = highest_bit(table->held + (UINT32_C(1) << table->first_bits));
         if (bits > 28 || table->entry_size > SIZE_MAX >> bits ||
             !(table->segments[bits] =
                   weir__alloc_from(table->allocator, table->entry_size << bits)))

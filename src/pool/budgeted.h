@@ -15,7 +15,7 @@
 void weir__pool_meet(const weir_pool *pool);
 
 /* Finishes pool_take_free(). */
-__attribute__((cold)) void *weir__pool_take_missed(weir_pool *pool);
+COLD void *weir__pool_take_missed(weir_pool *pool);
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
  * drained. Never waits, grows or drains. */

@@ -10,7 +10,7 @@
  * They grow long, so that a part's processor does not prefetch the objects of the others. */
 enum { ROUNDS_PER_LENGTH = 4, LONGEST_BLOCK = 256 };
 
-struct __attribute__((may_alias)) walk {
+struct MAY_ALIAS walk {
     weir_pool *pool; /* NULL once it has ended */
     uint32_t index, block_end;
     uint32_t part, parts;
@@ -81,7 +81,7 @@ static ALWAYS_INLINE size_t scan_bits(struct walk *walk, char *first, uint32_t l
             continue;
         }
         for (; bits; bits &= bits - 1) {
-            uint32_t i = (uint32_t)__builtin_ctzll(bits);
+            uint32_t i = lowest_bit(bits);
             out[count++] = object + i * stride;
             if (count == n) {
                 walk->index = index + i + 1;

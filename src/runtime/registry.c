@@ -80,7 +80,7 @@ static bool hook_fork(void) {
 
 /* Hooking at load means that no fork finds the lock held and the hooks missing. It also puts ours
  * inside the program's own, which may then use pools. */
-__attribute__((constructor)) static void at_load(void) {
+AT_LOAD(at_load) {
     sync_lock(&registry.lock);
     hook_fork();
     sync_unlock(&registry.lock);

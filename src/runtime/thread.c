@@ -8,7 +8,7 @@ enum { ID_WORDS = (WEIR_MAX_THREADS + 31) / 32 };
 static _Atomic uint32_t taken_ids[ID_WORDS];
 char weir__key_space[2 * WEIR_FRONTS_SIZE_];
 /* "Used", because LTO cannot see the assembly that reads it. */
-__attribute__((used)) SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
+USED SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
 static SYNC_TLS size_t PER_THREAD(own_id);
 static SYNC_TLS uint64_t PER_THREAD(own_number);
 static SYNC_TLS bool PER_THREAD(exiting);

@@ -9,10 +9,11 @@
 #include "../base/base.h"
 #include "../base/sync.h"
 #include "../base/tuning.h"
+#include "../os/load.h"
 #include <weir/weir.h>
 
 /* thread_key() plus the offset of the thread's front in a pool, or 0. See <weir/inline.h>. */
-extern __attribute__((visibility("default"))) SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
+extern EXPORTED_TLS SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
 
 /* Only its address matters. It is as long as the range of weir_thread_, and as long again. */
 extern char weir__key_space[2 * WEIR_FRONTS_SIZE_];

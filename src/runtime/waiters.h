@@ -34,7 +34,7 @@ enum waiter_state {
 };
 
 /* The private part of a weir_waiter. */
-struct __attribute__((may_alias)) waiter {
+struct MAY_ALIAS waiter {
     _Atomic uint32_t state;
     int error; /* the answer, with `object` */
     void *object;

@@ -97,7 +97,7 @@ static struct layout lay_out(const weir_config *config, bool may_pad) {
     };
     /* Whole cache lines keep threads that hold neighbouring objects out of each other's way. */
     if (!layout.alignment)
-        layout.alignment = layout.size >= CACHE_LINE ? CACHE_LINE : _Alignof(max_align_t);
+        layout.alignment = layout.size >= CACHE_LINE ? CACHE_LINE : WEIR_MAX_ALIGN_;
     layout.marks = choose_marks(config->flags, &layout);
 
     size_t end = layout.size;

@@ -31,8 +31,8 @@ static char *grant_wish(struct address_wish wish, char *base, size_t size) {
 static char *map_extent(const struct settings *settings, struct extent *extent) {
     extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
     size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
-    extent->page_bits = (unsigned)__builtin_ctzll(page);
-    extent->chunk_bits = (unsigned)__builtin_ctzll(max_size(page, WEIR_CHUNK_BYTES));
+    extent->page_bits = lowest_bit(page);
+    extent->chunk_bits = lowest_bit(max_size(page, WEIR_CHUNK_BYTES));
     extent->chunks.entry_size = sizeof(struct chunk);
     size_t size = extent->size = round_up(extent->size, page);
     char *base = extent->kind == EXTENT_SMALL

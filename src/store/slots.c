@@ -166,8 +166,7 @@ bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, stru
         return false;
     struct group *group = slots->vacant ? slots_group(slots, slots->vacant_group) : NULL;
     uint32_t vacant = group ? load_relaxed(&group->vacant) : 0;
-    *slot = slots_at(slots,
-                     group ? slots->vacant_group + (uint32_t)__builtin_ctz(vacant) : slots->used);
+    *slot = slots_at(slots, group ? slots->vacant_group + lowest_bit(vacant) : slots->used);
     struct extent *extent = slots_extent(slots, slot->index);
     size_t offset = (size_t)((char *)slot->object - extent->base);
     if (!weir__extent_back(extent, offset, offset + slots->settings->layout.stride))
@@ -211,7 +210,7 @@ void weir__slots_retire_group(struct slots *slots, uint32_t first) {
     struct group *group = slots_group(slots, first);
     uint32_t used = UINT32_MAX >> excess(first + GROUP_SLOTS, slots->used);
     uint32_t occupied = used & ~load_relaxed(&group->vacant);
-    slots->retired += (uint32_t)__builtin_popcount(occupied & ~load_relaxed(&group->retired));
+    slots->retired += count_bits(occupied & ~load_relaxed(&group->retired));
     store_relaxed(&group->retired, occupied);
 }
 

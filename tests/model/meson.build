@@ -12,7 +12,9 @@ endif
 # harness/os.c stands in for the rest.
 modelled_sources = []
 foreach source : weir_sources
-  if not ['common.c', 'pages.c', port + '.c', 'memory.c', 'spawn.c'].contains(import('fs').name(source))
+  name = import('fs').stem(source)
+  if not (name.startswith('fence_') or
+          name in ['apart', 'common', 'linux', 'memory', 'pages', 'plain', 'spawn'])
     modelled_sources += source
   endif
 endforeach

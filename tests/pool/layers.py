@@ -1,25 +1,55 @@
 #!/usr/bin/env python3
-"""Checks that each folder of src/ includes only itself and the folders beneath it."""
+"""Checks that each folder of src/ includes only itself and the folders beneath it, and that only a
+folder named os asks which system it is on."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[2]
+SRC = ROOT / "src"
 LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "budget", "heap", "buf", "monitor", "uring"]
+# The atomics and the system's locks are one seam for the model checker.
+SEAM = (SRC / "base/sync.h", SRC / "os/native.h")
+
+CONDITION = re.compile(r"^ *# *(?:if|ifdef|ifndef|elif)\b(?:.*\\\n)*.*", re.MULTILINE)
+SYSTEM = re.compile(r"_WIN\d|MINGW|CYGWIN|linux|APPLE|MACH|BSD|unix|ANDROID|GLIBC|__ELF|__has_include")
+SYSTEM_HEADER = re.compile(r"^#include <(sys/.*|pthread\.h|unistd\.h|win.*)>", re.MULTILINE)
 
 
-def problems(src: Path) -> Iterator[str]:
-    for file in sorted(src.rglob("*.[ch]")):
-        if file.parent.name not in LAYERS:
-            yield f"{file} is in no layer"
-            continue
-        for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
-            layer = (file.parent / name).resolve().parent.name
-            if layer not in LAYERS[: LAYERS.index(file.parent.name) + 1]:
-                yield f"{file} includes {name}, which is in a higher layer"
+def layer_of(file: Path) -> str:
+    return file.resolve().relative_to(SRC).parts[0]
+
+
+def layering(file: Path) -> Iterator[str]:
+    layer = layer_of(file)
+    if layer not in LAYERS:
+        yield f"{file} is in no layer"
+        return
+    for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
+        header = (file.parent / name).resolve()
+        if layer_of(header) not in LAYERS[: LAYERS.index(layer) + 1] and (file, header) != SEAM:
+            yield f"{file} includes {name}, which is in a higher layer"
+    if layer not in ("os", "uring"):
+        for name in SYSTEM_HEADER.findall(file.read_text()):
+            yield f"{file} includes <{name}>, which not every system has"
+
+
+def conditions(file: Path) -> Iterator[str]:
+    if "os" not in file.relative_to(ROOT).parts:
+        for condition in CONDITION.findall(file.read_text()):
+            if SYSTEM.search(condition):
+                yield f"{file} has '{condition}', which belongs in an os folder"
+
+
+def problems() -> Iterator[str]:
+    for file in sorted(SRC.rglob("*.[ch]")):
+        yield from layering(file)
+    for folder in ("src",):
+        for file in sorted((ROOT / folder).rglob("*.[ch]")):
+            yield from conditions(file)
 
 
 if __name__ == "__main__":
-    found = list(problems(Path(__file__).resolve().parents[2] / "src"))
-    sys.exit("\n".join(found) or 0)
+    sys.exit("\n".join(problems()) or 0)

@@ -1,7 +1,7 @@
-/* Linux: membarrier is the heavy fence, and madvise gives pages back. */
-#include "os.h"
+/* What Linux adds to POSIX: huge pages, madvise, a quick clock, and the names of things. */
+#include "../os.h"
 
-#include "../base/sync.h"
+#include "../../base/sync.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <link.h>
@@ -12,34 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From headers that a musl toolchain, or an older glibc, may lack. */
-enum { BARRIER_PRIVATE_EXPEDITED = 1 << 3, BARRIER_REGISTER_PRIVATE_EXPEDITED = 1 << 4 };
-
+/* From a header that a musl toolchain, or an older glibc, may lack. */
 enum { ADVICE_DONTNEED_LOCKED = 24 };
-
-/* Returns 0 or the error. */
-static int call_membarrier(int command) {
-    int saved = errno, error = syscall(SYS_membarrier, command, 0, 0) ? errno : 0;
-    errno = saved;
-    return error;
-}
-
-bool weir__os_has_heavy_fence(void) {
-    return !call_membarrier(BARRIER_REGISTER_PRIVATE_EXPEDITED);
-}
-
-bool weir__os_heavy_fence(void) {
-    int error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
-    /* EPERM can mean no more than "not registered", as after a checkpoint is restored. */
-    if (error == EPERM && weir__os_has_heavy_fence())
-        error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
-    /* The kernel allocates for it, and does not wait for memory. */
-    for (int tries = 0; error == ENOMEM && tries < 4; tries++) {
-        weir__os_nap();
-        error = call_membarrier(BARRIER_PRIVATE_EXPEDITED);
-    }
-    return !error;
-}
 
 int64_t weir__os_coarse_now(void) {
     struct timespec now = {0};

@@ -1,8 +1,21 @@
-/* Time, threads and forks, which are the same on every POSIX system. */
-#include "os.h"
+/* Small blocks, time, threads and forks, which are the same on every POSIX system. */
+#include "../os.h"
 
-#include "../base/base.h"
-#include "../base/sync.h"
+#include "../../base/base.h"
+#include "../../base/sync.h"
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+void *weir__os_alloc(size_t size, size_t alignment) {
+    return KEEPING_ERRNO(aligned_alloc(alignment, size));
+}
+
+void weir__os_free(void *block) {
+    int saved = errno;
+    free(block);
+    errno = saved;
+}
 
 int64_t weir__os_now(void) {
     struct timespec now = {0};
@@ -48,7 +61,7 @@ static void create_exit_key(void) {
 }
 
 /* A plugin with a static copy of this library may be unloaded before its host's threads exit. */
-__attribute__((destructor)) static void delete_exit_key(void) {
+AT_UNLOAD(delete_exit_key) {
     if (load_relaxed(&exit_key_valid)) {
         store_relaxed(&exit_key_valid, false);
         pthread_key_delete(exit_key);

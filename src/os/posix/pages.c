@@ -1,9 +1,9 @@
 /* Address space and pages, which are the same on every POSIX system. */
-#include "os.h"
+#include "../os.h"
 
-#include "../base/base.h"
-#include "../base/sync.h"
-#include "annotate.h"
+#include "../../base/base.h"
+#include "../../base/sync.h"
+#include "../annotate.h"
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -44,19 +44,11 @@ bool weir__os_can_extend(void) {
     return top_of_address_space() >> 38;
 }
 
-/* A place in the stretch from 3/4 to 7/8 of the way up, where little else is mapped. Steps of the
- * golden ratio keep places about as far apart as they can be, however many there are. */
-static void *place_apart(size_t alignment) {
-    static _Atomic uint32_t places;
-    uint64_t eighth = top_of_address_space() / 8;
-    uint32_t fraction = add_relaxed(&places, 0x9e3779b9) + (uint32_t)mix_bits((uintptr_t)&places);
-    uint64_t place = 6 * eighth + ((eighth >> 16) * fraction >> 16);
-    return (void *)(uintptr_t)(place & ~(uint64_t)(max_size(alignment, 2 << 20) - 1));
-}
-
 void *weir__os_reserve(size_t size, size_t alignment, bool apart) {
     size_t slack = excess(alignment, weir__os_page_size());
-    void *wish = apart && weir__os_can_extend() ? place_apart(alignment) : NULL;
+    void *wish = apart && weir__os_can_extend()
+                     ? weir__os_place_apart(top_of_address_space(), alignment)
+                     : NULL;
     char *mapped = map_pages(wish, size + slack, PROT_NONE, 0);
     if (!mapped)
         return NULL;

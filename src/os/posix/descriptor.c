@@ -1,6 +1,5 @@
-/* Reads and writes descriptors, and finds out what one carries and whether its next message fits.
- */
-#include "descriptor.h"
+/* Reads and writes descriptors, and finds out what one carries and if its next message fits. */
+#include "../descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,16 +2,35 @@
  *
  * Descriptors that carry messages are told from streams, since a read that is too short for a
  * message loses the rest of it, and two writes make two messages. */
-#ifndef WEIR_BUF_DESCRIPTOR_H
-#define WEIR_BUF_DESCRIPTOR_H
+#ifndef WEIR_OS_DESCRIPTOR_H
+#define WEIR_OS_DESCRIPTOR_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/uio.h>
+#include "../base/base.h"
+#include <weir/io.h>
+
+/* `cleanup` runs if the thread is cancelled between these two, which are in one block. PIECE_MAX is
+ * the longest that one entry of a vector can be. */
+#ifdef _WIN32
+#define BEGIN_CANCELLABLE(cleanup, argument) (void)0
+#define END_CANCELLABLE() (void)0
+#define PIECE_MAX ((size_t)UINT32_MAX)
+#define PIPE_MESSAGE_MAX 0
+#else
+#include <limits.h>
+#include <pthread.h>
+#define BEGIN_CANCELLABLE(cleanup, argument) pthread_cleanup_push(cleanup, argument)
+#define END_CANCELLABLE() pthread_cleanup_pop(0)
+#define PIECE_MAX SIZE_MAX
+#define PIPE_MESSAGE_MAX PIPE_BUF
+#endif
+
+static inline weir_iovec vector_entry(void *start, size_t size) {
+    return (weir_iovec){.iov_base = start, .iov_len = size & PIECE_MAX};
+}
 
 /* For a function that blocks beneath a cleanup handler, and takes the address of a variable.
  * Cancellation skips its return, which would leave ASan's red zones on the handler's stack. */
-#define CANCELLABLE __attribute__((no_sanitize_address))
+#define CANCELLABLE NO_ASAN
 
 enum descriptor_kind {
     DESCRIPTOR_STREAM,
@@ -20,27 +39,27 @@ enum descriptor_kind {
     DESCRIPTOR_DEVICE, /* neither a terminal nor seekable, so perhaps like tun(4) */
 };
 
-enum descriptor_kind weir__descriptor_kind(int fd);
-bool weir__descriptor_is_message_socket(int fd); /* with one system call */
+enum descriptor_kind weir__descriptor_kind(weir_fd fd);
+bool weir__descriptor_is_message_socket(weir_fd fd); /* with one system call */
 
 /* Whether a read to `vector`, of `size` bytes in all, would lose nothing. Takes nothing from the
  * descriptor, but may write to the vector, and blocks as a read does.
  * Returns 0, EMSGSIZE if it would or might lose bytes, or an error of the system. */
-int weir__descriptor_fits(int fd, struct iovec *vector, int count, size_t size);
+int weir__descriptor_fits(weir_fd fd, weir_iovec *vector, int count, size_t size);
 
 /* One read to `vector`, of `size` bytes in all. `*not_socket` is a hint that it keeps for the next.
  * Returns 0, EMSGSIZE if a socket cut a message short, or an error of the system. */
-int weir__descriptor_read(int fd, int *not_socket, struct iovec *vector, int count, size_t size,
+int weir__descriptor_read(weir_fd fd, int *not_socket, weir_iovec *vector, int count, size_t size,
                           size_t *n);
 
 /* Where a write goes, and how. */
 struct target {
-    int fd;
+    weir_fd fd;
     bool is_socket;
     int flags; /* of sendmsg() */
 };
 
 /* One write, tried again after EINTR. Returns 0 or an error of the system. */
-int weir__descriptor_write(const struct target *to, struct iovec *vector, int count, size_t *n);
+int weir__descriptor_write(const struct target *to, weir_iovec *vector, int count, size_t *n);
 
 #endif

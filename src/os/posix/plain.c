@@ -1,18 +1,10 @@
-/* Plain POSIX: no heavy fence, so every pool uses real fences, and no huge pages. */
-#include "os.h"
+/* What linux.c does, with nothing but POSIX. There are no huge pages. */
+#include "../os.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-bool weir__os_has_heavy_fence(void) {
-    return false;
-}
-
-bool weir__os_heavy_fence(void) {
-    return false;
-}
 
 int64_t weir__os_coarse_now(void) {
     return weir__os_now();

@@ -1,7 +1,7 @@
 /* The library's own thread, on any POSIX system. */
-#include "os.h"
+#include "../os.h"
 
-#include "../base/base.h"
+#include "../../base/base.h"
 #include <pthread.h>
 #include <signal.h>
 
