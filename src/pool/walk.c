@@ -72,13 +72,17 @@ static ALWAYS_INLINE size_t scan_bits(struct walk *walk, char *first, uint32_t l
     uint32_t start = walk->index;
     for (uint32_t index = start, span; index < limit; index += span) {
         span = (uint32_t)min_size(limit - index, 64 - index % 64);
-        uint64_t all = UINT64_MAX >> (64 - span);
+        uint64_t all = UINT64_MAX >> (64 - span) % 64;
         uint64_t bits = load_relaxed(slots_live_word(slots, index)) >> index % 64 & all;
         char *object = first + (index - start) * stride;
-        if (bits == all && count + span < n) {
-            for (uint32_t i = 0; i < span; i++)
+        if (bits == all) {
+            uint32_t taken = (uint32_t)min_size(span, n - count);
+            for (uint32_t i = 0; i < taken; i++)
                 out[count++] = object + i * stride;
-            continue;
+            if (count < n)
+                continue;
+            walk->index = index + taken;
+            return n;
         }
         for (; bits; bits &= bits - 1) {
             uint32_t i = lowest_bit(bits);
