@@ -27,29 +27,30 @@ static uint32_t handle_generation(const weir_pool *pool, weir_handle handle) {
     return disguise(pool, (uint32_t)(handle >> 32));
 }
 
-/* False if no handle of this pool ever had that value. */
-static bool handle_slot(const weir_pool *pool, weir_handle handle, struct slot *slot) {
-    if (!pool->settings.layout.has_handles || handle_generation(pool, handle) % 2 == 0 ||
-        !slots_has(&pool->slots, (uint32_t)handle))
-        return false;
-    *slot = slots_at(&pool->slots, (uint32_t)handle);
-    return true;
+/* Returns the extent of the object that a handle names, or NULL if the handle is void. */
+static ALWAYS_INLINE struct extent *find_named(const weir_pool *pool, weir_handle handle,
+                                               struct slot *slot) {
+    uint32_t index = (uint32_t)handle, wanted = handle_generation(pool, handle);
+    struct extent *extent = slots_extent(&pool->slots, index);
+    if (!pool->settings.layout.has_handles || wanted % 2 == 0 || !extent ||
+        index - extent->first >= extent_used(extent))
+        return NULL;
+    size_t offset = (index - extent->first) * pool->settings.layout.stride;
+    *slot = (struct slot){index, extent->base + offset};
+    return load_relaxed(slots_generation(&pool->slots, *slot)) == wanted ? extent : NULL;
 }
 
 void *weir_resolve(const weir_pool *pool, weir_handle handle) {
     struct slot slot;
-    bool live =
-        handle_slot(pool, handle, &slot) &&
-        load_relaxed(slots_generation(&pool->slots, slot)) == handle_generation(pool, handle);
-    return live ? slot.object : NULL;
+    return find_named(pool, handle, &slot) ? slot.object : NULL;
 }
 
 void *weir_claim(weir_pool *pool, weir_handle handle) {
-    struct slot slot = {(uint32_t)handle, weir_resolve(pool, handle)};
-    if (!slot.object)
+    struct slot slot;
+    struct extent *extent = find_named(pool, handle, &slot);
+    if (!extent)
         return NULL;
     /* If another claim wins, a trim may follow; and even a CAS that fails needs to write. */
-    struct extent *extent = slots_extent(&pool->slots, slot.index);
     size_t offset = (size_t)((char *)slot.object - extent->base) + pool->settings.layout.trailer;
     weir__extent_begin_claim(extent, offset);
     _Atomic uint32_t *generation = slots_generation(&pool->slots, slot);
