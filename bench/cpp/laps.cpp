@@ -7,6 +7,9 @@
 #include <vector>
 #include <weir/weir.hpp>
 
+/* On both sides, as if the call that makes an object were written in the loop. */
+#define IN_LOOP __attribute__((always_inline))
+
 namespace {
 
 constexpr std::size_t least_per_lap = 4096;
@@ -96,7 +99,7 @@ template <class Base>
 
 template <class Base>
 std::size_t lap_of_jobs() {
-    return lap([](uint64_t id) {
+    return lap([](uint64_t id) IN_LOOP {
         task<Base> started = job<Base>(id);
         task<Base>::handle::from_address(started.frame.get()).resume();
         return std::move(started.frame);
@@ -104,8 +107,9 @@ std::size_t lap_of_jobs() {
 }
 
 std::size_t share_on_mimalloc() {
-    return lap(
-        [](uint64_t id) { return std::allocate_shared<entity>(mi_stl_allocator<entity>(), id); });
+    return lap([](uint64_t id) IN_LOOP {
+        return std::allocate_shared<entity>(mi_stl_allocator<entity>(), id);
+    });
 }
 
 } // namespace
@@ -114,21 +118,21 @@ lap_function *lap_of_unique(lap_options options) {
     hold = options.hold;
     if (options.peer)
         return [] {
-            return lap([](uint64_t id) {
+            return lap([](uint64_t id) IN_LOOP {
                 return std::unique_ptr<entity, to_mimalloc>(new (mi_new(sizeof(entity)))
                                                                 entity(id));
             });
         };
     if (options.compact)
-        return [] { return lap([](uint64_t id) { return compact_entities.make(id); }); };
-    return [] { return lap([](uint64_t id) { return entities.make(id); }); };
+        return [] { return lap([](uint64_t id) IN_LOOP { return compact_entities.make(id); }); };
+    return [] { return lap([](uint64_t id) IN_LOOP { return entities.make(id); }); };
 }
 
 lap_function *lap_of_shared_pool(lap_options options) {
     hold = options.hold;
     if (options.peer)
         return share_on_mimalloc;
-    return [] { return lap([](uint64_t id) { return shared_entities.make(id); }); };
+    return [] { return lap([](uint64_t id) IN_LOOP { return shared_entities.make(id); }); };
 }
 
 lap_function *lap_of_allocate_shared(lap_options options) {
@@ -136,7 +140,7 @@ lap_function *lap_of_allocate_shared(lap_options options) {
     if (options.peer)
         return share_on_mimalloc;
     return [] {
-        return lap([](uint64_t id) {
+        return lap([](uint64_t id) IN_LOOP {
             return std::allocate_shared<entity>(weir::allocator<entity>(heap), id);
         });
     };
