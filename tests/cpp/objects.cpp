@@ -203,6 +203,17 @@ Test(cpp_live, the_parts_visit_each_object_once) {
     }
 }
 
+Test(cpp_live, a_range_that_is_kept_can_be_walked_again) {
+    weir::pool<int> pool;
+    for (int i = 0; i < 100; i++)
+        pool.spawn(1);
+    auto all = pool.live();
+    cr_assert(all.begin() != all.end());
+    for (int pass = 0; pass < 2; pass++)
+        cr_assert(std::accumulate(all.begin(), all.end(), 0) == 100);
+    pool.clear();
+}
+
 Test(cpp_live, clear_destructs_each_once_though_they_destroy_each_other) {
     struct linked {
         linked(weir::pool<linked> &of, int &alive) : pool(of), count(alive) {}

@@ -28,6 +28,16 @@ struct counting_resource : std::pmr::memory_resource {
     int held = 0;
 };
 
+class secluded {
+    friend class weir::pool<secluded>;
+
+    explicit secluded(int &alive) : count_(alive) {}
+
+    ~secluded() = default;
+
+    counted count_;
+};
+
 weir_config config_of(size_t object_size, size_t capacity, size_t alignment = 0) {
     weir_config config{};
     config.object_size = object_size;
@@ -76,6 +86,17 @@ Test(cpp_pool, misuse_is_refused_before_the_destructor_runs) {
         weir::pool<counted>::deleter()(&local);
         cr_assert(alive == 2 && misuses == 3 && weir_in_use(pool.get()) == 0);
     }
+}
+
+Test(cpp_pool, a_class_may_leave_its_life_to_the_pool_alone) {
+    int alive = 0;
+    weir::pool<secluded> pool;
+    weir::cache cache(pool);
+    auto object = pool.make(alive);
+    cache.spawn(alive);
+    cr_assert(alive == 2);
+    object.reset();
+    cr_assert(pool.clear() == 1 && alive == 0);
 }
 
 Test(cpp_pool, an_unchecked_pool_destructs_its_objects) {

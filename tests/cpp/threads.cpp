@@ -32,8 +32,9 @@ void failures_are_empty_owners() {
     weir::cache no_cache(failed);
     weir::recycler<int> no_recycler(bad);
     weir::shared_pool<int> no_shared(bad);
-    expect(refused(no_cache.make()) && refused(no_cache.spawn()) && !no_cache.try_make_realtime() &&
-               refused(no_recycler.acquire()) && refused(no_shared.make()),
+    expect(refused(no_cache.make()) && refused(no_cache.spawn()) &&
+               refused(no_cache.try_make_realtime()) && refused(no_recycler.acquire()) &&
+               refused(no_shared.make()),
            "nor do the other kinds");
     auto none = failed.live();
     expect(none.begin() == none.end() && failed.clear() == 0 && errno == EINVAL &&
@@ -150,6 +151,22 @@ void threads_borrow_share_and_drop() {
     expect(lists.in_use() + texts.in_use() + objects.in_use() == 0, "everything went back");
 }
 
+/* Nothing here can catch it, so it ends the program. */
+[[noreturn]] void a_spent_resource_still_throws() {
+    static bool spent;
+    std::set_terminate([] {
+        expect(spent && std::current_exception() != nullptr, "a spent resource throws");
+        std::_Exit(0);
+    });
+    weir_config config{};
+    config.object_size = config.capacity = 1;
+    weir::memory_resource resource(config);
+    static_cast<void>(resource.allocate(1, 1));
+    spent = true;
+    static_cast<void>(resource.allocate(1, 1));
+    std::abort();
+}
+
 } // namespace
 
 int main() {
@@ -158,4 +175,5 @@ int main() {
     threads_spawn_update_and_race_to_destroy<0>();
     threads_spawn_update_and_race_to_destroy<WEIR_TRACK_LIVE>();
     threads_borrow_share_and_drop();
+    a_spent_resource_still_throws();
 }

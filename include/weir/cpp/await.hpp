@@ -6,7 +6,8 @@
  * scheduler, and must neither throw nor wait for it.
  *
  * To end a wait early, use until(). A coroutine that waits may also be destroyed, but only while no
- * call that could end its wait is in progress, on any thread. Whatever it was given goes back. */
+ * call that could end its wait is in progress, on any thread. Whatever it was given goes back. A
+ * coroutine that resume_inline runs is itself inside such a call, so it must use until(). */
 #ifndef WEIR_CPP_AWAIT_HPP
 #define WEIR_CPP_AWAIT_HPP
 
@@ -74,7 +75,7 @@ struct make_request : slot_request {
 
     auto finish() {
         auto make = [this](auto &&...args) {
-            return construct_in<T>(pool(), take(), std::forward<decltype(args)>(args)...);
+            return construct_in<T, Flags>(pool(), take(), std::forward<decltype(args)>(args)...);
         };
         return typename weir::pool<T, Flags>::pointer(std::apply(make, std::move(arguments)),
                                                       pool_deleter<T, Flags>(pool()));

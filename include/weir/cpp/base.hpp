@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <exception>
 #include <memory>
+#include <memory_resource>
 #include <new>
 #include <stdexcept>
 #include <system_error>
@@ -30,40 +31,50 @@ namespace weir {
 /** A timeout. Any std::chrono::duration converts to it; one of centuries means no limit. */
 using timeout = std::chrono::duration<double, std::nano>;
 
+template <class T, unsigned Flags = 0>
+class pool;
+
 namespace detail {
 
-WEIR_COLD_ void fail(int error, [[maybe_unused]] const char *what) {
+/* errno is used only out of line. A compiler may keep its address while a coroutine or a fiber
+ * moves to another thread. */
+WEIR_COLD_ int last_error() noexcept {
+    return errno;
+}
+
+WEIR_COLD_ std::nullptr_t refuse(int error = EINVAL) noexcept {
+    errno = error;
+    return nullptr;
+}
+
+/* `why` is for EINVAL, where the name of the call would say too little. */
+WEIR_COLD_ void fail(int error, [[maybe_unused]] const char *what,
+                     [[maybe_unused]] const char *why = nullptr) {
     errno = error;
 #ifdef __cpp_exceptions
     if (error == ENOBUFS || error == ENOMEM)
         throw std::bad_alloc();
     if (error == EINVAL)
-        throw std::invalid_argument(what);
+        throw std::invalid_argument(why ? why : what);
     throw std::system_error(error, std::generic_category(), what);
 #endif
 }
 
-/* For the allocation functions that the standard does not allow to return null. */
+/* For the allocation functions that may not return null. The standard library throws
+ * std::bad_alloc, even where our own code cannot. */
 [[noreturn]] WEIR_COLD_ void *no_memory() {
-#ifdef __cpp_exceptions
-    throw std::bad_alloc();
-#else
+    static_cast<void>(std::pmr::null_memory_resource()->allocate(1));
     std::terminate();
-#endif
 }
 
 inline constexpr char no_pool[] = "the pool was moved from, or its creation failed";
 
-WEIR_COLD_ std::nullptr_t refuse() noexcept {
-    errno = EINVAL;
-    return nullptr;
-}
-
 /* Turns the result of a try_ form into that of the plain one. */
 template <class Result>
-WEIR_HOT_ Result or_fail(Result result, const void *source, const char *call) {
+WEIR_HOT_ Result or_fail(Result result, const void *source, const char *call,
+                         const char *why = nullptr) {
     if (!result)
-        fail(errno, source ? call : no_pool);
+        fail(last_error(), call, source ? why : no_pool);
     return result;
 }
 
@@ -82,18 +93,19 @@ struct ender {
 template <class T, auto End>
 using owner = std::unique_ptr<T, ender<T, End>>;
 
-/* Makes T(args...), or T{args...} for an aggregate. If that throws, it calls `undo`. */
-template <class T, class Undo, class... Args>
-WEIR_HOT_ T *construct(void *slot, Undo undo, Args &&...args) {
-    std::unique_ptr<void, Undo> guard(slot, undo);
+/* A T may keep its constructor and destructor private and befriend its pool, so the pool calls
+ * them. */
+template <class T, unsigned Flags>
+struct lifetime {
+    template <class... Args>
+    WEIR_HOT_ static T *begin(void *slot, Args &&...args) {
+        return pool<T, Flags>::construct(slot, std::forward<Args>(args)...);
+    }
+
+    WEIR_HOT_ void end() const noexcept { pool<T, Flags>::destruct(object); }
+
     T *object;
-    if constexpr (std::is_aggregate_v<T> && !std::is_constructible_v<T, Args...>)
-        object = ::new (slot) T{std::forward<Args>(args)...};
-    else
-        object = ::new (slot) T(std::forward<Args>(args)...);
-    static_cast<void>(guard.release());
-    return object;
-}
+};
 
 inline void *address(const volatile void *object) noexcept {
     return const_cast<void *>(object);
@@ -140,7 +152,7 @@ protected:
 
     storage(const weir_config &config, const char *wrong) {
         if (!create(config, wrong))
-            fail(errno, "weir_create");
+            fail(last_error(), "weir_create");
     }
 
     bool create(const weir_config &config, const char *wrong) {
@@ -154,7 +166,7 @@ protected:
     void *acquire_for(timeout limit) const {
         void *slot = nullptr;
         if (int error = get() ? weir_acquire_timed(get(), nanoseconds(limit), &slot) : EINVAL)
-            errno = error;
+            refuse(error);
         return slot;
     }
 

@@ -2,7 +2,7 @@
  * Everything here is private.
  *
  * The flags are only a guess at what a front says: a hook or a sanitizer changes its marks, and a
- * config may add flags. A wrong guess goes to the library, and so costs only time. */
+ * config may add flags. A wrong guess costs only a call. */
 #ifndef WEIR_CPP_HIT_HPP
 #define WEIR_CPP_HIT_HPP
 
@@ -19,10 +19,10 @@ struct thread_calls {
 
     WEIR_HOT_ void release(void *slot) const noexcept { weir_release(pool, slot); }
 
-    template <class T>
-    void destroy(void *slot, T *object) const noexcept {
+    template <class Life>
+    void destroy(void *slot, Life life) const noexcept {
         if (weir_check(pool, slot) == 0) {
-            object->~T();
+            life.end();
             release(slot);
         }
     }
@@ -36,10 +36,10 @@ struct cache_calls {
 
     WEIR_HOT_ void release(void *slot) const noexcept { weir_cache_release(cache, slot); }
 
-    template <class T>
-    void destroy(void *slot, T *object) const noexcept {
+    template <class Life>
+    void destroy(void *slot, Life life) const noexcept {
         if (weir_check(pool, slot) == 0) {
-            object->~T();
+            life.end();
             release(slot);
         }
     }
@@ -52,9 +52,9 @@ struct marks {
     static constexpr bool compact = (Flags & WEIR_COMPACT) != 0;
     static constexpr bool none = (Flags & WEIR_UNCHECKED) != 0;
 
-    /* Each tells the compiler which branch of inline.h follows. */
+    /* It tells the compiler which branch of inline.h follows. */
     WEIR_HOT_ static bool as_guessed(int64_t mark) noexcept {
-        return compact ? WEIR_LIKELY_(mark < 0) : !none || WEIR_LIKELY_(mark == WEIR_NO_MARK_);
+        return WEIR_LIKELY_(compact ? mark < 0 : none ? mark == WEIR_NO_MARK_ : mark > 0);
     }
 
     WEIR_HOT_ static bool set_in_use(int32_t unmark, void *slot) noexcept {
@@ -71,25 +71,26 @@ struct marks {
         int64_t mark = front->mark;
         if (!as_guessed(mark))
             return false;
-        if (WEIR_LIKELY_(mark > 0))
-            return WEIR_LIKELY_(weir_is_slot_(front, slot)) && generation(mark, slot) % 2;
-        if (mark == WEIR_NO_MARK_)
+        if (none)
             return true;
         if (!WEIR_LIKELY_(weir_is_slot_(front, slot)))
             return false;
+        if (!compact)
+            return WEIR_LIKELY_(generation(mark, slot) % 2);
         int64_t first = *static_cast<const weir_word_ *>(slot);
-        return first != mark &&
-               static_cast<uint32_t>(first) != __atomic_load_n(&front->blank, __ATOMIC_RELAXED);
+        return WEIR_LIKELY_(first != mark) &&
+               WEIR_LIKELY_(static_cast<uint32_t>(first) !=
+                            __atomic_load_n(&front->blank, __ATOMIC_RELAXED));
     }
 
     WEIR_HOT_ static bool set_checked_free(int64_t mark, void *slot) noexcept {
-        if (WEIR_LIKELY_(mark > 0)) {
+        if (compact) {
+            *static_cast<weir_word_ *>(slot) = mark;
+        } else if (!none) {
             uint32_t now = generation(mark, slot); /* the destructor may have claimed its handle */
             if (!WEIR_LIKELY_(now % 2))
                 return false;
             __atomic_store_n(trailer(mark, slot), now + 1, __ATOMIC_RELAXED);
-        } else if (mark != WEIR_NO_MARK_) {
-            *static_cast<weir_word_ *>(slot) = mark;
         }
         return true;
     }
@@ -111,27 +112,27 @@ struct hit : Way {
         void *slot;
         if (!this->find(&front) || !weir_pop_(front, &slot))
             return weir_acquire_miss_(this->pool, this->opened());
-        return marks<Flags>::set_in_use(front->unmark, slot)
-                   ? slot
-                   : weir_hand_out_(this->pool, slot, true);
+        if (!marks<Flags>::set_in_use(front->unmark, slot))
+            return hand_out(this->pool, front, slot);
+        return slot;
     }
 
     WEIR_HOT_ void release(void *slot) const noexcept {
         weir_front_ *front;
         if (!this->find(&front) || !marks<Flags>::set_free(front, slot))
-            weir_release_slow_(this->pool, this->opened(), slot);
+            release_by_calls(*this, slot);
         else if (!weir_push_(front, slot))
             weir_release_miss_(this->pool, this->opened());
     }
 
     /* The pointer is checked once, before the destructor. */
-    template <class T>
-    WEIR_HOT_ void destroy(void *slot, T *object) const noexcept {
+    template <class Life>
+    WEIR_HOT_ void destroy(void *slot, Life life) const noexcept {
         weir_front_ *front;
         if (!WEIR_LIKELY_(this->find(&front) && marks<Flags>::could_set_free(front, slot)))
-            return destroy_by_calls(*this, slot, object);
+            return destroy_by_calls(*this, slot, life);
         int64_t mark = front->mark;
-        object->~T();
+        life.end();
         if (!WEIR_LIKELY_(this->find(&front) && front->mark == mark &&
                           marks<Flags>::set_checked_free(mark, slot)))
             weir_release_slow_(this->pool, this->opened(), slot);
@@ -139,9 +140,15 @@ struct hit : Way {
             weir_release_miss_(this->pool, this->opened());
     }
 
-    template <class T>
-    WEIR_APART_ static void destroy_by_calls(Way way, void *slot, T *object) noexcept {
-        way.destroy(slot, object);
+    WEIR_APART_ static void *hand_out(weir_pool *from, const weir_front_ *front, void *slot) {
+        return weir_mark_in_use_(front->unmark, slot) ? slot : weir_hand_out_(from, slot, true);
+    }
+
+    WEIR_APART_ static void release_by_calls(Way way, void *slot) noexcept { way.release(slot); }
+
+    template <class Life>
+    WEIR_APART_ static void destroy_by_calls(Way way, void *slot, Life life) noexcept {
+        way.destroy(slot, life);
     }
 };
 
@@ -193,21 +200,26 @@ WEIR_HOT_ by_cache<Flags> through(weir_pool *pool, weir_cache *cache) noexcept {
 }
 
 /* Makes a T in a slot that was just acquired. If that throws, the slot goes back. */
-template <class T, class... Args>
-WEIR_HOT_ T *construct_in(weir_pool *pool, void *slot, Args &&...args) {
-    auto undo = [pool](void *unused) { weir_release(pool, unused); };
-    return slot ? construct<T>(slot, undo, std::forward<Args>(args)...) : nullptr;
+template <class T, unsigned Flags, class... Args>
+WEIR_HOT_ T *construct_in(weir_pool *from, void *slot, Args &&...args) {
+    if (!slot)
+        return nullptr;
+    auto undo = [from](void *unused) { weir_release(from, unused); };
+    std::unique_ptr<void, decltype(undo)> guard(slot, undo);
+    T *object = lifetime<T, Flags>::begin(slot, std::forward<Args>(args)...);
+    static_cast<void>(guard.release());
+    return object;
 }
 
 /* Destructs an object and releases its slot, unless the pool refuses that. */
-template <class Way, class T>
+template <unsigned Flags, class Way, class T>
 WEIR_HOT_ void destroy_in(Way way, void *slot, T *object) noexcept {
     if (!object || !way.pool)
         return;
     if constexpr (std::is_trivially_destructible_v<T>)
         way.release(slot);
     else
-        way.destroy(slot, object);
+        way.destroy(slot, lifetime<T, Flags>{object});
 }
 
 } // namespace weir::detail

@@ -7,9 +7,25 @@
 #include <iterator>
 
 namespace weir {
+namespace detail {
+
+/* weir_iterate() tells of a refusal only through errno. */
+WEIR_APART_ bool start_walk(weir_pool *over, std::size_t part, std::size_t parts, weir_iter &iter) {
+    int before = std::exchange(errno, 0);
+    if (over)
+        iter = weir_iterate(over, part, parts);
+    if (std::exchange(errno, before) == 0 && over)
+        return true;
+    fail(EINVAL, !over           ? no_pool
+                 : part >= parts ? "part must be below parts"
+                                 : "the pool's flags rule out walks");
+    return false;
+}
+
+} // namespace detail
 
 /**
- * One part of a pool's objects in use, for one pass.
+ * One part of a pool's objects in use. begin() starts a new pass, and ends the one before.
  *
  * It reads ahead, so the loop may destroy the object in hand but no other of that pool. Objects
  * that the loop makes may or may not be visited. No other thread may make one meanwhile, since its
@@ -62,9 +78,13 @@ public:
     /** An empty range. */
     live_range() noexcept = default;
 
-    explicit live_range(const weir_iter &walk) noexcept : walk_(walk), more_(true) {}
+    explicit live_range(const weir_iter &walk) noexcept : start_(walk), started_(true) {}
 
-    iterator begin() noexcept { return iterator(this); }
+    iterator begin() noexcept {
+        walk_ = start_;
+        more_ = started_;
+        return iterator(this);
+    }
 
     iterator end() noexcept { return {}; }
 
@@ -79,8 +99,8 @@ private:
         return objects_;
     }
 
-    weir_iter walk_{};
-    bool more_ = false;
+    weir_iter start_{}, walk_{};
+    bool started_ = false, more_ = false;
     void *objects_[batch + 1];
 };
 

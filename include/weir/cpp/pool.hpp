@@ -8,6 +8,12 @@
 namespace weir {
 namespace detail {
 
+WEIR_APART_ void void_handle(weir_pool *from, void *slot) noexcept {
+    int before = errno;
+    weir_claim(from, weir_handle_of(from, slot));
+    errno = before;
+}
+
 /* What a pool and its caches both do. `Self` gives way(), whose pool is null if it has none. */
 template <class Self, class T, unsigned Flags>
 class maker {
@@ -48,7 +54,7 @@ public:
 
     /** Destroys an object that no pointer owns, as the deleter would. Null does nothing. */
     WEIR_HOT_ void destroy(T *object) noexcept {
-        destroy_in(self().way(), address(object), object);
+        destroy_in<Flags>(self().way(), address(object), object);
     }
 
     /** Destroys the object that a handle names. Of callers that race, one gets true. */
@@ -81,7 +87,8 @@ public:
 protected:
     template <class... Args>
     WEIR_HOT_ static pointer own(weir_pool *pool, void *slot, Args &&...args) {
-        return pointer(construct_in<T>(pool, slot, std::forward<Args>(args)...), deleter(pool));
+        return pointer(construct_in<T, Flags>(pool, slot, std::forward<Args>(args)...),
+                       deleter(pool));
     }
 
     static T *typed(void *slot) noexcept {
@@ -115,11 +122,13 @@ private:
  * A pool of T. `Flags` are added to its config's, and the compiler leaves out the code for others.
  *
  * Its destructor runs none of the objects': call clear() first for those that no pointer owns.
+ * A T whose constructor or destructor is private may name the pool as a friend.
  */
-template <class T, unsigned Flags = 0>
+template <class T, unsigned Flags>
 class pool : public detail::storage, public detail::maker<pool<T, Flags>, T, Flags> {
     using maker = detail::maker<pool, T, Flags>;
     friend maker;
+    friend detail::lifetime<T, Flags>;
 
 public:
     using pointer = typename maker::pointer;
@@ -166,8 +175,9 @@ public:
         std::size_t found = 0;
         if (start_walk(0, 1, iter))
             for (void *slot; (slot = weir_next(&iter)) != nullptr; found++) {
+                /* Or one destructor could come back to its own object through another's. */
                 if constexpr (!std::is_trivially_destructible_v<T>)
-                    void_handle(slot);
+                    detail::void_handle(get(), slot);
                 this->destroy(maker::typed(slot));
             }
         return found;
@@ -190,26 +200,20 @@ private:
 
     WEIR_HOT_ auto way() const noexcept { return detail::through<Flags>(get()); }
 
-    /* Or one destructor could come back to its own object through another's. */
-    void void_handle(void *slot) noexcept {
-        int before = errno;
-        weir_claim(get(), weir_handle_of(get(), slot));
-        errno = before;
+    template <class... Args>
+    WEIR_HOT_ static T *construct(void *slot, Args &&...args) {
+        if constexpr (std::is_aggregate_v<T> && !std::is_constructible_v<T, Args...>)
+            return ::new (slot) T{std::forward<Args>(args)...};
+        else
+            return ::new (slot) T(std::forward<Args>(args)...);
     }
 
-    /* weir_iterate() tells of a refusal only through errno. */
+    WEIR_HOT_ static void destruct(T *object) noexcept { object->~T(); }
+
     bool start_walk(std::size_t part, std::size_t parts, weir_iter &iter) const {
         static_assert(!(Flags & (WEIR_COMPACT | WEIR_UNCHECKED)) || (Flags & WEIR_TRACK_LIVE),
                       "WEIR_COMPACT and WEIR_UNCHECKED rule out walks, but for WEIR_TRACK_LIVE");
-        int before = std::exchange(errno, 0);
-        if (get())
-            iter = weir_iterate(get(), part, parts);
-        if (std::exchange(errno, before) == 0 && get())
-            return true;
-        detail::fail(EINVAL, !get()          ? detail::no_pool
-                             : part >= parts ? "part must be below parts"
-                                             : "the pool's flags rule out walks");
-        return false;
+        return detail::start_walk(get(), part, parts, iter);
     }
 
     template <class U>

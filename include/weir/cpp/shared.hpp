@@ -2,7 +2,7 @@
 #ifndef WEIR_CPP_SHARED_HPP
 #define WEIR_CPP_SHARED_HPP
 
-#include <weir/cpp/hit.hpp>
+#include <weir/cpp/pool.hpp>
 
 namespace weir {
 namespace detail {
@@ -35,7 +35,7 @@ struct slot_allocator {
 
     template <class U, class... Args>
     WEIR_HOT_ void construct(U *where, Args &&...args) const {
-        detail::construct<U>(address(where), [](void *) {}, std::forward<Args>(args)...);
+        lifetime<U, 0>::begin(address(where), std::forward<Args>(args)...);
     }
 
     template <class U>
@@ -63,7 +63,20 @@ struct shared_slot {
         return (n + alignment - 1) & (0 - alignment);
     }
 
-    static constexpr std::size_t size = padded(3 * word) + padded(2 * word) + padded(sizeof(T));
+#ifdef _LIBCPP_VERSION
+    using count = long;
+#else
+    using count = int32_t;
+#endif
+    static constexpr std::size_t size =
+        padded(word + 2 * sizeof(count)) + padded(2 * word) + padded(sizeof(T));
+
+    /* Packed as malloc would, since the counts push even a small T past a cache line. */
+    static weir_config fit(weir_config config, unsigned flags) noexcept {
+        if (!config.alignment)
+            config.alignment = alignof(std::max_align_t);
+        return fitted(config, size, alignment, flags);
+    }
 };
 
 } // namespace detail
@@ -83,9 +96,7 @@ public:
     explicit shared_pool(std::size_t capacity) : shared_pool(detail::bounded(capacity)) {}
 
     explicit shared_pool(const weir_config &config)
-        : storage(detail::fitted(config, detail::shared_slot<T>::size,
-                                 detail::shared_slot<T>::alignment, Flags),
-                  detail::hooks_error(config)) {}
+        : storage(detail::shared_slot<T>::fit(config, Flags), detail::hooks_error(config)) {}
 
     /** These three are as weir::pool has them. */
     template <class... Args>
