@@ -78,9 +78,35 @@ void race_both_ways(Ask ask, Mine mine) {
     direct.run([&] { return ask(weir::resume_inline); }, mine);
 }
 
+/* Resumes a coroutine on a new thread, while the old one waits. */
+struct emigrate : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> coroutine) const { std::thread(coroutine).join(); }
+};
+
+[[gnu::noinline]] int errno_here() {
+    return errno;
+}
+
+task fail_on_two_threads(weir::pool<int> &spent, weir::heap &heap) {
+    expect(!spent.try_make_for(weir::timeout(0)), "the pool is spent");
+    co_await emigrate{};
+    expect(!heap.try_allocate_for(weir::timeout(1), 64) && errno_here() == ETIMEDOUT,
+           "an error goes to the thread that met it");
+}
+
+void errors_follow_a_coroutine_to_its_thread() {
+    weir::pool<int> pool(1);
+    weir::heap heap(64);
+    auto object = pool.make();
+    auto block = heap.allocate(64);
+    fail_on_two_threads(pool, heap);
+}
+
 } // namespace
 
 int main() {
+    errors_follow_a_coroutine_to_its_thread();
+
     auto object = [](auto &pointer) -> unsigned char & { return *pointer; };
     auto first_byte = [](auto &bytes) -> unsigned char & { return *bytes.data(); };
 

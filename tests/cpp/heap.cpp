@@ -50,6 +50,21 @@ Test(cpp_heap, each_failure_has_its_own_error) {
     cr_assert(bytes_in_use(heaps[1]) == 0);
 }
 
+Test(cpp_heap, an_exception_names_only_its_own_cause) {
+    weir::heap heap;
+    auto message = [&](size_t alignment) -> std::string {
+        try {
+            (void)heap.allocate(1, alignment);
+        } catch (const std::exception &error) {
+            return error.what();
+        }
+        return "";
+    };
+    cr_assert(message(48) == "the alignment must be a power of two, at most 2^30");
+    weir_heap_shutdown(heap.get());
+    cr_assert(message(16) == "weir_alloc: " + std::generic_category().message(ECANCELED));
+}
+
 Test(cpp_heap, containers_and_shared_pointers_stay_within_its_budget) {
     weir::heap heap(1 << 16), other;
     {

@@ -37,7 +37,7 @@ public:
     [[nodiscard]] buffer try_acquire(std::size_t size) {
         buffer taken;
         if (int error = get() ? weir_account_acquire(get(), size, taken.get()) : EINVAL)
-            errno = error;
+            detail::refuse(error);
         return taken;
     }
 
@@ -58,7 +58,7 @@ public:
 private:
     account(weir_bufpool *pool, const weir_account_config &config)
         : account_(detail::or_fail(pool ? weir_account_open(pool, &config) : detail::refuse(), pool,
-                                   "weir_account_open: the guarantee or the parent is unfit")) {}
+                                   "weir_account_open", "the guarantee or the parent is unfit")) {}
 
     static weir_account_config config_of(weir_account *parent, std::size_t limit,
                                          std::size_t guaranteed) noexcept {

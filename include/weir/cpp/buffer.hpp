@@ -68,7 +68,7 @@ public:
     buffer_pool() : buffer_pool(weir_bufpool_config{}) {}
 
     explicit buffer_pool(const weir_bufpool_config &config) : pool_(weir_bufpool_create(&config)) {
-        if (int error = pool_ ? 0 : errno) {
+        if (int error = pool_ ? 0 : detail::last_error()) {
             const char *wrong = weir_bufpool_config_error(&config);
             detail::fail(error, wrong ? wrong : "weir_bufpool_create");
         }
@@ -81,10 +81,7 @@ public:
 
     /** Takes a buffer of `size` bytes, as weir_buf_acquire() does. */
     [[nodiscard]] buffer acquire(std::size_t size) {
-        buffer taken = try_acquire(size);
-        if (!taken)
-            detail::fail(errno, get() ? "weir_buf_acquire" : detail::no_pool);
-        return taken;
+        return detail::or_fail(try_acquire(size), get(), "weir_buf_acquire");
     }
 
     /** As acquire(), but empty if none is to be had. */
@@ -97,7 +94,7 @@ public:
         buffer taken;
         int64_t wait = detail::nanoseconds(limit);
         if (int error = get() ? weir_buf_acquire_timed(get(), size, wait, taken.get()) : EINVAL)
-            errno = error;
+            detail::refuse(error);
         return taken;
     }
 

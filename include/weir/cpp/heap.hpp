@@ -63,7 +63,7 @@ public:
     explicit heap(std::size_t budget) : heap(bounded(budget)) {}
 
     explicit heap(const weir_heap_config &config) : heap_(weir_heap_create(&config)) {
-        if (int error = heap_ ? 0 : errno) {
+        if (int error = heap_ ? 0 : detail::last_error()) {
             const char *wrong = weir_heap_config_error(&config);
             detail::fail(error, wrong ? wrong : "weir_heap_create");
         }
@@ -76,8 +76,8 @@ public:
 
     /** Allocates `size` bytes, as weir_alloc() or weir_alloc_aligned() does. */
     [[nodiscard]] block allocate(std::size_t size, std::size_t alignment = WEIR_HEAP_ALIGNMENT) {
-        return detail::or_fail(try_allocate(size, alignment), get(),
-                               "weir_alloc: the alignment must be a power of two");
+        return detail::or_fail(try_allocate(size, alignment), get(), "weir_alloc",
+                               "the alignment must be a power of two, at most 2^30");
     }
 
     /** As allocate(), but empty if there is no room. */
@@ -91,7 +91,7 @@ public:
         void *bytes = nullptr;
         int64_t wait = detail::nanoseconds(limit);
         if (int error = get() ? weir_alloc_timed(get(), size, wait, &bytes) : EINVAL)
-            errno = error;
+            detail::refuse(error);
         return own(bytes);
     }
 
@@ -113,7 +113,7 @@ private:
  * An allocator for containers and std::allocate_shared.
  *
  * It goes with a container that is moved or swapped, so neither copies. It may not return null: a
- * spent heap throws std::bad_alloc, or without exceptions calls std::terminate().
+ * spent heap throws std::bad_alloc, even if exceptions are turned off.
  */
 template <class T>
 class allocator {

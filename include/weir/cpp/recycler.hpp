@@ -16,7 +16,8 @@ inline std::exception_ptr &thrown_by_hook() noexcept {
     return thrown;
 }
 
-inline std::exception_ptr take_thrown(int error) noexcept {
+/* Out of line, for the reason that errno is. */
+WEIR_APART_ std::exception_ptr take_thrown(int error) noexcept {
     return error == EIO ? std::exchange(thrown_by_hook(), nullptr) : nullptr;
 }
 
@@ -151,7 +152,7 @@ public:
         : hooks(config, std::move(build), std::move(reset)) {
         bool taken = config.construct || config.start_construct || config.reset || config.destruct;
         if (!create(hooks::hooked_config(), taken ? hooks_are_taken : nullptr))
-            detail::fail(rethrown(errno), "weir_create");
+            detail::fail(rethrown(detail::last_error()), "weir_create");
     }
 
     template <class Build, class Reset = std::nullptr_t>
@@ -192,8 +193,7 @@ private:
     pointer lend(void *object) {
         if (object)
             return pointer(hooks::typed(object), returner(get()));
-        errno = rethrown(errno);
-        return nullptr;
+        return detail::refuse(rethrown(detail::last_error()));
     }
 };
 
