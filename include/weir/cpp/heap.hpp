@@ -240,6 +240,10 @@ public:
     }
 
 private:
+    /* Until something has asked, clang takes this to throw, and refuses a promise that needs null.
+     */
+    static_assert(noexcept(operator new(1)) == nullable);
+
     WEIR_HOT_ static weir_heap *source() noexcept {
         if constexpr (std::is_invocable_v<decltype(Heap)>)
             return Heap().get();
