@@ -14,9 +14,14 @@ project('weir', 'c',
 )
 
 cc = meson.get_compiler('c')
-threads_dep = dependency('threads')
+system = host_machine.system()
+# On Windows this would be a layer of POSIX threads, which the library does without.
+threads_dep = system == 'windows' ? declare_dependency() : dependency('threads')
 sanitizer = get_option('b_sanitize')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
+if cc.get_id() == 'msvc'
+  add_project_arguments('/experimental:c11atomics', language: 'c')
+endif
 
 subdir('include')
 subdir('src')

@@ -1,25 +1,32 @@
 port = get_option('port')
 if port == 'auto'
-  port = host_machine.system() == 'linux' ? 'linux' : 'posix'
+  port = system in ['linux', 'windows', 'freebsd'] ? system : 'posix'
 endif
 
 weir_sources = []
+fence_sources = [] # for weir-stress, which tries the heavy fence by itself
 foreach line : import('fs').read('sources.txt').split('\n')
   words = line.split()
   if not line.startswith('#') and (words.length() == 1 or port in words)
     weir_sources += files(words[0])
+    if words[0].contains('/fence') or words[0] == 'os/posix/common.c'
+      fence_sources += files(words[0])
+    endif
   endif
 endforeach
 
+is_elf = system not in ['windows', 'darwin']
+system_deps = system == 'windows' ? [cc.find_library('ws2_32')] : [threads_dep]
+
 # Descriptors are the fastest way to a thread-local variable that can never make dlopen() fail.
-library_args = cc.get_supported_arguments('-mtls-dialect=gnu2')
+library_args = system == 'linux' ? cc.get_supported_arguments('-mtls-dialect=gnu2') : []
 if get_option('tests') and not get_option('bench')
   library_args += '-DWEIR_CHECK_INVARIANTS'
 endif
 library_options = {
   'c_args': library_args,
   'include_directories': weir_include,
-  'dependencies': threads_dep,
+  'dependencies': system_deps,
   'gnu_symbol_visibility': 'hidden',
   'build_by_default': not meson.is_subproject(),
 }
@@ -32,14 +39,16 @@ link_statically = installed in ['static', 'none']
 
 # With nodelete, a thread that exits after dlclose() still finds its exit hook.
 weir_shared = shared_library('weir', weir_sources,
-  link_args: [
+  link_args: is_elf ? [
     '-Wl,--version-script=' + meson.current_source_dir() / 'weir.map',
     '-Wl,-z,nodelete',
-  ],
+  ] : [],
   link_depends: 'weir.map',
   version: meson.project_version(),
   install: installed in ['shared', 'both'],
-  kwargs: library_options,
+  kwargs: library_options + {
+    'c_args': library_args + (system == 'windows' ? ['-DWEIR_BUILDING_DLL'] : []),
+  },
 )
 weir_static = static_library('weir', weir_sources,
   pic: true,
@@ -48,16 +57,16 @@ weir_static = static_library('weir', weir_sources,
 )
 
 weir_static_dep = declare_dependency(
-  link_with: weir_static, include_directories: weir_include, dependencies: threads_dep)
+  link_with: weir_static, include_directories: weir_include, dependencies: system_deps)
 weir_dep = link_statically ? weir_static_dep : declare_dependency(
-  link_with: weir_shared, include_directories: weir_include, dependencies: threads_dep)
+  link_with: weir_shared, include_directories: weir_include, dependencies: system_deps)
 meson.override_dependency('weir', weir_dep)
 
 if not meson.is_subproject()
   import('pkgconfig').generate(installed == 'static' ? weir_static : weir_shared,
     name: 'weir',
     description: 'Thread-safe pools for jobs, buffers and objects that are costly to build',
-    libraries_private: threads_dep,
+    libraries_private: system_deps,
   )
 endif
 

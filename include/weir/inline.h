@@ -199,7 +199,9 @@ WEIR_INLINE_ uintptr_t weir_this_thread_(void) {
     return thread;
 }
 
-#elif defined(__MINGW64__) && defined(__x86_64__)
+#elif defined(_WIN32) && (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
+
+#define WEIR_HAS_PLACE_
 
 /* Which of a thread's blocks of thread-local storage has weir_thread_, and where. */
 struct weir_place_ {
@@ -208,7 +210,8 @@ struct weir_place_ {
 
 extern WEIR_API_ struct weir_place_ weir_thread_place_;
 
-#ifndef WEIR_NO_INLINE
+/* Only MinGW's linkers find a variable that may or may not be in a DLL. */
+#if defined(__MINGW64__) && !defined(WEIR_NO_INLINE)
 #define WEIR_HAS_INLINE_THREAD_
 
 WEIR_INLINE_ uintptr_t weir_this_thread_(void) {

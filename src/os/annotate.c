@@ -1,10 +1,17 @@
-/* The sanitizers' entry points are weak symbols, which are null unless the program has them.
+/* With ELF, the sanitizers' entry points are weak symbols, which are null unless the program has
+ * them. Elsewhere only ASan is told anything, and only by a library that is built with it.
  * Valgrind's requests are compiled in if its header is installed. */
 #include "annotate.h"
 
 #include "../base/sync.h"
 
+#if defined(__ELF__) && defined(__has_include)
 #if __has_include(<valgrind/memcheck.h>)
+#define HAS_VALGRIND
+#endif
+#endif
+
+#ifdef HAS_VALGRIND
 #include <valgrind/memcheck.h>
 #define WITH_VALGRIND(request) request
 /* Not RUNNING_ON_VALGRIND: a profiler should see the code that normally runs. */
@@ -22,20 +29,40 @@
 #define BUILT_WITH_TSAN 0
 #endif
 
-#define IF_PRESENT __attribute__((weak, visibility("default")))
-IF_PRESENT void __asan_poison_memory_region(const volatile void *start, size_t size);
-IF_PRESENT void __asan_unpoison_memory_region(const volatile void *start, size_t size);
-IF_PRESENT void __lsan_register_root_region(const void *start, size_t size);
-IF_PRESENT void __lsan_unregister_root_region(const void *start, size_t size);
-IF_PRESENT void __msan_unpoison(const volatile void *start, size_t size);
-IF_PRESENT void __msan_unpoison_param(size_t count);
-IF_PRESENT void __tsan_acquire(void *key);
-IF_PRESENT void __tsan_release(void *key);
-IF_PRESENT void AnnotateIgnoreWritesBegin(const char *file, int line);
-IF_PRESENT void AnnotateIgnoreWritesEnd(const char *file, int line);
+#if defined(__SANITIZE_ADDRESS__)
+#define BUILT_WITH_ASAN 1
+#elif defined(__has_feature)
+#define BUILT_WITH_ASAN __has_feature(address_sanitizer)
+#else
+#define BUILT_WITH_ASAN 0
+#endif
+
+#ifdef __ELF__
+#define IF_PRESENT(name) __attribute__((weak, visibility("default"))) void name
+#else
+#define IF_PRESENT(name) static void(*name)
+#endif
+
+#if BUILT_WITH_ASAN
+void __asan_poison_memory_region(const volatile void *start, size_t size);
+void __asan_unpoison_memory_region(const volatile void *start, size_t size);
+#define HAS_ASAN true
+#else
+IF_PRESENT(__asan_poison_memory_region)(const volatile void *start, size_t size);
+IF_PRESENT(__asan_unpoison_memory_region)(const volatile void *start, size_t size);
+#define HAS_ASAN (__asan_poison_memory_region != NULL)
+#endif
+IF_PRESENT(__lsan_register_root_region)(const void *start, size_t size);
+IF_PRESENT(__lsan_unregister_root_region)(const void *start, size_t size);
+IF_PRESENT(__msan_unpoison)(const volatile void *start, size_t size);
+IF_PRESENT(__msan_unpoison_param)(size_t count);
+IF_PRESENT(__tsan_acquire)(void *key);
+IF_PRESENT(__tsan_release)(void *key);
+IF_PRESENT(AnnotateIgnoreWritesBegin)(const char *file, int line);
+IF_PRESENT(AnnotateIgnoreWritesEnd)(const char *file, int line);
 
 bool weir__annotate_checks_memory(void) {
-    return __asan_poison_memory_region || UNDER_MEMCHECK;
+    return HAS_ASAN || UNDER_MEMCHECK;
 }
 
 bool weir__annotate_checks_races(void) {
@@ -53,13 +80,13 @@ void weir__annotate_hide(const void *start, size_t size) {
         weir__annotate_reveal(start, size);
         return;
     }
-    if (__asan_poison_memory_region)
+    if (HAS_ASAN)
         __asan_poison_memory_region(start, size);
     WITH_VALGRIND(VALGRIND_MAKE_MEM_NOACCESS(start, size));
 }
 
 void weir__annotate_reveal(const void *start, size_t size) {
-    if (__asan_unpoison_memory_region)
+    if (HAS_ASAN)
         __asan_unpoison_memory_region(start, size);
     WITH_VALGRIND(VALGRIND_MAKE_MEM_DEFINED(start, size));
 }

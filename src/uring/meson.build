@@ -1,6 +1,7 @@
 # libweir-uring is a library of its own, so that libweir needs no liburing. Buffer rings came to
 # liburing in 2.2.
-liburing_dep = dependency('liburing', version: '>=2.2', required: get_option('uring'))
+liburing_dep = dependency('liburing', version: '>=2.2',
+  required: get_option('uring').require(system == 'linux'))
 if not liburing_dep.found()
   weir_uring_dep = liburing_dep
   subdir_done()

@@ -14,8 +14,9 @@
 #define this_thread(name) (name)
 #else
 /* GCC emulates _Thread_local with a call, and frees the variables while a thread can still use
- * them. So put them in the image's TLS section, and find them as other compilers do. */
-#define SYNC_TLS __attribute__((section(".tls$weir")))
+ * them. So put them in the image's TLS section, and find them as other compilers do. The
+ * linker sorts the parts of that section by name, and ends it with .tls$ZZZ. */
+#define SYNC_TLS __attribute__((section(".tls$WEIR")))
 #define this_thread(name) (*(__typeof__(name) *)copy_in_this_thread(&(name)))
 
 static inline void *copy_in_this_thread(void *variable) {

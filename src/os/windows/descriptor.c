@@ -1,0 +1,86 @@
+/* Reads and writes Winsock's sockets. */
+#include "../descriptor.h"
+
+#include "win32.h"
+#include <errno.h>
+
+#ifdef _MSC_VER
+#pragma comment(lib, "ws2_32")
+#endif
+
+_Static_assert(sizeof(weir_iovec) == sizeof(WSABUF) &&
+                   offsetof(weir_iovec, iov_base) == offsetof(WSABUF, buf),
+               "a vector goes to Winsock as it is");
+
+static int socket_error(void) {
+    static const struct {
+        int winsock, posix;
+    } errors[] = {
+        {WSAEWOULDBLOCK, EAGAIN},
+        {WSAEMSGSIZE, EMSGSIZE},
+        {WSAECONNRESET, ECONNRESET},
+        {WSAECONNABORTED, ECONNABORTED},
+        {WSAECONNREFUSED, ECONNREFUSED},
+        {WSAESHUTDOWN, EPIPE},
+        {WSAENOTCONN, ENOTCONN},
+        {WSAETIMEDOUT, ETIMEDOUT},
+        {WSAEINTR, EINTR},
+        {WSAENOTSOCK, ENOTSOCK},
+        {WSANOTINITIALISED, ENOTSOCK},
+        {WSAEBADF, EBADF},
+        {WSAEACCES, EACCES},
+        {WSAEFAULT, EFAULT},
+        {WSAEINVAL, EINVAL},
+        {WSAENOBUFS, ENOMEM}, /* ENOBUFS speaks of the budget */
+        {WSAEOPNOTSUPP, EOPNOTSUPP},
+        {WSAEDESTADDRREQ, EDESTADDRREQ},
+        {WSAENETDOWN, ENETDOWN},
+        {WSAENETRESET, ENETRESET},
+        {WSAENETUNREACH, ENETUNREACH},
+        {WSAEHOSTUNREACH, EHOSTUNREACH},
+    };
+
+    int error = WSAGetLastError();
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
+        if (errors[i].winsock == error)
+            return errors[i].posix;
+    return EIO;
+}
+
+bool weir__descriptor_is_message_socket(weir_fd fd) {
+    int type, size = sizeof type;
+    return !getsockopt(fd, SOL_SOCKET, SO_TYPE, (char *)&type, &size) && type != SOCK_STREAM;
+}
+
+enum descriptor_kind weir__descriptor_kind(weir_fd fd) {
+    return weir__descriptor_is_message_socket(fd) ? DESCRIPTOR_MESSAGE_SOCKET : DESCRIPTOR_STREAM;
+}
+
+/* A socket that is shut down for reading is at its end, as on other systems. */
+static int receive_vector(weir_fd fd, weir_iovec *vector, int count, DWORD flags, size_t *n) {
+    DWORD got;
+    if (WSARecv(fd, (WSABUF *)vector, (DWORD)count, &got, &flags, NULL, NULL))
+        return WSAGetLastError() == WSAESHUTDOWN ? 0 : socket_error();
+    *n = got;
+    return 0;
+}
+
+int weir__descriptor_fits(weir_fd fd, weir_iovec *vector, int count, size_t size) {
+    if (!weir__descriptor_is_message_socket(fd))
+        return 0;
+    return receive_vector(fd, vector, count, MSG_PEEK, &size);
+}
+
+int weir__descriptor_read(weir_fd fd, int *not_socket, weir_iovec *vector, int count, size_t size,
+                          size_t *n) {
+    (void)not_socket, (void)size;
+    return receive_vector(fd, vector, count, 0, n);
+}
+
+int weir__descriptor_write(const struct target *to, weir_iovec *vector, int count, size_t *n) {
+    DWORD sent;
+    if (WSASend(to->fd, (WSABUF *)vector, (DWORD)count, &sent, (DWORD)to->flags, NULL, NULL))
+        return socket_error();
+    *n = sent;
+    return 0;
+}
