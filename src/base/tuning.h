@@ -29,6 +29,13 @@
 #define WEIR_DRAIN_SPINS 100
 #endif
 
+/* Before a thread queues for an object, it looks this often, with so many spins before each look.
+ * Looking more often would take the holder's cache lines from it. */
+#ifndef WEIR_LINGER_LOOKS
+#define WEIR_LINGER_LOOKS 4
+#define WEIR_LINGER_SPINS 256
+#endif
+
 /* A long call lets others have the lock after this many objects' worth of work. */
 #ifndef WEIR_STEP
 #define WEIR_STEP 2048

@@ -54,6 +54,9 @@ int64_t weir__os_coarse_now(void);
 /* For less than a second. */
 void weir__os_sleep(long ns);
 
+/* Lets another thread have this processor, if one is ready. */
+void weir__os_yield(void);
+
 /* Lets a preempted thread run, which a yield would not if that has a lower priority. */
 static inline void weir__os_nap(void) {
     weir__os_sleep(20000);

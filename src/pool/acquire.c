@@ -9,6 +9,7 @@
 #include "construct.h"
 #include "growth.h"
 #include "object.h"
+#include "observe.h"
 
 enum { UNDECIDED = -1 };
 
@@ -254,26 +255,45 @@ static ALWAYS_INLINE int acquire(weir_pool *pool, struct request *request) {
     return error || likely(!needs_screening(pool)) ? error : screen(pool, request);
 }
 
+/* Gets rid of an object that a hit has popped, and takes another. */
+static NOINLINE int replace(weir_pool *pool, struct slot slot, enum verdict verdict,
+                            struct request *request) {
+    asker_may_build(pool, request->asker);
+    weir__reject(pool, slot, verdict);
+    return screen(pool, request);
+}
+
 /* For an object that a hit has popped. While any is unfit by the mode, there are no hits. */
 static ALWAYS_INLINE int finish_hit(weir_pool *pool, void **object, struct asker *asker,
                                     bool never_grows) {
     weir__object_begin_use(pool, *object);
     if (!pool->settings.observed)
         return 0;
-    return screen(pool, &(struct request){.out = object,
-                                          .least = 1,
-                                          .most = 1,
-                                          .taken = 1,
-                                          .asker = asker,
-                                          .never_grows = never_grows});
+    struct slot slot = slot_of(pool, *object);
+    enum verdict verdict = weir__judge_acquired(pool, slot, asker);
+    if (!likely(verdict == FIT))
+        return replace(
+            pool, slot, verdict,
+            &(struct request){
+                .out = object, .least = 1, .most = 1, .asker = asker, .never_grows = never_grows});
+    weir__observe_acquired(pool, slot, asker->site);
+    return 0;
 }
 
-/* `popped` says that the inline code has tried the cache, and moved its `top`. */
-static ALWAYS_INLINE int acquire_one(weir_pool *pool, weir_cache *cache, bool popped,
-                                     struct asker *asker, void **out) {
-    if (cache && !popped && weir_pop_(cache_front(cache), out))
-        return weir_mark_in_use_(pool->settings.unmark, *out) ? 0
-                                                              : finish_hit(pool, out, asker, false);
+/* Follows a pop that failed. With no `cache` it is the thread's, which only an inline one has had.
+ */
+static ALWAYS_INLINE int finish_pop(weir_pool *pool, weir_cache *cache, struct asker *asker,
+                                    void **out) {
+    if (!cache) {
+        cache = find_thread_cache(pool);
+        bool popped = cache && cache_is_inline(cache);
+        if (!cache)
+            cache = weir__open_thread_cache(pool);
+        if (cache && !popped && weir_pop_(cache_front(cache), out))
+            return weir_mark_in_use_(pool->settings.unmark, *out)
+                       ? 0
+                       : finish_hit(pool, out, asker, false);
+    }
     return acquire(
         pool, &(struct request){
                   .out = out, .least = 1, .most = 1, .cache = cache, .moved = 1, .asker = asker});
@@ -292,15 +312,8 @@ static NOINLINE void *hand_out(weir_pool *pool, void *object, bool may_grow, con
 }
 
 static NOINLINE void *finish_miss(weir_pool *pool, weir_cache *cache, const void *site) {
-    bool popped = true;
-    if (!cache) {
-        cache = find_thread_cache(pool);
-        popped = cache && cache_is_inline(cache);
-        if (!cache)
-            cache = weir__open_thread_cache(pool);
-    }
     void *object = NULL;
-    return object_or_errno(acquire_one(pool, cache, popped, &(struct asker){.site = site}, &object),
+    return object_or_errno(finish_pop(pool, cache, &(struct asker){.site = site}, &object),
                            &object);
 }
 
@@ -367,18 +380,43 @@ NOINLINE void *weir_cache_try_acquire(weir_cache *cache) {
     return acquire_from(cache, false, RETURN_ADDRESS());
 }
 
-int weir__acquire_one(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out) {
-    void *object = NULL;
-    int error =
-        waiter && weir__waiter_is_in_a_queue(waiter)
-            ? acquire(pool,
-                      &(struct request){
-                          .out = &object, .least = 1, .most = 1, .kept = waiter, .asker = asker})
-            : acquire_one(pool, thread_cache(pool), false, asker, &object);
+static ALWAYS_INLINE int deliver(const weir_pool *pool, int error, void *object, void **out) {
     *out = error ? NULL : object;
     if (pool->settings.watched)
         weir__annotate_written(out, sizeof *out);
     return error;
+}
+
+static NOINLINE int deliver_miss(weir_pool *pool, struct asker *asker, void **out) {
+    void *object = NULL;
+    int error = finish_pop(pool, NULL, asker, &object);
+    return deliver(pool, error, object, out);
+}
+
+static NOINLINE int deliver_hit(weir_pool *pool, struct asker *asker, void **out, void *object) {
+    int error = finish_hit(pool, &object, asker, false);
+    return deliver(pool, error, object, out);
+}
+
+NOINLINE int weir__acquire_one(weir_pool *pool, struct asker *asker, void **out) {
+    struct weir_front_ *front;
+    void *object;
+    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
+        return deliver_miss(pool, asker, out);
+    if (!weir_mark_in_use_(front->unmark, object))
+        return deliver_hit(pool, asker, out, object);
+    *out = object;
+    return 0;
+}
+
+int weir__acquire_again(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out) {
+    if (!weir__waiter_is_in_a_queue(waiter))
+        return weir__acquire_one(pool, asker, out);
+    void *object = NULL;
+    int error = acquire(
+        pool,
+        &(struct request){.out = &object, .least = 1, .most = 1, .kept = waiter, .asker = asker});
+    return deliver(pool, error, object, out);
 }
 
 static NOINLINE int acquire_several(weir_pool *pool, struct request *request, const void *site) {

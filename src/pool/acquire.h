@@ -4,8 +4,9 @@
 
 #include "screen.h"
 
-/* As weir_acquire(), but returns the error. It uses up any room that is kept for `waiter`, which
- * may be NULL. */
-int weir__acquire_one(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out);
+/* As weir_acquire(), but returns the error. */
+int weir__acquire_one(weir_pool *pool, struct asker *asker, void **out);
+/* The same, but it uses up any room that is kept for a waiter. */
+int weir__acquire_again(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out);
 
 #endif

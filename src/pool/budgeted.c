@@ -68,8 +68,8 @@ void *weir__pool_build(weir_pool *pool) {
 NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
     struct slot slot = {0, object};
     slots_find(&pool->slots, object, &slot);
-    weir__object_end_use(pool, slot);
-    weir__object_put_away(pool, object, false);
+    object_end_use(pool, slot);
+    object_put_away(pool, object, false);
     pool_draw(pool, find_thread_cache(pool), SIZE_MAX);
     struct chain newest = {slot.index, slot.index, 1};
     chain_join(&newest, &pool->slots.links, *aside);

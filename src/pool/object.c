@@ -3,7 +3,6 @@
 
 #include "../os/annotate.h"
 #include "../os/os.h"
-#include "misuse.h"
 
 void weir__object_uncover(weir_pool *pool, void *object) {
     if (pool->settings.watched) {
@@ -17,17 +16,6 @@ void weir__object_cover(weir_pool *pool, void *object) {
         weir__annotate_hide(object, pool->settings.layout.size);
         weir__annotate_happens_before(object);
     }
-}
-
-static bool is_compact(const weir_pool *pool) {
-    return pool->settings.layout.marks == MARKS_IN_FIRST_WORD;
-}
-
-static void wipe_and_mark(weir_pool *pool, void *object) {
-    if (pool->settings.config.flags & WEIR_WIPE)
-        memset(object, 0, pool->settings.layout.size);
-    if (is_compact(pool))
-        *(weir_word_ *)object = pool->settings.secret;
 }
 
 int weir__object_construct(weir_pool *pool, void *object) {
@@ -97,10 +85,6 @@ void weir__object_page_in(weir_pool *pool, void *object) {
     weir__object_cover(pool, object);
 }
 
-static void advance_generation(_Atomic uint32_t *generation) {
-    store_relaxed(generation, load_relaxed(generation) + 1);
-}
-
 void weir__object_begin_use(weir_pool *pool, void *object) {
     const struct settings *settings = &pool->settings;
     const struct layout *layout = &settings->layout;
@@ -122,46 +106,13 @@ void weir__object_begin_use(weir_pool *pool, void *object) {
         memcpy(object, settings->config.prototype, layout->size);
 }
 
-static bool is_in_use(const weir_pool *pool, struct slot slot) {
-    if (pool->settings.layout.marks ==
-        MARKS_NONE) /* a second release would spoil its neighbour's bit */
-        return !(pool->settings.config.flags & WEIR_TRACK_LIVE) ||
-               load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1;
-    if (!is_compact(pool))
-        return load_relaxed(slots_generation(&pool->slots, slot)) % 2;
-    /* A vacant slot's page may have been given back, and the secret with it. */
-    return !slots_is_vacant(&pool->slots, slot.index) &&
-           *(const weir_word_ *)slot.object != pool->settings.secret;
-}
-
 bool weir__object_is_held(const weir_pool *pool, struct slot slot) {
     bool tracked = pool->settings.config.flags & WEIR_TRACK_LIVE;
     return (tracked || pool->settings.layout.marks != MARKS_NONE) && is_in_use(pool, slot);
 }
 
-int weir__object_check(weir_pool *pool, const void *object, struct slot *slot,
-                       const struct extent **extent) {
-    if (!(*extent = slots_find(&pool->slots, object, slot)))
-        return weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
-    return is_in_use(pool, *slot) ? 0 : weir__misuse_pointer(pool, WEIR_MISUSE_NOT_IN_USE, object);
-}
-
 int weir_check(weir_pool *pool, const void *object) {
     const struct extent *extent;
     struct slot slot;
-    return object ? weir__object_check(pool, object, &slot, &extent) : 0;
-}
-
-void weir__object_end_use(weir_pool *pool, struct slot slot) {
-    if (pool->settings.layout.marks != MARKS_NONE && !is_compact(pool))
-        advance_generation(slots_generation(&pool->slots, slot));
-}
-
-void weir__object_put_away(weir_pool *pool, void *object, bool to_be_destructed) {
-    if (!to_be_destructed)
-        wipe_and_mark(pool, object);
-    if (pool->settings.watched) {
-        weir__annotate_released(pool, object, pool->settings.layout.size);
-        weir__annotate_happens_before(object);
-    }
+    return object ? object_check(pool, object, &slot, &extent) : 0;
 }

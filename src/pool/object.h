@@ -4,6 +4,8 @@
 #ifndef WEIR_OBJECT_H
 #define WEIR_OBJECT_H
 
+#include "../os/annotate.h"
+#include "misuse.h"
 #include "pool.h"
 
 /* Returns 0, or the error for the acquire. */
@@ -19,18 +21,67 @@ void weir__object_cover(weir_pool *pool, void *object);
 void weir__object_begin_use(weir_pool *pool, void *object);
 /* False for a free object, and if the pool keeps no marks that could tell. */
 bool weir__object_is_held(const weir_pool *pool, struct slot slot);
-/* Finds the slot of an object in use. Returns 0, or the error of a misuse that it has reported. */
-int weir__object_check(weir_pool *pool, const void *object, struct slot *slot,
-                       const struct extent **extent);
-/* From in use to free takes two steps, with `reset` or nothing between them. The second leaves the
- * contents alone if `destruct` is yet to see them. */
-void weir__object_end_use(weir_pool *pool, struct slot slot);
-void weir__object_put_away(weir_pool *pool, void *object, bool to_be_destructed);
 
 /* Destructs a free object and vacates its slot. Called with the lock, which it drops around the
  * hook; the call holds the object as `kind` meanwhile, so its room is not yet free. */
 void weir__object_destruct(weir_pool *pool, struct call *call, struct slot slot, enum holding kind);
 /* Clears what a `destruct` leaves, or one that never returned. It may be called under the lock. */
 void weir__object_scrub(weir_pool *pool, void *object);
+
+/* The rest is inline, since every release of an object with hooks goes through it. */
+
+static inline bool is_compact(const weir_pool *pool) {
+    return pool->settings.layout.marks == MARKS_IN_FIRST_WORD;
+}
+
+static inline void advance_generation(_Atomic uint32_t *generation) {
+    store_relaxed(generation, load_relaxed(generation) + 1);
+}
+
+static ALWAYS_INLINE void wipe_and_mark(weir_pool *pool, void *object) {
+    if (pool->settings.config.flags & WEIR_WIPE)
+        memset(object, 0, pool->settings.layout.size);
+    if (is_compact(pool))
+        *(weir_word_ *)object = pool->settings.secret;
+}
+
+static ALWAYS_INLINE bool is_in_use(const weir_pool *pool, struct slot slot) {
+    /* Even with no checks, a second release must not spoil a neighbour's live bit. */
+    if (pool->settings.layout.marks == MARKS_NONE)
+        return !(pool->settings.config.flags & WEIR_TRACK_LIVE) ||
+               load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1;
+    if (!is_compact(pool))
+        return load_relaxed(slots_generation(&pool->slots, slot)) % 2;
+    /* A vacant slot's page may have been given back, and the secret with it. */
+    return !slots_is_vacant(&pool->slots, slot.index) &&
+           *(const weir_word_ *)slot.object != pool->settings.secret;
+}
+
+/* Finds the slot of an object in use. Returns 0, or the error of a misuse that it has reported. */
+static ALWAYS_INLINE int object_check(weir_pool *pool, const void *object, struct slot *slot,
+                                      const struct extent **extent) {
+    *slot = (struct slot){0};
+    if (!likely(*extent = slots_find(&pool->slots, object, slot)))
+        return weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
+    return likely(is_in_use(pool, *slot))
+               ? 0
+               : weir__misuse_pointer(pool, WEIR_MISUSE_NOT_IN_USE, object);
+}
+
+/* From in use to free takes two steps, with `reset` or nothing between them. */
+static ALWAYS_INLINE void object_end_use(weir_pool *pool, struct slot slot) {
+    if (pool->settings.layout.marks != MARKS_NONE && !is_compact(pool))
+        advance_generation(slots_generation(&pool->slots, slot));
+}
+
+/* The second leaves the contents alone if `destruct` is yet to see them. */
+static ALWAYS_INLINE void object_put_away(weir_pool *pool, void *object, bool to_be_destructed) {
+    if (!to_be_destructed)
+        wipe_and_mark(pool, object);
+    if (!likely(!pool->settings.watched)) {
+        weir__annotate_released(pool, object, pool->settings.layout.size);
+        weir__annotate_happens_before(object);
+    }
+}
 
 #endif

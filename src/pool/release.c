@@ -60,16 +60,16 @@ NOINLINE int weir_release_miss_(weir_pool *pool, weir_cache *cache) {
 /* Checks the pointer, and ends its use. Returns 0 or the error of a misuse. */
 static ALWAYS_INLINE int begin_release(weir_pool *pool, void *object, struct slot *slot,
                                        const struct extent **extent, bool *expired) {
-    int error = weir__object_check(pool, object, slot, extent);
+    int error = object_check(pool, object, slot, extent);
     if (error)
         return error;
     *expired = pool->settings.observed && weir__observe_released(pool, *slot);
-    weir__object_end_use(pool, *slot);
+    object_end_use(pool, *slot);
     return 0;
 }
 
 static void discard_slot(weir_pool *pool, struct slot slot, enum verdict verdict) {
-    weir__object_put_away(pool, slot.object, pool->settings.config.destruct);
+    object_put_away(pool, slot.object, pool->settings.config.destruct);
     weir__dispose(pool, slot, verdict);
 }
 
@@ -98,7 +98,7 @@ NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object
         discard_slot(pool, slot, spoiled ? SPOILED : RETIRED);
         return 0;
     }
-    weir__object_put_away(pool, object, false);
+    object_put_away(pool, object, false);
     if (!cache)
         cache = thread_cache(pool); /* only now: a fiber may have moved during `reset` */
     if (cache)

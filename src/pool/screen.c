@@ -46,25 +46,37 @@ void weir__accept(weir_pool *pool, struct slot slot, const struct asker *asker) 
         weir__observe_acquired(pool, slot, asker->site);
 }
 
-void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {
-    struct call call;
-    weir__call_begin(pool, &call);
+static void begin_disposing(weir_pool *pool, struct call *call, struct slot slot,
+                            enum verdict verdict) {
+    weir__call_begin(pool, call);
     pool_draw(pool, NULL, SIZE_MAX);
     bool shedding = weir__ledger_sheds_on_release(pool);
     if (verdict == FIT || (verdict == SURPLUS && !shedding)) { /* others may have gone meanwhile */
         chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
     } else {
-        weir__object_destruct(pool, &call, slot, shedding ? SHEDDING : DESTRUCTING);
+        weir__object_destruct(pool, call, slot, shedding ? SHEDDING : DESTRUCTING);
         pool->counts.discarded += verdict == SPOILED;
         pool->counts.retired += verdict == RETIRED;
         pool->counts.invalid += verdict == INVALID;
         pool->counts.trimmed += verdict == SURPLUS;
     }
+}
+
+void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {
+    struct call call;
+    begin_disposing(pool, &call, slot, verdict);
     weir__call_end(pool, &call);
 }
 
+void weir__begin_rejecting(weir_pool *pool, struct call *call, struct slot slot,
+                           enum verdict verdict) {
+    object_end_use(pool, slot);
+    object_put_away(pool, slot.object, false);
+    begin_disposing(pool, call, slot, verdict);
+}
+
 void weir__reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
-    weir__object_end_use(pool, slot);
-    weir__object_put_away(pool, slot.object, false);
-    weir__dispose(pool, slot, verdict);
+    struct call call;
+    weir__begin_rejecting(pool, &call, slot, verdict);
+    weir__call_end(pool, &call);
 }

@@ -51,5 +51,8 @@ enum verdict weir__judge_acquired(weir_pool *pool, struct slot slot, const struc
 void weir__accept(weir_pool *pool, struct slot slot, const struct asker *asker);
 /* Gets rid of it, or if it is FIT after all, makes it free again. Takes the lock. */
 void weir__reject(weir_pool *pool, struct slot slot, enum verdict verdict);
+/* The same, but it returns with the lock, in a call that the caller ends. */
+void weir__begin_rejecting(weir_pool *pool, struct call *call, struct slot slot,
+                           enum verdict verdict);
 
 #endif

@@ -1,18 +1,26 @@
 /* The acquires that wait: both try as any other does, then join the queue of a drained pool. If an
  * object came free in between, the end of that critical section serves them. */
 #include "../os/annotate.h"
+#include "../os/os.h"
 #include "acquire.h"
 #include "drain.h"
 #include <errno.h>
 
-/* Returns with the lock. A waiter would never hear of an object that lay in a cache. */
+enum { SHORTEST_LINGERING_NS = 1000000 }; /* lingering could overrun a shorter timeout */
+
+/* A waiter would never hear of an object that lay in a cache. */
+static void drain_fully(weir_pool *pool, struct call *call) {
+    if (pool->drain.phase != MODE_DRAINED)
+        weir__call_hold(pool, call, GATHERING, 1);
+    while (!weir__drain(pool, call, &pool->ledger.hot))
+        end_step(pool, call);
+}
+
+/* Returns with the lock. */
 static void lock_drained(weir_pool *pool) {
     struct call call;
     weir__call_begin(pool, &call);
-    if (pool->drain.phase != MODE_DRAINED)
-        weir__call_hold(pool, &call, GATHERING, 1);
-    while (!weir__drain(pool, &call, &pool->ledger.hot))
-        end_step(pool, &call);
+    drain_fully(pool, &call);
     weir__call_forget(pool, &call);
 }
 
@@ -39,7 +47,8 @@ static struct asker asker_of(const struct waiter *waiter) {
     return (struct asker){waiter->site, true, (uint32_t)waiter->wanted};
 }
 
-/* The waiter gets its place back before an unfit object goes, so the room of that is its own. */
+/* An unfit object counts as the waiter's until it is gone. The waiter then gets its place back in
+ * the same step, so the room of that object is its own. */
 bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
     weir_pool *pool = container_of(monitor, weir_pool, monitor);
     struct slot slot = slot_of(pool, waiter->object);
@@ -49,10 +58,11 @@ bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
         weir__accept(pool, slot, &asker);
         return true;
     }
-    lock_drained(pool);
+    struct call call;
+    weir__begin_rejecting(pool, &call, slot, verdict);
+    drain_fully(pool, &call);
     weir__queue_add(&pool->waiters, waiter);
-    unlock_and_serve(pool);
-    weir__reject(pool, slot, verdict);
+    weir__call_end(pool, &call);
     return false;
 }
 
@@ -64,7 +74,7 @@ NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out
     int error = weir__waiter_begin(&pool->monitor, waiter);
     if (error)
         return error;
-    error = weir__acquire_one(pool, waiter_of(waiter), &asker, &object);
+    error = weir__acquire_again(pool, waiter_of(waiter), &asker, &object);
     if (must_wait(error) && lock_to_queue(pool, waiter_of(waiter), &asker)) {
         weir__queue_add(&pool->waiters, waiter_of(waiter));
         unlock_and_serve(pool);
@@ -97,24 +107,54 @@ static int take_answer(weir_pool *pool, struct waiter *waiter, struct asker *ask
     return 0;
 }
 
-NOINLINE int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out) {
-    struct asker asker = {.site = RETURN_ADDRESS()};
-    int error = weir__acquire_one(pool, NULL, &asker, out);
-    if (!must_wait(error) || timeout_ns <= 0)
-        return error;
+static int look_again(weir_pool *pool, struct asker *asker, void **out) {
+    return stack_is_empty(&pool->depot.loose) ? ENOBUFS : weir__acquire_one(pool, asker, out);
+}
+
+/* Sleeping costs more than most objects are held for, so a thread spins first. If others wait
+ * already, it yields instead: those that were handed an object can then run, and the queue ends. */
+static int linger(weir_pool *pool, struct asker *asker, void **out) {
+    int error = ENOBUFS;
+    for (int looks = 0; looks < WEIR_LINGER_LOOKS && error == ENOBUFS; looks++) {
+        if (load_relaxed(&pool->depot.mode) & MODE_WAITERS || pool->settings.cpus == 1) {
+            weir__os_yield();
+            return look_again(pool, asker, out);
+        }
+        for (int i = 0; i < WEIR_LINGER_SPINS; i++)
+            cpu_relax();
+        error = look_again(pool, asker, out);
+    }
+    return error;
+}
+
+/* `error` is that of the first try. */
+static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
+                                 struct asker *asker, void **out) {
     int64_t deadline = weir__deadline(timeout_ns);
+    /* A thread that lingers is not counted, so `max_waiters` could not refuse it at once. */
+    if (error == ENOBUFS && timeout_ns >= SHORTEST_LINGERING_NS &&
+        !pool->settings.config.max_waiters)
+        error = linger(pool, asker, out);
     for (uint64_t ticket = 0; must_wait(error);) {
         struct waiter waiter = {.ticket = ticket};
-        if (!lock_to_queue(pool, &waiter, &asker))
+        if (!lock_to_queue(pool, &waiter, asker))
             return ENOBUFS;
         error = weir__queue_block(&pool->waiters, &waiter, deadline, give_back_granted);
         ticket = waiter.ticket;
         if (!error)
-            error = take_answer(pool, &waiter, &asker, out);
+            error = take_answer(pool, &waiter, asker, out);
         else if (error == EAGAIN)
-            error = weir__acquire_one(pool, &waiter, &asker, out);
+            error = weir__acquire_again(pool, &waiter, asker, out);
     }
     return error;
+}
+
+NOINLINE int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out) {
+    struct asker asker = {.site = RETURN_ADDRESS()};
+    int error = weir__acquire_one(pool, &asker, out);
+    return likely(!must_wait(error)) || timeout_ns <= 0
+               ? error
+               : wait_for_one(pool, error, timeout_ns, &asker, out);
 }
 
 int weir_wait_idle(weir_pool *pool, int64_t timeout_ns) {

@@ -217,6 +217,26 @@ Test(validation, a_waiter_is_not_given_a_dead_object_and_keeps_its_place) {
     destroy(pool);
 }
 
+static struct request doomed;
+
+static void destruct_and_cancel(void *object, void *context) {
+    CHECK(!doomed.waiter.ready || doomed.answers || !weir_waiter_cancel(&doomed.waiter));
+    probe_destruct(object, context);
+}
+
+/* Were it free to leave, the dead object would be nobody's, and another acquire could fail. */
+Test(validation, a_dead_object_is_its_waiters_until_it_is_destructed) {
+    weir_pool *pool = CREATE(.capacity = 1, .validate = validate, .construct = construct_alive,
+                             .destruct = destruct_and_cancel, WATCHED_BY(&probe));
+    void *only = acquire(pool);
+    request_queue(&doomed, pool);
+    kill_and_release(pool, only);
+    CHECK(probe.destructs == 1 && doomed.answers == 1 && doomed.error == EAGAIN);
+    CHECK(!weir_waiter_cancel(&doomed.waiter));
+    check_room(pool, 1);
+    destroy(pool);
+}
+
 static weir_leak leak;
 static size_t leaks;
 

@@ -4,6 +4,7 @@
 #include "../../base/base.h"
 #include "../../base/sync.h"
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -27,6 +28,10 @@ void weir__os_sleep(long ns) {
     struct os_caller caller = weir__os_enter_hook();
     nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
     weir__os_leave_hook(caller);
+}
+
+void weir__os_yield(void) {
+    (void)KEEPING_ERRNO(sched_yield());
 }
 
 NOINLINE struct os_caller weir__os_enter_hook(void) {

@@ -169,6 +169,10 @@ void weir__os_sleep(long ns) {
     model_spin();
 }
 
+void weir__os_yield(void) {
+    conduct_pay(COST_SYSTEM_CALL, NULL);
+}
+
 struct os_caller weir__os_enter_hook(void) {
     model_in_hook();
     return (struct os_caller){.error = model_errno[model_thread()]};
