@@ -103,7 +103,19 @@ WEIR_INLINE_ uint32_t *weir_trailer_(const void *object, uintptr_t offset) {
     return WEIR_CAST_(uint32_t *, WEIR_CAST_(uintptr_t, object) + offset);
 }
 
-/* As the next, for a `mark` that is a secret. With WEIR_BY_LIBRARY_, no slot is known. */
+/* As weir_mark_free_(), for a `mark` that is an offset. */
+WEIR_INLINE_ bool weir_mark_trailer_(const struct weir_front_ *front, int64_t mark, void *object) {
+    if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
+        return false;
+    uint32_t *trailer = weir_trailer_(object, WEIR_NUMBER_(uintptr_t, mark));
+    uint32_t generation = WEIR_LOAD_(uint32_t, trailer);
+    if (!WEIR_LIKELY_(generation & 1))
+        return false;
+    WEIR_STORE_(uint32_t, trailer, generation + 1);
+    return true;
+}
+
+/* The same for a `mark` that is a secret. With WEIR_BY_LIBRARY_, no slot is known. */
 WEIR_INLINE_ bool weir_mark_first_word_(const struct weir_front_ *front, int64_t mark,
                                         void *object) {
     if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
@@ -119,16 +131,8 @@ WEIR_INLINE_ bool weir_mark_first_word_(const struct weir_front_ *front, int64_t
 /* False if the library must look at the object. Nothing has changed then. */
 WEIR_INLINE_ bool weir_mark_free_(const struct weir_front_ *front, void *object) {
     int64_t mark = front->mark;
-    if (mark > 0) {
-        if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
-            return false;
-        uint32_t *trailer = weir_trailer_(object, WEIR_NUMBER_(uintptr_t, mark));
-        uint32_t generation = WEIR_LOAD_(uint32_t, trailer);
-        if (!WEIR_LIKELY_(generation & 1))
-            return false;
-        WEIR_STORE_(uint32_t, trailer, generation + 1);
-        return true;
-    }
+    if (mark > 0)
+        return weir_mark_trailer_(front, mark, object);
     if (mark == WEIR_NO_MARK_)
         return WEIR_LIKELY_(object != WEIR_NULL_);
     return weir_mark_first_word_(front, mark, object);

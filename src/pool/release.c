@@ -116,13 +116,26 @@ int weir_cache_release(weir_cache *cache, void *object) {
     return weir_cache_release_(cache, object);
 }
 
-/* Marks objects free for as long as the inline code can, and returns how many that was. `front` is
- * a copy, which stays in registers; the original would be read again after every store. */
-static ALWAYS_INLINE size_t mark_run(struct weir_front_ front, void *const *objects, size_t n) {
-    size_t marked = 0;
-    while (marked < n && weir_mark_free_(&front, objects[marked]))
-        marked++;
-    return marked;
+/* weir_mark_free_() for as long as that succeeds. Returns for how many it did. */
+static ALWAYS_INLINE size_t mark_run(const struct weir_front_ *front, void *const *objects,
+                                     size_t n) {
+    /* A copy stays in registers, where the original would be read again after every store. */
+    const struct weir_front_ extent = {.base = front->base,
+                                       .inverse = front->inverse,
+                                       .slots = front->slots,
+                                       .shift = front->shift};
+    int64_t mark = front->mark;
+    size_t i = 0;
+    if (mark > 0)
+        while (i < n && weir_mark_trailer_(&extent, mark, objects[i]))
+            i++;
+    else if (mark == WEIR_NO_MARK_)
+        while (i < n && objects[i])
+            i++;
+    else
+        while (i < n && weir_mark_first_word_(front, mark, objects[i]))
+            i++;
+    return i;
 }
 
 /* As weir_push_(), for as many as fit and need nothing more. Returns how many that was. */
@@ -137,20 +150,7 @@ static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n)
     _Atomic uintptr_t *ceiling = as_atomic_address(&front->ceiling);
     uintptr_t top = load_relaxed(as_atomic_address(&front->top));
     n = min_size(n, excess(load_relaxed(ceiling), top) / sizeof *objects);
-    struct weir_front_ copy = {.base = front->base,
-                               .inverse = front->inverse,
-                               .mark = front->mark,
-                               .slots = front->slots,
-                               .shift = front->shift,
-                               .blank = load_relaxed(as_atomic(&front->blank))};
-    /* The same three times, so that each loop knows which mark it makes. */
-    if (copy.mark > 0)
-        n = mark_run(copy, objects, n); /* NOLINT(bugprone-branch-clone) */
-    else if (copy.mark == WEIR_NO_MARK_)
-        n = mark_run(copy, objects, n);
-    else
-        n = mark_run(copy, objects, n);
-    if (!n)
+    if (!(n = mark_run(front, objects, n)))
         return 0;
     memcpy((void **)top, objects, n * sizeof *objects);
     top += n * sizeof *objects;
