@@ -9,9 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { EXIT_USAGE = 2, MAX_THREADS = 256 };
+
+enum { USUAL_GUARANTEE = 512, FEW_CONNECTIONS = 1000, MANY_CONNECTIONS = 2000 };
 
 static const char usage[] =
     "Usage: weir-server [OPTION]...\n"
@@ -23,8 +26,8 @@ static const char usage[] =
     "  --cert FILE       serve HTTPS, with this certificate chain in PEM\n"
     "  --key FILE        its private key (in the certificate's file)\n"
     "  --threads N       workers (one for each core)\n"
-    "  --connections N   most open at once; more wait their turn (2000, or what\n"
-    "                    half of the budget can guarantee a share to)\n"
+    "  --connections N   most open at once; more wait their turn (1000 to 2000, as\n"
+    "                    the budget and the limit on descriptors allow)\n"
     "  --budget BYTES    for all buffers; K, M and G are powers of 1024 (8M)\n"
     "  --max-body BYTES  a larger request gets 413 (1G)\n"
     "  --timeout MS      drop a client after sending it nothing for this long (60000)\n"
@@ -61,6 +64,33 @@ static const struct backend *backend_named(const char *name) {
 #endif
 }
 
+uint64_t other_descriptors(const struct options *options) {
+    return 2 * options->threads + 16;
+}
+
+static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most) {
+    return value < least ? least : value > most ? most : value;
+}
+
+/* Guarantees get half of the budget, so the more connections there are, the less each is sure of.
+ */
+static void share_out(struct options *options) {
+    uint64_t bytes = options->budget / 2 / stage_count(options);
+    if (!options->connections) {
+        uint64_t most = bytes / USUAL_GUARANTEE;
+        struct rlimit limit;
+        if (getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+            limit.rlim_max < MANY_CONNECTIONS + other_descriptors(options))
+            most = FEW_CONNECTIONS;
+        options->connections = clamp(most, FEW_CONNECTIONS, MANY_CONNECTIONS);
+    }
+    if (options->connections > bytes) {
+        warnx("--budget has a byte for only %" PRIu64 " connections at once", bytes);
+        options->connections = bytes;
+    }
+    options->guarantee = clamp(bytes / options->connections, 1, USUAL_GUARANTEE);
+}
+
 struct options options_parse(int argc, char **argv) {
     static const struct option known[] = {
         {"backend", required_argument, NULL, 'e'},
@@ -83,13 +113,11 @@ struct options options_parse(int argc, char **argv) {
         .address = "127.0.0.1",
         .port = 8080,
         .threads = cores < MAX_THREADS ? (uint64_t)cores : MAX_THREADS,
-        .connections = 2000,
         .budget = 8 << 20,
         .max_body = 1 << 30,
         .timeout_ms = 60000,
         .max_idle_ms = 10000,
     };
-    uint64_t asked_for = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, "h", known, &index)) != -1;) {
         const char *name = known[index].name;
         switch (key) {
@@ -112,7 +140,7 @@ struct options options_parse(int argc, char **argv) {
             options.threads = number(name, optarg, 1, MAX_THREADS);
             break;
         case 'c':
-            options.connections = asked_for = number(name, optarg, 1, WEIR_MAX_OBJECTS);
+            options.connections = number(name, optarg, 1, WEIR_MAX_OBJECTS);
             break;
         case 'b':
             options.budget = number(name, optarg, 1, SIZE_MAX / 2);
@@ -144,10 +172,6 @@ struct options options_parse(int argc, char **argv) {
         errx(EXIT_USAGE, "--key needs --cert");
     if (!options.key)
         options.key = options.certificate;
-    uint64_t most = options.budget / 2 / (stage_count(&options) * GUARANTEE);
-    if (asked_for > most)
-        warnx("--budget has guarantees for only %" PRIu64 " connections at once", most);
-    if (options.connections > most)
-        options.connections = most;
+    share_out(&options);
     return options;
 }

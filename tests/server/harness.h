@@ -45,7 +45,8 @@ extern struct server {
     pid_t pid;
     uint16_t port;
     FILE *output;
-    bool sandboxed; /* start it with io_uring refused */
+    const char *before; /* for the shell that starts it, or NULL */
+    bool sandboxed;     /* start it with io_uring refused */
 } server;
 
 void server_make_certificate(void); /* and removes it at exit */

@@ -30,8 +30,9 @@ void server_make_certificate(void) {
 
 static void spawn(const char *options, int stream) {
     char command[256];
-    snprintf(command, sizeof command, "exec \"$0\" --backend %s --port 0 --threads 2 %s %s",
-             server.backend, server.tls ? "--cert \"$WEIR_TEST_PEM\"" : "", options);
+    snprintf(command, sizeof command, "%s exec \"$0\" --backend %s --port 0 --threads 2 %s %s",
+             server.before ? server.before : "", server.backend,
+             server.tls ? "--cert \"$WEIR_TEST_PEM\"" : "", options);
     int ends[2];
     CHECK(pipe2(ends, O_CLOEXEC) == 0);
     server.pid = fork();

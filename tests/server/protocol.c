@@ -175,6 +175,30 @@ static void metrics_are_in_the_prometheus_format(void) {
     CHECK(strstr(reply->body, "\nweir_pool_in_use" CONNECTIONS " 1\n"));
     CHECK(strstr(reply->body, " gauge\nweir_budget_limit_bytes" BUFFERS " 3145728\n"));
     CHECK(strstr(reply->body, "\n# TYPE weir_budget_exhausted_total counter\n"));
+    CHECK(strstr(reply->body, "\nweir_connections_capacity 77\n"));
+    CHECK(strstr(reply->body, "\nweir_buffers_budget_bytes 3145728\n"));
+    server_stop();
+}
+
+static void the_default_connections_fit_a_limit_of_1024_descriptors(void) {
+    server.before = "ulimit -n 1024;";
+    server_start("");
+    server.before = NULL;
+    CHECK(server_metric("weir_pool_capacity", "connections") == 1000);
+    server_stop();
+}
+
+/* Each has sent half a request, and the last is answered first. */
+static void a_small_budget_admits_as_many_connections_as_were_asked_for(void) {
+    server_start("--budget 64K --connections 200");
+    int fds[200];
+    for (size_t i = 0; i < 200; i++)
+        client_send(fds[i] = client_connect(), "GET / HTTP/1.1\r\n");
+    for (size_t i = 200; i--;) {
+        client_send(fds[i], "Host: test\r\n\r\n");
+        CHECK(client_reply(fds[i])->status == 200);
+        close(fds[i]);
+    }
     server_stop();
 }
 
@@ -249,6 +273,8 @@ const struct test protocol_tests[] = {
     TEST(malformed_and_oversized_requests_get_a_4xx),
     TEST(an_echo_that_goes_wrong_midway_is_cut_short),
     TEST(metrics_are_in_the_prometheus_format),
+    TEST_ONLY("http", the_default_connections_fit_a_limit_of_1024_descriptors),
+    TEST(a_small_budget_admits_as_many_connections_as_were_asked_for),
     TEST(memory_goes_back_by_itself),
     TEST(curl_gets_its_upload_back),
     TEST_ONLY("https", bytes_that_are_not_tls_end_only_their_own_connection),
