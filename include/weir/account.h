@@ -133,9 +133,10 @@ WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
  * Asks to be told when weir_account_acquire() would find room for `size` bytes.
  *
  * It works as weir_bufpool_notify(), except that `resume_bytes` does not apply. A waiter that only
- * a limit holds back costs other accounts nothing. `ready` gets ECANCELED if the account is closed.
+ * a limit holds back costs other accounts nothing. One whose block costs more than a limit waits
+ * until that is raised. `ready` gets ECANCELED if the account is closed.
  *
- * @return As weir_bufpool_notify().
+ * @return As weir_bufpool_notify(), or ENOMEM.
  */
 WEIR_API_ int weir_account_notify(weir_account *account, size_t size, weir_waiter *waiter);
 

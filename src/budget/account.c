@@ -53,6 +53,11 @@ static void free_name(char *name) {
         weir__free(name, strlen(name) + 1);
 }
 
+static void free_parts(weir_account *account) {
+    free_name(account->name);
+    weir__blocked_free(account);
+}
+
 /* The least that it can ever cost its parent. */
 static size_t least_cost(const weir_account *account) {
     return max_size(account->guaranteed, account->promised);
@@ -95,8 +100,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
     account->root = config->parent ? config->parent->root : account;
     account->budget = budget;
     account->name = name;
-    account->waiters.monitor = &budget->monitor;
-    account->least_wanted = SIZE_MAX;
+    account->waiters.queue.monitor = &budget->monitor;
     if (account->parent)
         account->parent->children++;
     budget->account_count++;
@@ -149,7 +153,7 @@ void weir__account_reap(weir_account *account) {
             parent->children--;
         budget->account_count--;
         budget->named_accounts -= account->name != NULL;
-        free_name(account->name);
+        free_parts(account);
         weir_release(budget->accounts, account);
     }
 }
@@ -159,7 +163,7 @@ static void cancel_waiters(weir_account *account) {
     for (size_t steps = 0; !steps;) {
         steps = WEIR_BUDGET_STEP;
         weir__blocked_cancel(account, &steps);
-        if (!account->waiters.first)
+        if (!weir__blocked_count(account))
             return;
         budget_let_others_in(account->budget);
     }
@@ -217,7 +221,7 @@ weir_account_stats weir__account_stats(const weir_account *account) {
         .guaranteed = account->guaranteed,
         .bytes_in_use = account->used,
         .bytes_charged = account->charged,
-        .waiters = account->waiters.count,
+        .waiters = weir__blocked_count(account),
         .exhausted = account->exhausted,
     };
     family_unlock(account);
@@ -254,7 +258,7 @@ void weir__accounts_cancel(struct budget *budget) {
         if (!account)
             return;
         weir__blocked_cancel(account, &steps);
-        if (account->waiters.first)
+        if (weir__blocked_count(account))
             iter = before;
         if (!(steps = excess(steps, 1))) {
             steps = WEIR_BUDGET_STEP;
@@ -283,9 +287,9 @@ void weir__accounts_thaw(struct budget *budget, bool in_child) {
         if (load_relaxed(&account->locked))
             store_relaxed(&account->locked, 0);
         if (account->waited_on) {
-            weir__queue_forget(&account->waiters);
+            for_each_line (line, account)
+                weir__queue_forget(&line->queue);
             account->waited_on = false;
-            account->least_wanted = SIZE_MAX;
             account->blocked = account->below = NULL;
             account->blocked_at = NULL;
         }
@@ -293,6 +297,6 @@ void weir__accounts_thaw(struct budget *budget, bool in_child) {
 }
 
 void weir__accounts_destroy(struct budget *budget) {
-    for_each_account(account, iter, budget) free_name(account->name);
+    for_each_account(account, iter, budget) free_parts(account);
     weir_destroy(budget->accounts);
 }

@@ -1,12 +1,13 @@
-/* A waiter lies in its own account's queue. If the account's limit would let it in, the account is
- * blocked in its parent, with a key: the least room there that would answer someone. A root is
- * blocked in the budget likewise. So a waiter that a limit holds back is unknown above that limit,
- * and a release looks at no waiter that it cannot help.
+/* A waiter lies in its own account, in the line for its cost. If the account's limit would let it
+ * in, the account is blocked in its parent, with a key: the least room there that would answer
+ * someone. A root is blocked in the budget likewise. So a waiter that a limit holds back is unknown
+ * above that limit, and a release looks at no waiter that it cannot help.
  *
  * A key may be too low, since acquires and cancels leave it alone. It is put right when it is met.
  * The blocked children of one parent are a pairing heap. */
 #include "blocked.h"
 
+#include "../os/memory.h"
 #include <errno.h>
 
 static void hang_at(weir_account **place, weir_account *account) {
@@ -48,6 +49,49 @@ static void add_to_heap(weir_account **heap, weir_account *more) {
         (*heap)->beside = NULL;
 }
 
+/* A waiter's `wanted` is the cost of its block. SIZE_MAX if the line is empty. */
+static size_t line_cost(const struct line *line) {
+    return line->queue.first ? line->queue.first->wanted : SIZE_MAX;
+}
+
+static size_t least_wanted(weir_account *account) {
+    size_t least = SIZE_MAX;
+    for_each_line (line, account)
+        least = min_size(least, line_cost(line));
+    return least;
+}
+
+size_t weir__blocked_count(const weir_account *account) {
+    size_t count = 0;
+    for (const struct line *line = &account->waiters; line; line = line->next)
+        count += line->queue.count;
+    return count;
+}
+
+bool weir__blocked_add(weir_account *account, struct waiter *waiter, size_t cost) {
+    struct line *chosen = NULL;
+    for_each_line (line, account)
+        if (line_cost(line) == cost || (!chosen && !line->queue.first))
+            chosen = line;
+    if (!chosen) {
+        if (!(chosen = weir__alloc(sizeof *chosen)))
+            return false;
+        chosen->queue.monitor = &account->budget->monitor;
+        chosen->next = account->waiters.next;
+        account->waiters.next = chosen;
+    }
+    waiter->wanted = cost;
+    weir__queue_add(&chosen->queue, waiter);
+    return true;
+}
+
+void weir__blocked_free(weir_account *account) {
+    for (struct line *line; (line = account->waiters.next);) {
+        account->waiters.next = line->next;
+        weir__free(line, sizeof *line);
+    }
+}
+
 void weir__blocked_update(weir_account *account) {
     for (; account; account = account->parent) {
         weir_account **heap =
@@ -58,10 +102,8 @@ void weir__blocked_update(weir_account *account) {
             account->blocked_at = NULL;
             account->below = NULL;
         }
-        if (!account->waiters.first)
-            account->least_wanted = SIZE_MAX;
         size_t wanted =
-            min_size(account->least_wanted, account->blocked ? account->blocked->key : SIZE_MAX);
+            min_size(least_wanted(account), account->blocked ? account->blocked->key : SIZE_MAX);
         account->waited_on = wanted < SIZE_MAX;
         if (account->waited_on && wanted <= excess(account->limit, account->used)) {
             account->key = excess(wanted, unused_guarantee(account));
@@ -70,21 +112,10 @@ void weir__blocked_update(weir_account *account) {
     }
 }
 
-/* A waiter's `wanted` is the cost of its block. */
 static void answer_within(weir_account *account, size_t room, int error, size_t *steps) {
-    size_t least = SIZE_MAX;
-    for (struct waiter *waiter = account->waiters.first, *next; waiter; waiter = next) {
-        next = waiter->next;
-        if (waiter->wanted > room) {
-            least = min_size(least, waiter->wanted);
-        } else if (*steps) {
-            --*steps;
-            weir__waiter_answer(waiter, NULL, error, NULL);
-        } else {
-            return;
-        }
-    }
-    account->least_wanted = least;
+    for_each_line (line, account)
+        for (; line->queue.first && line_cost(line) <= room && *steps; --*steps)
+            weir__waiter_answer(line->queue.first, NULL, error, NULL);
 }
 
 void weir__blocked_serve(struct budget *budget, size_t room, size_t *steps) {
@@ -94,11 +125,10 @@ void weir__blocked_serve(struct budget *budget, size_t room, size_t *steps) {
     for (;; account = account->blocked) {
         size_t unused = unused_guarantee(account);
         room = unused + min_size(room, excess(account->limit, account->used + unused));
-        if (account->least_wanted <= room || !account->blocked || account->blocked->key > room)
+        if (least_wanted(account) <= room || !account->blocked || account->blocked->key > room)
             break;
     }
-    if (account->least_wanted <= room)
-        answer_within(account, room, 0, steps);
+    answer_within(account, room, 0, steps);
     *steps -= *steps == steps_before;
     weir__blocked_update(account);
     family_unlock(account);

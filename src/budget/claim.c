@@ -245,11 +245,11 @@ int weir__account_notify(weir_account *account, size_t cost, weir_waiter *waiter
         return error;
     struct claim claim = {.account = account, .bytes = cost, .attempt = attempt_nothing};
     budget_lock(budget);
-    if ((error = make_claim(&claim)) == ENOBUFS) {
+    error = make_claim(&claim);
+    if (error == ENOBUFS && !weir__blocked_add(account, waiter_of(waiter), cost))
+        error = ENOMEM;
+    if (error == ENOBUFS) {
         account->refused_by = claim.refuser;
-        waiter_of(waiter)->wanted = cost;
-        weir__queue_add(&account->waiters, waiter_of(waiter));
-        account->least_wanted = min_size(account->least_wanted, cost);
         /* This goes by the counts as they are now, so it catches a release that came between. */
         family_lock(account);
         weir__blocked_update(account);

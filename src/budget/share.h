@@ -15,6 +15,16 @@
 #include "budget.h"
 #include <weir/account.h>
 
+/* An account's waiters whose blocks cost the same. It lasts as long as the account, since a cancel
+ * may be reading it; while it is empty, any cost may have it. */
+struct line {
+    struct queue queue;
+    struct line *next;
+};
+
+#define for_each_line(each, account)                                                               \
+    for (struct line *each = &(account)->waiters; each; each = each->next)
+
 struct weir_account {
     /* Guarded by the family's lock. The flags and `reserved` change only under the budget's too. */
     _Atomic uint32_t locked; /* a root's is the family's lock */
@@ -34,8 +44,7 @@ struct weir_account {
     weir_account *refused_by;
     size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
     weir_account *next_listed, **listed_at;
-    struct queue waiters;
-    size_t least_wanted;   /* by any of those, or less; SIZE_MAX if there are none */
+    struct line waiters;
     weir_account *blocked; /* the first of its children that wait for room in it: see blocked.c */
     size_t key;
     weir_account *below, *beside, **blocked_at;

@@ -177,6 +177,29 @@ static void a_release_touches_only_the_waiter_that_it_answers(void) {
     destroy_bufpool(bufpool);
 }
 
+static void a_credit_touches_only_the_waiter_that_it_answers(void) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 16 * page;
+    struct request *stay =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(stay != MAP_FAILED);
+    bufpool = BUFPOOL(.budget = MIB);
+    weir_account *tenant = weir_account_open(bufpool, &(weir_account_config){.limit = 1024});
+    CHECK(tenant && !weir_account_charge(tenant, 1024));
+    struct request first, small;
+    for (size_t i = 0, count = bytes / sizeof *stay; i < count + 2; i++) {
+        struct request *request = i == 0 ? &first : i <= count ? &stay[i - 1] : &small;
+        request_init(request);
+        CHECK_EQ(weir_account_notify(tenant, i <= count ? 1024 : 256, &request->waiter),
+                 EINPROGRESS);
+    }
+    CHECK(!mprotect(stay, bytes, PROT_NONE));
+    CHECK(!weir_account_uncharge(tenant, 256) && small.answers == 1 && !first.answers);
+    CHECK(!mprotect(stay, bytes, PROT_READ | PROT_WRITE));
+    CHECK(!weir_account_uncharge(tenant, 768) && stay[bytes / sizeof *stay - 1].answers == 1);
+    weir_account_close(tenant);
+    destroy_bufpool(bufpool);
+}
+
 /* Builds more blocks than a step unbuilds, and leaves them free. */
 static void *undo_a_step(void *unused) {
     CHECK(++visits < 100);
@@ -246,5 +269,6 @@ MAIN(CASE(a_pool_that_has_calmed_down_takes_no_lock),
      CASE(a_load_that_moves_between_classes_makes_no_system_call), CASE(long_work_goes_in_steps),
      CASE(pages_are_given_back_without_the_lock),
      CASE(a_release_touches_only_the_waiter_that_it_answers),
+     CASE(a_credit_touches_only_the_waiter_that_it_answers),
      CASE(a_large_acquire_ends_beside_a_busy_neighbour),
      CASE(a_fork_at_any_unlock_leaves_a_whole_budget))
