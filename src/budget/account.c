@@ -103,7 +103,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
     account->waiters.queue.monitor = &budget->monitor;
     if (account->parent)
         account->parent->children++;
-    budget->account_count++;
+    budget->peak_accounts = max_size(budget->peak_accounts, ++budget->account_count);
     budget->named_accounts += name != NULL;
     return account;
 }

@@ -94,6 +94,7 @@ struct budget {
     bool blocked_drained;         /* every free block has been found for those */
     size_t promised;              /* the sum of the guarantees */
     size_t account_count, named_accounts;
+    size_t peak_accounts;   /* in this interval of ageing */
     size_t peak_built;      /* in bytes */
     int64_t interval_start; /* 0 before the first, and while unneeded blocks go */
 };

@@ -101,9 +101,24 @@ static bool trim_unneeded(struct budget *budget) {
     return false;
 }
 
+/* The memory of closed accounts, but for as many as the interval had at once. Returns likewise. */
+static bool trim_closed_accounts(struct budget *budget) {
+    weir_pool *accounts = budget->accounts;
+    size_t built = accounts ? weir__pool_built(accounts) : 0;
+    size_t stay = max_size(budget->peak_accounts, excess(built, MOST_AGED_BLOCKS));
+    if (built <= stay)
+        return false;
+    size_t keep = stay - budget->account_count;
+    budget_unlock_and_serve(budget);
+    bool trimmed = weir_trim(accounts, keep);
+    budget_lock(budget);
+    return trimmed && stay > budget->peak_accounts;
+}
+
 /* After the trim, which would itself look like a need. */
 static void start_interval(struct budget *budget) {
     budget->interval_start = weir__os_now();
+    budget->peak_accounts = budget->account_count;
     for_each_class (cls, budget) {
         cls->built_at_start = cls->built;
         if (cls->built)
@@ -117,7 +132,8 @@ int64_t weir__budget_maintain(struct member *member) {
     if (budget->interval_start && weir__os_now() - budget->interval_start >= budget->max_idle_ns)
         end_interval(budget);
     /* A trim drops the lock, so another call may have started the next interval. */
-    if (!budget->interval_start && !trim_unneeded(budget) && !budget->interval_start)
+    if (!budget->interval_start && !trim_unneeded(budget) && !trim_closed_accounts(budget) &&
+        !budget->interval_start)
         start_interval(budget);
     int64_t start = budget->interval_start;
     int64_t left = start ? budget->max_idle_ns - (weir__os_now() - start) : 0;

@@ -2,7 +2,7 @@
 #include "cases.h"
 #include "fake_clock.h"
 #include "pools.h"
-#include <weir/buf.h>
+#include <weir/account.h>
 
 enum { POOLS = 100 };
 
@@ -120,6 +120,22 @@ static void a_large_surplus_goes_in_several_calls(void) {
     CHECK_EQ(weir_bufpool_destroy(buffers), 0);
 }
 
+static void the_memory_of_closed_accounts_goes_too(void) {
+    static weir_account *accounts[40000];
+    create_buffers(INTERVAL);
+    weir_maintain(NULL);
+    for (size_t i = 0; i < LENGTH(accounts); i++)
+        CHECK((accounts[i] = weir_account_open(buffers, &(weir_account_config){0})));
+    for (size_t i = 1; i < LENGTH(accounts); i++)
+        weir_account_close(accounts[i]);
+    pass_interval();
+    CHECK(buffer_stats().bytes_committed > 8 * MIB);
+    pass_interval();
+    CHECK(buffer_stats().bytes_committed < MIB);
+    CHECK_EQ(weir_account_charge(accounts[0], 1), 0);
+    CHECK_EQ(weir_bufpool_destroy(buffers), 0);
+}
+
 static void without_a_finite_max_idle_blocks_stay(void) {
     for (int forever = 0; forever < 2; forever++) {
         create_buffers(forever ? WEIR_FOREVER : 0);
@@ -137,4 +153,5 @@ static void without_a_finite_max_idle_blocks_stay(void) {
 MAIN(CASE(every_pool_is_maintained_and_the_soonest_sets_the_pause),
      CASE(many_pools_that_are_nearly_due_do_not_make_a_timer_spin),
      CASE(unneeded_blocks_go_after_a_whole_interval), CASE(blocks_that_each_interval_needs_stay),
-     CASE(a_large_surplus_goes_in_several_calls), CASE(without_a_finite_max_idle_blocks_stay))
+     CASE(a_large_surplus_goes_in_several_calls), CASE(the_memory_of_closed_accounts_goes_too),
+     CASE(without_a_finite_max_idle_blocks_stay))
