@@ -53,12 +53,10 @@ static int take_with_lock(struct size_class *cls, void **block) {
     int error = weir__room_make(budget, cls, cls->cost);
     if (error)
         return error;
-    if ((*block = weir__room_use(cls, cls->cost))) {
-        build_ahead(cls);
-        return 0;
-    }
-    /* The system has no more, but other threads' caches may. */
-    return !pool || weir_acquire_timed(pool, 0, block) ? ENOMEM : 0;
+    if (!(*block = weir__room_use(cls, cls->cost)))
+        return ENOMEM;
+    build_ahead(cls);
+    return 0;
 }
 
 /* A blocked thread was cancelled after it had been given a block. */

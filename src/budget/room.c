@@ -92,7 +92,9 @@ void weir__room_glean(struct size_class *cls) {
 static void *build_in_room(struct size_class *cls) {
     if (budget_is_short(cls->budget) && !cls->large_alignment)
         weir__pool_keep_drained(class_pool(cls), true);
-    return weir__class_build(cls);
+    void *block = weir__class_build(cls);
+    /* The system has no more, but other threads' caches may. */
+    return block || !cls->built || !weir_acquire_timed(class_pool(cls), 0, &block) ? block : NULL;
 }
 
 void weir__room_overtake(struct budget *budget, size_t bytes) {

@@ -3,6 +3,7 @@
 #include "input.h"
 #include "waiters.h"
 #include <criterion/criterion.h>
+#include <sys/resource.h>
 #include <weir/account.h>
 
 #define ACCOUNT(...) open_account(&(weir_account_config){__VA_ARGS__})
@@ -89,6 +90,25 @@ Test(accounts, a_guarantee_is_served_while_room_is_kept_for_a_starved_thread) {
     weir_account_close(other);
 }
 
+Test(accounts, a_guarantee_gets_a_large_callback_its_room_however_many_small_ones_overtake_it) {
+    weir_account *sure = ACCOUNT(.guaranteed = 2 * KIB);
+    weir_buf own = take_through(sure, 2 * KIB), buf;
+    weir_chain others = take_all(pool, 256);
+    struct request request;
+    ask_through(&request, sure, 2 * KIB);
+    for (int i = 0; i < 100; i++) { /* no room is kept for a callback, so these go on */
+        weir_chain_consume(&others, 256);
+        buf = take(pool, 256);
+        CHECK_EQ(weir_chain_append(&others, &buf), 0);
+    }
+    weir_buf_release(&own);
+    CHECK(request.answers == 1 && weir_buf_acquire(pool, 256, &buf) == ENOBUFS);
+    own = take_through(sure, 2 * KIB);
+    weir_buf_release(&own);
+    weir_chain_clear(&others);
+    weir_account_close(sure);
+}
+
 Test(accounts, what_a_guarantee_leaves_in_a_sleeping_threads_cache_is_not_for_others) {
     weir_account *sure = ACCOUNT(.guaranteed = KIB);
     struct worker other;
@@ -104,6 +124,30 @@ Test(accounts, what_a_guarantee_leaves_in_a_sleeping_threads_cache_is_not_for_ot
     weir_chain_clear(&rest);
     worker_stop(&other);
     weir_account_close(sure);
+}
+
+static void *use_a_large_block(void *unused) {
+    weir_buf buf = take(pool, 64 * MIB);
+    weir_buf_release(&buf);
+    return unused;
+}
+
+Test(accounts, when_the_system_has_no_more_a_block_in_another_threads_cache_is_found) {
+    if (UNDER_ASAN)
+        cr_skip_test("ASan's shadow memory would not fit under the limit");
+    tear_down();
+    pool = BUFPOOL(CLASSES(64 * MIB));
+    weir_account *account = ACCOUNT(.limit = 0);
+    struct worker other;
+    worker_start(&other);
+    worker_call(&other, use_a_large_block, NULL);
+    rlim_t most = proc_bytes("/proc/self/status", "VmData:") + 8 * MIB;
+    CHECK_EQ(setrlimit(RLIMIT_DATA, &(struct rlimit){most, most}), 0);
+    weir_buf buf = take_through(account, 1);
+    CHECK_EQ(weir_account_acquire(account, 1, &(weir_buf){0}), ENOMEM);
+    weir_buf_release(&buf);
+    worker_stop(&other);
+    weir_account_close(account);
 }
 
 Test(accounts, bad_arguments_change_nothing) {

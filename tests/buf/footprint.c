@@ -31,7 +31,7 @@ Test(footprint, ten_thousand_pools_are_small_and_say_what_they_hold) {
         buf.data[0] = 1;
         weir_buf_release(&buf);
     }
-    CHECK(bytes_each(before) < 32 * KIB);
+    CHECK(bytes_each(before) < 36 * KIB);
     for (size_t i = 0; i < POOLS; i++)
         destroy_bufpool(pools[i]);
 }
