@@ -124,11 +124,23 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
     }
 }
 
+/* While the budget is short the block is to become room, so it need not pass through its pool. */
+static void finish_push_with_lock(struct size_class *cls) {
+    void *block;
+    if (!budget_is_short(cls->budget))
+        weir__pool_finish_push(class_pool(cls), NULL, PUSH_REFUSED, &(bool){false});
+    else if ((block = weir__pool_take_back(class_pool(cls))))
+        weir__class_unbuild(cls, block);
+}
+
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
-    bool kept_drained;
-    int error = weir__pool_finish_push(class_pool(cls), block, push, &kept_drained);
+    weir_pool *pool = class_pool(cls);
+    bool lock_first = push == PUSH_REFUSED && pool_is_kept_drained(pool), kept_drained = true;
+    int error = lock_first ? 0 : weir__pool_finish_push(pool, block, push, &kept_drained);
     if (!error && kept_drained) {
         budget_lock(cls->budget);
+        if (lock_first)
+            finish_push_with_lock(cls);
         weir__room_note_release(cls);
         budget_unlock_and_serve(cls->budget);
     }

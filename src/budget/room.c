@@ -19,8 +19,11 @@ void weir__room_drain_all(struct budget *budget) {
 }
 
 /* Unbuilds a class's free blocks until the room is `wanted`, or `*steps` runs out. */
-static void unbuild_free(struct size_class *cls, size_t wanted, bool drain, size_t *steps) {
+static ALWAYS_INLINE void unbuild_free(struct size_class *cls, size_t wanted, bool drain,
+                                       size_t *steps) {
     for (; cls->built && budget_room(cls->budget) < wanted && *steps; --*steps) {
+        if (pool_is_bare(class_pool(cls)))
+            return;
         if (drain)
             weir__pool_keep_drained(class_pool(cls), true);
         void *block = weir__pool_reclaim(class_pool(cls));
@@ -115,7 +118,8 @@ int weir__room_make(struct budget *budget, struct size_class *cls, size_t wanted
         if (weir__room_is_kept(budget))
             return ENOBUFS;
         size_t steps = WEIR_BUDGET_STEP;
-        gather_room(budget, cls, wanted, &steps);
+        if (budget_room(budget) < wanted)
+            gather_room(budget, cls, wanted, &steps);
         if (budget_room(budget) >= wanted)
             return 0;
         if (steps)
@@ -239,10 +243,21 @@ static inline bool releases_reach_waiters(const struct budget *budget) {
     return !drained || !budget->listed;
 }
 
+/* Most calls bring nobody an answer, and leave every class its waiters. */
+static bool may_have_news(const struct budget *budget) {
+    for (const struct size_class *cls = budget->waited_on; cls; cls = cls->next_waited_on) {
+        size_t wanted = cls->threads.first ? cls->cost : max_size(cls->cost, budget->resume_room);
+        if (wanted <= budget_room(budget) || cls->cost > budget->limit || budget->shut_down ||
+            !(cls->threads.first || cls->callbacks.first))
+            return true;
+    }
+    return budget->blocked;
+}
+
 bool weir__room_serve(struct monitor *monitor) {
     struct budget *budget = container_of(monitor, struct budget, monitor);
     size_t steps = WEIR_BUDGET_STEP;
-    if (budget->waited_on || budget->blocked) {
+    if (may_have_news(budget)) {
         /* A pool would run the callbacks that an earlier step answered, under our lock. */
         bool deferred = weir__defer_callbacks(true);
         refuse_hopeless(budget, &steps);

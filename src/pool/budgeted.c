@@ -92,6 +92,12 @@ int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *
     return error;
 }
 
+void *weir__pool_take_back(weir_pool *pool) {
+    weir_cache *cache = *thread_entry(pool, weir__thread_id());
+    void *object = ((void **)load_relaxed(as_atomic_address(&cache_front(cache)->top)))[-1];
+    return weir__cache_take_back(cache, 1) ? NULL : object;
+}
+
 void weir__pool_keep_drained(weir_pool *pool, bool keep) {
     if (pool_is_kept_drained(pool) == keep)
         return;

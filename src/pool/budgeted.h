@@ -52,8 +52,20 @@ static ALWAYS_INLINE enum push pool_push(weir_pool *pool, void *object) {
 /* Finishes the release, and says whether the pool is kept drained. Returns as weir_release(). */
 int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *kept_drained);
 
+/* In its place, after PUSH_REFUSED: undoes the push, and returns the object, which is fit only to
+ * be set aside. NULL if a drain has taken it. */
+void *weir__pool_take_back(weir_pool *pool);
+
 static inline bool pool_is_kept_drained(const weir_pool *pool) {
     return load_relaxed(&pool->kept_drained);
+}
+
+/* Whether weir__pool_reclaim() is sure to find nothing. */
+static inline bool pool_is_bare(const weir_pool *pool) {
+    /* Relaxed: as in that function. The fence in weir__pool_keep_drained() orders the second. */
+    return pool_is_kept_drained(pool) &&
+           (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED &&
+           stack_is_empty(&pool->depot.loose);
 }
 
 /* Starts a drain, which weir__pool_reclaim() takes as far as it must; or lets the caches open again
