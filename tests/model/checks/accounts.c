@@ -154,6 +154,13 @@ static void release_or_close(int index) {
 CHECK(a_closed_account_goes_with_its_last_block, 3, a_block_is_shared, release_or_close,
       closing_all_frees_the_budget)
 
+/* A child cannot free the pool that a thread it lacks was still making for a class. */
+static void the_class_has_been_used(void) {
+    one_of_two_is_guaranteed();
+    rely_or_compete(0);
+    weir_bufpool_trim(buffers, 0);
+}
+
 /* In the child, the other thread may hold its block for ever. The counts must agree on that. */
 static void use_or_fork(int index) {
     if (index) {
@@ -177,5 +184,4 @@ static void abandon_buffers(void) {
     REQUIRE(weir_bufpool_destroy(buffers) <= 1);
 }
 
-CHECK(a_fork_finds_a_familys_counts_whole, 2, one_of_two_is_guaranteed, use_or_fork,
-      abandon_buffers)
+CHECK(a_fork_finds_a_familys_counts_whole, 2, the_class_has_been_used, use_or_fork, abandon_buffers)
