@@ -2,7 +2,7 @@
  *
  * An acquire or a release takes only its family's lock, if the class has a free block, nobody waits
  * and the budget need not know. Anything else starts again under the budget's lock. A block is
- * taken and charged under the same lock, so no request fails for one that is about to be undone. */
+ * taken and charged, or freed and credited, under one lock, so nobody sees half of either. */
 #ifndef WEIR_BUDGET_ACCOUNT_H
 #define WEIR_BUDGET_ACCOUNT_H
 
@@ -67,12 +67,21 @@ static ALWAYS_INLINE bool account_credit(weir_account *account, size_t bytes, si
     return false;
 }
 
-/* True if the caller is now to call class_release(). If not, weir__account_release(). */
-static ALWAYS_INLINE bool account_credit_block(weir_account *account, size_t cost) {
+/* After false, call weir__account_release(). The block is free before the family's lock is, or a
+ * budget that settled the family in between would count both it and the guarantee that it left. */
+static ALWAYS_INLINE bool account_give_back(weir_account *account, struct size_class *cls,
+                                            void *block) {
     if (!family_enter(account))
         return false;
-    bool done = account_credit(account, cost, cost);
+    bool done = account_credit(account, cls->cost, cls->cost), kept_drained = false;
+    /* Relaxed: as in class_release(). */
+    weir_pool *pool = load_relaxed(&cls->pool);
+    enum push push = likely(done) ? pool_push(pool, block) : PUSH_DONE;
+    if (!likely(push == PUSH_DONE))
+        weir__pool_finish_push(pool, block, push, &kept_drained);
     family_unlock(account);
+    if (!likely(!kept_drained))
+        weir__class_tell_release(cls);
     return done;
 }
 

@@ -11,7 +11,9 @@ bool weir__class_open(struct size_class *cls) {
     budget_lock(budget);
     size_t limit = budget->limit;
     lock_drop(&budget->monitor.lock); /* nothing has changed */
+    int saved = errno; /* a caller that can do without the class goes on to succeed */
     weir_pool *pool = budget->hooks->create_pool(cls, limit);
+    errno = saved;
     if (!pool)
         return false;
     pool->depot.gauged = budget->max_idle_ns;
@@ -124,26 +126,33 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
     }
 }
 
+void weir__class_tell_release(struct size_class *cls) {
+    budget_lock(cls->budget);
+    weir__room_note_release(cls);
+    budget_unlock_and_serve(cls->budget);
+}
+
 /* While the budget is short the block is to become room, so it need not pass through its pool. */
 static void finish_push_with_lock(struct size_class *cls) {
     void *block;
+    budget_lock(cls->budget);
     if (!budget_is_short(cls->budget))
         weir__pool_finish_push(class_pool(cls), NULL, PUSH_REFUSED, &(bool){false});
     else if ((block = weir__pool_take_back(class_pool(cls))))
         weir__class_unbuild(cls, block);
+    weir__room_note_release(cls);
+    budget_unlock_and_serve(cls->budget);
 }
 
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
-    weir_pool *pool = class_pool(cls);
-    bool lock_first = push == PUSH_REFUSED && pool_is_kept_drained(pool), kept_drained = true;
-    int error = lock_first ? 0 : weir__pool_finish_push(pool, block, push, &kept_drained);
-    if (!error && kept_drained) {
-        budget_lock(cls->budget);
-        if (lock_first)
-            finish_push_with_lock(cls);
-        weir__room_note_release(cls);
-        budget_unlock_and_serve(cls->budget);
+    if (push == PUSH_REFUSED && pool_is_kept_drained(class_pool(cls))) {
+        finish_push_with_lock(cls);
+        return 0;
     }
+    bool kept_drained;
+    int error = weir__pool_finish_push(class_pool(cls), block, push, &kept_drained);
+    if (!error && kept_drained)
+        weir__class_tell_release(cls);
     return error;
 }
 

@@ -156,6 +156,8 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
                         void **block);
 /* As weir_bufpool_notify(). */
 int weir__class_notify(struct size_class *cls, weir_waiter *waiter);
+/* Follows weir__pool_finish_push() into a class that is kept drained. */
+void weir__class_tell_release(struct size_class *cls);
 /* 0, or the error of a misuse that the class's pool has reported. */
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push);
 

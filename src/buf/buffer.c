@@ -53,9 +53,7 @@ static NOINLINE void free_charged_block(struct block *block) {
     weir_account *account = block->account;
     struct size_class *cls = block->cls;
     block->account = NULL;
-    if (likely(account_credit_block(account, cls->cost)))
-        class_release(cls, block);
-    else
+    if (!likely(account_give_back(account, cls, block)))
         weir__account_release(account, cls, block);
 }
 

@@ -108,6 +108,21 @@ static void rely_or_compete(int index) {
 CHECK(nobody_else_takes_a_guarantee, 3, one_of_two_is_guaranteed, rely_or_compete,
       closing_all_frees_the_budget)
 
+/* A block on its way back to a guarantee costs the budget once, not twice. */
+static void rely_or_take_the_rest(int index) {
+    if (index == 0) {
+        rely_or_compete(0);
+        return;
+    }
+    weir_buf buf;
+    model_stall_within(40);
+    REQUIRE(!weir_buf_acquire(buffers, BLOCK, &buf));
+    weir_buf_release(&buf);
+}
+
+CHECK(what_is_not_guaranteed_is_there_for_others, 2, one_of_two_is_guaranteed,
+      rely_or_take_the_rest, closing_all_frees_the_budget)
+
 static void room_for_one_at_either_level(void) {
     bool by_limit = one_in(2);
     create_tenant(by_limit ? 2 : 1, by_limit);
