@@ -113,7 +113,7 @@ typedef struct weir_leak {
     const char *name;    /* the pool's */
     const void *object;  /* it may be released at any moment, so do not read it */
     const void *site;    /* the return address of the call that acquired it */
-    uint64_t thread;     /* the system's id for the thread that made that call */
+    uint64_t thread;     /* the system's id for the thread that made it, or that ran `ready` */
     int64_t held_ns;     /* how long ago that was */
     const char *message; /* one line that says all of this, with the site as addr2line takes it */
 } weir_leak;
@@ -179,7 +179,8 @@ typedef struct weir_config {
     int (*start_construct)(weir_pool *pool, void *object, void *context);
     size_t max_constructing; /* constructions at once; 0: no limit */
     /* After a construction fails, only one is begun for each pause, which starts at this and
-     * doubles. 0: none with `construct`, and 10 ms with `start_construct`. */
+     * doubles. 0: none with `construct`, and 10 ms with `start_construct`, for which anything less
+     * than 0.1 ms counts as that. */
     int64_t backoff_ns;
     int64_t max_backoff_ns; /* the longest pause; 0: a second, or `backoff_ns` if that is more */
     size_t max_waiters;     /* with so many, a call that would wait fails at once; 0: no limit */
@@ -300,8 +301,9 @@ WEIR_API_ void weir_shutdown(weir_pool *pool);
  * Destroys a pool, its caches and all of its objects.
  *
  * Every other call on the pool must have returned: to end waits, call weir_shutdown() and join the
- * threads. Waiters get ECANCELED. Objects still in use are reported to `on_misuse`, and destructed
- * with the rest. NULL does nothing.
+ * threads. A call from inside `ready` or `start_construct` may leave work to the call that ran
+ * them, so that one counts too. Waiters get ECANCELED. Objects still in use are reported to
+ * `on_misuse`, and destructed with the rest. NULL does nothing.
  *
  * @return How many objects were still in use.
  */
@@ -469,7 +471,7 @@ WEIR_API_ int weir_set_capacity(weir_pool *pool, size_t capacity);
  * Free objects above it are destructed now, and the rest as they are released. Until then no
  * acquire succeeds. Otherwise it is weir_set_capacity().
  *
- * @return 0, or EINVAL as weir_set_capacity().
+ * @return 0; or EINVAL for a capacity of 0, or as weir_set_capacity().
  */
 WEIR_API_ int weir_shrink(weir_pool *pool, size_t capacity);
 

@@ -145,6 +145,12 @@ static ALWAYS_INLINE uint32_t stack_pop_one(struct stack *stack, const struct ta
     return chain.count ? chain.first : NO_INDEX;
 }
 
+/* Changes only the tag. A push then either came before, or sees all that the caller has done. */
+static inline void stack_touch(struct stack *stack) {
+    /* Release: pairs with the acquire in stack_push(). */
+    add_release(&stack->head, UINT64_C(1) << INDEX_BITS);
+}
+
 /* Sets or clears the mark. False if the stack is not empty. */
 static inline bool stack_set_mark(struct stack *stack, bool marked) {
     uint32_t wanted = marked ? STACK_MARK : NO_INDEX;

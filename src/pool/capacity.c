@@ -108,6 +108,7 @@ size_t weir_trim(weir_pool *pool, size_t keep_free) {
     weir__call_begin(pool, &call);
     if (keep_free < pool->pace.goal)
         pool->pace.goal = 0;
+    pool->pace.idle_lacking = min_size(pool->pace.idle_lacking, keep_free);
     size_t trimmed = weir__trim(pool, &call, keep_free, SIZE_MAX);
     weir__call_end(pool, &call);
     return trimmed;
@@ -146,9 +147,26 @@ size_t weir__sweep(weir_pool *pool, struct call *call,
     return destructed;
 }
 
-static enum verdict judge_by_bit(weir_pool *pool, struct slot slot, void *context) {
+static enum verdict judge_by_ledger(weir_pool *pool, struct slot slot, void *context) {
     (void)context;
-    return slots_is_retired(&pool->slots, slot.index) ? RETIRED : FIT;
+    if (slots_is_retired(&pool->slots, slot.index))
+        return RETIRED;
+    return weir__ledger_surplus(pool) ? SURPLUS : FIT;
+}
+
+/* A release that is under way has either pushed its object by the touch, or will see the mode and
+ * come here itself. */
+void weir__purge(weir_pool *pool) {
+    struct call call;
+    weir__call_list(pool, &call);
+    while (weir__serve(&pool->monitor))
+        weir__let_others_in(&pool->monitor, weir__serve);
+    stack_touch(&pool->depot.loose);
+    /* While a hook ran, another call may have moved some out of the sweep's way. */
+    while (weir__sweep(pool, &call, judge_by_ledger, NULL, SIZE_MAX) &&
+           (pool->slots.retired || weir__ledger_surplus(pool)))
+        continue;
+    weir__call_forget(pool, &call);
 }
 
 /* The sweep's drain shuts every gate, and the mode keeps them shut while any is left. */
@@ -159,8 +177,7 @@ void weir_retire_all(weir_pool *pool) {
         weir__slots_retire_group(&pool->slots, first);
         end_step(pool, &call);
     }
-    weir__ledger_publish(pool);
-    weir__sweep(pool, &call, judge_by_bit, NULL, SIZE_MAX);
+    weir__purge(pool);
     weir__call_end(pool, &call);
 }
 
@@ -173,11 +190,10 @@ static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
         size_t surplus = weir__ledger_surplus_over(pool, limit);
         choose_coldest(pool, call, surplus, excess(weir__count_free(pool), surplus));
     }
-    for (size_t missing;
-         (missing = excess(weir__ledger_surplus_over(pool, limit), weir__ledger_untaken(pool)));) {
+    while (weir__ledger_surplus_over(pool, limit) > weir__ledger_untaken(pool)) {
         weir__call_hold(pool, call, GATHERING, 1);
         bool drained = weir__drain(pool, call, cold);
-        missing = excess(weir__ledger_surplus_over(pool, limit), weir__ledger_untaken(pool));
+        size_t missing = excess(weir__ledger_surplus_over(pool, limit), weir__ledger_untaken(pool));
         if (missing && !weir__gather(pool, call, cold, missing) && drained)
             return false;
         end_step(pool, call);
@@ -212,6 +228,8 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
     }
     if (call.holds[LOWERING]) {
         weir__call_hold(pool, &call, LOWERING, 0);
+        if (weir__ledger_surplus(pool))
+            weir__purge(pool);
         give_pages_back(pool, &call);
     }
     weir__call_end(pool, &call);
@@ -223,5 +241,5 @@ int weir_set_capacity(weir_pool *pool, size_t capacity) {
 }
 
 int weir_shrink(weir_pool *pool, size_t capacity) {
-    return set_capacity(pool, capacity, true);
+    return capacity ? set_capacity(pool, capacity, true) : EINVAL;
 }

@@ -1,4 +1,4 @@
-/* The parts of a trim that maintenance uses too. They need the lock, and drop it between steps. */
+/* The parts of a trim that other calls use too. They need the lock, and drop it between steps. */
 #ifndef WEIR_CAPACITY_H
 #define WEIR_CAPACITY_H
 
@@ -15,5 +15,7 @@ void weir__empty_caches(weir_pool *pool, struct call *call);
 size_t weir__sweep(weir_pool *pool, struct call *call,
                    enum verdict (*judge)(weir_pool *, struct slot, void *context), void *context,
                    size_t most);
+/* Destructs the free objects that are retired or surplus. The caller then serves. */
+void weir__purge(weir_pool *pool);
 
 #endif

@@ -5,6 +5,7 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include "object.h"
+#include "screen.h"
 
 enum { MOST_STARTED_AT_ONCE = 64 }; /* each one that ends starts more */
 
@@ -87,12 +88,16 @@ static bool start_one(weir_pool *pool) {
     return true;
 }
 
-void weir__start_constructions(weir_pool *pool, size_t wanted) {
-    size_t built = ledger_built(&pool->ledger);
-    if (built >= min_size(pool->pace.goal, weir__ledger_limit(pool)))
+size_t weir__constructions_wanted(const weir_pool *pool, size_t asked_for) {
+    size_t goal = min_size(pool->pace.goal, weir__ledger_limit(pool));
+    size_t ahead = max_size(excess(goal, ledger_built(&pool->ledger)), pool->pace.idle_lacking);
+    return max_size(pool->settings.config.growth == WEIR_GROW_NEVER ? 0 : asked_for, ahead);
+}
+
+void weir__start_constructions(weir_pool *pool, size_t asked_for) {
+    if (ledger_built(&pool->ledger) >= min_size(pool->pace.goal, weir__ledger_limit(pool)))
         pool->pace.goal = 0;
-    wanted = max_size(pool->settings.config.growth == WEIR_GROW_NEVER ? 0 : wanted,
-                      excess(pool->pace.goal, built));
+    size_t wanted = weir__constructions_wanted(pool, asked_for);
     for (int started = 0; started < MOST_STARTED_AT_ONCE && !pool->shut_down &&
                           pool->ledger.held[CONSTRUCTING] < wanted && weir__ledger_room(pool) &&
                           weir__may_construct(pool);
@@ -115,18 +120,6 @@ static void end_construction(weir_pool *pool, struct call *call, bool succeeded)
     weir__abandon_construction(pool, call->slot);
 }
 
-/* It may have been retired, or have become surplus, on its way. */
-static void join_pool(weir_pool *pool, struct call *call, struct slot slot) {
-    bool retired = slots_is_retired(&pool->slots, slot.index);
-    bool surplus = weir__ledger_sheds_on_release(pool);
-    if (!retired && !surplus) {
-        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
-        return;
-    }
-    weir__object_destruct(pool, call, slot, surplus ? SHEDDING : DESTRUCTING);
-    ++*(retired ? &pool->counts.retired : &pool->counts.trimmed);
-}
-
 int weir_constructed(weir_pool *pool, void *object, int error) {
     struct slot slot;
     if (!pool->settings.config.start_construct || !slots_find(&pool->slots, object, &slot))
@@ -134,14 +127,17 @@ int weir_constructed(weir_pool *pool, void *object, int error) {
     struct call call;
     weir__call_begin(pool, &call);
     struct construction *construction = slots_record(&pool->slots, slot.index)->construction;
+    if (construction && load_relaxed(&construction->call.thread)) /* its hook is yet to run */
+        construction = NULL;
     if (construction) {
         weir__object_cover(pool, object);
         weir__attempt_ended(pool, construction->retry, error);
         end_construction(pool, &construction->call, !error);
         pool->counts.grows += !error;
+        pool->pace.idle_lacking = excess(pool->pace.idle_lacking, !error);
     }
     if (construction && !error)
-        join_pool(pool, &call, slot);
+        weir__keep_if_fit(pool, &call, slot, FIT);
     weir__call_end(pool, &call);
     return construction ? 0 : EINVAL;
 }

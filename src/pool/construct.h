@@ -13,9 +13,12 @@ int64_t weir__next_attempt(const weir_pool *pool);
 bool weir__attempt_begun(weir_pool *pool);
 void weir__attempt_ended(weir_pool *pool, bool retry, int error);
 
+/* How many should be in progress, if callers lack so many: weir_reserve() or `min_idle` may want
+ * more, and the growth policy none. */
+size_t weir__constructions_wanted(const weir_pool *pool, size_t asked_for);
 /* Has this thread call `start_construct` once it has dropped the lock, as often as it may, until
- * `wanted` objects are on their way, or as many as the pool's goal asks for. */
-void weir__start_constructions(weir_pool *pool, size_t wanted);
+ * that many are. */
+void weir__start_constructions(weir_pool *pool, size_t asked_for);
 /* Forgets one that will never end. The call has been undone and unlisted. */
 void weir__abandon_construction(weir_pool *pool, struct slot slot);
 /* Gives up all that are in progress, and frees what is kept for the next ones. */

@@ -5,6 +5,7 @@
 #include "../os/os.h"
 #include "construct.h"
 #include "object.h"
+#include "screen.h"
 
 enum {
     BYTES_PER_WORK = 128, /* a page fault costs about as much as moving 32 objects */
@@ -33,7 +34,7 @@ static int build_free_object(weir_pool *pool, struct call *call, bool page_in) {
     int error = build_one(pool, call, page_in);
     call->built += !error;
     if (!error)
-        chain_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
+        weir__keep_if_fit(pool, call, call->slot, FIT);
     return error;
 }
 

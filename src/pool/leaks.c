@@ -49,7 +49,8 @@ size_t weir_report_leaks(weir_pool *pool, int64_t held_ns) {
     if (!pool->settings.config.leak_sample)
         return 0;
     int64_t now = weir__os_now();
-    for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
+    for (uint32_t index = 0; slots_has(&pool->slots, index);
+         index = slots_after(&pool->slots, index)) {
         int64_t since = held_since(slots_record(&pool->slots, index));
         if (since && now - since >= held_ns)
             reported += report_leak(pool, index, since, now);
@@ -59,7 +60,8 @@ size_t weir_report_leaks(weir_pool *pool, int64_t held_ns) {
 
 int64_t weir__report_new_leaks(weir_pool *pool, int64_t now) {
     int64_t after = pool->settings.config.leak_after_ns, next = now + after;
-    for (uint32_t index = 0; slots_has(&pool->slots, index); index++) {
+    for (uint32_t index = 0; slots_has(&pool->slots, index);
+         index = slots_after(&pool->slots, index)) {
         struct record *record = slots_record(&pool->slots, index);
         int64_t since = held_since(record);
         if (!since || load_relaxed(&record->reported) == (uint32_t)since)

@@ -52,7 +52,7 @@ static int64_t age_each_object(weir_pool *pool, struct call *call) {
     int64_t next = now + shortest - shortest / 8;
     size_t expired = 0, idle = 0, others = 0;
     for (uint32_t index = 0; index < pool->slots.used;
-         index++, call->work++, end_step(pool, call)) {
+         index = slots_after(&pool->slots, index), call->work++, end_step(pool, call)) {
         const struct record *record = slots_record(&pool->slots, index);
         int64_t free_since = load_relaxed(&record->free_since);
         if (!has_expired(record, now))
@@ -107,8 +107,8 @@ static int64_t build_up_to_min_idle(weir_pool *pool, struct call *call, int64_t 
         size_t missing = excess(config->min_idle, weir__count_free(pool));
         size_t total = ledger_built(&pool->ledger) + min_size(missing, weir__ledger_room(pool));
         if (config->start_construct) {
-            if (missing)
-                pool->pace.goal = max_size(pool->pace.goal, ledger_built(&pool->ledger) + missing);
+            pool->pace.idle_lacking =
+                min_size(missing, weir__ledger_room(pool) + pool->ledger.held[CONSTRUCTING]);
             break;
         }
         if (total == ledger_built(&pool->ledger) || !weir__may_construct(pool))

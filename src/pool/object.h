@@ -60,7 +60,7 @@ static ALWAYS_INLINE bool is_in_use(const weir_pool *pool, struct slot slot) {
 /* Finds the slot of an object in use. Returns 0, or the error of a misuse that it has reported. */
 static ALWAYS_INLINE int object_check(weir_pool *pool, const void *object, struct slot *slot,
                                       const struct extent **extent) {
-    *slot = (struct slot){0};
+    *slot = (struct slot){0, (void *)object};
     if (!likely(*extent = slots_find(&pool->slots, object, slot)))
         return weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
     return likely(is_in_use(pool, *slot))

@@ -34,6 +34,7 @@ struct pace {
     int64_t pause;        /* between attempts, since one failed; 0 once one has succeeded */
     int64_t next_attempt; /* if there is a pause */
     size_t goal;          /* `start_construct` is called until so many are built; then 0 */
+    size_t idle_lacking;  /* and until so many more are, which `min_idle` lacked at the last look */
     struct construction *spare;
 };
 

@@ -2,41 +2,65 @@
 #include "../os/annotate.h"
 #include "../os/os.h"
 #include "caches.h"
+#include "capacity.h"
 #include "object.h"
 #include "observe.h"
-#include "screen.h"
 
-/* For free objects that the gate refused, or that have no cache. Lock-free, unless somebody waits.
- */
-static ALWAYS_INLINE void put_back(weir_pool *pool, weir_cache *cache, size_t moved,
+static NOINLINE bool any_is_unfit(const weir_pool *pool, void *const *objects, size_t n) {
+    struct slot slot;
+    while (n--)
+        if (slots_find(&pool->slots, objects[n], &slot) && weir__judge_released(pool, slot) != FIT)
+            return true;
+    return false;
+}
+
+/* For objects that are back in the pool: a retirement or a shrink may have missed them on their
+ * way. */
+static ALWAYS_INLINE bool turned_unfit(const weir_pool *pool, void *const *objects, size_t n) {
+    return !likely(!pool_has_unfit(pool)) && any_is_unfit(pool, objects, n);
+}
+
+static NOINLINE void finish_under_lock(weir_pool *pool, void *const *objects, size_t n) {
+    pool_lock(pool);
+    note_shortage(pool);
+    if (turned_unfit(pool, objects, n))
+        weir__purge(pool);
+    unlock_and_serve(pool);
+}
+
+/* For free objects that the gate refused, or that have no cache. Lock-free, unless somebody waits
+ * or they have turned unfit; then it returns false. */
+static ALWAYS_INLINE bool put_back(weir_pool *pool, weir_cache *cache, size_t moved,
                                    void *const *objects, size_t n) {
+    bool must_serve = false;
     if (!cache || !weir__cache_put(cache, moved, objects, n)) {
         pool_draw(pool, cache, -n);
-        if (weir__depot_put_loose(&pool->depot, weir__depot_chain_of(&pool->depot, objects, n))) {
-            pool_lock(pool);
-            note_shortage(pool);
-            unlock_and_serve(pool);
-            return;
-        }
+        must_serve =
+            weir__depot_put_loose(&pool->depot, weir__depot_chain_of(&pool->depot, objects, n));
+    }
+    if (must_serve || turned_unfit(pool, objects, n)) {
+        finish_under_lock(pool, objects, n);
+        return false;
     }
     tend_caches(pool, cache);
+    return true;
 }
 
 /* The same for objects that may be unfit. The move is taken back first, unless a drain has them. */
 static NOINLINE void screen_and_put_back(weir_pool *pool, weir_cache *cache, void *const *objects,
                                          size_t n) {
-    if (cache && weir__cache_take_back(cache, n))
-        n = 0;
+    if (cache && weir__cache_take_back(cache, n)) {
+        finish_under_lock(pool, objects, n);
+        return;
+    }
     for (size_t i = 0; i < n; i++) {
         struct slot slot;
         bool found = slots_find(&pool->slots, objects[i], &slot);
         enum verdict verdict = found ? weir__judge_released(pool, slot) : FIT;
-        if (verdict == FIT) {
-            put_back(pool, cache, 0, &objects[i], 1);
-        } else {
+        if (verdict != FIT)
             weir__dispose(pool, slot, verdict);
+        if (verdict != FIT || !put_back(pool, cache, 0, &objects[i], 1))
             cache = NULL; /* a fiber may have moved during `destruct` */
-        }
     }
 }
 

@@ -46,20 +46,26 @@ void weir__accept(weir_pool *pool, struct slot slot, const struct asker *asker) 
         weir__observe_acquired(pool, slot, asker->site);
 }
 
+void weir__keep_if_fit(weir_pool *pool, struct call *call, struct slot slot, enum verdict verdict) {
+    bool shedding = weir__ledger_sheds_on_release(pool);
+    if (verdict == FIT || verdict == SURPLUS)
+        verdict = slots_is_retired(&pool->slots, slot.index) ? RETIRED : shedding ? SURPLUS : FIT;
+    if (verdict == FIT) {
+        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+        return;
+    }
+    weir__object_destruct(pool, call, slot, shedding ? SHEDDING : DESTRUCTING);
+    pool->counts.discarded += verdict == SPOILED;
+    pool->counts.retired += verdict == RETIRED;
+    pool->counts.invalid += verdict == INVALID;
+    pool->counts.trimmed += verdict == SURPLUS;
+}
+
 static void begin_disposing(weir_pool *pool, struct call *call, struct slot slot,
                             enum verdict verdict) {
     weir__call_begin(pool, call);
     pool_draw(pool, NULL, SIZE_MAX);
-    bool shedding = weir__ledger_sheds_on_release(pool);
-    if (verdict == FIT || (verdict == SURPLUS && !shedding)) { /* others may have gone meanwhile */
-        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
-    } else {
-        weir__object_destruct(pool, call, slot, shedding ? SHEDDING : DESTRUCTING);
-        pool->counts.discarded += verdict == SPOILED;
-        pool->counts.retired += verdict == RETIRED;
-        pool->counts.invalid += verdict == INVALID;
-        pool->counts.trimmed += verdict == SURPLUS;
-    }
+    weir__keep_if_fit(pool, call, slot, verdict);
 }
 
 void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {

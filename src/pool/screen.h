@@ -44,6 +44,10 @@ enum verdict weir__judge_released(const weir_pool *pool, struct slot slot);
 /* Gets rid of a free object that still counts as the caller's. Takes the lock. */
 void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict);
 
+/* With the lock, which it may drop: gathers a free object that the call holds, or destructs it if
+ * it is unfit, by the verdict or by what has happened since. */
+void weir__keep_if_fit(weir_pool *pool, struct call *call, struct slot slot, enum verdict verdict);
+
 /* The rest are for an object that is marked in use, but that the user has not seen. */
 
 /* It may run `validate`. */

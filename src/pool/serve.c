@@ -129,7 +129,7 @@ static void set_timer(weir_pool *pool) {
     size_t on_the_way = pool->settings.config.start_construct ? pool->ledger.held[CONSTRUCTING] : 0;
     int64_t at = weir__next_attempt(pool);
     if (at == INT64_MAX || !oldest || !oldest->sleeper || oldest->wake_at == at ||
-        pool->waiters.count <= on_the_way || !weir__ledger_room_to_grow(pool))
+        weir__constructions_wanted(pool, pool->waiters.count) <= on_the_way)
         return;
     oldest->wake_at = at;
     if (pool->monitor.serving != oldest)

@@ -47,22 +47,29 @@ static struct asker asker_of(const struct waiter *waiter) {
     return (struct asker){waiter->site, true, (uint32_t)waiter->wanted};
 }
 
-/* An unfit object counts as the waiter's until it is gone. The waiter then gets its place back in
- * the same step, so the room of that object is its own. */
-bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
-    struct slot slot = slot_of(pool, waiter->object);
-    struct asker asker = asker_of(waiter);
-    enum verdict verdict = weir__judge_acquired(pool, slot, &asker);
+/* Whether a waiter may have the object that it was given. If not, this gets rid of it and returns
+ * with the lock. The waiter gets its place back in that same step, so the room is its own. */
+static bool accept_or_lock(weir_pool *pool, void *object, const struct asker *asker) {
+    struct slot slot = slot_of(pool, object);
+    enum verdict verdict = weir__judge_acquired(pool, slot, asker);
     if (verdict == FIT) {
-        weir__accept(pool, slot, &asker);
+        weir__accept(pool, slot, asker);
         return true;
     }
     struct call call;
     weir__begin_rejecting(pool, &call, slot, verdict);
     drain_fully(pool, &call);
-    weir__queue_add(&pool->waiters, waiter);
-    weir__call_end(pool, &call);
+    weir__call_forget(pool, &call);
+    return false;
+}
+
+bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
+    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+    struct asker asker = asker_of(waiter);
+    if (accept_or_lock(pool, waiter->object, &asker))
+        return true;
+    weir__queue_again(&pool->waiters, waiter);
+    unlock_and_serve(pool);
     return false;
 }
 
@@ -92,19 +99,14 @@ static void give_back_granted(struct monitor *monitor, void *object) {
     weir__reject(pool, slot_of(pool, object), FIT);
 }
 
-/* Returns ENOBUFS if the object that the thread was given is unfit, and it must queue again. */
-static int take_answer(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out) {
-    if (waiter->screen_by) {
-        struct slot slot = slot_of(pool, waiter->object);
-        enum verdict verdict = weir__judge_acquired(pool, slot, asker);
-        if (verdict != FIT) {
-            weir__reject(pool, slot, verdict);
-            return ENOBUFS;
-        }
-        weir__accept(pool, slot, asker);
+/* Starts with the lock. Returns as weir__queue_block(), but 0 only with an object that is fit. */
+static int block(weir_pool *pool, struct waiter *waiter, int64_t deadline,
+                 const struct asker *asker) {
+    for (;; *waiter = (struct waiter){.ticket = waiter->ticket}) {
+        int error = weir__queue_block(&pool->waiters, waiter, deadline, give_back_granted);
+        if (error || !waiter->screen_by || accept_or_lock(pool, waiter->object, asker))
+            return error;
     }
-    *out = waiter->object;
-    return 0;
 }
 
 static int look_again(weir_pool *pool, struct asker *asker, void **out) {
@@ -139,10 +141,10 @@ static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
         struct waiter waiter = {.ticket = ticket};
         if (!lock_to_queue(pool, &waiter, asker))
             return ENOBUFS;
-        error = weir__queue_block(&pool->waiters, &waiter, deadline, give_back_granted);
+        error = block(pool, &waiter, deadline, asker);
         ticket = waiter.ticket;
         if (!error)
-            error = take_answer(pool, &waiter, asker, out);
+            *out = waiter.object;
         else if (error == EAGAIN)
             error = weir__acquire_again(pool, &waiter, asker, out);
     }

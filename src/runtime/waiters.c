@@ -119,9 +119,9 @@ void weir__let_others_in(struct monitor *monitor, serve_function *serve) {
     weir__lock_take(&monitor->lock);
 }
 
-static void link_waiter(struct queue *queue, struct waiter *waiter, bool first) {
-    waiter->next = first ? queue->first : NULL;
-    waiter->previous = first ? NULL : queue->last;
+static void link_waiter(struct queue *queue, struct waiter *waiter, struct waiter *previous) {
+    waiter->next = previous ? previous->next : queue->first;
+    waiter->previous = previous;
     *(waiter->next ? &waiter->next->previous : &queue->last) = waiter;
     *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter;
     queue->count++;
@@ -145,17 +145,52 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
     queue->callbacks -= !waiter->sleeper;
 }
 
-void weir__queue_add(struct queue *queue, struct waiter *waiter) {
-    record_wait_start(&queue->monitor->record);
-    waiter->since = weir__os_now();
+/* One that comes back was near an end when it left, so this looks from the nearer one. */
+static struct waiter *last_ahead_of(const struct queue *queue, uint64_t ticket) {
+    struct waiter *first = queue->first, *ahead = queue->last;
+    if (!first || ticket < first->ticket)
+        return NULL;
+    if (ticket < ahead->ticket && ticket - first->ticket < ahead->ticket - ticket)
+        for (ahead = first; ahead->next->ticket <= ticket;)
+            ahead = ahead->next;
+    while (ahead->ticket > ticket)
+        ahead = ahead->previous;
+    return ahead;
+}
+
+static void begin_wait(struct queue *queue, struct waiter *waiter) {
     if (!waiter->ticket)
         waiter->ticket = ++queue->monitor->waits;
-    /* One that comes back was nearly always first or last when it left. */
-    bool first = !queue->first || waiter->ticket < queue->last->ticket;
-    if (first)
+    link_waiter(queue, waiter, last_ahead_of(queue, waiter->ticket));
+    record_wait_start(&queue->monitor->record);
+    waiter->since = weir__os_now();
+    if (waiter == queue->first)
         queue->first_since = waiter->since;
-    link_waiter(queue, waiter, first);
+}
+
+void weir__queue_add(struct queue *queue, struct waiter *waiter) {
+    begin_wait(queue, waiter);
     set_state(waiter, WAITER_QUEUED);
+}
+
+/* False if a cancel has made a promise first. */
+static bool move_on(struct waiter *waiter, enum waiter_state from, enum waiter_state to) {
+    for (uint32_t state = from; state == from;)
+        /* Release: pairs with the acquire in state_of(), as in set_state(). */
+        if (cas_release(&waiter->state, &state, to))
+            return true;
+    return false;
+}
+
+void weir__queue_again(struct queue *queue, struct waiter *waiter) {
+    begin_wait(queue, waiter);
+    if (move_on(waiter, WAITER_OWED, WAITER_QUEUED))
+        return;
+    /* Whoever cancelled may be waiting for the callback, with no time limit left. */
+    set_state(waiter, WAITER_QUEUED);
+    queue->monitor->serve(queue->monitor);
+    if (state_of(waiter) == WAITER_QUEUED)
+        weir__waiter_answer(waiter, NULL, ENOBUFS, NULL);
 }
 
 void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept) {
@@ -169,7 +204,7 @@ void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct 
         weir__owe_callback(waiter);
     }
     if (kept)
-        link_waiter(kept, waiter, false);
+        link_waiter(kept, waiter, kept->last);
     else
         set_queue(waiter, NULL);
 }
@@ -212,6 +247,8 @@ bool weir_waiter_cancel(weir_waiter *whole) {
             weir__unlock_and_serve(monitor, monitor->serve);
             if (removed)
                 return state == WAITER_QUEUED;
+        } else if (state == WAITER_OWED) {
+            cas_relaxed(&waiter->state, &state, WAITER_PROMISED);
         } else if (state != WAITER_QUEUED && !queue_of(waiter)) {
             return state == WAITER_IDLE;
         }
@@ -235,10 +272,8 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
 
 bool weir__waiter_end(weir_waiter *whole, void *object, int error) {
     struct waiter *waiter = waiter_of(whole);
-    for (uint32_t state = WAITER_ASKING; state == WAITER_ASKING;)
-        /* Release: pairs with the acquire in state_of(), as in set_state(). */
-        if (cas_release(&waiter->state, &state, WAITER_IDLE))
-            return true;
+    if (move_on(waiter, WAITER_ASKING, WAITER_IDLE))
+        return true;
     waiter->object = object;
     waiter->error = error;
     weir__owe_callback(waiter);

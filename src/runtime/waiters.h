@@ -7,9 +7,10 @@
  *   IDLE      no callback is to come         true         ASKING, by a new request
  *   ASKING    the request's call is running  false        IDLE, if that call has the answer;
  *                                                         PROMISED, by a cancel; QUEUED
- *   PROMISED  so is it, after a cancel       false        OWED, if that call has the answer; QUEUED
+ *   PROMISED  an earlier one came too late   false        OWED; ANSWERED; QUEUED, if it was ASKING
  *   QUEUED    it lies in a queue             true         IDLE, by that cancel; OWED
- *   OWED      the callback is yet to start   false        ANSWERED; QUEUED, if its object is unfit
+ *   OWED      the callback is yet to start   false        ANSWERED; PROMISED, by a cancel;
+ *                                                         QUEUED, if its object is unfit
  *   ANSWERED  the callback has started       false        ASKING, by a new request
  *
  * PROMISED keeps a cancel's word: having heard "it will run", the caller may be waiting for it.
@@ -86,10 +87,10 @@ int64_t weir__deadline(int64_t timeout_ns);
 
 /* Starts a request. EINVAL without a callback; EBUSY if the last one is not over. Room that another
  * monitor keeps for the waiter is given up. weir__waiter_end() or weir__queue_add() must follow. */
-int weir__waiter_begin(struct monitor *monitor, weir_waiter *waiter);
+int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole);
 /* Ends a request that was not queued. False if the answer had to go to the callback instead, and
  * the call is to return EINPROGRESS. The waiter may be gone afterwards. */
-bool weir__waiter_end(weir_waiter *waiter, void *object, int error);
+bool weir__waiter_end(weir_waiter *whole, void *object, int error);
 /* Whether it is queued, or has room kept for it. If not, no other thread will touch it. */
 bool weir__waiter_is_in_a_queue(struct waiter *waiter);
 /* Runs the callbacks that this thread has put off because it is inside one. */
@@ -109,7 +110,11 @@ void weir__let_others_in(struct monitor *monitor, serve_function *serve);
  * Returns what it was. */
 bool weir__defer_callbacks(bool defer);
 
+/* A waiter that has a ticket gets its old place. */
 void weir__queue_add(struct queue *queue, struct waiter *waiter);
+/* The same for one that is OWED. After a cancel, it is answered at once: with ENOBUFS, if nothing
+ * better is to be had. */
+void weir__queue_again(struct queue *queue, struct waiter *waiter);
 /* Queues the calling thread with a waiter that was zeroed, sleeps, and unlocks. Returns the
  * answer's error, ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again.
  * If the thread is cancelled after it was given an object, that goes to `give_back`, which runs

@@ -114,6 +114,14 @@ static inline bool slots_is_vacant(const struct slots *slots, uint32_t index) {
     return load_relaxed(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS & 1;
 }
 
+/* The next slot that holds an object, or else the start of the next group. Slots that were never
+ * used count as holding one. */
+static inline uint32_t slots_after(const struct slots *slots, uint32_t index) {
+    uint32_t place = index % GROUP_SLOTS;
+    uint32_t occupied = ~load_relaxed(&slots_group(slots, index)->vacant) >> place >> 1;
+    return index + (occupied ? 1 + lowest_bit(occupied) : GROUP_SLOTS - place);
+}
+
 static inline bool slots_is_retired(const struct slots *slots, uint32_t index) {
     return load_relaxed(&slots_group(slots, index)->retired) >> index % GROUP_SLOTS & 1;
 }

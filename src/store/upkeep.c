@@ -3,6 +3,8 @@
 
 #define USUAL_BACKOFF_NS INT64_C(10000000)
 #define USUAL_MAX_BACKOFF_NS INT64_C(1000000000)
+/* With less, the call that reports a failure could start the next attempt, and so never end. */
+#define SHORTEST_BACKOFF_NS INT64_C(100000)
 /* Beside this, the coarse clock's error is small. */
 #define COARSE_ENOUGH_NS INT64_C(500000000)
 /* About 70 years. It stands in for anything longer, so that sums of times cannot overflow. */
@@ -71,8 +73,10 @@ void weir__settings_for_upkeep(struct settings *settings) {
         config->backoff_ns = config->max_backoff_ns
                                  ? earlier(USUAL_BACKOFF_NS, config->max_backoff_ns)
                                  : USUAL_BACKOFF_NS;
-    if (!config->max_backoff_ns)
-        config->max_backoff_ns = later(USUAL_MAX_BACKOFF_NS, config->backoff_ns);
+    if (config->start_construct)
+        config->backoff_ns = later(config->backoff_ns, SHORTEST_BACKOFF_NS);
+    config->max_backoff_ns = later(
+        config->max_backoff_ns ? config->max_backoff_ns : USUAL_MAX_BACKOFF_NS, config->backoff_ns);
     int64_t *times[] = {&config->max_idle_ns,       &config->max_lifetime_ns,
                         &config->validate_after_ns, &config->leak_after_ns,
                         &config->backoff_ns,        &config->max_backoff_ns};

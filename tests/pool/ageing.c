@@ -154,7 +154,7 @@ Test(validation, every_way_to_acquire_passes_over_dead_objects) {
         weir_cache *cache = weir_cache_open(pool);
         void **all = acquire_each(pool, 6), *got[3] = {0};
         for (int i = 0; i < 6; i++) {
-            ((char *)all[i])[63] = i > 1;
+            ((char *)all[i])[63] = (char)(i > 1);
             CHECK_EQ(way < 2 ? weir_cache_release(cache, all[i]) : weir_release(pool, all[i]), 0);
         }
         free(all);
@@ -237,6 +237,20 @@ Test(validation, a_dead_object_is_its_waiters_until_it_is_destructed) {
     destroy(pool);
 }
 
+Test(validation, a_blocked_thread_gets_the_room_of_the_dead_object_that_it_was_given) {
+    weir_pool *pool = CREATE(.capacity = 1, VALIDATED);
+    void *only = acquire(pool);
+    struct sleeper sleeper;
+    struct request younger;
+    sleeper_start(&sleeper, pool);
+    request_queue(&younger, pool);
+    kill_and_release(pool, only);
+    only = sleeper_join(&sleeper, 0);
+    CHECK(!younger.answers && weir_waiter_cancel(&younger.waiter));
+    release(pool, only);
+    destroy(pool);
+}
+
 static weir_leak leak;
 static size_t leaks;
 
@@ -287,6 +301,28 @@ Test(leaks, those_that_are_left_are_reported_on_request_and_at_the_end) {
     CHECK(weir_report_leaks(pool, SECOND) == 1 && weir_report_leaks(pool, 0) == 2);
     CHECK_EQ(weir_destroy(pool), 2);
     CHECK(leaks == 5 && probe.misuses == 1);
+}
+
+Test(leaks, survivors_among_vacant_slots_are_reported_and_age) {
+    enum { COUNT = 200 };
+
+    static const uint32_t survivors[] = {1, 31, 32, 63, 128, 130, COUNT - 1};
+    weir_pool *pool = CREATE(.leak_sample = 1, .leak_after_ns = SECOND, .max_idle_ns = SECOND,
+                             .construct = probe_construct, LEAK_WATCHED);
+    free(acquire_each(pool, COUNT));
+    for (uint32_t index = 0, next = 0; index < COUNT; index++) {
+        if (index == survivors[next])
+            next++;
+        else
+            CHECK_EQ(weir_discard(pool, weir_object_at(pool, index)), 0);
+    }
+    CHECK_EQ(weir_report_leaks(pool, 0), LENGTH(survivors));
+    run_for(pool, 2 * SECOND);
+    CHECK_EQ(leaks, 2 * LENGTH(survivors));
+    CHECK_EQ(weir_release_all(pool), LENGTH(survivors));
+    run_for(pool, 2 * SECOND);
+    CHECK_EQ(stats_of(pool).built, 0);
+    destroy(pool);
 }
 
 Test(leaks, one_acquire_in_so_many_is_recorded) {

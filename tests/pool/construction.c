@@ -177,6 +177,63 @@ Test(construction, maintenance_starts_what_min_idle_lacks) {
     CHECK_EQ(destructs, 3);
 }
 
+Test(construction, min_idle_does_not_rebuild_what_a_busier_time_needed) {
+    weir_pool *pool = CREATE(.capacity = 8, .min_idle = 1, LATER);
+    ends_at_once = true;
+    void **objects = acquire_each(pool, 6);
+    ends_at_once = false, start_error = ECONNREFUSED;
+    weir_maintain(pool);
+    for (size_t i = 0; i < 6; i++)
+        CHECK_EQ(weir_discard(pool, objects[i]), 0);
+    free(objects);
+    ends_at_once = true, start_error = 0;
+    advance_clock(SECOND);
+    weir_maintain(pool);
+    CHECK_EQ(stats_of(pool).built, 1);
+    destroy(pool);
+}
+
+Test(construction, a_blocked_thread_tries_again_for_a_pool_that_never_grows) {
+    fake_now = SECOND; /* as above */
+    weir_pool *pool = CREATE(.initial = 1, .growth = WEIR_GROW_NEVER, LATER);
+    struct sleeper sleeper;
+    sleeper_start(&sleeper, pool);
+    finish(pool, ECONNREFUSED);
+    advance_clock(SECOND);
+    AWAIT(started == 2);
+    finish(pool, 0);
+    release(pool, sleeper_join(&sleeper, 0));
+    destroy(pool);
+}
+
+static int refuse_at_once(weir_pool *pool, void *object, void *context) {
+    (void)pool, (void)object, (void)context;
+    CHECK(++started < 100);
+    return ECONNREFUSED;
+}
+
+Test(construction, a_call_ends_however_short_the_longest_pause_is) {
+    fake_tick = 1000;
+    destroy(CREATE(.initial = 1, .max_backoff_ns = 1, .start_construct = refuse_at_once));
+}
+
+static int end_twice(weir_pool *pool, void *object, void *context) {
+    (void)context;
+    bool first = !started++;
+    if (first)
+        weir_retire_all(pool); /* so that the next is begun at once, in the same slot */
+    CHECK_EQ(weir_constructed(pool, object, 0), 0);
+    CHECK_EQ(weir_constructed(pool, object, 0), EINVAL);
+    return 0;
+}
+
+Test(construction, a_second_end_is_not_taken_for_that_of_one_yet_to_start) {
+    weir_pool *pool = CREATE(.capacity = 1, .initial = 1, .start_construct = end_twice);
+    CHECK_EQ(started, 2);
+    check_room(pool, 1);
+    destroy(pool);
+}
+
 Test(construction, one_that_was_in_progress_is_retired_with_the_rest) {
     weir_pool *pool = CREATE(.capacity = 1, LATER);
     struct request request;
@@ -186,6 +243,53 @@ Test(construction, one_that_was_in_progress_is_retired_with_the_rest) {
     CHECK(!request.answers && destructs == 1 && started == 2);
     finish(pool, 0);
     release(pool, request.object);
+    destroy(pool);
+}
+
+static int is_spoiled(void *object, void *context) {
+    (void)context;
+    return !*(char *)object;
+}
+
+Test(construction, waiters_whose_objects_were_unfit_keep_their_order) {
+    weir_pool *pool = CREATE(.capacity = 3, .validate = is_spoiled, LATER);
+    ends_at_once = true;
+    void **objects = acquire_each(pool, 3);
+    ends_at_once = false;
+    struct request requests[5];
+    for (size_t i = 0; i < LENGTH(requests); i++)
+        request_queue(&requests[i], pool);
+    for (size_t i = 0; i < 3; i++)
+        *(char *)objects[i] = 0;
+    free(objects);
+    CHECK_EQ(weir_release_all(pool), 3);
+    for (size_t i = 0; i < 3; i++) {
+        void *object = finish(pool, 0);
+        CHECK(requests[i].object == object);
+    }
+    weir_shutdown(pool);
+    CHECK_EQ(weir_release_all(pool), 3);
+    destroy(pool);
+}
+
+static struct request late;
+
+static int cancel_and_refuse(void *object, void *context) {
+    (void)object, (void)context;
+    CHECK(!weir_waiter_cancel(&late.waiter));
+    return 1;
+}
+
+/* Its caller's time is up, and the next object may never come. */
+Test(construction, a_cancel_that_came_too_late_is_answered_though_the_object_is_unfit) {
+    weir_pool *pool = CREATE(.capacity = 1, .validate = cancel_and_refuse, LATER);
+    request_queue(&late, pool);
+    finish(pool, 0);
+    void *only = late.object;
+    request_queue(&late, pool);
+    release(pool, only);
+    CHECK(late.answers == 1 && late.error == ENOBUFS && !late.object);
+    CHECK(!weir_waiter_cancel(&late.waiter) && !stats_of(pool).waiters);
     destroy(pool);
 }
 

@@ -104,3 +104,78 @@ Test(idle, the_wait_ends_when_the_last_object_is_back) {
         destroy(pool);
     }
 }
+
+Test(shrinking, to_nothing_is_refused_and_does_not_lift_the_limit) {
+    weir_pool *pool = CREATE(.capacity = 2);
+    CHECK_EQ(weir_shrink(pool, 0), EINVAL);
+    check_room(pool, 2);
+    destroy(pool);
+}
+
+/* Hooks make a call overlap another at a known point. */
+static weir_pool *overlapped;
+static void (*meanwhile)(void);
+static size_t hooks_to_pass;
+
+static int overlap(void *object, void *context) {
+    (void)object, (void)context;
+    if (meanwhile && !hooks_to_pass--) {
+        void (*run)(void) = meanwhile;
+        meanwhile = NULL;
+        run();
+    }
+    return 0;
+}
+
+static void overlap_destruct(void *object, void *context) {
+    overlap(object, context);
+}
+
+static void retire_all(void) {
+    weir_retire_all(overlapped);
+}
+
+static void shrink_to_one(void) {
+    CHECK_EQ(weir_shrink(overlapped, 1), 0);
+}
+
+static void trim_one(void) {
+    CHECK_EQ(weir_trim(overlapped, stats_of(overlapped).built - 2), 1);
+}
+
+Test(retiring, an_object_that_was_being_reserved_goes_when_it_is_built) {
+    overlapped = CREATE(.construct = overlap);
+    meanwhile = retire_all;
+    CHECK_EQ(weir_reserve(overlapped, 1), 0);
+    CHECK_EQ(stats_of(overlapped).retired, 1);
+    destroy(overlapped);
+}
+
+Test(shrinking, an_object_that_was_being_reserved_goes_when_it_is_built) {
+    overlapped = CREATE(.capacity = 2, .construct = overlap);
+    void *held = acquire(overlapped);
+    meanwhile = shrink_to_one;
+    CHECK_EQ(weir_reserve(overlapped, 2), ENOBUFS);
+    CHECK_EQ(stats_of(overlapped).built, 1);
+    release(overlapped, held);
+    destroy(overlapped);
+}
+
+Test(shrinking, what_a_failed_bulk_acquire_gives_back_goes_too) {
+    overlapped = CREATE(.capacity = 4, .validate = overlap);
+    void *held = acquire(overlapped), *three[3];
+    release_each(overlapped, acquire_each(overlapped, 3), 3);
+    meanwhile = shrink_to_one, hooks_to_pass = 1;
+    CHECK_EQ(weir_acquire_many(overlapped, three, 3), ENOBUFS);
+    CHECK_EQ(stats_of(overlapped).built, 1);
+    release(overlapped, held);
+    destroy(overlapped);
+}
+
+Test(retiring, a_trim_meanwhile_spares_none) {
+    overlapped = CREATE(.initial = 10, .destruct = overlap_destruct);
+    meanwhile = trim_one;
+    weir_retire_all(overlapped);
+    CHECK_EQ(stats_of(overlapped).built, 0);
+    destroy(overlapped);
+}

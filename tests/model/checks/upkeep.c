@@ -141,7 +141,8 @@ static int acquire_async(bool impatient, void **out) {
         collect(&request.answered);
         store_relaxed(&request.answered, NULL);
         *out = request.object;
-        if ((error = request.error) != EAGAIN)
+        error = impatient && request.error == ENOBUFS ? ETIMEDOUT : request.error;
+        if (error != EAGAIN)
             break;
     }
     memset(&request, 0, sizeof request); /* this races with the pool, if it still looks */
@@ -416,6 +417,47 @@ static void shrink_or_wait(int index) {
 }
 
 CHECK(a_shrink_holds_at_once_and_strands_nobody, 3, three_of_any_kind, shrink_or_wait, all_is_there)
+
+static struct object *borrowed[2];
+
+static void two_of_three_are_borrowed(void) {
+    three_of_any_kind();
+    borrowed[0] = take();
+    borrowed[1] = take();
+    held = take();
+    if (one_in(2))
+        force_a_drain();
+}
+
+static void release_borrowed(int index) {
+    model_stall_within(12);
+    give(borrowed[index - 1]);
+}
+
+static void shrink_or_release(int index) {
+    if (index)
+        release_borrowed(index);
+    else
+        REQUIRE(weir_shrink(pool, 1) == 0);
+}
+
+static void retire_or_release(int index) {
+    if (index)
+        release_borrowed(index);
+    else
+        retire();
+}
+
+static void only_the_held_one_is_left(void) {
+    REQUIRE(stats().built == 1);
+    give(held);
+    all_is_there();
+}
+
+CHECK(a_release_that_races_a_shrink_leaves_no_surplus, 3, two_of_three_are_borrowed,
+      shrink_or_release, only_the_held_one_is_left)
+CHECK(a_release_that_races_a_retirement_leaves_no_old_object, 3, two_of_three_are_borrowed,
+      retire_or_release, only_the_held_one_is_left)
 
 static void few_of_any_kind(void) {
     if (one_in(3))
