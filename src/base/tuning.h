@@ -61,6 +61,11 @@
 #define WEIR_CHUNK_BYTES ((size_t)2 << 20)
 #endif
 
+/* This many threads can claim handles in one chunk without sharing a counter. */
+#ifndef WEIR_CLAIM_COUNTERS
+#define WEIR_CLAIM_COUNTERS 16
+#endif
+
 /* The most that is committed ahead, to save system calls when objects come one at a time. */
 #ifndef WEIR_COMMIT_STEP
 #define WEIR_COMMIT_STEP ((size_t)256 << 10)

@@ -52,11 +52,11 @@ void *weir_claim(weir_pool *pool, weir_handle handle) {
         return NULL;
     /* If another claim wins, a trim may follow; and even a CAS that fails needs to write. */
     size_t offset = (size_t)((char *)slot.object - extent->base) + pool->settings.layout.trailer;
-    weir__extent_begin_claim(extent, offset);
+    struct claims *claims = weir__extent_begin_claim(extent, offset);
     _Atomic uint32_t *generation = slots_generation(&pool->slots, slot);
     uint32_t wanted = handle_generation(pool, handle), seen = load_relaxed(generation);
     while (seen == wanted && !cas_relaxed(generation, &seen, seen + 2))
         continue;
-    weir__extent_end_claim(extent, offset);
+    weir__extent_end_claim(claims);
     return seen == wanted ? slot.object : NULL;
 }

@@ -5,6 +5,7 @@
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
+#include "../runtime/thread.h"
 
 static size_t page_size(const struct extent *extent) {
     return (size_t)1 << extent->page_bits;
@@ -34,6 +35,8 @@ static char *map_extent(const struct settings *settings, struct extent *extent) 
     extent->page_bits = lowest_bit(page);
     extent->chunk_bits = lowest_bit(max_size(page, WEIR_CHUNK_BYTES));
     extent->chunks.entry_size = sizeof(struct chunk);
+    if (extent->kind == EXTENT_APART)
+        extent->chunks.entry_size += WEIR_CLAIM_COUNTERS * sizeof(struct claims);
     size_t size = extent->size = round_up(extent->size, page);
     char *base = extent->kind == EXTENT_SMALL
                      ? weir__os_map(size)
@@ -156,25 +159,37 @@ void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end,
     }
 }
 
-void weir__extent_begin_claim(struct extent *extent, size_t offset) {
-    if (extent->kind == EXTENT_APART)
-        /* Acquire: pairs with the release in decommit_chunk(). If that saw no claim, we see that
-         * the object is gone, and write nothing. */
-        add_acquire(&extent_chunk(extent, offset)->claims, 1);
+struct claims *weir__extent_begin_claim(struct extent *extent, size_t offset) {
+    if (extent->kind != EXTENT_APART)
+        return NULL;
+    struct claims *claims =
+        &extent_chunk(extent, offset)->claims[weir__thread_id() % WEIR_CLAIM_COUNTERS];
+    /* Acquire: pairs with the release in is_claimed(). If that saw no claim, we see that the object
+     * is gone, and write nothing. */
+    add_acquire(&claims->count, 1);
+    return claims;
 }
 
-void weir__extent_end_claim(struct extent *extent, size_t offset) {
-    if (extent->kind == EXTENT_APART)
-        /* Release: pairs with the acquire in decommit_chunk(), which must follow our write. */
-        add_release(&extent_chunk(extent, offset)->claims, UINT32_MAX);
+void weir__extent_end_claim(struct claims *claims) {
+    if (claims)
+        /* Release: pairs with the acquire in is_claimed(). A decommit must follow our write. */
+        add_release(&claims->count, UINT32_MAX);
 }
 
+static bool is_claimed(struct chunk *chunk) {
+    for (size_t i = 0; i < WEIR_CLAIM_COUNTERS; i++)
+        /* Acquire and release: pair with the two calls above. */
+        if (add_acq_rel(&chunk->claims[i].count, 0))
+            return true;
+    return false;
+}
+
+/* Only an EXTENT_APART has chunks that are `committed`. */
 static bool decommit_chunk(struct chunk *chunk) {
     /* Valgrind would report our look at hidden pages, and then forget that they are hidden. */
     if (weir__annotate_checks_memory())
         return false;
-    /* Acquire and release: pair with the two calls above. */
-    if (!chunk->committed || add_acq_rel(&chunk->claims, 0) ||
+    if (!chunk->committed || is_claimed(chunk) ||
         !weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
         return false;
     chunk->committed = 0;

@@ -19,16 +19,22 @@ enum extent_kind {
 
 enum { CHUNK_PAGES = 512 };
 
+/* Calls of weir_claim() that may be about to write to a chunk. No two counts share a line. */
+struct claims {
+    _Atomic uint32_t count;
+    char apart[CACHE_LINE - sizeof(uint32_t)];
+};
+
 /* A piece of an extent, which is committed as a growing prefix and decommitted whole. */
 struct chunk {
     struct extent *extent;
     size_t start, committed;
     struct chunk *next_dirty;
-    bool dirty;              /* a slot in it was vacated since its pages were last looked at */
-    bool locked;             /* it was, before it was decommitted */
-    _Atomic uint32_t claims; /* calls of weir_claim() that may be about to write to it */
+    bool dirty;  /* a slot in it was vacated since its pages were last looked at */
+    bool locked; /* it was, before it was decommitted */
     uint64_t
         backed[CHUNK_PAGES / 64]; /* pages that have held an object since they were given back */
+    struct claims claims[];       /* by thread; only in an EXTENT_APART */
 };
 
 struct extent {
@@ -80,7 +86,7 @@ size_t weir__chunk_give_back(struct chunk *chunk,
                              const void *context);
 
 /* Between these two, the page at an offset stays writable if it holds an object. Lock-free. */
-void weir__extent_begin_claim(struct extent *extent, size_t offset);
-void weir__extent_end_claim(struct extent *extent, size_t offset);
+struct claims *weir__extent_begin_claim(struct extent *extent, size_t offset);
+void weir__extent_end_claim(struct claims *claims);
 
 #endif

@@ -25,6 +25,7 @@
 #define WEIR_CHUNK_BYTES ((size_t)256)
 #define WEIR_COMMIT_STEP ((size_t)1)
 #define WEIR_TABLE_FIRST_BITS 0
+#define WEIR_CLAIM_COUNTERS 2
 
 #define INVARIANT(condition) ((condition) ? (void)0 : model_fail(#condition, MODEL_HERE))
 #define WEIR_CHECK_INVARIANTS
