@@ -6,6 +6,10 @@ foreach name, standard : {'threads': 'c++17', 'await_threads': 'c++20'}
     env: test_env, suite: 'cpp')
 endforeach
 
+test('sites', executable('cpp-sites', 'sites.cpp', dependencies: weir_dep,
+    override_options: ['cpp_std=c++17', 'optimization=0']),
+  env: test_env, suite: 'cpp')
+
 foreach name, program : {
   'owners': ['c++17', ['buffer.cpp', 'heap.cpp', 'objects.cpp', 'pool.cpp', 'recycler.cpp']],
   'await': ['c++20', ['await.cpp']],

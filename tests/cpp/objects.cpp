@@ -240,6 +240,24 @@ Test(cpp_live, clear_destructs_each_once_though_they_destroy_each_other) {
     }
 }
 
+Test(cpp_live, clear_also_destroys_what_destructors_spawn) {
+    struct rock {
+        rock(weir::pool<rock> &of, int its_size) : pool(of), size(its_size) {}
+
+        ~rock() {
+            for (int piece = 0; size && piece < 2; piece++)
+                cr_assert(pool.try_spawn(pool, size - 1));
+        }
+
+        weir::pool<rock> &pool;
+        int size;
+    };
+
+    weir::pool<rock> pool;
+    pool.spawn(pool, 5);
+    cr_assert(pool.clear() == 63 && pool.in_use() == 0);
+}
+
 Test(cpp_live, an_index_finds_its_object) {
     weir::pool<int> pool(2);
     auto first = pool.make(1), second = pool.make(2);

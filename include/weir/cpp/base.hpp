@@ -16,6 +16,7 @@
 #include <type_traits>
 #include <utility>
 
+/* The ways to acquire from a pool are WEIR_HOT_ also so that a leak report names their caller. */
 #ifdef __GNUC__
 #define WEIR_HOT_ [[gnu::always_inline]] inline
 #define WEIR_APART_ [[gnu::noinline]] inline
@@ -163,7 +164,7 @@ protected:
         return pool_ != nullptr;
     }
 
-    void *acquire_for(timeout limit) const {
+    WEIR_HOT_ void *acquire_for(timeout limit) const {
         void *slot = nullptr;
         if (int error = get() ? weir_acquire_timed(get(), nanoseconds(limit), &slot) : EINVAL)
             refuse(error);

@@ -43,7 +43,7 @@ public:
 
     /** As try_make(), with no lock, system call or growth: see weir_cache_try_acquire(). */
     template <class... Args>
-    [[nodiscard]] pointer try_make_realtime(Args &&...args) {
+    [[nodiscard]] WEIR_HOT_ pointer try_make_realtime(Args &&...args) {
         void *slot = pool_ ? weir_cache_try_acquire(get()) : detail::refuse();
         return maker::own(pool_, slot, std::forward<Args>(args)...);
     }

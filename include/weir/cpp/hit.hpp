@@ -51,6 +51,7 @@ template <unsigned Flags>
 struct marks {
     static constexpr bool compact = (Flags & WEIR_COMPACT) != 0;
     static constexpr bool none = (Flags & WEIR_UNCHECKED) != 0;
+    static constexpr bool by_library = (Flags & WEIR_TRACK_LIVE) != 0;
 
     /* It tells the compiler which branch of inline.h follows. */
     WEIR_HOT_ static bool as_guessed(int64_t mark) noexcept {
@@ -58,8 +59,13 @@ struct marks {
     }
 
     WEIR_HOT_ static bool set_in_use(int32_t unmark, void *slot) noexcept {
-        bool guessed = compact ? WEIR_LIKELY_(unmark == WEIR_FIRST_WORD_) : as_guessed(unmark);
-        return guessed && weir_mark_in_use_(unmark, slot);
+        if (compact ? WEIR_LIKELY_(unmark == WEIR_FIRST_WORD_) : as_guessed(unmark))
+            return weir_mark_in_use_(unmark, slot);
+        return set_in_use_otherwise(unmark, slot);
+    }
+
+    WEIR_APART_ static bool set_in_use_otherwise(int32_t unmark, void *slot) noexcept {
+        return weir_mark_in_use_(unmark, slot);
     }
 
     WEIR_HOT_ static bool set_free(const weir_front_ *front, void *slot) noexcept {
@@ -113,7 +119,7 @@ struct hit : Way {
         if (!this->find(&front) || !weir_pop_(front, &slot))
             return weir_acquire_miss_(this->pool, this->opened());
         if (!marks<Flags>::set_in_use(front->unmark, slot))
-            return hand_out(this->pool, front, slot);
+            return weir_hand_out_(this->pool, slot, true);
         return slot;
     }
 
@@ -140,10 +146,6 @@ struct hit : Way {
             weir_release_miss_(this->pool, this->opened());
     }
 
-    WEIR_APART_ static void *hand_out(weir_pool *from, const weir_front_ *front, void *slot) {
-        return weir_mark_in_use_(front->unmark, slot) ? slot : weir_hand_out_(from, slot, true);
-    }
-
     WEIR_APART_ static void release_by_calls(Way way, void *slot) noexcept { way.release(slot); }
 
     template <class Life>
@@ -162,7 +164,7 @@ struct cache_front : cache_calls {
 };
 
 template <unsigned Flags>
-using by_cache = hit<cache_front, Flags>;
+using by_cache = std::conditional_t<marks<Flags>::by_library, cache_calls, hit<cache_front, Flags>>;
 #else
 template <unsigned Flags>
 using by_cache = cache_calls;
@@ -178,7 +180,8 @@ struct thread_front : thread_calls {
 };
 
 template <unsigned Flags>
-using by_thread = hit<thread_front, Flags>;
+using by_thread =
+    std::conditional_t<marks<Flags>::by_library, thread_calls, hit<thread_front, Flags>>;
 #else
 template <unsigned Flags>
 using by_thread = thread_calls;

@@ -39,7 +39,7 @@ public:
 
     /** As make(), for an object that lives until destroy() or clear(). */
     template <class... Args>
-    handle spawn(Args &&...args) {
+    WEIR_HOT_ handle spawn(Args &&...args) {
         pointer made = make(std::forward<Args>(args)...);
         return made ? or_fail(disown(std::move(made)), this, "the pool's flags rule out handles")
                     : handle();
@@ -47,7 +47,7 @@ public:
 
     /** As spawn(), but the handle is empty if no slot is to be had. */
     template <class... Args>
-    [[nodiscard]] handle try_spawn(Args &&...args) {
+    [[nodiscard]] WEIR_HOT_ handle try_spawn(Args &&...args) {
         pointer made = try_make(std::forward<Args>(args)...);
         return made ? disown(std::move(made)) : handle();
     }
@@ -151,7 +151,7 @@ public:
 
     /** As try_make(), but waits for a release, as weir_acquire_timed() does. */
     template <class... Args>
-    [[nodiscard]] pointer try_make_for(timeout limit, Args &&...args) {
+    [[nodiscard]] WEIR_HOT_ pointer try_make_for(timeout limit, Args &&...args) {
         return maker::own(get(), acquire_for(limit), std::forward<Args>(args)...);
     }
 
@@ -168,18 +168,12 @@ public:
      * Destroys every object in use, and returns how many it found.
      *
      * No pointer may own one, and nobody else may be using the pool or waiting for it. A destructor
-     * may destroy others by handle.
+     * may destroy others by handle, and what it spawns is destroyed too.
      */
     std::size_t clear() {
-        weir_iter iter;
-        std::size_t found = 0;
-        if (start_walk(0, 1, iter))
-            for (void *slot; (slot = weir_next(&iter)) != nullptr; found++) {
-                /* Or one destructor could come back to its own object through another's. */
-                if constexpr (!std::is_trivially_destructible_v<T>)
-                    detail::void_handle(get(), slot);
-                this->destroy(maker::typed(slot));
-            }
+        std::size_t found = destroy_each();
+        for (std::size_t more = found; more && in_use(); found += more)
+            more = destroy_each();
         return found;
     }
 
@@ -214,6 +208,19 @@ private:
         static_assert(!(Flags & (WEIR_COMPACT | WEIR_UNCHECKED)) || (Flags & WEIR_TRACK_LIVE),
                       "WEIR_COMPACT and WEIR_UNCHECKED rule out walks, but for WEIR_TRACK_LIVE");
         return detail::start_walk(get(), part, parts, iter);
+    }
+
+    std::size_t destroy_each() {
+        weir_iter iter;
+        std::size_t found = 0;
+        if (start_walk(0, 1, iter))
+            for (void *slot; (slot = weir_next(&iter)) != nullptr; found++) {
+                /* Or one destructor could come back to its own object through another's. */
+                if constexpr (!std::is_trivially_destructible_v<T>)
+                    detail::void_handle(get(), slot);
+                this->destroy(maker::typed(slot));
+            }
+        return found;
     }
 
     template <class U>

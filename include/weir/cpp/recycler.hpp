@@ -163,17 +163,19 @@ public:
     recycler &operator=(const recycler &) = delete;
 
     /** Borrows an object, as weir_acquire() does. */
-    [[nodiscard]] pointer acquire() {
+    [[nodiscard]] WEIR_HOT_ pointer acquire() {
         return detail::or_fail(try_acquire(), get(), "weir_acquire");
     }
 
     /** As acquire(), but empty if none is to be had. */
-    [[nodiscard]] pointer try_acquire() {
+    [[nodiscard]] WEIR_HOT_ pointer try_acquire() {
         return lend(get() ? weir_acquire(get()) : detail::refuse());
     }
 
     /** As try_acquire(), but waits for a release, as weir_acquire_timed() does. */
-    [[nodiscard]] pointer try_acquire_for(timeout limit) { return lend(acquire_for(limit)); }
+    [[nodiscard]] WEIR_HOT_ pointer try_acquire_for(timeout limit) {
+        return lend(acquire_for(limit));
+    }
 
     /** Destructs a borrowed object instead of giving it back, as weir_discard() does. */
     static void discard(pointer object) noexcept {

@@ -111,7 +111,7 @@ public:
     }
 
     template <class... Args>
-    [[nodiscard]] std::shared_ptr<T> try_make_for(timeout limit, Args &&...args) {
+    [[nodiscard]] WEIR_HOT_ std::shared_ptr<T> try_make_for(timeout limit, Args &&...args) {
         return share(acquire_for(limit), std::forward<Args>(args)...);
     }
 
