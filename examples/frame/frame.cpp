@@ -186,14 +186,7 @@ private:
     std::vector<int> born = std::vector<int>(population);
 };
 
-} // namespace
-
-int main(int argc, char **argv) {
-    char *end = nullptr;
-    long frames = argc > 1 ? std::strtol(argv[1], &end, 10) : 500;
-    check(argc <= 2 && !(end && *end) && frames >= 1 && frames <= 1'000'000,
-          "usage: frame [FRAMES], from 1 to 1000000");
-
+void play(long frames) {
     world game;
     model reference;
     std::vector<double> times;
@@ -210,4 +203,18 @@ int main(int argc, char **argv) {
     std::sort(times.begin(), times.end());
     std::printf("%-8s  %ld frames  median %6.2f ms  99th percentile %6.2f ms\n", built_on, frames,
                 times[times.size() / 2], times[times.size() * 99 / 100]);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+    char *end = nullptr;
+    long frames = argc > 1 ? std::strtol(argv[1], &end, 10) : 500;
+    check(argc <= 2 && !(end && *end) && frames >= 1 && frames <= 1'000'000,
+          "usage: frame [FRAMES], from 1 to 1000000");
+    try {
+        play(frames);
+    } catch (const std::exception &error) {
+        check(false, error.what());
+    }
 }

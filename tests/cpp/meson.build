@@ -7,7 +7,7 @@ foreach name, standard : {'threads': 'c++17', 'await_threads': 'c++20'}
 endforeach
 
 test('sites', executable('cpp-sites', 'sites.cpp', dependencies: weir_dep,
-    override_options: ['cpp_std=c++17', 'optimization=0']),
+    override_options: ['cpp_std=c++17', 'cpp_eh=none', 'optimization=0']),
   env: test_env, suite: 'cpp')
 
 foreach name, program : {
