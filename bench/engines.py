@@ -1,6 +1,6 @@
-"""The suites for what a game engine does: walks, and the C++ layer."""
+"""The suites for what a game engine does: walks, the C++ layer and a whole frame loop."""
 
-from suite import Case, Contender, Figure, Ratio, Suite
+from suite import Case, Contender, Figure, Options, Ratio, Suite
 
 IN_WEIR = ("weir_cache_open", "libweir")
 
@@ -31,7 +31,7 @@ def walk_suite() -> Suite:
 
 def cpp_suite() -> Suite:
     origin = ("malloc", "libmimalloc")
-    workloads = [
+    workloads: list[tuple[str, str, Options]] = [
         ("make", "unique", {}),
         ("make, compact", "unique", {"compact": 1}),
         ("shared_pool", "shared-pool", {}),
@@ -57,5 +57,17 @@ def cpp_suite() -> Suite:
     )
 
 
+def frame_suite() -> Suite:
+    return Suite(
+        "frame",
+        "The frame loop of examples/frame runs 300 frames on every core.",
+        [Figure("median", "ms a frame, median"), Figure("p99", "ms a frame, 99th percentile")],
+        [Contender(name, name, f"frame-{name}") for name in ("weir", "mimalloc")],
+        [Case("frame loop", "frame", {"laps": 300})],
+        [Ratio("weir", ("mimalloc",))],
+        rounds=3,
+    )
+
+
 def engine_suites() -> list[Suite]:
-    return [walk_suite(), cpp_suite()]
+    return [walk_suite(), cpp_suite(), frame_suite()]

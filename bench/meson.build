@@ -65,6 +65,13 @@ executable('bench-cpp', 'cpp/main.c', 'cpp/laps.cpp',
   dependencies: [harness_dep, mimalloc_dep, weir_dep],
   override_options: 'cpp_std=c++20',
 )
+foreach name, on : {'weir': [[], weir_dep], 'mimalloc': ['-DON_MIMALLOC', mimalloc_dep]}
+  executable('bench-frame-' + name, '../examples/frame/frame.cpp',
+    cpp_args: [bench_args, on[0]],
+    dependencies: [dependency('tbb'), on[1]],
+    override_options: 'cpp_std=c++20',
+  )
+endforeach
 executable('bench-walks', 'walks.c', dependencies: [harness_dep, weir_dep])
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
 executable('bench-scaling',

@@ -4,6 +4,7 @@ Meson builds those whose libraries are this tree's or the system's. The rest get
 their own: the newer peers in build/peers, and the programs of other builds of weir."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -150,8 +151,16 @@ class Programs:
             (directory / "build.ninja").write_text(rule + "".join(steps))
             execute(["ninja", "-C", str(directory)], {})
 
+    def run_frame_loop(self, contender: Contender, frames: int) -> Sample:
+        """It is an example, with a command line and a report of its own."""
+        printed = execute([str(self.path(contender)), str(frames)], {}, TIMEOUT_SECONDS)
+        median, p99 = map(float, re.findall(r"([\d.]+) ms", printed))
+        return {"median": median, "p99": p99}
+
     def run(self, contender: Contender, case: Case, wrapper: Iterable[str] = ()) -> Sample:
         """The sample is empty if the contender does not support the case."""
+        if case.workload == "frame":
+            return self.run_frame_loop(contender, case.options["laps"])
         options = [f"{name}={value}" for name, value in (case.options | contender.options).items()]
         symbol, library = contender.origin
         if contender.build:

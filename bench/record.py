@@ -1,7 +1,7 @@
 """Keeps the recorded medians in results.json, and writes every published figure from them.
 
 Those are the full tables in results.md, the chart, and whatever lies between `<!-- bench: NAME -->`
-and `<!-- end -->` in docs/performance.md and the README."""
+and `<!-- end -->` in the README and the pages of docs/."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from tables import Table, fraction, markdown, number
 RECORD = BENCH / "results.json"
 TABLES = BENCH / "results.md"
 CHART = ROOT / "docs" / "performance.svg"
-PAGES = [ROOT / "docs" / "performance.md", ROOT / "README.md"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 THREADS = 2  # the workloads' names depend on it
 
 Results = dict[str, Result]
@@ -104,7 +104,6 @@ def others(results: Results) -> str:
         ("a `prototype` acquire", "glibc malloc, initialised", "making", "weir", "prototype"),
         ("a pooled zlib stream", "a new one", "making", "weir", "zlib streams"),
         ("waiting for an object", "a condition variable", "waiting", "weir", ""),
-        ("a tracked walk, 1% in use", "an array with flags", "walk", "tracked", "1% in use"),
         ("buffers under a budget", "malloc and an atomic count", "buffers", "budget", ""),
         ("chains under a budget", "libevent's evbuffer", "chains", "budget", ""),
         ("filling and parsing a chain", "libevent's evbuffer", "parsing", "weir", ""),
@@ -151,8 +150,29 @@ def scale(results: Results) -> str:
     )
 
 
+def walks(results: Results) -> str:
+    return markdown(tables.figure_tables(need(results, "walk"))[0])
+
+
+def cpp(results: Results) -> str:
+    result = need(results, "cpp")
+    table = tables.grid(result, result.suite.ratios[0])
+    table[0][0] = "time over mimalloc's"
+    return markdown(table)
+
+
+def frames(results: Results) -> str:
+    result = need(results, "frame")
+    table: Table = [["ms a frame", "median", "99th percentile"]]
+    for name in ("weir", "mimalloc"):
+        times = (result.value(name, result.suite.cases[0], key) for key in ("median", "p99"))
+        table.append([name, *map(number, times)])
+    return markdown(table)
+
+
 BLOCKS: dict[str, Callable[[Results], str]] = {
-    block.__name__: block for block in (headline, machine, paths, others, footprint, scale)
+    block.__name__: block
+    for block in (headline, machine, paths, others, footprint, scale, walks, cpp, frames)
 }
 
 

@@ -93,9 +93,6 @@ check_frame() {
         -DCMAKE_C_FLAGS="$sanitize" -DCMAKE_CXX_FLAGS="$sanitize ${warnings[*]}"
     cmake --build . --target frame
     timeout 120 ./frame 3
-    c++ -std=c++20 -O1 "${warnings[@]}" -DON_MIMALLOC "$repository/examples/frame/frame.cpp" \
-        -ltbb -lmimalloc -o frame-mimalloc
-    timeout 120 ./frame-mimalloc 3
 }
 
 check_subproject() {
