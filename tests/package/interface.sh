@@ -20,7 +20,8 @@ check_headers() {
     local header
     for header in "$prefix"/include/weir/*.*; do
         header=${header##*/}
-        printf '#include <weir/%s>\n' "$header" "$header" >"$header.${header##*.}"
+        printf '#include <weir/%s>\nextern int declared;\n' "$header" "$header" \
+            >"$header.${header##*.}"
     done
     for compiler in gcc clang; do
         $compiler -std=c11 "${strict[@]}" -Wstrict-prototypes -xc ./*.h

@@ -33,6 +33,18 @@ run_on() {
     done
 }
 
+# Passes a report of abidiff's only if all that it shows is fields appended to config and stats
+# structs, whose size every program passes to the library.
+only_appends() {
+    awk '/^$|^(Leaf changes|Changed leaf types) summary|summary: 0 Removed, 0 Changed/ { next }
+        /^.struct weir_([a-z]+_)?(config|stats). changed:$/ { end = 0; next }
+        /^  type size changed from/ && $7 > $5 { end = $5; next }
+        /^  [0-9]+ data member insertions?:$/ && end { next }
+        /, at offset [0-9]+ .in bits.$/ && end && $(NF - 2) >= end { next }
+        { print "not an appended field: " $0; wrong = 1 }
+        END { exit wrong }'
+}
+
 check_release() {
     local release=$PWD/release version programs
     version=$(pkg-config --modversion weir)
@@ -47,7 +59,8 @@ check_release() {
     dump_libraries "$release" before
     dump_libraries "$prefix" after
     for name in libweir libweir-uring; do
-        abidiff --leaf-changes-only --no-added-syms {before,after}/$name.abi ||
-            fail "$name breaks the ABI of release $release_version"
+        # 4 means changes that may be compatible.
+        abidiff --leaf-changes-only --no-added-syms {before,after}/$name.abi >changes || (($? == 4))
+        only_appends <changes || fail "$name breaks the ABI of release $release_version"
     done
 }
