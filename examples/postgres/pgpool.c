@@ -57,7 +57,7 @@ static void unwatch(struct pg_pool *db, struct pg_connection *connection) {
 
 static void end_attempt(struct pg_pool *db, struct pg_connection *connection, int error) {
     struct pg_connection **link = &db->connecting;
-    while (*link != connection)
+    while (*link && *link != connection)
         link = &(*link)->next;
     *link = connection->next;
     if (error == ECONNREFUSED)

@@ -35,8 +35,9 @@ int pg_pool_open(struct pg_pool *db, const char *conninfo, int64_t connect_timeo
  * calls it, whenever `fd` is readable. Returns false once, for each pg_pool_stop(). */
 bool pg_pool_step(struct pg_pool *db);
 
-/* For a program with no event loop: the body of a thread that steps until pg_pool_stop(). */
-void *pg_pool_run(void *db);
+/* For a program with no event loop: the body of a thread, whose argument is the pool. It steps
+ * until pg_pool_stop(). */
+void *pg_pool_run(void *argument);
 void pg_pool_stop(struct pg_pool *db);
 
 /* Every other call must have returned. Returns how many connections were still in use. */

@@ -21,7 +21,7 @@
 #include <assert.h>
 #define INVARIANT(condition) assert(condition)
 #else
-#define INVARIANT(condition) ((void)sizeof(condition))
+#define INVARIANT(condition) ((void)(false && (condition)))
 #endif
 
 #define container_of(pointer, type, field)                                                         \

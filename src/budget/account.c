@@ -16,7 +16,7 @@ _Static_assert(sizeof(weir_account) < 240, "with the pool's own words, it is to 
 
 #define for_each_account(account, iter, budget)                                                    \
     weir_iter iter = walk_accounts(budget);                                                        \
-    for (weir_account * account; (budget)->accounts && (account = weir_next(&iter));)
+    for (weir_account * (account); (budget)->accounts && ((account) = weir_next(&(iter)));)
 
 static weir_iter walk_accounts(const struct budget *budget) {
     return budget->accounts ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}};

@@ -100,7 +100,7 @@ struct budget {
 };
 
 #define for_each_class(cls, budget)                                                                \
-    for (struct size_class *cls = (budget)->smallest; cls <= (budget)->largest; cls++)
+    for (struct size_class * (cls) = (budget)->smallest; (cls) <= (budget)->largest; (cls)++)
 
 /* In bytes, up to `waiters`. */
 struct budget_stats {

@@ -23,7 +23,7 @@ struct line {
 };
 
 #define for_each_line(each, account)                                                               \
-    for (struct line *each = &(account)->waiters; each; each = each->next)
+    for (struct line * (each) = &(account)->waiters; (each); (each) = (each)->next)
 
 struct weir_account {
     /* Guarded by the family's lock. The flags and `reserved` change only under the budget's too. */

@@ -123,14 +123,4 @@ static inline void pool_draw(weir_pool *pool, weir_cache *cache, size_t n) {
     }
 }
 
-/* weir_acquire() and weir_release() with the hit inline, for the layers above. The function that
- * calls these must itself be NOINLINE: see runtime/thread.h. */
-static ALWAYS_INLINE void *pool_acquire(weir_pool *pool) {
-    return weir_acquire_as_(pool, this_thread(weir_thread_));
-}
-
-static ALWAYS_INLINE int pool_release(weir_pool *pool, void *object) {
-    return weir_release_as_(pool, this_thread(weir_thread_), object);
-}
-
 #endif

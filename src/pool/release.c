@@ -133,7 +133,7 @@ NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object
 }
 
 NOINLINE int weir_release(weir_pool *pool, void *object) {
-    return pool_release(pool, object);
+    return weir_release_as_(pool, this_thread(weir_thread_), object);
 }
 
 int weir_cache_release(weir_cache *cache, void *object) {
