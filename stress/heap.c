@@ -43,7 +43,7 @@ static struct label *allocate(struct worker *worker, size_t size, int64_t timeou
         int error = timeout ? weir_alloc_timed(rig->heap, size, timeout, &block)
                     : (block = weir_alloc(rig->heap, size)) ? 0
                                                             : errno;
-        if (!error)
+        if (block)
             return label(worker, block, size);
         refused(worker, &rig->heap_bytes, entry, error);
     }

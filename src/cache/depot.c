@@ -98,7 +98,7 @@ static bool take_batch(struct depot *depot, uint32_t number, void **objects, str
         return false;
     if (objects)
         memcpy(objects, batch_at(depot, index), depot->batch * sizeof *objects);
-    else
+    else if (chain)
         chain_join(chain, &depot->slots->links,
                    weir__depot_chain_of(depot, batch_at(depot, index), depot->batch));
     return stack_push_one(&shelf->empty, &depot->batches, index);

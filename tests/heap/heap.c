@@ -185,20 +185,21 @@ Test(heap, it_shows_in_the_metrics_and_maintenance_trims_it) {
 
 /* More classes than may each have addresses of their own. */
 Test(heap, a_thousand_heaps_each_know_their_own_blocks) {
-    static weir_heap *heaps[1000];
-    static void *blocks[LENGTH(heaps)][4];
-    for (size_t i = 0; i < LENGTH(heaps); i++) {
+    enum { HEAPS = 1000 };
+    static weir_heap *heaps[HEAPS];
+    static void *blocks[HEAPS][4];
+    for (size_t i = 0; i < HEAPS; i++) {
         heaps[i] = HEAP(.budget = 64 * KIB);
         for (size_t j = 0; j < LENGTH(*blocks); j++)
             blocks[i][j] = allocate(heaps[i], 32 << j);
     }
-    for (size_t i = 0; i < LENGTH(heaps); i++) {
+    for (size_t i = 0; i < HEAPS; i++) {
         for (size_t j = 0; j < LENGTH(*blocks); j++) {
             CHECK(!i || !weir_usable_size(heaps[i - 1], blocks[i][j]));
             CHECK_EQ(weir_usable_size(heaps[i], blocks[i][j]), 32 << j);
             CHECK_EQ(weir_free(heaps[i], blocks[i][j]), 0);
         }
     }
-    for (size_t i = 0; i < LENGTH(heaps); i++)
+    for (size_t i = 0; i < HEAPS; i++)
         destroy_heap(heaps[i]);
 }
