@@ -10,11 +10,13 @@
  * They grow long, so that a part's processor does not prefetch the objects of the others. */
 enum { ROUNDS_PER_LENGTH = 4, LONGEST_BLOCK = 256 };
 
+/* A run is a stretch of one block that lies in one extent. */
 struct MAY_ALIAS walk {
     weir_pool *pool; /* NULL once it has ended */
-    uint32_t index, block_end;
+    char *object;    /* that of `index`, within a run */
+    uint32_t index, run_end, block_end;
     uint32_t part, parts;
-    uint32_t round, round_start; /* the next */
+    uint32_t round; /* the next */
 };
 
 _Static_assert(sizeof(struct walk) <= sizeof(weir_iter), "a walk must fit");
@@ -42,94 +44,103 @@ weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts) {
 }
 
 static void start_next_block(struct walk *walk) {
-    uint32_t length = (uint32_t)min_size(1 + walk->round / ROUNDS_PER_LENGTH, LONGEST_BLOCK);
-    uint32_t turn = (walk->part + (uint32_t)(mix_bits(walk->round++) >> 40)) % walk->parts;
-    walk->index = walk->round_start + turn * length;
+    uint32_t round = walk->round++;
+    uint32_t length = (uint32_t)min_size(1 + round / ROUNDS_PER_LENGTH, LONGEST_BLOCK);
+    /* What one part has had: this length in each round, less what the early ones fell short. */
+    uint32_t dealt = round * length - ROUNDS_PER_LENGTH * length * (length - 1) / 2;
+    uint32_t turn = (walk->part + (uint32_t)(mix_bits(round) >> 40)) % walk->parts;
+    walk->index = walk->parts * dealt + turn * length;
     walk->block_end = walk->index + length;
-    walk->round_start += walk->parts * length;
 }
 
-/* Returns the object of the slot that the walk has got to, and how far the run goes on from there.
- * NULL at the end. */
-static char *find_run(struct walk *walk, uint32_t *limit) {
-    const struct slots *slots = &walk->pool->slots;
-    if (walk->index == walk->block_end)
-        start_next_block(walk);
-    const struct extent *extent = slots_extent(slots, walk->index);
-    uint32_t end = extent ? extent->first + extent_used(extent) : 0;
-    if (walk->index >= end)
-        return NULL;
-    *limit = (uint32_t)min_size(walk->block_end, end);
-    return extent->base + (walk->index - extent->first) * slots->settings->layout.stride;
+/* Starts a run where the last one ended, or ends the walk. */
+static NOINLINE bool start_run(struct walk *walk) {
+    for (; walk->pool; walk->index = walk->run_end) {
+        const struct slots *slots = &walk->pool->slots;
+        if (walk->index == walk->block_end)
+            start_next_block(walk);
+        uint32_t index = walk->index;
+        const struct extent *extent = slots_extent(slots, index);
+        uint32_t end = extent ? extent->first + extent_used(extent) : 0;
+        if (index >= end)
+            break;
+        walk->object = extent->base + (index - extent->first) * slots->settings->layout.stride;
+        walk->run_end = (uint32_t)min_size(walk->block_end, end);
+        if (is_tracked(walk->pool))
+            return true;
+        /* Passing over what was trimmed also leaves its pages alone. */
+        walk->run_end = (uint32_t)min_size(walk->run_end, (index / GROUP_SLOTS + 1) * GROUP_SLOTS);
+        if (load_relaxed(&slots_group(slots, index)->vacant) != UINT32_MAX)
+            return true;
+    }
+    *walk = (struct walk){0};
+    return false;
+}
+
+static ALWAYS_INLINE void move_to(struct walk *walk, uint32_t index, size_t stride) {
+    walk->object += (index - walk->index) * stride;
+    walk->index = index;
 }
 
 /* These two go through a run until `out` is full, and return how many they stored. */
 
-static ALWAYS_INLINE size_t scan_bits(struct walk *walk, char *first, uint32_t limit, void **out,
-                                      size_t n) {
+static ALWAYS_INLINE size_t scan_bits(struct walk *walk, void **out, size_t n) {
     const struct slots *slots = &walk->pool->slots;
     size_t stride = slots->settings->layout.stride, count = 0;
-    uint32_t start = walk->index;
-    for (uint32_t index = start, span; index < limit; index += span) {
-        span = (uint32_t)min_size(limit - index, 64 - index % 64);
+    uint32_t start = walk->index, end = walk->run_end;
+    char *first = walk->object;
+    for (uint32_t index = start, span; index < end; index += span) {
+        span = (uint32_t)min_size(end - index, 64 - index % 64);
         uint64_t all = UINT64_MAX >> (64 - span) % 64;
         uint64_t bits = load_relaxed(slots_live_word(slots, index)) >> index % 64 & all;
         char *object = first + (index - start) * stride;
-        if (bits == all) {
+        if (n > 1 && bits == all) {
             uint32_t taken = (uint32_t)min_size(span, n - count);
             for (uint32_t i = 0; i < taken; i++)
                 out[count++] = object + i * stride;
             if (count < n)
                 continue;
-            walk->index = index + taken;
+            move_to(walk, index + taken, stride);
             return n;
         }
         for (; bits; bits &= bits - 1) {
             uint32_t i = lowest_bit(bits);
             out[count++] = object + i * stride;
             if (count == n) {
-                walk->index = index + i + 1;
+                move_to(walk, index + i + 1, stride);
                 return n;
             }
         }
     }
-    walk->index = limit;
+    walk->index = end;
     return count;
 }
 
-static ALWAYS_INLINE size_t scan_generations(struct walk *walk, char *object, uint32_t limit,
-                                             void **out, size_t n) {
+static ALWAYS_INLINE size_t scan_generations(struct walk *walk, void **out, size_t n) {
     const struct slots *slots = &walk->pool->slots;
-    size_t stride = slots->settings->layout.stride, count = 0;
-    uint32_t index = walk->index;
-    while (index < limit && count < n) {
-        /* Passing over what was trimmed also leaves its pages alone. */
-        if (index % GROUP_SLOTS == 0 && limit - index >= GROUP_SLOTS &&
-            load_relaxed(&slots_group(slots, index)->vacant) == UINT32_MAX) {
-            index += GROUP_SLOTS;
-            object += GROUP_SLOTS * stride;
-            continue;
-        }
-        if (load_relaxed(slots_generation(slots, (struct slot){index++, object})) % 2)
-            out[count++] = object;
-        object += stride;
-    }
-    walk->index = index;
+    const struct layout *layout = &walk->pool->settings.layout;
+    size_t stride = layout->stride, trailer = layout->trailer, count = 0;
+    struct slot slot = {walk->index, walk->object};
+    uint32_t end = walk->run_end;
+    do {
+        /* As slots_generation(), which would read the settings again for every slot. */
+        _Atomic uint32_t *generation = likely(trailer)
+                                           ? as_atomic(weir_trailer_(slot.object, trailer))
+                                           : table_at(&slots->generations, slot.index);
+        if (load_relaxed(generation) % 2)
+            out[count++] = slot.object;
+        slot = (struct slot){slot.index + 1, (char *)slot.object + stride};
+    } while (slot.index < end && count < n);
+    walk->index = slot.index;
+    walk->object = slot.object;
     return count;
 }
 
 static ALWAYS_INLINE size_t walk_on(struct walk *walk, void **out, size_t n) {
     size_t count = 0;
-    while (count < n && walk->pool) {
-        uint32_t limit;
-        char *first = find_run(walk, &limit);
-        if (!first)
-            walk->pool = NULL;
-        else if (is_tracked(walk->pool))
-            count += scan_bits(walk, first, limit, out + count, n - count);
-        else
-            count += scan_generations(walk, first, limit, out + count, n - count);
-    }
+    while (count < n && (walk->index < walk->run_end || start_run(walk)))
+        count += is_tracked(walk->pool) ? scan_bits(walk, out + count, n - count)
+                                        : scan_generations(walk, out + count, n - count);
     return count;
 }
 
@@ -139,8 +150,18 @@ size_t weir_next_many(weir_iter *iter, void **out, size_t n) {
     return count;
 }
 
-void *weir_next(weir_iter *iter) {
+static NOINLINE void *walk_to_next(struct walk *walk) {
     void *object = NULL;
-    walk_on(walk_of(iter), &object, 1);
+    walk_on(walk, &object, 1);
     return object;
+}
+
+/* The usual step comes first, so that it saves no registers. */
+void *weir_next(weir_iter *iter) {
+    struct walk *walk = walk_of(iter);
+    void *object;
+    if (walk->index < walk->run_end && !is_tracked(walk->pool) &&
+        scan_generations(walk, &object, 1))
+        return object;
+    return walk_to_next(walk);
 }

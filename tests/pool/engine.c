@@ -64,6 +64,21 @@ Test(walks, each_object_in_use_is_visited_once_in_runs_of_any_length) {
     }
 }
 
+Test(walks, the_parts_stay_disjoint_once_their_blocks_stop_growing) {
+    enum { COUNT = 280000 };
+
+    weir_pool *pool = CREATE(.object_size = 20);
+    void **objects = acquire_each(pool, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        ((int *)objects[i])[4] = 0;
+    CHECK_EQ(visit_all(pool, 2, 100), COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK_EQ(((int *)objects[i])[4], 1);
+    CHECK_EQ(weir_release_all(pool), COUNT);
+    free(objects);
+    destroy(pool);
+}
+
 Test(walks, a_second_release_in_an_unchecked_pool_leaves_the_bits_whole) {
     struct probe probe = {0};
     weir_pool *pool = CREATE(.flags = WEIR_TRACK_LIVE | WEIR_UNCHECKED, WATCHED_BY(&probe));
