@@ -2,7 +2,6 @@
  * its own. Each opens a connection, so that opening and closing race with everything else. */
 #include "stress.h"
 
-#include <sched.h>
 #include <string.h>
 
 enum { SIZE = 256, TENANT_BLOCKS = 24, MOST_BLOCKS = 16 };
@@ -93,7 +92,7 @@ static void visit_in_bursts(struct worker *worker, bool guaranteed) {
         if (error)
             check_refusal(worker, &visit, error);
         if (one_in(&worker->random, 4))
-            sched_yield();
+            yield();
         succeeds(weir_account_uncharge(visit.account, charge), "weir_account_uncharge");
     }
     end_visit(worker, &visit);

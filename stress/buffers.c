@@ -3,7 +3,6 @@
 #include "stress.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weir/account.h>
@@ -128,7 +127,7 @@ void buffer_burst(struct worker *worker) {
     size_t most = 1 + below(&worker->random, MOST_BUFFERS);
     size_t n = take_buffers(worker, most, worker->rig->traits & GREEDY);
     if (!n || one_in(&worker->random, 2))
-        sched_yield();
+        yield();
     give_buffers(worker, n);
 }
 
@@ -188,7 +187,7 @@ static void send_parcel(struct worker *worker, struct parcel *parcel) {
     if (!post(&rig->parcels[below(&worker->random, LENGTH(rig->parcels))], parcel))
         open_parcel(worker, parcel);
     else if (one_in(&worker->random, 4))
-        sched_yield();
+        yield();
 }
 
 void buffer_receive(struct worker *worker) {

@@ -3,7 +3,6 @@
 #include "stress.h"
 
 #include <inttypes.h>
-#include <sched.h>
 
 /* A call in progress may count as using one object, so these enter one in the ledger. */
 
@@ -32,7 +31,7 @@ void reserve(struct worker *worker) {
         succeeds(weir_reserve(rig->pool, total), "weir_reserve");
         CHECK(stats_of(rig).built == total, "weir_reserve did not build %zu objects", total);
         allow(rig, total);
-        sched_yield();
+        yield();
         return;
     }
     struct entry entry = ask(worker, 1);
@@ -113,7 +112,7 @@ void offer_handle(struct worker *worker) {
     /* Release: pairs with steal_handle(), whose claim then reads the object. */
     atomic_store_explicit(some_handle(worker), handle, memory_order_release);
     if (one_in(&worker->random, 16))
-        sched_yield();
+        yield();
     claim(worker, handle);
 }
 

@@ -2,8 +2,6 @@
  * from one thread to another. */
 #include "stress.h"
 
-#include <sched.h>
-
 static struct entry ask_for_some(struct worker *worker) {
     return ask(worker, 1 + below(&worker->random, worker->rig->scenario->burst));
 }
@@ -111,7 +109,7 @@ void produce(struct worker *worker) {
         }
         ledger_settle(&rig->objects, entry.amount);
     }
-    sched_yield();
+    yield();
 }
 
 void consume(struct worker *worker) {
@@ -124,7 +122,7 @@ void consume(struct worker *worker) {
     ledger_settle(&rig->objects, n);
     worker->counts[HANDOFFS] += n;
     if (!n)
-        sched_yield();
+        yield();
 }
 
 /* Works through an explicit cache that some other thread left, and leaves it in turn. */

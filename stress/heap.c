@@ -2,7 +2,6 @@
 #include "stress.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <string.h>
 
 enum { BUDGET = 512 << 10, LARGE = 192 << 10, MOST_HELD = 200 };
@@ -83,7 +82,7 @@ void heap_burst(struct worker *worker) {
     size_t most = 1 + below(&worker->random, MOST_HELD);
     size_t n = allocate_many(worker, most, worker->rig->traits & GREEDY);
     if (one_in(&worker->random, 2))
-        sched_yield();
+        yield();
     let_many_go(worker, n);
 }
 
@@ -103,7 +102,7 @@ void heap_exchange(struct worker *worker) {
 
 void heap_wait(struct worker *worker) {
     struct label *block = allocate(worker, some_size(worker), some_timeout(worker), true);
-    sched_yield();
+    yield();
     let_go(worker, block);
 }
 

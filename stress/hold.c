@@ -2,7 +2,6 @@
  * capacity allows, and no refusal is false. */
 #include "stress.h"
 
-#include <sched.h>
 #include <string.h>
 
 void succeeds(int error, const char *call) {
@@ -15,7 +14,7 @@ struct entry ask(struct worker *worker, size_t n) {
     bool greedy = rig->traits & GREEDY && one_in(&worker->random, 2);
     struct entry entry = ledger_enter(&rig->objects, n, greedy);
     if (!entry.amount)
-        sched_yield();
+        yield();
     return entry;
 }
 

@@ -2,7 +2,6 @@
 #include "stress.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #define PICK(random, ...)                                                                          \
@@ -18,7 +17,7 @@ static const union {
 /* Real hooks take time, during which their object is neither free nor room. */
 static void dawdle(struct rig *rig) {
     if (relaxed_add(&rig->dawdles, 1) % 32 == 0)
-        sched_yield();
+        yield();
 }
 
 /* Fails every third time. It uses another pool, as a hook may. */

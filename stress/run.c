@@ -2,30 +2,11 @@
  * then ends only the child, and becomes a failure like any other. */
 #include "stress.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
 struct report *report;
-static pid_t supervisor;
-
-int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
-void nap(int64_t nanoseconds) {
-    struct timespec left = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
-    while (nanosleep(&left, &left) && errno == EINTR)
-        continue;
-}
 
 /* SplitMix64. */
 uint64_t mix(uint64_t *state) {
@@ -50,8 +31,7 @@ static _Noreturn void decide(enum verdict verdict, const char *message) {
         note("%s", message);
         report->verdict = verdict;
     }
-    raise(SIGKILL); /* even _exit() would have TSan list the other threads as leaked */
-    abort();
+    end_child();
 }
 
 void fail(const char *format, ...) {
@@ -67,17 +47,7 @@ void skip(const char *reason) {
     decide(SKIP, reason);
 }
 
-pthread_t start_thread(void *(*body)(void *), void *argument) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 1 << 20); /* so that many fit in 32 bits */
-    succeeds(pthread_create(&thread, &attributes, body, argument), "pthread_create");
-    pthread_attr_destroy(&attributes);
-    return thread;
-}
-
-static void *work(void *argument) {
+static void work(void *argument) {
     struct worker *worker = argument;
     struct rig *rig = worker->rig;
     const struct scenario *scenario = rig->scenario;
@@ -94,7 +64,6 @@ static void *work(void *argument) {
         worker->counts[STEPS]++;
     } while (!relaxed_load(&rig->stop));
     relaxed_add(&rig->finished, 1);
-    return NULL;
 }
 
 static struct worker *new_worker(struct rig *rig, unsigned index) {
@@ -105,14 +74,14 @@ static struct worker *new_worker(struct rig *rig, unsigned index) {
     worker->random = mix(&rig->random);
     for (size_t i = 0; i < LENGTH(worker->requests); i++) {
         worker->requests[i].worker = worker;
-        sem_init(&worker->requests[i].answered, 0, 0);
+        worker->requests[i].answered = semaphore_create();
     }
     return worker;
 }
 
 static void free_worker(struct worker *worker) {
     for (size_t i = 0; i < LENGTH(worker->requests); i++)
-        sem_destroy(&worker->requests[i].answered);
+        semaphore_destroy(worker->requests[i].answered);
     free(worker);
 }
 
@@ -133,8 +102,7 @@ static void tally(const weir_stats *before, const weir_stats *after) {
 void run_workers(struct rig *rig) {
     struct worker *workers[MOST_THREADS];
     unsigned threads = rig->threads;
-    alarm(options.timeout); /* its signal ends a process that hangs */
-    CHECK(getppid() == supervisor, "nobody is waiting for the result");
+    restart_watchdog();
     weir_stats before = stats_of(rig);
     relaxed_store(&rig->stop, false);
     relaxed_store(&rig->started, 0);
@@ -148,7 +116,7 @@ void run_workers(struct rig *rig) {
     relaxed_store(&rig->stop, true);
 
     for (unsigned i = 0; i < threads; i++)
-        pthread_join(workers[i]->thread, NULL);
+        join_thread(workers[i]->thread);
     for (unsigned i = 0; i < threads; i++) {
         for (size_t count = 0; count < COUNTS; count++)
             report->counts[count] += workers[i]->counts[count];
@@ -174,68 +142,59 @@ double elapsed(void) {
     return (double)(now() - report->start) / SECOND;
 }
 
+/* Where there is no fork, `mixed` does without. */
+enum count goal(const struct scenario *scenario) {
+    return scenario->reaches == FORKS && system_lacks(FORKING) ? ACQUIRED : scenario->reaches;
+}
+
 /* A run that never reached the path that it is for has shown nothing, so it goes on. */
 static bool is_finished(const struct scenario *scenario) {
-    return elapsed() >= options.seconds && report->counts[scenario->reaches];
+    return elapsed() >= options.seconds && report->counts[goal(scenario)];
 }
 
 static void run_rounds(const struct scenario *scenario) {
     do {
         run_round(scenario);
-        CHECK(report->counts[scenario->reaches] || elapsed() < options.seconds + options.timeout,
-              "the count of %s never rose above zero", count_names[scenario->reaches]);
+        CHECK(report->counts[goal(scenario)] || elapsed() < options.seconds + options.timeout,
+              "the count of %s never rose above zero", count_names[goal(scenario)]);
     } while (!is_finished(scenario) && !(scenario->traits & SANDBOX));
 }
 
-static void judge_exit(int status) {
-    if (!status || report->verdict != PASS)
+void run_as_child(void) {
+    const struct scenario *scenario = find_scenario(report->name);
+    if (!report->rounds)
+        report->start = now(); /* a process can take long to start */
+    restart_watchdog();
+    (scenario->run ? scenario->run : run_rounds)(scenario);
+    exit(EXIT_SUCCESS);
+}
+
+/* A child that has given its own verdict ends badly on purpose. */
+void child_failed(const char *format, ...) {
+    if (report->verdict != PASS)
         return;
     report->verdict = FAIL;
-    if (WIFEXITED(status))
-        note("exit status %d: see the sanitizer's report", WEXITSTATUS(status));
-    else if (WTERMSIG(status) == SIGALRM)
-        note("hang: a round did not end within %u s", options.timeout);
-    else
-        note("crash: %s", strsignal(WTERMSIG(status)));
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(report->message, sizeof report->message, format, arguments);
+    va_end(arguments);
 }
 
-static _Noreturn void give_up(const char *call) {
-    fprintf(stderr, "weir-stress: %s: %s\n", call, strerror(errno));
-    exit(EXIT_FAILURE);
-}
-
-/* A broken pool hands out wild pointers, mostly just beyond its own mappings. The guards turn a
- * write through one into a crash of the child, rather than a garbled report. */
-static struct report *map_report(void) {
-    enum { GUARD = 1 << 20 };
-
-    char *memory =
-        mmap(NULL, GUARD + sizeof *report + GUARD, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED || mprotect(memory + GUARD, sizeof *report, PROT_READ | PROT_WRITE))
-        give_up("mmap");
-    return (struct report *)(memory + GUARD);
+void child_hung(void) {
+    child_failed("hang: a round did not end within %u s", options.timeout);
 }
 
 void run_scenario(const struct scenario *scenario) {
-    if (!report)
-        report = map_report();
-    *report = (struct report){.name = scenario->name, .start = now()};
-    supervisor = getpid();
-    /* Whoever started us may have left these ignored. */
-    signal(SIGALRM, SIG_DFL);
-    signal(SIGCHLD, SIG_DFL);
+    *report = (struct report){.start = now()};
+    snprintf(report->name, sizeof report->name, "%s", scenario->name);
+    if (system_lacks(scenario->traits)) {
+        report->verdict = SKIP;
+        note("%s", system_lacks(scenario->traits));
+        return;
+    }
     do {
         fflush(stdout);
-        pid_t child = fork();
-        if (!child) {
-            alarm(options.timeout);
-            (scenario->run ? scenario->run : run_rounds)(scenario);
-            exit(EXIT_SUCCESS);
-        }
-        int status;
-        if (child < 0 || waitpid(child, &status, 0) < 0)
-            give_up("fork");
-        judge_exit(status);
+        supervise_child();
     } while (report->verdict == PASS && scenario->traits & SANDBOX && !is_finished(scenario));
     report->seconds = elapsed();
 }

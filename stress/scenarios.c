@@ -59,6 +59,8 @@ static void vary_everything(struct rig *rig) {
 
 /* clang-format off */
 const struct scenario scenarios[] = {
+    {"litmus", "the heavy fence orders another thread's store, where a plain fence does not",
+     .reaches = REORDERED, .run = litmus},
     {"exact", "threads use all of the capacity and no more, so every refusal is false",
      .capacity = 32, .burst = 32, .reaches = DRAINS,
      .steps = {burst}},
@@ -119,7 +121,7 @@ const struct scenario scenarios[] = {
      .capacity = 1, .traits = GREEDY, .reaches = CANCELLED,
      .configure = maybe_hooks, .steps = {ask_again, ask_again, wait_timed}},
     {"cancel", "pthread_cancel races with the release that would end a wait",
-     .capacity = 1, .reaches = CANCELLED,
+     .capacity = 1, .traits = CANCELLING, .reaches = CANCELLED,
      .configure = maybe_hooks, .steps = {cancel_thread, wait_forever}},
     {"starve", "threads loop on one object, and may not overtake a waiter for long",
      .capacity = 1, .reaches = WAITS,
@@ -153,7 +155,7 @@ const struct scenario scenarios[] = {
      .burst = 300, .traits = CHECKED, .reaches = TRIMMED,
      .steps = {walk, walk, walk, burst, trim}},
     {"fork", "every child can exhaust and refill a pool that threads were using",
-     .capacity = 64, .burst = 16, .reaches = FORKS,
+     .capacity = 64, .burst = 16, .traits = FORKING, .reaches = FORKS,
      .configure = vary_traits, .lead = {fork_child}, .steps = {burst, bulk, wait_timed, discard}},
     {"high-memory", "the caller's own memory, at the highest address to be had",
      .capacity = 256, .burst = 128, .traits = CHECKED, .reaches = ACQUIRED,
@@ -247,7 +249,7 @@ const struct scenario scenarios[] = {
                watch, short_thread, cancel_thread, buffer_burst, buffer_hammer, buffer_share,
                buffer_chain, buffer_receive, buffer_wait, buffer_notify, buffer_trim}},
     {"soak", "all but the sandboxes in turn, and memory stays flat (runs only if named)",
-     .run = soak},
+     .traits = ON_REQUEST, .run = soak},
     {0},
 };
 

@@ -3,23 +3,8 @@
 #include "stress.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 enum { LASTING_RIGS = 4, SLACK_KIB = 1024, ROUNDS_TO_JUDGE = 1000 };
-
-static uint64_t resident_kib(void) {
-    char line[128];
-    FILE *file = fopen("/proc/self/statm", "r");
-    if (!file)
-        skip("resident memory cannot be read without /proc");
-    const char *second = fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
-    fclose(file);
-    CHECK(second, "/proc/self/statm is not as expected");
-    return strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
-}
 
 /* The mean, in KiB, over some of the equal spans into which the run is divided; or 0. */
 uint64_t soak_resident(size_t from, size_t to) {
@@ -44,6 +29,7 @@ static void judge(void) {
 }
 
 void soak(const struct scenario *scenario) {
+    (void)scenario;
     struct rig *lasting[LASTING_RIGS] = {NULL};
     const struct scenario *next = scenarios;
     for (size_t turn = 0; elapsed() < options.seconds || !turn; turn++) {
@@ -53,7 +39,7 @@ void soak(const struct scenario *scenario) {
         (*rig)->lasting = true;
         run_workers(*rig);
 
-        if (next != scenario && !(next->traits & SANDBOX))
+        if (!next->run && !(next->traits & SANDBOX) && !system_lacks(next->traits))
             run_round(next);
         next = next[1].name ? next + 1 : scenarios;
 

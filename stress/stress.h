@@ -9,10 +9,9 @@
 #define STRESS_STRESS_H
 
 #include "ledger.h"
+#include "os/os.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <weir/account.h>
 #include <weir/cache.h>
 #include <weir/heap.h>
@@ -45,6 +44,7 @@ enum count {
     NOTIFIES,
     IDLED,
     LEAKS,
+    REORDERED,
     DRAINS,
     GROWS,
     WAITS,
@@ -61,15 +61,18 @@ enum count {
 extern const char *const count_names[COUNTS];
 
 enum trait {
-    GREEDY = 1 << 0,  /* workers ask for more than there is; otherwise every refusal is false */
-    PLAIN = 1 << 1,   /* always the cached fast path: no wipe, prototype or WEIR_NO_CACHE */
-    CHECKED = 1 << 2, /* never WEIR_UNCHECKED or WEIR_COMPACT, so it has handles */
-    HOOKS = 1 << 3,   /* construct, reset and destruct */
-    BUFFERS = 1 << 4, /* the rig has a buffer pool too */
-    ONE_WAY = 1 << 5, /* the pool must stay small, though it has no capacity */
-    RESIZED = 1 << 6, /* the capacity starts at half, and moves */
-    SANDBOX = 1 << 7, /* changes the process for good, so each round gets its own */
-    HEAP = 1 << 8,    /* the rig has a heap too */
+    GREEDY = 1 << 0,      /* workers ask for more than there is; otherwise every refusal is false */
+    PLAIN = 1 << 1,       /* always the cached fast path: no wipe, prototype or WEIR_NO_CACHE */
+    CHECKED = 1 << 2,     /* never WEIR_UNCHECKED or WEIR_COMPACT, so it has handles */
+    HOOKS = 1 << 3,       /* construct, reset and destruct */
+    BUFFERS = 1 << 4,     /* the rig has a buffer pool too */
+    ONE_WAY = 1 << 5,     /* the pool must stay small, though it has no capacity */
+    RESIZED = 1 << 6,     /* the capacity starts at half, and moves */
+    SANDBOX = 1 << 7,     /* changes the process for good, so each round gets its own */
+    HEAP = 1 << 8,        /* the rig has a heap too */
+    FORKING = 1 << 9,     /* it is about fork_child(), which not every system can take */
+    CANCELLING = 1 << 10, /* likewise cancel_thread() */
+    ON_REQUEST = 1 << 11, /* it runs only if it is named */
 };
 
 struct worker;
@@ -87,8 +90,7 @@ struct scenario {
     void (*settle)(struct rig *);    /* runs between the workers and the audit */
     step *lead[8];                   /* if there are any, the first worker takes these instead */
     step *steps[32];
-    /* Replaces the usual rounds. Such a scenario runs only if it is named. */
-    void (*run)(const struct scenario *);
+    void (*run)(const struct scenario *); /* replaces the usual rounds */
 };
 
 struct object {
@@ -133,7 +135,7 @@ struct request {
     weir_waiter waiter;
     struct worker *worker;
     _Atomic bool expected;
-    sem_t answered;
+    struct semaphore *answered;
     bool queued;
     bool release_at_once; /* from inside `ready` */
     void *object;
@@ -144,7 +146,7 @@ struct worker {
     struct rig *rig;
     uint32_t mark; /* what it writes in `holder` */
     uint64_t random;
-    pthread_t thread;
+    struct thread *thread;
     weir_cache *cache; /* if set, single objects go through it */
     struct request requests[2];
     uint64_t counts[COUNTS];
@@ -153,19 +155,23 @@ struct worker {
     const unsigned char *bytes; /* what the first of those holds; each next starts a byte later */
 };
 
-/* main.c */
+/* options.c */
 extern struct options {
     unsigned threads, timeout;
     double seconds;
     uint64_t seed;
     bool json;
+    char **names; /* of the scenarios to run; ends with NULL */
 } options;
 
+void parse_options(char **argv);
+
+/* main.c */
 void show_progress(void);
 
 /* run.c. The report is shared with the processes that run the scenario, and so survives them. */
 extern struct report {
-    const char *name;
+    char name[32];
 
     enum verdict { PASS, FAIL, SKIP } verdict;
 
@@ -177,7 +183,6 @@ extern struct report {
     uint64_t resident_sum[SOAK_SAMPLES], resident_count[SOAK_SAMPLES]; /* KiB; only for a soak */
 } *report;
 
-#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 #define CHECK(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
 PRINTF_LIKE _Noreturn void fail(const char *format, ...);
 _Noreturn void skip(const char *reason);
@@ -185,10 +190,11 @@ PRINTF_LIKE void note(const char *format, ...);
 void run_scenario(const struct scenario *scenario);
 void run_round(const struct scenario *scenario);
 void run_workers(struct rig *rig);
-pthread_t start_thread(void *(*body)(void *), void *argument);
-int64_t now(void);
+_Noreturn void run_as_child(void);
+PRINTF_LIKE void child_failed(const char *format, ...);
+void child_hung(void);
+enum count goal(const struct scenario *scenario);
 double elapsed(void);
-void nap(int64_t nanoseconds);
 uint64_t mix(uint64_t *state);
 
 static inline size_t below(uint64_t *random, size_t n) {
@@ -223,7 +229,7 @@ bool post(void *_Atomic *slot, void *item);
 void *collect(void *_Atomic *slot);
 void succeeds(int error, const char *call);
 
-/* The steps, by file: flow.c, waiting.c, control.c, process.c and buffers.c. */
+/* The steps, by file: flow.c, waiting.c, control.c, process.c with os/, and buffers.c. */
 step burst, hammer, squeeze, bulk, overreach, produce, consume, borrow_cache, discard;
 step wait_timed, wait_then_meet, wait_async, wait_in_order, wait_forever, ask_again, hog, shut_down;
 step trim, reserve, reserve_half, resize, flood, offer_handle, steal_handle, walk, scan, watch;
@@ -243,6 +249,12 @@ int64_t some_timeout(struct worker *worker);
 /* process.c */
 void use_high_memory(struct rig *rig);
 void maybe_start_sandboxed(struct rig *rig);
+
+/* os/. Makes membarrier fail with `error`: on the calling thread, or on all of this process's. */
+void enter_sandbox(int error, bool all_threads);
+
+/* litmus.c */
+void litmus(const struct scenario *scenario);
 
 /* buffers.c */
 void buffers_create(struct rig *rig);

@@ -3,7 +3,6 @@
 #include "stress.h"
 
 #include <inttypes.h>
-#include <sched.h>
 
 enum { MOST_PENDING = 64, SEEN = 2 * MOST_THREADS };
 
@@ -66,7 +65,7 @@ static int construct(void *object, void *context) {
     struct rig *rig = context;
     begin_construction(rig, object);
     if (relaxed_add(&rig->dawdles, 1) % 32 == 0)
-        sched_yield();
+        yield();
     return end_construction(rig, object);
 }
 
@@ -103,7 +102,7 @@ static void destruct(void *memory, void *context) {
     CHECK(!object->holder, "object %p was destructed while in use", memory);
     object->constructed = false;
     if (relaxed_add(&rig->resets, 1) % 32 == 0)
-        sched_yield();
+        yield();
     relaxed_sub(&rig->alive, 1);
 }
 
@@ -115,7 +114,7 @@ static int validate(void *memory, void *context) {
           memory);
     size_t turn = relaxed_add(&upkeep.validations, 1);
     if (turn % 32 == 0)
-        sched_yield();
+        yield();
     bool rejected = turn % 5 == 4 && !relaxed_load(&rig->stop);
     object->residue = rejected ? DIRTY : 0;
     ((struct costly *)memory)->unchecked = rejected;
@@ -301,7 +300,7 @@ void inspect_one(struct worker *worker) {
         costly->first_use = costly->first_use ? costly->first_use : now();
     }
     if (one_in(&worker->random, 4))
-        sched_yield();
+        yield();
     give(worker, 1);
     ledger_settle(&rig->objects, 1);
 }
@@ -340,7 +339,7 @@ void run_constructions(struct worker *worker) {
         end_pending(rig);
         if (upkeep.outage || rig->config.max_idle_ns)
             maintain_once(rig, rig->pool);
-        sched_yield();
+        yield();
     }
 }
 
@@ -382,7 +381,7 @@ void wait_until_idle(struct worker *worker) {
         CHECK(!relaxed_load(&rig->objects.held), "an object is in use in an idle pool");
         CHECK(!rig->config.destruct || !relaxed_load(&upkeep.constructing),
               "an object is being constructed in an idle pool");
-        sched_yield();
+        yield();
     }
     worker->counts[IDLED]++;
 }
@@ -396,11 +395,11 @@ void queue_up(struct worker *worker) {
     if (!error) {
         uint64_t waiters = stats_of(rig).waiters;
         CHECK(waiters <= rig->config.max_waiters, "%" PRIu64 " wait, above max_waiters", waiters);
-        sched_yield();
+        yield();
         release_or_discard(worker);
     } else if (error != ETIMEDOUT) {
         refused(worker, &upkeep.callers, entry, error);
-        sched_yield();
+        yield();
     }
     ledger_settle(&upkeep.callers, 1);
 }

@@ -1,7 +1,6 @@
 /* Steps that wait for an object. A waiter holds nothing else, so a hang is the pool's fault. */
 #include "stress.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 int64_t some_timeout(struct worker *worker) {
@@ -22,7 +21,7 @@ static void wait_and_use(struct worker *worker, int64_t timeout) {
         own(worker, worker->hand, 1);
         relaxed_add(&rig->served, 1);
         if (one_in(&worker->random, 2))
-            sched_yield();
+            yield();
         give(worker, 1);
     }
     ledger_settle(&rig->objects, 1);
@@ -43,7 +42,7 @@ void wait_then_meet(struct worker *worker) {
     wait_forever(worker);
     uint64_t meeting = relaxed_add(&rig->arrivals, 1) / rig->threads;
     while (relaxed_load(&rig->arrivals) / rig->threads == meeting && !relaxed_load(&rig->stop))
-        sched_yield();
+        yield();
 }
 
 /* Holds the only object until a waiter is past its first millisecond, then tries to overtake it.
@@ -53,7 +52,7 @@ void hog(struct worker *worker) {
     struct entry entry = ledger_enter(&rig->objects, 1, true);
     size_t n = take(worker, entry), served = relaxed_load(&rig->served);
     if (!n) {
-        sched_yield();
+        yield();
     } else if (one_in(&worker->random, 64) && stats_of(rig).waiters) {
         for (int64_t hold = 2 * MILLISECOND; n && relaxed_load(&rig->served) == served; hold *= 4) {
             CHECK(hold < 10 * SECOND, "a waiter is still being overtaken after ten seconds");
@@ -81,7 +80,7 @@ static void ready(weir_waiter *waiter, void *object, int error) {
             succeeds(weir_release(request->worker->rig->pool, object), "weir_release in `ready`");
         }
     }
-    sem_post(&request->answered);
+    semaphore_post(request->answered);
 }
 
 /* Precedes a call that may queue the waiter. */
@@ -102,15 +101,14 @@ bool request_await(struct request *request, bool may_cancel) {
     struct worker *worker = request->worker;
     if (may_cancel && one_in(&worker->random, 2)) {
         if (one_in(&worker->random, 2))
-            sched_yield();
+            yield();
         if (weir_waiter_cancel(&request->waiter)) {
             request_disarm(request);
             worker->counts[CANCELLED]++;
             return false;
         }
     }
-    while (sem_wait(&request->answered))
-        continue;
+    semaphore_wait(request->answered);
     return true;
 }
 
@@ -166,12 +164,12 @@ void wait_in_order(struct worker *worker) {
         worker->requests[i].release_at_once = true;
         submit(&worker->requests[i], entries[i]);
     }
-    sched_yield();
-    if (!sem_trywait(&younger->answered)) {
+    yield();
+    if (semaphore_try(younger->answered)) {
         /* With hooks a cancel would give up the room that is kept, which finish() counts on. */
         if (older->queued && younger->object && !(worker->rig->traits & HOOKS))
             CHECK(!weir_waiter_cancel(&older->waiter), "an async waiter was overtaken");
-        sem_post(&younger->answered);
+        semaphore_post(younger->answered);
     }
     finish(older, entries[0], false);
     finish(younger, entries[1], false);
@@ -232,7 +230,7 @@ void ask_again(struct worker *worker) {
         size_t legs = relaxed_load(&relay.legs_left);
         for (size_t turns = below(&worker->random, 64); turns; turns--)
             if (relaxed_load(&relay.legs_left) == legs)
-                sched_yield();
+                yield();
         if (weir_waiter_cancel(waiter)) {
             relaxed_store(&relay.cancelled, true);
             worker->counts[CANCELLED]++;
@@ -242,7 +240,7 @@ void ask_again(struct worker *worker) {
     free(waiter);
     /* Acquire: pairs with relay_ready(). */
     while (atomic_load_explicit(&relay.running, memory_order_acquire))
-        sched_yield();
+        yield();
     ledger_settle(&worker->rig->objects, 1);
 }
 

@@ -4,10 +4,6 @@
 #include "../../base/sync.h"
 #include "win32.h"
 
-#ifndef CREATE_WAITABLE_TIMER_HIGH_RESOLUTION
-#define CREATE_WAITABLE_TIMER_HIGH_RESOLUTION 2
-#endif
-
 _Static_assert(sizeof(sync_mutex) == sizeof(SRWLOCK) &&
                    sizeof(sync_cond) == sizeof(CONDITION_VARIABLE),
                "each stands in for the system's type");

@@ -40,15 +40,7 @@ static void NTAPI on_loader_event(void *module, DWORD event, void *reserved) {
     }
 }
 
-#ifdef _MSC_VER
-#pragma comment(linker, "/include:" LINKER_PREFIX "_tls_used")
-#pragma comment(linker, "/include:" LINKER_PREFIX "weir__tls_callback")
-#pragma section(".CRT$XLB", read)
-__declspec(allocate(".CRT$XLB"))
-#else
-__attribute__((used, section(".CRT$XLB")))
-#endif
-const PIMAGE_TLS_CALLBACK weir__tls_callback = on_loader_event;
+TLS_CALLBACK(".CRT$XLB", weir__tls_callback, on_loader_event);
 
 /* A later callback, such as a C++ destructor, may be the thread's first call. */
 bool weir__os_on_thread_exit(void (*hook)(void)) {

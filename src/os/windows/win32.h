@@ -1,24 +1,21 @@
-/* The system's headers, with as few of their macros as can be. No call of theirs sets errno. */
+/* Modules and the loader, for the files of the Windows port. */
 #ifndef WEIR_OS_WIN32_H
 #define WEIR_OS_WIN32_H
 
-#ifndef WIN32_LEAN_AND_MEAN
-#define WIN32_LEAN_AND_MEAN
-#endif
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
-#ifndef NOGDI
-#define NOGDI
-#endif
-#ifndef NOUSER
-#define NOUSER
-#endif
-
+#include "../load.h"
+#include "sdk.h"
 #include <stdbool.h>
-#include <winsock2.h>
 
-#include <windows.h>
+/* Has the loader call `function`. Those of a module are called in the order of their sections. */
+#ifdef _MSC_VER
+#define TLS_CALLBACK(where, name, function)                                                        \
+    __pragma(comment(linker, "/include:" LINKER_PREFIX "_tls_used"))                               \
+        __pragma(comment(linker, "/include:" LINKER_PREFIX #name)) __pragma(section(where, read))  \
+            __declspec(allocate(where)) const PIMAGE_TLS_CALLBACK name = function
+#else
+#define TLS_CALLBACK(where, name, function)                                                        \
+    __attribute__((used, section(where))) const PIMAGE_TLS_CALLBACK name = function
+#endif
 
 /* A function that the module may lack. The caller casts it to its real type. */
 typedef void (*any_function)(void);
