@@ -1,17 +1,23 @@
 # Each example checks its own result, so each is a test too.
+# They use POSIX threads, which on Windows come with MinGW.
+pthreads_dep = dependency('threads')
+variant = system == 'windows' ? '_windows' : ''
 support = declare_dependency(
-  link_with: static_library('support', 'support.c', dependencies: threads_dep),
-  dependencies: [weir_dep, threads_dep],
+  link_with: static_library('support', 'support.c', 'aligned' + variant + '.c',
+    dependencies: pthreads_dep),
+  dependencies: [weir_dep, pthreads_dep],
 )
 
 enemies = executable('enemies', 'enemies.c', dependencies: weir_dep)
 bullets = executable('bullets', 'bullets.c', dependencies: support)
 pipeline = executable('pipeline', 'pipeline.c', dependencies: support)
-compress = executable('compress', 'compress.c', dependencies: [support, dependency('zlib')])
+compress = executable('compress', 'compress.c', dependencies: [support,
+  dependency('zlib', required: system == 'linux', disabler: true)])
 lua_example = executable('lua', 'lua.c',
-  dependencies: [weir_dep, dependency('lua5.4', 'lua-5.4', include_type: 'system')])
+  dependencies: [weir_dep, dependency('lua5.4', 'lua-5.4', include_type: 'system',
+    required: system == 'linux', disabler: true)])
 jobs = executable('jobs',
-  'jobs/context.c',
+  'jobs/context' + variant + '.c',
   'jobs/deque.c',
   'jobs/fiber.c',
   'jobs/job.c',
@@ -23,20 +29,22 @@ jobs = executable('jobs',
   dependencies: support,
 )
 
+example_test = {'suite': 'examples', 'timeout': 120, 'env': {'UBSAN_OPTIONS': 'halt_on_error=1'}}
 foreach name, run : {
-  'enemies': [enemies, ''],
-  'bullets': [bullets, ''],
-  'pipeline': [pipeline, '--jobs 20000'],
-  'pipeline with a spent pool': [pipeline, '--jobs 1000 --producers 3 --capacity 8'],
-  'compress': [compress, '--messages 10'],
-  'compress with little patience': [compress, '--messages 5 --workers 16 --streams 1 --wait 1'],
-  'jobs': [jobs, '--arrays 16'],
-  'jobs with one of everything': [jobs, '--arrays 2 --workers 1 --stacks 1 --jobs 1 --tight 0'],
-  'jobs with fibers fighting for one': [jobs, '--arrays 8 --weir --jobs 1 --tight 0'],
+  'enemies': ['enemies', ''],
+  'bullets': ['bullets', ''],
+  'pipeline': ['pipeline', '--jobs 20000'],
+  'pipeline with a spent pool': ['pipeline', '--jobs 1000 --producers 3 --capacity 8'],
+  'compress': ['compress', '--messages 10'],
+  'compress with little patience': ['compress', '--messages 5 --workers 16 --streams 1 --wait 1'],
+  'jobs': ['jobs', '--arrays 16'],
+  'jobs with one of everything': ['jobs', '--arrays 2 --workers 1 --stacks 1 --jobs 1 --tight 0'],
+  'jobs with fibers fighting for one': ['jobs', '--arrays 8 --weir --jobs 1 --tight 0'],
 }
-  test(name, run[0], args: run[1].split(), suite: 'examples', timeout: 120,
-    env: {'UBSAN_OPTIONS': 'halt_on_error=1'})
+  test(name, get_variable(run[0]), args: run[1].split(), kwargs: example_test)
 endforeach
 
-subdir('postgres')
-subdir('server')
+if system == 'linux'
+  subdir('postgres')
+  subdir('server')
+endif

@@ -106,7 +106,7 @@ static void run(weir_pool *pool, double *best) {
     double each = (seconds_now() - start) * 1e9 / (double)lane_count / (double)jobs_per_lane;
     if (*best == 0 || each < *best)
         *best = each;
-    free(lanes);
+    free_aligned(lanes);
 }
 
 static void report_stats(const weir_pool *pool) {

@@ -32,7 +32,11 @@ static inline void must(int error, const char *what) {
         fail(what, error);
 }
 
-/* Zeroed, and aligned to a cache line. Exits if there is no memory. */
+/* Returns NULL if there is no memory. */
+void *malloc_aligned(size_t alignment, size_t size);
+void free_aligned(void *memory);
+
+/* Zeroed, and aligned to a cache line; for free_aligned(). Exits if there is no memory. */
 void *allocate(size_t count, size_t size);
 
 pthread_t start_thread(void *(*run)(void *), void *argument);

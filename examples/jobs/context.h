@@ -3,10 +3,11 @@
 #define JOBS_CONTEXT_H
 
 #include <stddef.h>
-#include <ucontext.h>
+
+enum { STACK_SIZE = 128 * 1024 };
 
 struct context {
-    ucontext_t registers;
+    void *saved; /* what the system needs to resume it */
     void (*entry)(struct context *self);
     struct context *resumer; /* the context that last switched to this one */
     const void *stack;
@@ -14,13 +15,16 @@ struct context {
     void *tsan_fiber;
 };
 
+/* The memory that a context needs from its creator, for a guard page and a stack. */
+size_t context_room(void);
+size_t context_alignment(void);
+
 /* Stands for the calling thread's own stack. Needs no context_destroy(). */
 void context_of_thread(struct context *context);
 
-/* The first switch to it calls `entry`, which must never return. */
-void context_create(struct context *context, void *stack, size_t stack_size,
-                    void (*entry)(struct context *self));
-void context_destroy(struct context *context);
+/* The first switch to it calls `entry`, which must never return. 0 or an error number. */
+int context_create(struct context *context, void *room, void (*entry)(struct context *self));
+void context_destroy(struct context *context, void *room);
 
 /* Returns when something switches back to `from`, on whatever thread that is. */
 void context_switch(struct context *from, struct context *to);

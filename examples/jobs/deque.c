@@ -13,7 +13,7 @@ void deque_init(struct deque *deque, size_t capacity) {
 }
 
 void deque_free(struct deque *deque) {
-    free(deque->ring);
+    free_aligned(deque->ring);
 }
 
 bool deque_is_empty(struct deque *deque) {

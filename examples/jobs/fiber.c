@@ -4,23 +4,13 @@
  * the pool suspended in serve(), ready for its next body. */
 #include "internal.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-enum { STACK_SIZE = 128 * 1024 };
-
-size_t fiber_alignment(void) {
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-static size_t guard_offset(void) {
-    size_t page = fiber_alignment();
-    return (sizeof(struct fiber) + page - 1) / page * page;
+static size_t room_offset(void) {
+    size_t alignment = context_alignment();
+    return (sizeof(struct fiber) + alignment - 1) / alignment * alignment;
 }
 
 size_t fiber_size(void) {
-    return guard_offset() + fiber_alignment() + STACK_SIZE;
+    return room_offset() + context_room();
 }
 
 static void serve(struct context *context) {
@@ -35,22 +25,16 @@ static void serve(struct context *context) {
 
 int fiber_construct(void *block, void *unused) {
     (void)unused;
-    char *guard = (char *)block + guard_offset();
-    if (mprotect(guard, fiber_alignment(), PROT_NONE) != 0)
-        return errno;
     struct fiber *fiber = block;
     atomic_init(&fiber->arrivals, 0);
     atomic_init(&fiber->pending, 1);
-    context_create(&fiber->context, guard + fiber_alignment(), STACK_SIZE, serve);
-    return 0;
+    return context_create(&fiber->context, (char *)block + room_offset(), serve);
 }
 
 void fiber_destruct(void *block, void *unused) {
     (void)unused;
     struct fiber *fiber = block;
-    context_destroy(&fiber->context);
-    if (mprotect((char *)block + guard_offset(), fiber_alignment(), PROT_READ | PROT_WRITE) != 0)
-        fail("cannot remove a guard page", errno);
+    context_destroy(&fiber->context, (char *)block + room_offset());
 }
 
 void fiber_start(void (*body)(struct fiber *self, void *argument), void *argument) {

@@ -32,7 +32,7 @@ struct worker {
     pthread_t thread;
 };
 
-/* The start of a block of fiber_size() bytes. A guard page and the stack follow. */
+/* The start of a block of fiber_size() bytes. The room for its stack follows. */
 struct fiber {
     struct context context;
     void (*body)(struct fiber *self, void *argument); /* NULL once it has ended */
@@ -66,7 +66,6 @@ void count_fibers(int change);
 
 /* fiber.c */
 size_t fiber_size(void);
-size_t fiber_alignment(void);
 int fiber_construct(void *block, void *unused);
 void fiber_destruct(void *block, void *unused);
 void fiber_resume(struct worker *worker, struct fiber *fiber);

@@ -28,7 +28,7 @@ static void run(const char *title, const struct store *source, struct limits lim
     }
     check(tally.cancelled == cancelled && tally.completed == spawned - cancelled,
           "a job did not end exactly once");
-    free(orders);
+    free_aligned(orders);
 
     printf("  %-7s %7zu %7.0f ms %10" PRIu64 " %10" PRIu64 " %8" PRIu64 " %8" PRIu64 " %8" PRIu64
            "\n",

@@ -116,5 +116,5 @@ void sort_array(struct fiber *self, void *argument) {
     spawn_sort(self, array, 0, ARRAY_LENGTH);
     fiber_wait(self);
     order->correct = audit(self, array, checksum);
-    free(array);
+    free_aligned(array);
 }

@@ -39,8 +39,8 @@ static void open_table(struct limits limits) {
 
 static void close_table(void) {
     sem_destroy(&spare_stacks);
-    free(shares);
-    free(table);
+    free_aligned(shares);
+    free_aligned(table);
 }
 
 static void *open_share(size_t worker) {
@@ -96,15 +96,15 @@ static bool strike_out(weir_handle handle) {
 static struct fiber *malloc_fiber(void) {
     while (sem_wait(&spare_stacks) != 0)
         continue;
-    void *block;
-    must(posix_memalign(&block, fiber_alignment(), fiber_size()), "no memory for a fiber");
+    void *block = malloc_aligned(context_alignment(), fiber_size());
+    check(block != NULL, "no memory for a fiber");
     must(fiber_construct(block, NULL), "cannot build a fiber");
     return block;
 }
 
 static void free_fiber(struct fiber *fiber) {
     fiber_destruct(fiber, NULL);
-    free(fiber);
+    free_aligned(fiber);
     sem_post(&spare_stacks);
 }
 

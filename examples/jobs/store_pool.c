@@ -23,7 +23,7 @@ static void open_pools(struct limits limits) {
     fibers = create(&(weir_config){
         .name = "fibers",
         .object_size = fiber_size(),
-        .alignment = fiber_alignment(),
+        .alignment = context_alignment(),
         .capacity = limits.stacks,
         .construct = fiber_construct,
         .destruct = fiber_destruct,

@@ -134,7 +134,7 @@ struct tally scheduler_finish(void) {
         total.moves += worker->tally.moves;
         deque_free(&worker->deque);
     }
-    free(workers);
+    free_aligned(workers);
     store->close();
     return total;
 }
