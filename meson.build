@@ -33,6 +33,7 @@ endif
 
 foreach part : ['stress', 'examples', 'tests', 'bench']
   if get_option(part) and not meson.is_subproject()
-    subdir(part)
+    # Most tests need Linux and Criterion.
+    subdir(part == 'tests' and system != 'linux' ? 'tests/ports' : part)
   endif
 endforeach

@@ -175,7 +175,7 @@ void weir__queue_add(struct queue *queue, struct waiter *waiter) {
 
 /* False if a cancel has made a promise first. */
 static bool move_on(struct waiter *waiter, enum waiter_state from, enum waiter_state to) {
-    for (uint32_t state = from; state == from;)
+    for (uint32_t state = from; state == (uint32_t)from;)
         /* Release: pairs with the acquire in state_of(), as in set_state(). */
         if (cas_release(&waiter->state, &state, to))
             return true;

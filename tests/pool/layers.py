@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Checks that each folder of src/ includes only itself and the folders beneath it, and that only a
-folder named os asks which system it is on."""
+"""Checks that each folder of src/ includes only itself and the folders beneath it, and that only
+src/os asks which system it is on."""
 
 import re
 import sys
@@ -37,17 +37,17 @@ def layering(file: Path) -> Iterator[str]:
 
 
 def conditions(file: Path) -> Iterator[str]:
-    if "os" not in file.relative_to(ROOT).parts:
+    if SRC / "os" not in file.parents:
         for condition in CONDITION.findall(file.read_text()):
             if SYSTEM.search(condition):
-                yield f"{file} has '{condition}', which belongs in an os folder"
+                yield f"{file} has '{condition}', which belongs in src/os"
 
 
 def problems() -> Iterator[str]:
     for file in sorted(SRC.rglob("*.[ch]")):
         yield from layering(file)
-    for folder in ("src",):
-        for file in sorted((ROOT / folder).rglob("*.[ch]")):
+    for folder in ("src", "stress", "examples"):
+        for file in sorted([*(ROOT / folder).rglob("*.[ch]"), *(ROOT / folder).rglob("*.[ch]pp")]):
             yield from conditions(file)
 
 

@@ -4,6 +4,7 @@ foreach name : ['weirConfig.cmake', 'weirConfigVersion.cmake']
     configuration: {
       'VERSION': meson.project_version(),
       'LIBDIR': get_option('prefix') / get_option('libdir'),
+      'BINDIR': get_option('prefix') / get_option('bindir'),
       'INCLUDEDIR': get_option('prefix') / get_option('includedir'),
       'POINTER_SIZE': cc.sizeof('void *'),
     },

@@ -1,0 +1,67 @@
+/* Each part of the C++ layer, once, with nothing but the standard library. */
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+#include <weir/weir.hpp>
+
+#define CHECK(condition) check(static_cast<bool>(condition), #condition)
+
+static void check(bool holds, const char *condition) {
+    if (!holds) {
+        std::fprintf(stderr, "not true: %s\n", condition);
+        std::abort();
+    }
+}
+
+static void pools() {
+    weir::pool<int> pool(2);
+    auto first = pool.make(7);
+    weir::handle<int> second = pool.spawn(8);
+    CHECK(!pool.try_make() && errno == ENOBUFS);
+    try {
+        CHECK(!pool.make());
+    } catch (const std::bad_alloc &) {
+        CHECK(*pool.resolve(second) == 8);
+    }
+    int sum = 0;
+    for (int each : pool.live())
+        sum += each;
+    CHECK(sum == 15);
+    pool.destroy(second);
+    CHECK(!pool.resolve(second));
+
+    /* This destructor runs as the thread exits, before or after the library has seen it go. */
+    std::thread([&] { thread_local auto last = std::move(first); }).join();
+    CHECK(weir_in_use(pool.get()) == 0);
+    weir::cache<int> cache(pool);
+    CHECK(*cache.make(9) == 9);
+}
+
+static void heaps() {
+    weir::heap heap(1 << 20);
+    std::vector<int, weir::allocator<int>> numbers({1, 2, 3}, heap);
+    numbers.resize(50000);
+    CHECK(numbers[2] == 3 && weir_usable_size(heap.get(), numbers.data()) >= 50000 * sizeof(int));
+}
+
+static void buffers() {
+    weir::buffer_pool pool;
+    weir::account payer(pool, 4096);
+    weir::chain chain(payer);
+    CHECK(!chain.add("one\r\n") && !weir_chain_printf(chain.get(), "%zu\n", std::size_t{2}));
+    char space[8];
+    std::string_view line;
+    CHECK(!chain.read_line(space, line) && line == "one");
+    CHECK(!chain.read_line(space, line) && line == "2");
+    CHECK(!payer.try_acquire(8192) && errno == ENOBUFS);
+}
+
+int main() try {
+    pools();
+    heaps();
+    buffers();
+} catch (const std::exception &error) {
+
+    check(false, error.what());
+}
