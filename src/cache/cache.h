@@ -27,7 +27,7 @@ enum { FIRST_REFILL = 32, LARGEST_REFILL = 128 };
 struct weir_cache {
     struct weir_explicit_ start;
 
-    /* `front` is that in `start`, or one in the pool. `block` is the array, with a spare place
+    /* `front` is that in `start`, or the pool has it. `block` is the array, with a spare place
      * at each end for a push that the gate refuses. Both are atomic only for weir_in_use(). */
     _Atomic(struct weir_front_ *) front;
     _Atomic(void **) block;

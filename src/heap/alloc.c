@@ -26,39 +26,34 @@ static ALWAYS_INLINE struct size_class *classify(weir_heap *heap, size_t size, s
     return large;
 }
 
-static void publish(weir_pool **entry, weir_pool *pool) {
-    /* Release: pairs with the acquire in weir_class_front_(). */
-    store_release((_Atomic(weir_pool *) *)entry, pool);
+static ALWAYS_INLINE struct weir_front_ *own_front(weir_heap *heap, size_t place) {
+    struct weir_front_ *front;
+    return weir_class_front_(heap, this_thread(weir_thread_), place, &front) ? front : NULL;
 }
 
-/* Shows the inline code a class that it can serve. */
-static void publish_class(weir_heap *heap, const struct size_class *cls) {
-    size_t index = (size_t)(cls - heap->classes);
-    weir_pool *pool = class_pool(cls), **zone = &heap->start.by_zone[index];
-    if (load_relaxed((_Atomic(weir_pool *) *)zone) || !pool_hits_by_first_word(pool))
-        return;
-    for (size_t size = index ? cls[-1].size + WEIR_HEAP_ALIGNMENT : 0;
-         size <= min_size(cls->size, WEIR_QUICK_SIZE_); size += WEIR_HEAP_ALIGNMENT)
-        publish(&heap->start.by_size[size / WEIR_HEAP_ALIGNMENT], pool);
-    publish(zone, pool);
-}
-
-static NOINLINE int take_from_budget(weir_heap *heap, struct size_class *cls, int64_t timeout_ns,
-                                     void **out) {
+/* Follows a pop that the gate of `tried` refused, if that is not NULL. */
+static NOINLINE int take_missed(struct size_class *cls, const struct weir_front_ *tried,
+                                int64_t timeout_ns, void **out) {
+    weir_pool *pool = class_pool(cls);
+    if (pool && (*out = weir__pool_take_missed(pool, tried)))
+        return 0;
     int error = weir__class_acquire(cls, cls, timeout_ns, out);
     if (error)
         *out = NULL;
-    else if (!cls->large_alignment)
-        publish_class(heap, cls);
     return error;
 }
 
 static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
                              void **out) {
     struct size_class large, *cls = classify(heap, size, alignment, &large);
-    if ((*out = cls && cls != &large ? class_take_free(cls) : NULL))
-        return 0;
-    return cls ? take_from_budget(heap, cls, timeout_ns, out) : EOVERFLOW;
+    *out = NULL;
+    if (!cls)
+        return EOVERFLOW;
+    struct weir_front_ *front = cls == &large ? NULL : own_front(heap, place_of_class(heap, cls));
+    if (!front || !weir_pop_(front, out))
+        return take_missed(cls, front, timeout_ns, out);
+    weir_mark_in_use_(WEIR_FIRST_WORD_, *out);
+    return 0;
 }
 
 static void *refuse_alloc(int error) {
@@ -78,10 +73,10 @@ void *weir_alloc_slow_(weir_heap *heap, size_t size) {
     return weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
 }
 
-void *weir_alloc_miss_(weir_heap *heap, size_t size) {
-    struct size_class *cls = class_for(heap, size);
-    void *block = weir__pool_take_missed(class_pool(cls));
-    int error = block ? 0 : take_from_budget(heap, cls, 0, &block);
+NOINLINE void *weir_alloc_miss_(weir_heap *heap, size_t place) {
+    void *block;
+    int error =
+        take_missed(&heap->classes[place / WEIR_FRONT_STRIDE_], own_front(heap, place), 0, &block);
     return error ? refuse_alloc(error) : block;
 }
 
@@ -115,7 +110,7 @@ static bool class_has(const struct size_class *cls, const void *pointer) {
 
 /* The class that has a slot at `pointer`, in use or not; or NULL. */
 static struct size_class *find_class(weir_heap *heap, const void *pointer) {
-    size_t zone = weir_zone_(pointer);
+    size_t zone = weir_place_of_address_(pointer) / WEIR_FRONT_STRIDE_;
     if (likely(zone < HEAP_CLASSES && class_has(&heap->classes[zone], pointer)))
         return &heap->classes[zone];
     _Atomic uint32_t *guess = &heap->guesses[((uintptr_t)pointer >> GUESS_SHIFT) % GUESSES];
@@ -146,18 +141,26 @@ static NOINLINE int report_pointer(weir_heap *heap, int error, const void *point
     return error;
 }
 
+static ALWAYS_INLINE int free_in_class(weir_heap *heap, struct size_class *cls, void *block) {
+    struct weir_front_ *front = own_front(heap, place_of_class(heap, cls));
+    if (!front || !weir_mark_first_word_(front, front->mark, block))
+        return class_release(cls, block);
+    return weir_push_(front, block) ? 0 : weir__class_finish_release(cls, block, PUSH_REFUSED);
+}
+
 NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
     if (!pointer)
         return 0;
     struct size_class *cls = find_class(heap, pointer);
     int error = !cls               ? weir__large_free(heap, pointer, size)
                 : cls->size < size ? EINVAL
-                                   : class_release(cls, pointer);
+                                   : free_in_class(heap, cls, pointer);
     return error ? report_pointer(heap, error, pointer, size) : 0;
 }
 
-int weir_free_miss_(weir_pool *pool) {
-    return weir__class_finish_release(pool->settings.config.context, NULL, PUSH_REFUSED);
+int weir_free_miss_(weir_heap *heap, size_t place) {
+    return weir__class_finish_release(&heap->classes[place / WEIR_FRONT_STRIDE_], NULL,
+                                      PUSH_REFUSED);
 }
 
 NOINLINE int weir_free(weir_heap *heap, void *pointer) {

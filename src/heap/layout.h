@@ -2,6 +2,7 @@
  *
  *   alloc.c      allocating, resizing and freeing; <weir/heap_inline.h> has the hit
  *   large.c      blocks that come straight from the system
+ *   rows.c       where a hit finds its thread's cache
  *   lifecycle.c  the classes, creation, and the calls that only pass on to the budget */
 #ifndef WEIR_HEAP_LAYOUT_H
 #define WEIR_HEAP_LAYOUT_H
@@ -33,6 +34,7 @@ struct weir_heap {
     /* For addresses that are not in their class's zone: the class that was last found near. */
     _Atomic uint32_t guesses[GUESSES];
     unsigned flags;
+    _Atomic size_t row_bytes;
     struct budget budget;
     struct large_table large;
     struct size_class classes[HEAP_CLASSES];
@@ -51,6 +53,18 @@ static inline struct size_class *class_for(weir_heap *heap, size_t size) {
     unsigned bits = highest_bit(last);
     return &heap->classes[FINE_CLASSES + (bits - FINE_BITS) * 4 + (last >> (bits - 2)) % 4];
 }
+
+static inline size_t place_of_class(const weir_heap *heap, const struct size_class *cls) {
+    return (size_t)(cls - heap->classes) * WEIR_FRONT_STRIDE_;
+}
+
+/* rows.c. */
+
+void weir__rows_init(weir_heap *heap);
+/* The `lend_front` of a class's pool. */
+struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread);
+/* After the classes' pools have gone. */
+void weir__rows_destroy(weir_heap *heap);
 
 /* large.c. All but the first take the budget's lock. */
 

@@ -42,7 +42,7 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     struct address_wish wish = {(uint64_t)(4 * WEIR_ZONES_ - 1) << (WEIR_ZONE_SHIFT_ - 2),
                                 (uint64_t)(cls - heap->classes) << WEIR_ZONE_SHIFT_};
     if (pool)
-        pool_adjust(pool, wish, SHELVED_BLOCKS);
+        pool_adjust(pool, wish, SHELVED_BLOCKS, weir__rows_lend_front);
     return pool;
 }
 
@@ -55,7 +55,9 @@ static size_t heap_bytes(const char *name) {
 }
 
 static size_t bytes_beside_classes(struct budget *budget) {
-    return heap_bytes(budget->name) + weir__large_table_bytes(heap_of(budget));
+    weir_heap *heap = heap_of(budget);
+    return heap_bytes(budget->name) + load_relaxed(&heap->row_bytes) +
+           weir__large_table_bytes(heap);
 }
 
 static const struct class_hooks heap_hooks = {
@@ -102,9 +104,9 @@ static weir_heap *create_heap(const weir_heap_config *config) {
     weir_heap *heap = weir__alloc(heap_bytes(config->name));
     if (!heap)
         return NULL;
-    heap->start.key = thread_key();
     heap->flags = config->flags;
     lay_out_classes(heap);
+    weir__rows_init(heap);
     struct budget *budget = &heap->budget;
     budget->hooks = &heap_hooks;
     budget->smallest = heap->classes;
@@ -141,6 +143,7 @@ size_t weir_heap_destroy(weir_heap *heap) {
         return 0;
     size_t left = weir__budget_destroy(&heap->budget);
     left += weir__large_destroy(heap);
+    weir__rows_destroy(heap);
     weir__free(heap, heap_bytes(heap->name));
     return left;
 }

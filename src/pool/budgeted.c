@@ -19,10 +19,10 @@ void weir__pool_meet(const weir_pool *pool) {
         weir__annotate_happens_after(&pool->key);
 }
 
-NOINLINE void *weir__pool_take_missed(weir_pool *pool) {
+NOINLINE void *weir__pool_take_missed(weir_pool *pool, const struct weir_front_ *tried) {
     weir__pool_meet(pool);
     weir_cache *cache = find_thread_cache(pool);
-    bool popped = cache && cache_is_inline(cache);
+    bool popped = cache && cache_front(cache) == tried;
     if (!cache)
         cache = weir__open_thread_cache(pool);
     void *object;

@@ -14,16 +14,18 @@
  * through, and would take the pool's allocation and its lock for a race. */
 void weir__pool_meet(const weir_pool *pool);
 
-/* Finishes pool_take_free(). */
-COLD void *weir__pool_take_missed(weir_pool *pool);
+/* Finishes pool_take_free(). `tried` is the front whose gate has just refused a pop, or NULL. */
+COLD void *weir__pool_take_missed(weir_pool *pool, const struct weir_front_ *tried);
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
  * drained. Never waits, grows or drains. */
 static ALWAYS_INLINE void *pool_take_free(weir_pool *pool) {
     struct weir_front_ *front;
     void *object;
-    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
-        return weir__pool_take_missed(pool);
+    if (!weir_find_front_(pool, this_thread(weir_thread_), &front))
+        return weir__pool_take_missed(pool, NULL);
+    if (!weir_pop_(front, &object))
+        return weir__pool_take_missed(pool, front);
     return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object, false);
 }
 
@@ -78,7 +80,9 @@ void weir__pool_measure_need(weir_pool *pool);
 size_t weir__pool_most_needed(const weir_pool *pool);
 
 /* Sets what no weir_config can, in a pool that is yet to build anything. */
-static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved) {
+static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved,
+                               front_lender *lend_front) {
+    pool->caches.lend_front = lend_front;
     pool->settings.wish = wish;
     pool->settings.most_shelved = most_shelved;
 }

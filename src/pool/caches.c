@@ -73,6 +73,14 @@ static void list_cache(weir_pool *pool, weir_cache *cache, uint32_t position) {
     store_release(caches_entry(pool, position), cache);
 }
 
+static struct weir_front_ *choose_front(weir_pool *pool, weir_cache *cache, size_t thread) {
+    if (!thread || thread > WEIR_INLINE_THREADS || !pool->settings.batch)
+        return &cache->start.front;
+    struct weir_front_ *lent =
+        pool->caches.lend_front ? pool->caches.lend_front(pool, thread) : NULL;
+    return lent ? lent : pool_front(pool, thread);
+}
+
 /* `thread` is an id, or 0 for an explicit cache, which may never allocate again. */
 static weir_cache *open_cache(weir_pool *pool, size_t thread) {
     struct caches *caches = &pool->caches;
@@ -86,8 +94,7 @@ static weir_cache *open_cache(weir_pool *pool, size_t thread) {
     cache->depot = &pool->depot;
     cache->size = &caches->size;
     cache->thread = (uint32_t)thread;
-    bool in_pool = thread && thread <= WEIR_INLINE_THREADS && pool->settings.batch;
-    if (!weir__cache_init(cache, in_pool ? pool_front(pool, thread) : &cache->start.front,
+    if (!weir__cache_init(cache, choose_front(pool, cache, thread),
                           thread ? load_relaxed(&caches->array_size) : pool->settings.cache_size))
         return NULL;
     caches->closed = cache->next_closed;

@@ -47,7 +47,7 @@ static inline weir_cache *thread_cache(weir_pool *pool) {
 
 /* Whether the inline code has found a thread's cache by itself. */
 static inline bool cache_is_inline(const weir_cache *cache) {
-    return cache_front(cache) != &cache->start.front;
+    return (uintptr_t)cache_front(cache) - (uintptr_t)cache->start.pool->fronts < WEIR_FRONTS_SIZE_;
 }
 
 /* What a caller does for the pool after a miss: opens the caches once a shortage is over, or gives

@@ -8,6 +8,10 @@
 #include "../runtime/waiters.h"
 #include "ledger.h"
 
+/* Gives the calling thread, which has that id and the pool's lock, a front outside the pool; or
+ * NULL. The pool's own inline calls then miss, and the lender makes the hits. */
+typedef struct weir_front_ *front_lender(weir_pool *pool, size_t thread);
+
 /* The pool's caches. They change under its lock; pool/caches.c does that. */
 struct caches {
     struct table open, by_thread;          /* of pointers to them */
@@ -16,7 +20,8 @@ struct caches {
     _Atomic uint32_t array_size;           /* how many of those a thread's can have any use for */
     uint32_t blank;                        /* for their fronts */
     uint32_t ever_opened;
-    weir_cache *closed; /* kept, since weir_in_use() may still be reading one */
+    front_lender *lend_front; /* or NULL */
+    weir_cache *closed;       /* kept, since weir_in_use() may still be reading one */
 };
 
 /* How far a drain has got. pool/drain.c changes it, under the pool's lock. */

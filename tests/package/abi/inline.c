@@ -20,6 +20,8 @@ enum constants {
     heap_alignment = WEIR_HEAP_ALIGNMENT,
     quick_size = WEIR_QUICK_SIZE_,
     zone_shift = WEIR_ZONE_SHIFT_,
+    zones = WEIR_ZONES_,
+    front_stride = WEIR_FRONT_STRIDE_,
 };
 
 struct weir_front_ front;
