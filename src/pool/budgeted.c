@@ -45,11 +45,13 @@ static bool drain_one_step(weir_pool *pool) {
 }
 
 NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
+    void *object;
+    /* The cache comes last. Taking turns with its owner would leave a few survivors on each page.
+     */
     if (!pool_is_kept_drained(pool))
-        return pool_take_free(pool);
+        return (object = take_one_loose(pool, NULL)) ? object : pool_take_free(pool);
     /* Relaxed: only the budget drains the pool, and it makes one call at a time. */
     bool done = (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED;
-    void *object;
     while (!(object = take_one_loose(pool, NULL)) && !done)
         done = drain_one_step(pool);
     return object;

@@ -164,6 +164,19 @@ Test(heap, resident_memory_follows_the_budget_from_size_to_size_and_goes_with_a_
     CHECK(UNDER_ASAN || mapped_bytes() < mapped + MIB);
 }
 
+/* As an interpreter that drops its small objects, and then makes fewer with a string for each. */
+Test(heap, a_class_that_gives_up_room_while_it_is_used_keeps_its_survivors_together) {
+    heap = HEAP(.budget = 32 * MIB);
+    CHECK_EQ(heap_room_for(heap, 64), 32 * MIB / 64);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), survivors = 0, pages = 0;
+    for (uintptr_t last = 0, small; weir_alloc(heap, 640); last = small, survivors++) {
+        small = (uintptr_t)weir_alloc(heap, 64);
+        pages += small / page != last / page;
+    }
+    CHECK(page > 4 * KIB || UNDER_ASAN || pages * page < 3 * survivors * 64);
+    weir_heap_destroy(heap);
+}
+
 static int find_heap_metric(const char *text, size_t size, void *found) {
     static char all[16384];
     strncat(all, text, size);
