@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -28,7 +29,7 @@ static const char usage[] =
     "  --threads N       workers (one for each core)\n"
     "  --connections N   most open at once; more wait their turn (1000 to 2000, as\n"
     "                    the budget and the limit on descriptors allow)\n"
-    "  --budget BYTES    for all buffers; K, M and G are powers of 1024 (8M)\n"
+    "  --budget BYTES    for all buffers; K, M, G, or KiB and so on, are powers of 1024 (8M)\n"
     "  --max-body BYTES  a larger request gets 413 (1G)\n"
     "  --timeout MS      drop a client after sending it nothing for this long (60000)\n"
     "  --max-idle MS     give back memory that was not needed for this long; 0: never (10000)\n"
@@ -38,24 +39,37 @@ static const char usage[] =
     "  GET /metrics      the pools' metrics, which SIGUSR1 prints too\n"
     "  POST /trim        gives free memory back to the system now\n";
 
-static uint64_t number(const char *name, const char *text, uint64_t min, uint64_t max) {
+/* A size may end in any of K, k, KB and KiB. Other numbers take only a capital, or 5m would pass
+ * for five minutes. */
+static uint64_t number_or_size(const char *name, const char *text, uint64_t min, uint64_t max,
+                               bool is_size) {
     static const char units[] = "KMG";
     char *end;
     errno = 0;
     uint64_t value = strtoull(text, &end, 10);
-    const char *unit = *end ? strchr(units, *end) : NULL;
+    const char *unit = *end ? strchr(units, is_size ? toupper((unsigned char)*end) : *end) : NULL;
     int shift = unit ? 10 * (int)(unit - units + 1) : 0;
-    if (!isdigit((unsigned char)*text) || errno || end[unit ? 1 : 0] || value > max >> shift ||
-        value << shift < min)
-        errx(EXIT_USAGE, "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'", name, min,
-             max, text);
+    const char *rest = unit ? end + 1 : end;
+    bool says_bytes = !strcasecmp(rest, "B") || (unit && !strcasecmp(rest, "iB"));
+    if (!isdigit((unsigned char)*text) || errno || (*rest && !(is_size && says_bytes)) ||
+        value > max >> shift || value << shift < min)
+        errx(EXIT_USAGE, "--%s takes a number from %" PRIu64 " to %" PRIu64 "%s, not '%s'", name,
+             min, max, is_size ? ", such as 65536, 64K or 8MiB" : "", text);
     return value << shift;
 }
 
+static uint64_t number(const char *name, const char *text, uint64_t min, uint64_t max) {
+    return number_or_size(name, text, min, max, false);
+}
+
+static uint64_t size(const char *name, const char *text, uint64_t min, uint64_t max) {
+    return number_or_size(name, text, min, max, true);
+}
+
 static const struct backend *backend_named(const char *name) {
-    if (strcmp(name, "epoll") == 0)
+    if (strcasecmp(name, "epoll") == 0)
         return &epoll_backend;
-    if (strcmp(name, "io_uring") != 0)
+    if (strcasecmp(name, "io_uring") != 0)
         errx(EXIT_USAGE, "--backend takes epoll or io_uring, not '%s'", name);
 #ifdef HAVE_URING
     return &uring_backend;
@@ -143,10 +157,10 @@ struct options options_parse(int argc, char **argv) {
             options.connections = number(name, optarg, 1, WEIR_MAX_OBJECTS);
             break;
         case 'b':
-            options.budget = number(name, optarg, 1, SIZE_MAX / 2);
+            options.budget = size(name, optarg, 1, SIZE_MAX / 2);
             break;
         case 'm':
-            options.max_body = number(name, optarg, 0, INT64_MAX);
+            options.max_body = size(name, optarg, 0, INT64_MAX);
             break;
         case 'o':
             options.timeout_ms = number(name, optarg, 1, INT32_MAX);

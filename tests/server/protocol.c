@@ -180,6 +180,16 @@ static void metrics_are_in_the_prometheus_format(void) {
     server_stop();
 }
 
+static void a_size_may_be_written_in_the_usual_ways(void) {
+    static const char *const options[] = {"--budget 2m", "--budget 2MiB", "--budget 2048kb",
+                                          "--budget 2097152B"};
+    for (size_t i = 0; i < sizeof options / sizeof *options; i++) {
+        server_start(options[i]);
+        CHECK(server_metric("weir_budget_limit_bytes", "buffers") == 2 << 20);
+        server_stop();
+    }
+}
+
 static void the_default_connections_fit_a_limit_of_1024_descriptors(void) {
     server.before = "ulimit -n 1024;";
     server_start("");
@@ -252,7 +262,8 @@ static void bytes_that_are_not_tls_end_only_their_own_connection(void) {
 static void a_server_that_cannot_start_says_why(void) {
     server_refuses_to_start("--port 65536", "--port takes a number from 0 to 65535");
     server_refuses_to_start("--threads -1", "--threads takes a number from 1");
-    server_refuses_to_start("--budget 8MB", "--budget takes a number");
+    server_refuses_to_start("--budget 8MiBs", "such as 65536, 64K or 8MiB");
+    server_refuses_to_start("--timeout 5m", "--timeout takes a number");
     server_refuses_to_start("--budget 99999999999G", "--budget takes a number");
     server_refuses_to_start("--budget 63K", "--budget must be at least 65536");
     server_refuses_to_start("--address nowhere", "--address takes an IPv4 or IPv6 address");
@@ -273,6 +284,7 @@ const struct test protocol_tests[] = {
     TEST(malformed_and_oversized_requests_get_a_4xx),
     TEST(an_echo_that_goes_wrong_midway_is_cut_short),
     TEST(metrics_are_in_the_prometheus_format),
+    TEST_ONLY("http", a_size_may_be_written_in_the_usual_ways),
     TEST_ONLY("http", the_default_connections_fit_a_limit_of_1024_descriptors),
     TEST(a_small_budget_admits_as_many_connections_as_were_asked_for),
     TEST(memory_goes_back_by_itself),
