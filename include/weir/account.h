@@ -68,6 +68,9 @@ static inline weir_account *weir_account_open(weir_bufpool *pool,
  * ECANCELED. Every other call on it, or cancel of its waiters, must have returned, and no chain may
  * take blocks from it afterwards. weir_bufpool_destroy() frees any that are left open. Locks, and
  * runs `ready` callbacks. NULL does nothing.
+ *
+ * A later call that would change the account, or a second close, goes to `on_misuse` and fails with
+ * EINVAL. That goes unnoticed once a new account has the same address.
  */
 WEIR_API_ void weir_account_close(weir_account *account);
 

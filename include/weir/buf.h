@@ -172,7 +172,8 @@ static inline void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool
  * next acquire may still fail, and the caller then asks again. Locks, and may drain.
  *
  * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the buffer fits and
- * at least `resume_bytes` are free, or with ECANCELED. weir_waiter_cancel() withdraws the request.
+ * at least `resume_bytes` are free, or all that guarantees leave; or with ECANCELED.
+ * weir_waiter_cancel() withdraws the request.
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE above the largest
  *         class; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.
@@ -197,6 +198,7 @@ WEIR_API_ int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out);
  * Room goes to the oldest blocked thread whose buffer fits in it, whatever `resume_bytes` is. Once
  * 16 others have overtaken the oldest of all, room is kept for it until it fits or leaves. Kept
  * room counts as in use, so a thread that holds a buffer must not wait without limit for another.
+ * None is kept for a buffer that is larger than what the accounts' guarantees leave.
  *
  * The clock is monotonic, and signals do not end the wait. It is a cancellation point. With a
  * timeout of 0 or less this is weir_buf_acquire().

@@ -10,8 +10,6 @@
 #include "room.h"
 #include "trim.h"
 
-enum { MOST_DEPTH = 8 };
-
 _Static_assert(sizeof(weir_account) < 240, "with the pool's own words, it is to take under 256");
 
 #define for_each_account(account, iter, budget)                                                    \
@@ -35,6 +33,7 @@ static bool provide_pool(struct budget *budget) {
         .object_size = sizeof(weir_account),
         .alignment = _Alignof(weir_account),
         .cache_size = WEIR_NO_CACHE,
+        .flags = WEIR_TRACK_LIVE, /* so that a walk does not cost what there were at the peak */
         .on_misuse = ignore_open_accounts,
     });
     budget_lock(budget);
@@ -77,13 +76,6 @@ static void set_guarantee(weir_account *account, size_t guaranteed) {
     budget->promised += change;
 }
 
-static bool is_fit_parent(const weir_account *parent, const struct budget *budget) {
-    size_t depth = 1;
-    for (const weir_account *above = parent; above; above = above->parent)
-        depth++;
-    return !parent || (parent->budget == budget && !parent->closed && depth <= MOST_DEPTH);
-}
-
 static weir_account *new_account(struct budget *budget, const weir_account_config *config) {
     size_t name_bytes = config->name ? strlen(config->name) + 1 : 0;
     char *name = name_bytes ? weir__alloc(name_bytes) : NULL;
@@ -95,6 +87,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
         return NULL;
     }
     weir_account *account = memset(object, 0, sizeof *account);
+    account->open = true;
     account->limit = config->limit ? config->limit : SIZE_MAX;
     account->parent = config->parent;
     account->root = config->parent ? config->parent->root : account;
@@ -112,7 +105,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
 static int claim_guarantee(weir_account *account, size_t guaranteed) {
     int error = weir__account_charge_locked(account, guaranteed);
     family_lock(account);
-    account->closed = error;
+    account->open = !error;
     if (!error) {
         account->charged = account->used = 0;
         set_guarantee(account, guaranteed);
@@ -127,7 +120,7 @@ weir_account *weir__account_open(struct budget *budget, const weir_account_confi
     int error = ENOMEM;
     budget_lock(budget);
     if ((config->limit && config->guaranteed > config->limit) ||
-        !is_fit_parent(config->parent, budget))
+        (config->parent && !(config->parent->open && config->parent->budget == budget)))
         error = EINVAL;
     else if (provide_pool(budget) && (account = new_account(budget, config)))
         error = claim_guarantee(account, config->guaranteed);
@@ -139,7 +132,7 @@ weir_account *weir__account_open(struct budget *budget, const weir_account_confi
 }
 
 void weir__account_reap(weir_account *account) {
-    for (weir_account *parent; account && account->closed && !account->children; account = parent) {
+    for (weir_account *parent; account && !account->open && !account->children; account = parent) {
         struct budget *budget = account->budget;
         parent = account->parent;
         family_lock(account);
@@ -169,8 +162,16 @@ static void cancel_waiters(weir_account *account) {
     }
 }
 
+int weir__account_report_closed(const weir_account *account) {
+    weir__budget_report(
+        account->budget,
+        (weir_misuse){.kind = WEIR_MISUSE_NOT_IN_USE, .pointer = account, .count = 1},
+        "an account was used after it was closed");
+    return EINVAL;
+}
+
 void weir_account_close(weir_account *account) {
-    if (!account)
+    if (!account || account_check(account))
         return;
     struct budget *budget = account->budget;
     /* Callbacks are to run only once it is closed, or one might ask again. */
@@ -182,7 +183,7 @@ void weir_account_close(weir_account *account) {
     account->used += unused_guarantee(account);
     set_guarantee(account, 0);
     account->charged = 0;
-    account->closed = true;
+    account->open = false;
     share_subtract(account, given_up, 0);
     weir__share_balance(account->root);
     weir__blocked_update(account);
@@ -193,6 +194,8 @@ void weir_account_close(weir_account *account) {
 }
 
 int weir_account_set_limit(weir_account *account, size_t limit) {
+    if (account_check(account))
+        return EINVAL;
     limit = limit ? limit : SIZE_MAX;
     budget_lock(account->budget);
     family_lock(account);

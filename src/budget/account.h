@@ -22,8 +22,16 @@ int weir__account_charge_locked(weir_account *account, size_t bytes);
 
 /* account.c. */
 
-/* NULL, with errno set as by weir_account_open(). */
+/* NULL, with errno set as by weir_account_open(). The caller limits the depth. */
 weir_account *weir__account_open(struct budget *budget, const weir_account_config *config);
+
+COLD int weir__account_report_closed(const weir_account *account);
+
+/* 0, or EINVAL for an account that is closed, which is reported. It needs no lock, as no call may
+ * overlap a close. Its memory stays readable, though a new account may come to have it. */
+static inline int account_check(const weir_account *account) {
+    return likely(account->open) ? 0 : weir__account_report_closed(account);
+}
 
 /* The rest need the budget's lock. */
 
@@ -61,7 +69,7 @@ static ALWAYS_INLINE void *account_take_free(weir_account *account, struct size_
 static ALWAYS_INLINE bool account_credit(weir_account *account, size_t bytes, size_t blocks) {
     if (likely(!share_subtract(account, bytes, blocks) &&
                share_covers(account->root, account->root->owed) &&
-               (!account->closed || account->used)))
+               (account->open || account->used)))
         return true;
     share_add(account, bytes, blocks);
     return false;

@@ -99,8 +99,11 @@ struct budget {
     int64_t interval_start; /* 0 before the first, and while unneeded blocks go */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares that name */
 #define for_each_class(cls, budget)                                                                \
     for (struct size_class * (cls) = (budget)->smallest; (cls) <= (budget)->largest; (cls)++)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* In bytes, up to `waiters`. */
 struct budget_stats {
@@ -126,7 +129,7 @@ struct budget_stats weir__budget_stats(struct budget *budget);
 /* 0, or EBUSY if that is less than accounts are guaranteed. */
 int weir__budget_set_limit(struct budget *budget, size_t limit);
 /* Tells `on_misuse`, or else stderr. The caller gives the kind, the pointer and the count, and
- * holds no lock. */
+ * holds no lock. `budget` is NULL if a trim has zeroed what would say whose it was. */
 void weir__budget_report(struct budget *budget, weir_misuse misuse, const char *what);
 
 static inline void budget_lock(struct budget *budget) {

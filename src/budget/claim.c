@@ -208,6 +208,8 @@ int weir__account_charge_locked(weir_account *account, size_t bytes) {
 }
 
 int weir_account_charge(weir_account *account, size_t bytes) {
+    if (account_check(account))
+        return EINVAL;
     if (add_quickly(account, bytes, 0))
         return 0;
     budget_lock(account->budget);
@@ -218,6 +220,8 @@ int weir_account_charge(weir_account *account, size_t bytes) {
 }
 
 int weir_account_uncharge(weir_account *account, size_t bytes) {
+    if (account_check(account))
+        return EINVAL;
     if (family_enter(account)) {
         bool done = bytes <= account->charged && account_credit(account, bytes, 0);
         account->charged -= done ? bytes : 0;

@@ -136,6 +136,8 @@ struct budget_stats weir__budget_stats(struct budget *budget) {
 }
 
 void weir__budget_report(struct budget *budget, weir_misuse misuse, const char *what) {
+    static struct budget unknown = {.name = "a buffer pool"};
+    budget = budget ? budget : &unknown;
     bool first = add_relaxed(&budget->misuses, 1) == 0;
     char name[256], message[sizeof name + 128];
     weir__quote_name(name, sizeof name, budget->name);

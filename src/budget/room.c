@@ -64,13 +64,27 @@ static struct size_class *oldest_within(const struct budget *budget, size_t most
     return oldest;
 }
 
+/* The most room that there can be, while the guarantees stand. */
+static size_t unpromised(const struct budget *budget) {
+    return excess(budget->limit, budget->promised);
+}
+
+/* Keeping room for one that cannot fit would only stop everyone else. */
+static struct size_class *oldest_hopeful(const struct budget *budget) {
+    return oldest_within(budget, unpromised(budget));
+}
+
+static size_t room_to_resume(const struct budget *budget) {
+    return min_size(budget->resume_room, unpromised(budget));
+}
+
 /* A blocked thread's `wanted` counts the times that it was overtaken while it was the oldest. */
 static bool is_starved(const struct size_class *oldest) {
     return oldest && oldest->threads.first->wanted >= WEIR_MOST_OVERTAKEN;
 }
 
 bool weir__room_is_kept(const struct budget *budget) {
-    return is_starved(oldest_within(budget, SIZE_MAX));
+    return is_starved(oldest_hopeful(budget));
 }
 
 size_t weir__room_free(const struct budget *budget) {
@@ -101,7 +115,7 @@ static void *build_in_room(struct size_class *cls) {
 }
 
 void weir__room_overtake(struct budget *budget, size_t bytes) {
-    struct size_class *oldest = oldest_within(budget, SIZE_MAX);
+    struct size_class *oldest = oldest_hopeful(budget);
     if (oldest && bytes)
         oldest->threads.first->wanted++;
 }
@@ -178,7 +192,7 @@ struct size_class *weir__room_expect_waiter(struct size_class *cls) {
 
 static void hand_out_blocks(struct budget *budget, size_t *steps) {
     for (; *steps; --*steps) {
-        struct size_class *oldest = oldest_within(budget, SIZE_MAX);
+        struct size_class *oldest = oldest_hopeful(budget);
         struct size_class *cls = oldest_within(budget, budget_room(budget));
         if (!cls || (cls != oldest && is_starved(oldest)))
             return;
@@ -220,7 +234,7 @@ static void refuse_hopeless(struct budget *budget, size_t *steps) {
 static void answer_callbacks(struct budget *budget, size_t *steps) {
     size_t room = weir__room_free(budget);
     for (struct size_class **link = &budget->waited_on, *cls; (cls = *link);) {
-        if (room >= budget->resume_room && cls->cost <= room)
+        if (room >= room_to_resume(budget) && cls->cost <= room)
             answer_all(&cls->callbacks, 0, steps);
         if (cls->threads.first || cls->callbacks.first) {
             link = &cls->next_waited_on;
@@ -246,7 +260,8 @@ static inline bool releases_reach_waiters(const struct budget *budget) {
 /* Most calls bring nobody an answer, and leave every class its waiters. */
 static bool may_have_news(const struct budget *budget) {
     for (const struct size_class *cls = budget->waited_on; cls; cls = cls->next_waited_on) {
-        size_t wanted = cls->threads.first ? cls->cost : max_size(cls->cost, budget->resume_room);
+        size_t wanted =
+            cls->threads.first ? cls->cost : max_size(cls->cost, room_to_resume(budget));
         if (wanted <= budget_room(budget) || cls->cost > budget->limit || budget->shut_down ||
             !(cls->threads.first || cls->callbacks.first))
             return true;

@@ -22,13 +22,16 @@ struct line {
     struct line *next;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares that name */
 #define for_each_line(each, account)                                                               \
     for (struct line * (each) = &(account)->waiters; (each); (each) = (each)->next)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct weir_account {
     /* Guarded by the family's lock. The flags and `reserved` change only under the budget's too. */
     _Atomic uint32_t locked; /* a root's is the family's lock */
-    bool closed;
+    bool open;               /* false in the zeros that a trim leaves, too */
     bool waited_on; /* it, or an account within it, may have a waiter that more room here suits */
     bool listed;
     size_t limit, guaranteed, used;

@@ -7,10 +7,19 @@ weir_bufpool *weir_account_pool(const weir_account *account) {
     return container_of(account->budget, weir_bufpool, budget);
 }
 
+enum { MOST_DEPTH = 8 };
+
+static bool is_too_deep(const weir_account *parent) {
+    size_t depth = 1;
+    for (; parent && depth <= MOST_DEPTH; parent = parent->parent)
+        depth++;
+    return depth > MOST_DEPTH;
+}
+
 weir_account *weir_account_open_sized(weir_bufpool *pool, const weir_account_config *given,
                                       size_t size) {
     weir_account_config config;
-    if (given && copy_sized(&config, sizeof config, given, size))
+    if (given && copy_sized(&config, sizeof config, given, size) && !is_too_deep(config.parent))
         return weir__account_open(&pool->budget, &config);
     weir__os_set_errno(EINVAL);
     return NULL;
@@ -19,6 +28,8 @@ weir_account *weir_account_open_sized(weir_bufpool *pool, const weir_account_con
 /* Acquires `size` bytes, or unless `whole`, as many as the limits and the budget allow. */
 static NOINLINE int acquire_charged_slowly(weir_account *account, size_t size, weir_buf *out,
                                            bool whole) {
+    if (account_check(account))
+        return refuse_buf(EINVAL, out);
     weir_bufpool *pool = weir_account_pool(account);
     if (size > pool->largest->size)
         return refuse_buf(EMSGSIZE, out);
@@ -36,7 +47,7 @@ static ALWAYS_INLINE int acquire_charged(weir_account *account, size_t size, wei
                                          bool whole) {
     weir_bufpool *pool = container_of(account->budget, weir_bufpool, budget);
     struct block *block;
-    if (!likely(size < pool->quick_below &&
+    if (!likely(account->open && size < pool->quick_below &&
                 (block = account_take_free(account, class_from(pool, size, size)))))
         return acquire_charged_slowly(account, size, out, whole);
     block->account = account;
@@ -48,13 +59,14 @@ NOINLINE int weir_account_acquire(weir_account *account, size_t size, weir_buf *
 }
 
 NOINLINE int weir__account_acquire_some(weir_account *account, size_t size, weir_buf *out) {
-    size = min_size(size, weir_account_pool(account)->largest->size);
+    if (account->open)
+        size = min_size(size, weir_account_pool(account)->largest->size);
     return acquire_charged(account, size, out, false);
 }
 
 int weir_account_adopt(weir_account *account, weir_buf *buf) {
     struct block *block = block_of(buf);
-    if (!buf_is_sound(buf) || block->extras & BLOCK_OUTSIDE ||
+    if (account_check(account) || !buf_is_sound(buf) || block->extras & BLOCK_OUTSIDE ||
         block->cls->budget != account->budget)
         return EINVAL;
     if (block->account == account)
@@ -68,6 +80,8 @@ int weir_account_adopt(weir_account *account, weir_buf *buf) {
 }
 
 int weir_account_notify(weir_account *account, size_t size, weir_waiter *waiter) {
+    if (account_check(account))
+        return EINVAL;
     weir_bufpool *pool = weir_account_pool(account);
     if (size > pool->largest->size)
         return EMSGSIZE;

@@ -41,11 +41,9 @@ NOINLINE int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t tim
 
 static void report_stale_buf(const struct block *block) {
     static const char what[] = "a buffer was released twice, through a copy of its weir_buf";
-    /* A trim may have zeroed the descriptor since, so that nothing says whose it was. */
-    static struct budget unknown = {.name = "a buffer pool"};
     const struct size_class *cls = block->cls;
     weir__budget_report(
-        cls ? cls->budget : &unknown,
+        cls ? cls->budget : NULL,
         (weir_misuse){.kind = WEIR_MISUSE_NOT_IN_USE, .pointer = block->data, .count = 1}, what);
 }
 

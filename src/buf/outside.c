@@ -93,7 +93,8 @@ static void release_large(void *context) {
 
 static int charge_large(struct byte_chain *chain, size_t n, weir_account **out) {
     int saved = errno;
-    *out = weir_account_open(chain->pool, &(weir_account_config){.parent = chain->account});
+    *out =
+        weir__account_open(&chain->pool->budget, &(weir_account_config){.parent = chain->account});
     int error = *out ? weir_account_charge(*out, n) : errno;
     errno = saved;
     if (error == ENOBUFS && *out && chain->account) {

@@ -69,7 +69,7 @@ static size_t account_sample_bytes(const char *name) {
 
 static bool sample_account(weir_account *account, void *context) {
     struct account_sample ***end = context, *sample;
-    if (!account->name || account->closed)
+    if (!account->name || !account->open)
         return true;
     if (!(sample = weir__alloc(account_sample_bytes(account->name))))
         return false;

@@ -3,6 +3,7 @@
 #include "input.h"
 #include "waiters.h"
 #include <criterion/criterion.h>
+#include <criterion/redirect.h>
 #include <sys/resource.h>
 #include <weir/account.h>
 
@@ -148,6 +149,89 @@ Test(accounts, when_the_system_has_no_more_a_block_in_another_threads_cache_is_f
     weir_buf_release(&buf);
     worker_stop(&other);
     weir_account_close(account);
+}
+
+Test(accounts, a_callback_does_not_wait_for_more_resume_bytes_than_the_guarantees_leave) {
+    tear_down();
+    pool = BUFPOOL(.budget = 4 * KIB, .resume_bytes = 2 * KIB);
+    weir_account *sure = ACCOUNT(.guaranteed = 3 * KIB);
+    weir_chain all = take_all(pool, 256);
+    struct request request;
+    ask(&request, pool, 256);
+    weir_chain_consume(&all, KIB - 256);
+    CHECK_EQ(request.answers, 0);
+    weir_chain_clear(&all);
+    CHECK_EQ(request.answers, 1);
+    weir_account_close(sure);
+}
+
+Test(accounts, no_room_is_kept_for_a_thread_that_the_guarantees_leave_too_little) {
+    weir_account *sure = ACCOUNT(.guaranteed = 3 * KIB);
+    struct blocked large;
+    block(&large, pool, 2 * KIB);
+    for (int i = 0; i < 20; i++)
+        CHECK_EQ(room_for(pool, 256), 4);
+    weir_account_close(sure);
+    join_served(&large);
+}
+
+static void count_misuse(const weir_misuse *misuse, void *count) {
+    *(size_t *)count += misuse->kind == WEIR_MISUSE_NOT_IN_USE && strstr(misuse->message, "closed");
+}
+
+static void check_every_call_is_refused(weir_account *closed, weir_chain *on_it) {
+    weir_buf buf = take(pool, 1), none;
+    struct request request;
+    request_init(&request);
+    CHECK_EQ(weir_account_acquire(closed, 1, &none), EINVAL);
+    CHECK_EQ(weir_chain_add(on_it, "x", 1), EINVAL);
+    CHECK_EQ(weir_account_adopt(closed, &buf), EINVAL);
+    CHECK_EQ(weir_account_notify(closed, 1, &request.waiter), EINVAL);
+    CHECK(weir_account_charge(closed, 1) == EINVAL && weir_account_uncharge(closed, 0) == EINVAL);
+    CHECK_EQ(weir_account_set_limit(closed, KIB), EINVAL);
+    weir_account_close(closed);
+    weir_buf_release(&buf);
+}
+
+Test(accounts, a_use_after_a_close_is_refused_and_reported, .init = cr_redirect_stderr) {
+    size_t reports = 0;
+    tear_down();
+    pool = BUFPOOL(.budget = 4 * KIB, .on_misuse = count_misuse, .context = &reports);
+    weir_account *account = ACCOUNT(.name = "gone", .guaranteed = KIB);
+    weir_chain chain;
+    weir_chain_init_account(&chain, account);
+    weir_buf last = take_through(account, 1);
+    weir_account_close(account);
+    check_every_call_is_refused(account, &chain);
+    CHECK(reports == 8 && bytes_of(pool).bytes_in_use == 256);
+    weir_buf_release(&last);
+    if (!UNDER_ASAN) { /* which would make its own report */
+        check_every_call_is_refused(account, &chain);
+        CHECK_EQ(reports, 16);
+        weir_bufpool_trim(pool, 0);
+        check_every_call_is_refused(account, &chain);
+    }
+    CHECK_EQ(bytes_of(pool).accounts, 0);
+    CHECK_EQ(weir_bufpool_destroy(pool), 0);
+    set_up();
+}
+
+Test(accounts, the_deepest_can_pull_up_more_than_a_block) {
+    tear_down();
+    pool = BUFPOOL(CLASSES(256));
+    weir_account *nested[8];
+    for (size_t i = 0; i < LENGTH(nested); i++)
+        nested[i] = ACCOUNT(.parent = i ? nested[i - 1] : NULL);
+    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){.parent = nested[7]}), EINVAL);
+    weir_chain chain;
+    weir_chain_init_account(&chain, nested[7]);
+    const void *whole;
+    CHECK(!weir_chain_printf(&chain, "%1000d", 1) &&
+          !weir_chain_pullup_large(&chain, 1000, &whole));
+    CHECK_EQ(counts_of(nested[0]).bytes_in_use, 1000);
+    weir_chain_clear(&chain);
+    for (size_t i = 0; i < LENGTH(nested); i++)
+        weir_account_close(nested[i]);
 }
 
 Test(accounts, bad_arguments_change_nothing) {

@@ -35,6 +35,7 @@ foreach case : [
   'long_work_goes_in_steps',
   'pages_are_given_back_without_the_lock',
   'a_release_touches_only_the_waiter_that_it_answers',
+  'a_walk_over_the_accounts_passes_by_those_that_have_gone',
   'a_credit_touches_only_the_waiter_that_it_answers',
   'a_large_acquire_ends_beside_a_busy_neighbour',
   'a_fork_at_any_unlock_leaves_a_whole_budget',

@@ -177,6 +177,27 @@ static void a_release_touches_only_the_waiter_that_it_answers(void) {
     destroy_bufpool(bufpool);
 }
 
+/* The closed ones lie on pages that cannot be touched. */
+static void a_walk_over_the_accounts_passes_by_those_that_have_gone(void) {
+    static weir_account *accounts[4096];
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    bufpool = BUFPOOL(.budget = MIB);
+    for (size_t i = 0; i < LENGTH(accounts); i++)
+        CHECK((accounts[i] = weir_account_open(bufpool, &(weir_account_config){0})));
+    for (size_t i = 1; i < LENGTH(accounts); i++)
+        weir_account_close(accounts[i]);
+    void *middle = (void *)((uintptr_t)accounts[LENGTH(accounts) / 2] & -page);
+    CHECK(!mprotect(middle, page, PROT_NONE));
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+    CHECK(!mprotect(middle, page, PROT_READ | PROT_WRITE));
+    weir_account_close(accounts[0]);
+    destroy_bufpool(bufpool);
+}
+
 static void a_credit_touches_only_the_waiter_that_it_answers(void) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 16 * page;
     struct request *stay =
@@ -269,6 +290,7 @@ MAIN(CASE(a_pool_that_has_calmed_down_takes_no_lock),
      CASE(a_load_that_moves_between_classes_makes_no_system_call), CASE(long_work_goes_in_steps),
      CASE(pages_are_given_back_without_the_lock),
      CASE(a_release_touches_only_the_waiter_that_it_answers),
+     CASE(a_walk_over_the_accounts_passes_by_those_that_have_gone),
      CASE(a_credit_touches_only_the_waiter_that_it_answers),
      CASE(a_large_acquire_ends_beside_a_busy_neighbour),
      CASE(a_fork_at_any_unlock_leaves_a_whole_budget))
