@@ -20,7 +20,6 @@
 
 #define WEIR_LOAD_(type, at) __atomic_load_n(at, __ATOMIC_RELAXED)
 #define WEIR_STORE_(type, at, value) __atomic_store_n(at, value, __ATOMIC_RELAXED)
-#define WEIR_LOAD_ACQUIRE_(type, at, result) ((result) = __atomic_load_n(at, __ATOMIC_ACQUIRE))
 #define WEIR_STORE_RELEASE_(type, at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
 #define WEIR_COMPILER_FENCE_() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
@@ -45,7 +44,6 @@
 
 #define WEIR_LOAD_(type, at) (*(type const volatile *)(at))
 #define WEIR_STORE_(type, at, value) ((void)(*(type volatile *)(at) = (value)))
-#define WEIR_LOAD_ACQUIRE_(type, at, result) ((result) = WEIR_LOAD_(type, at), WEIR_ORDER_())
 #define WEIR_STORE_RELEASE_(type, at, value) (WEIR_ORDER_(), WEIR_STORE_(type, at, value))
 #define WEIR_COMPILER_FENCE_() _ReadWriteBarrier()
 
