@@ -7,7 +7,8 @@ else
   stress_sources += files('os/posix.c', 'os/posix_steps.c',
     system == 'darwin' ? 'os/semaphore_darwin.c' : 'os/semaphore_posix.c')
 endif
-stress_sources += files(cc.has_header('linux/seccomp.h') ? 'os/seccomp.c' : 'os/no_seccomp.c')
+has_seccomp = system == 'linux' and cc.has_header('linux/seccomp.h')
+stress_sources += files(has_seccomp ? 'os/seccomp.c' : 'os/no_seccomp.c')
 
 # The library does not export its heavy fence, so the litmus test has a copy.
 weir_stress = executable('weir-stress', stress_sources, fence_sources,

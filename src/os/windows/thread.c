@@ -19,7 +19,12 @@ struct weir_place_ weir_thread_place_;
 
 /* Tells the inline code of <weir/inline.h> where to find its thread. */
 static void publish_place(void) {
-    const uintptr_t *blocks = (const uintptr_t *)(uintptr_t)__readgsqword(0x58);
+    const uintptr_t *blocks;
+#ifdef _MSC_VER
+    blocks = (const uintptr_t *)(uintptr_t)__readgsqword(0x58);
+#else /* GCC 12 warns about MinGW's own __readgsqword() */
+    __asm__ volatile("movq %%gs:0x58, %0" : "=r"(blocks));
+#endif
     uintptr_t offset = (uintptr_t)&this_thread(weir_thread_) - blocks[_tls_index];
     weir_thread_place_ = (struct weir_place_){_tls_index, offset};
 }
