@@ -170,9 +170,35 @@ def frames(results: Results) -> str:
     return markdown(table)
 
 
+def heap(results: Results) -> str:
+    result = need(results, "heap")
+    table = tables.grid(result, result.suite.ratios[0])
+    table[0][0], table[1][0] = "time over the best peer's", "`weir_alloc` and `weir_free`"
+    return markdown(table)
+
+
+def lua(results: Results) -> str:
+    return markdown([row[:-1] for row in tables.figure_tables(need(results, "lua"))[0]])
+
+
+def accounts(results: Results) -> str:
+    times, sizes = need(results, "accounts"), need(results, "tenants")
+
+    def extra(name: str) -> str:
+        through, without = (times.medians[c][name]["ns"] for c in ("weir", "weir-plain"))
+        return f"{through - without:.0f}"
+
+    return paragraph(
+        f"An account adds {extra('limit/1')} ns to an acquire and its release, or "
+        f"{extra('parent/2')} ns while two threads share a parent. Each of 100,000 takes "
+        f"{sizes.medians['weir']['100,000 accounts']['bytes']:.0f} bytes."
+    )
+
+
 BLOCKS: dict[str, Callable[[Results], str]] = {
     block.__name__: block
     for block in (headline, machine, paths, others, footprint, scale, walks, cpp, frames)
+    + (heap, lua, accounts)
 }
 
 
