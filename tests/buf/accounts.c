@@ -345,6 +345,8 @@ static void note_misuse(const weir_misuse *misuse, void *context) {
 }
 
 Test(accounts, on_misuse_hears_of_a_second_release_which_credits_nothing_and_of_a_leak) {
+    if (UNDER_ASAN)
+        cr_skip_test("ASan reports it first");
     tear_down();
     pool = BUFPOOL(.name = "frames", .on_misuse = note_misuse, .context = misuses);
     weir_account *account = ACCOUNT(.limit = KIB);

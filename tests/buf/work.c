@@ -179,14 +179,16 @@ static void a_release_touches_only_the_waiter_that_it_answers(void) {
 
 /* The closed ones lie on pages that cannot be touched. */
 static void a_walk_over_the_accounts_passes_by_those_that_have_gone(void) {
-    static weir_account *accounts[4096];
+    enum { COUNT = 4096 };
+
+    static weir_account *accounts[COUNT];
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     bufpool = BUFPOOL(.budget = MIB);
-    for (size_t i = 0; i < LENGTH(accounts); i++)
+    for (size_t i = 0; i < COUNT; i++)
         CHECK((accounts[i] = weir_account_open(bufpool, &(weir_account_config){0})));
-    for (size_t i = 1; i < LENGTH(accounts); i++)
+    for (size_t i = 1; i < COUNT; i++)
         weir_account_close(accounts[i]);
-    void *middle = (void *)((uintptr_t)accounts[LENGTH(accounts) / 2] & -page);
+    void *middle = (void *)((uintptr_t)accounts[COUNT / 2] & -page);
     CHECK(!mprotect(middle, page, PROT_NONE));
     pid_t child = fork();
     if (!child)
