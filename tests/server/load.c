@@ -58,9 +58,12 @@ static size_t at_most(size_t n, size_t limit) {
     return n < limit ? n : limit;
 }
 
+/* Each sends another amount. If all were alike, each one's echo could block on the few last bytes
+ * of a send, which the server keeps in a small block, and the budget would never be spent. */
 static void send_some(struct client *client, int fd) {
+    size_t size = SEND_SIZE - (size_t)(client - crowd) * 997 % BLOCK;
     ssize_t n =
-        client_try_send(fd, client->body + client->sent, at_most(BODY - client->sent, SEND_SIZE));
+        client_try_send(fd, client->body + client->sent, at_most(BODY - client->sent, size));
     CHECK(n > 0 || errno == EAGAIN);
     client->sent += n > 0 ? n : 0;
 }
