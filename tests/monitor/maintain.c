@@ -121,12 +121,14 @@ static void a_large_surplus_goes_in_several_calls(void) {
 }
 
 static void the_memory_of_closed_accounts_goes_too(void) {
-    static weir_account *accounts[40000];
+    enum { ACCOUNTS = 40000 };
+
+    static weir_account *accounts[ACCOUNTS];
     create_buffers(INTERVAL);
     weir_maintain(NULL);
-    for (size_t i = 0; i < LENGTH(accounts); i++)
+    for (size_t i = 0; i < ACCOUNTS; i++)
         CHECK((accounts[i] = weir_account_open(buffers, &(weir_account_config){0})));
-    for (size_t i = 1; i < LENGTH(accounts); i++)
+    for (size_t i = 1; i < ACCOUNTS; i++)
         weir_account_close(accounts[i]);
     pass_interval();
     CHECK(buffer_stats().bytes_committed > 8 * MIB);
