@@ -50,7 +50,10 @@ weir_shared = shared_library('weir', weir_sources,
     'c_args': library_args + (system == 'windows' ? ['-DWEIR_BUILDING_DLL'] : []),
   },
 )
-weir_static = static_library('weir', weir_sources,
+# Only a DLL is compiled otherwise, so elsewhere the two share their objects.
+compiled_once = system != 'windows' and installed in ['shared', 'both']
+weir_static = static_library('weir', compiled_once ? [] : weir_sources,
+  objects: compiled_once ? weir_shared.extract_all_objects(recursive: false) : [],
   pic: true,
   install: installed in ['static', 'both'],
   kwargs: library_options,

@@ -1,8 +1,11 @@
 add_languages('cpp', native: false)
 
+# With ASan's checks, these take minutes to optimise.
+quick = sanitizer.contains('address') ? ['optimization=0'] : []
+
 foreach name, standard : {'threads': 'c++17', 'await_threads': 'c++20'}
   test(name, executable('cpp-' + name, name + '.cpp', dependencies: [weir_dep, threads_dep],
-      override_options: ['cpp_std=' + standard, 'cpp_eh=none', 'cpp_rtti=false']),
+      override_options: ['cpp_std=' + standard, 'cpp_eh=none', 'cpp_rtti=false'] + quick),
     env: test_env, suite: 'cpp')
 endforeach
 
@@ -15,6 +18,6 @@ foreach name, program : {
   'await': ['c++20', ['await.cpp']],
 }
   test(name, executable('cpp-' + name, program[1], dependencies: [weir_dep, criterion_dep],
-      override_options: 'cpp_std=' + program[0]),
+      override_options: ['cpp_std=' + program[0]] + quick),
     args: criterion_args, protocol: 'tap', env: test_env, suite: 'cpp')
 endforeach
