@@ -219,18 +219,22 @@ Test(accounts, a_use_after_a_close_is_refused_and_reported, .init = cr_redirect_
 Test(accounts, the_deepest_can_pull_up_more_than_a_block) {
     tear_down();
     pool = BUFPOOL(CLASSES(256));
-    weir_account *nested[8];
-    for (size_t i = 0; i < LENGTH(nested); i++)
+
+    enum { DEEPEST = 8 };
+
+    weir_account *nested[DEEPEST];
+    for (size_t i = 0; i < DEEPEST; i++)
         nested[i] = ACCOUNT(.parent = i ? nested[i - 1] : NULL);
-    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){.parent = nested[7]}), EINVAL);
+    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){.parent = nested[DEEPEST - 1]}),
+                EINVAL);
     weir_chain chain;
-    weir_chain_init_account(&chain, nested[7]);
+    weir_chain_init_account(&chain, nested[DEEPEST - 1]);
     const void *whole;
     CHECK(!weir_chain_printf(&chain, "%1000d", 1) &&
           !weir_chain_pullup_large(&chain, 1000, &whole));
     CHECK_EQ(counts_of(nested[0]).bytes_in_use, 1000);
     weir_chain_clear(&chain);
-    for (size_t i = 0; i < LENGTH(nested); i++)
+    for (size_t i = 0; i < DEEPEST; i++)
         weir_account_close(nested[i]);
 }
 
