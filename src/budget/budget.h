@@ -99,11 +99,8 @@ struct budget {
     int64_t interval_start; /* 0 before the first, and while unneeded blocks go */
 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares that name */
 #define for_each_class(cls, budget)                                                                \
     for (struct size_class * (cls) = (budget)->smallest; (cls) <= (budget)->largest; (cls)++)
-
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* In bytes, up to `waiters`. */
 struct budget_stats {

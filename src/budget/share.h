@@ -22,11 +22,8 @@ struct line {
     struct line *next;
 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares that name */
 #define for_each_line(each, account)                                                               \
     for (struct line * (each) = &(account)->waiters; (each); (each) = (each)->next)
-
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct weir_account {
     /* Guarded by the family's lock. The flags and `reserved` change only under the budget's too. */
