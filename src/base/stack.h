@@ -90,10 +90,9 @@ static inline bool stack_is_empty(const struct stack *stack) {
     return head_top(load_relaxed(&stack->head)) >= STACK_MARK;
 }
 
-/* A glance: it is wrong only if the stack changes meanwhile. */
+/* A glance, which may be out of date. The table must not be growing. */
 static inline bool stack_has_several(const struct stack *stack, const struct table *links) {
-    /* Acquire: pairs with the release in stack_push(), which set the link. */
-    uint32_t top = head_top(load_acquire(&stack->head));
+    uint32_t top = head_top(load_relaxed(&stack->head));
     return top < STACK_MARK && link_get(links, top) < STACK_MARK;
 }
 
@@ -103,7 +102,7 @@ static ALWAYS_INLINE uint32_t stack_push(struct stack *stack, const struct table
                                          struct chain chain) {
     for (unsigned spins = 0;; back_off(&spins)) {
         /* Acquire: pairs with the release of the last push, so that link_set() passes on the
-         * table's growth along with the index; and with that in stack_set_mark(). */
+         * table's growth along with the index; and with that in stack_touch(). */
         uint64_t head = load_acquire(&stack->head);
         if (head_top(head) == STACK_MARK)
             return STACK_MARK;
@@ -151,15 +150,14 @@ static inline void stack_touch(struct stack *stack) {
     add_release(&stack->head, UINT64_C(1) << INDEX_BITS);
 }
 
-/* Sets or clears the mark. False if the stack is not empty. */
+/* Sets or clears the mark, and orders nothing else. False if the stack is not empty. */
 static inline bool stack_set_mark(struct stack *stack, bool marked) {
     uint32_t wanted = marked ? STACK_MARK : NO_INDEX;
     uint64_t head = load_relaxed(&stack->head);
     while (head_top(head) != wanted) {
         if (head_top(head) < STACK_MARK)
             return false;
-        /* Release: pairs with the acquire in stack_push(), whose caller looks for waiters next. */
-        if (cas_release(&stack->head, &head, head_after(head, wanted)))
+        if (cas_relaxed(&stack->head, &head, head_after(head, wanted)))
             break;
     }
     return true;

@@ -5,7 +5,7 @@
  *  - the loose stack is marked, so whatever frees an object comes here; and there is no room, or it
  *    must wait for a construction, whose end comes here, or for a back-off, which has a timer;
  *  - one object is loose, and the oldest waiter is a thread that has been woken for it. That thread
- *    will come here, and so will whatever frees a second object. */
+ *    will come here, and so will whatever frees a second object, if it has heard of the waiters. */
 #include "../os/os.h"
 #include "construct.h"
 #include "drain.h"
@@ -148,7 +148,7 @@ bool weir__serve(struct monitor *monitor) {
     weir_pool *pool = container_of(monitor, weir_pool, monitor);
     enum outcome outcome = NOBODY_WAITS;
     if (pool->waiters.first && !pool->ledger.held[RELEASING_ALL]) {
-        weir__ledger_publish(pool); /* a release that follows the mark must know of the waiters */
+        weir__ledger_publish(pool); /* for a release that lands on an offered object */
         outcome = serve_queue(pool);
     }
     /* Objects are free that it may not have yet, so its time is not up. */

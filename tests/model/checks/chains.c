@@ -55,6 +55,10 @@ static void share_a_block_with_room(void) {
 
 static void commit_and_reuse_or_read(int index) {
     if (index == 0) {
+        /* So that its next release is a hit: the fence of a miss would order the reuse. */
+        weir_buf other;
+        REQUIRE(weir_buf_acquire(buffers, 1, &other) == 0);
+        weir_buf_release(&other);
         model_stall();
         *room.data = 'y';
         REQUIRE(weir_chain_commit(&chains[0], &room, 1) == 0);

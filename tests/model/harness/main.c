@@ -22,7 +22,7 @@ static const char usage[] = "usage: weir-model [OPTION]... [CHECK]...\n"
                             "  --drop WHAT       leave out an acquire, release, fence or patch\n"
                             "  --at FILE:LINE    where to leave it out (default: everywhere)\n";
 
-static const struct check *checks[128];
+static const struct check *checks[256];
 static size_t check_count;
 
 /* Never exit(): the library's destructors would enter the model, outside any schedule. */

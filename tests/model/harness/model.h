@@ -47,7 +47,7 @@ void model_stall(void);
 /* Stalls the caller at one of its next `steps` steps, and perhaps at those that follow it, each
  * time until the others have finished or stalled too. */
 void model_stall_within(unsigned steps);
-/* The caller is waiting for another thread. */
+/* The caller is waiting for another thread, and gives way to it at its next step. */
 void model_spin(void);
 /* From now on, the calling thread may be cancelled whenever it sleeps in model_wait(). */
 void model_allow_cancel(void);
