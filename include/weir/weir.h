@@ -232,9 +232,10 @@ typedef struct weir_stats {
  * `ready` runs once, outside every lock, usually on the thread that released the object, and
  * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
  * fibers. It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM,
- * EAGAIN, or after a cancel that came too late, any error of the request. EAGAIN means that there
- * is room to construct an object. The room is kept for this waiter, and counts as an object in use.
- * The waiter must stay in place until it asks again or cancels.
+ * EAGAIN, or after a cancel that came too late, any error of the request, or ETIMEDOUT if its
+ * object proved unfit. EAGAIN means that there is room to construct an object. The room is kept for
+ * this waiter, and counts as an object in use. The waiter must stay in place until it asks again or
+ * cancels.
  */
 typedef struct weir_waiter {
     void (*ready)(struct weir_waiter *waiter, void *object, int error);

@@ -140,28 +140,35 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
     }
     *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
     *(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
+    if (queue->monitor->came_back == waiter)
+        queue->monitor->came_back = waiter->previous;
     queue->count--;
     queue->monitor->linked--;
     queue->callbacks -= !waiter->sleeper;
 }
 
-/* One that comes back was near an end when it left, so this looks from the nearer one. */
-static struct waiter *last_ahead_of(const struct queue *queue, uint64_t ticket) {
-    struct waiter *first = queue->first, *ahead = queue->last;
-    if (!first || ticket < first->ticket)
-        return NULL;
-    if (ticket < ahead->ticket && ticket - first->ticket < ahead->ticket - ticket)
-        for (ahead = first; ahead->next->ticket <= ticket;)
+/* Those that come back mostly do so in the order in which they left, so the search for a place
+ * starts at the last one's. */
+static void link_in_order(struct queue *queue, struct waiter *waiter) {
+    struct waiter *ahead = queue->last;
+    if (ahead && ahead->ticket > waiter->ticket) {
+        struct waiter *hint = queue->monitor->came_back;
+        ahead = hint && queue_of(hint) == queue ? hint : queue->first;
+        if (queue->first->ticket > waiter->ticket)
+            ahead = NULL;
+        while (ahead && ahead->ticket > waiter->ticket)
+            ahead = ahead->previous;
+        while (ahead && ahead->next->ticket <= waiter->ticket)
             ahead = ahead->next;
-    while (ahead->ticket > ticket)
-        ahead = ahead->previous;
-    return ahead;
+        queue->monitor->came_back = waiter;
+    }
+    link_waiter(queue, waiter, ahead);
 }
 
 static void begin_wait(struct queue *queue, struct waiter *waiter) {
     if (!waiter->ticket)
         waiter->ticket = ++queue->monitor->waits;
-    link_waiter(queue, waiter, last_ahead_of(queue, waiter->ticket));
+    link_in_order(queue, waiter);
     record_wait_start(&queue->monitor->record);
     waiter->since = weir__os_now();
     if (waiter == queue->first)
@@ -190,7 +197,7 @@ void weir__queue_again(struct queue *queue, struct waiter *waiter) {
     set_state(waiter, WAITER_QUEUED);
     queue->monitor->serve(queue->monitor);
     if (state_of(waiter) == WAITER_QUEUED)
-        weir__waiter_answer(waiter, NULL, ENOBUFS, NULL);
+        weir__waiter_answer(waiter, NULL, ETIMEDOUT, NULL);
 }
 
 void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept) {

@@ -71,6 +71,7 @@ struct monitor {
     bool (*screen)(struct monitor *, struct waiter *);
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
     bool expiring;                /* and its time is up; `serve` may clear this to extend it */
+    struct waiter *came_back;     /* the last to take its old place, or one ahead of it, or NULL */
     uint64_t waits, wait_ns, timeouts;
     struct wait_record record;
 };
@@ -112,7 +113,7 @@ bool weir__defer_callbacks(bool defer);
 
 /* A waiter that has a ticket gets its old place. */
 void weir__queue_add(struct queue *queue, struct waiter *waiter);
-/* The same for one that is OWED. After a cancel, it is answered at once: with ENOBUFS, if nothing
+/* The same for one that is OWED. After a cancel, it is answered at once: with ETIMEDOUT, if nothing
  * better is to be had. */
 void weir__queue_again(struct queue *queue, struct waiter *waiter);
 /* Queues the calling thread with a waiter that was zeroed, sleeps, and unlocks. Returns the

@@ -288,7 +288,7 @@ Test(construction, a_cancel_that_came_too_late_is_answered_though_the_object_is_
     void *only = late.object;
     request_queue(&late, pool);
     release(pool, only);
-    CHECK(late.answers == 1 && late.error == ENOBUFS && !late.object);
+    CHECK(late.answers == 1 && late.error == ETIMEDOUT && !late.object);
     CHECK(!weir_waiter_cancel(&late.waiter) && !stats_of(pool).waiters);
     destroy(pool);
 }

@@ -249,9 +249,13 @@ static void an_open_transaction_is_not_passed_on(void) {
     close_pool();
 }
 
-/* Runs a program to its end, and returns its exit status and the start of what it printed. */
-static int output_of(const char *const *arguments, char *text, size_t size) {
-    int ends[2], status;
+struct program {
+    pid_t pid;
+    int output;
+};
+
+static struct program program_start(const char *const *arguments) {
+    int ends[2];
     pid_t pid;
     posix_spawn_file_actions_t actions;
     CHECK(!pipe2(ends, O_CLOEXEC) && !posix_spawn_file_actions_init(&actions) &&
@@ -259,13 +263,23 @@ static int output_of(const char *const *arguments, char *text, size_t size) {
     CHECK_EQ(posix_spawnp(&pid, *arguments, &actions, NULL, (char *const *)arguments, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
+    return (struct program){pid, ends[0]};
+}
+
+/* Waits for its end, and returns its exit status and the start of what it printed. */
+static int program_finish(struct program program, char *text, size_t size) {
+    int status;
     size_t length = 0;
-    for (ssize_t n; (n = read(ends[0], text + length, size - 1 - length)) > 0;)
+    for (ssize_t n; (n = read(program.output, text + length, size - 1 - length)) > 0;)
         length += (size_t)n;
     text[length] = 0;
-    close(ends[0]);
-    CHECK(waitpid(pid, &status, 0) == pid && WIFEXITED(status));
+    close(program.output);
+    CHECK(waitpid(program.pid, &status, 0) == program.pid && WIFEXITED(status));
     return WEXITSTATUS(status);
+}
+
+static int output_of(const char *const *arguments, char *text, size_t size) {
+    return program_finish(program_start(arguments), text, size);
 }
 
 static struct {
@@ -328,6 +342,31 @@ static void both_programs_give_up_on_a_frozen_server(void) {
     server_do(THAW);
 }
 
+/* Their queries are sums, so an operator that takes a lock holds them in flight. */
+static void both_programs_outlast_a_restart(void) {
+    const char *define = "create schema held; create function held.plus(int, int) returns int as "
+                         "'select pg_advisory_xact_lock_shared(1); select int4pl($1, $2)' "
+                         "language sql; create operator held.+ (function = held.plus, "
+                         "leftarg = int, rightarg = int); select 1";
+    for (size_t i = 0; i < LENGTH(programs); i++) {
+        PGconn *holder = PQconnectdb(conninfo);
+        CHECK(i || number_from(holder, define, LONG) == 1);
+        CHECK_EQ(number_from(holder, "select 1 from pg_advisory_lock(1)", LONG), 1);
+        struct program program = program_start(
+            (const char *[]){"env", "PGOPTIONS=-csearch_path=held,pg_catalog", programs[i],
+                             "--queries", "4", "--timeout", "600000", NULL});
+        AWAIT(number_from(holder, "select count(*) from pg_locks where not granted", LONG) ==
+              CAPACITY);
+        server_do(STOP);
+        PQfinish(holder);
+        server_do(START);
+        char text[512];
+        program_finish(program, text, sizeof text);
+        printf("# %.*s\n", (int)strcspn(text, "\n"), text);
+        CHECK(strtol(text, NULL, 10) >= 4 * THREADS - CAPACITY);
+    }
+}
+
 #define TEST(function) {#function, function}
 
 static const struct {
@@ -345,6 +384,7 @@ static const struct {
     TEST(the_report_of_a_forgotten_release_names_its_line),
     TEST(both_programs_get_every_answer),
     TEST(both_programs_give_up_on_a_frozen_server),
+    TEST(both_programs_outlast_a_restart),
 };
 
 int main(int argc, char **argv) {

@@ -244,7 +244,34 @@ static struct meter shut_all_out(size_t size) {
     return finish(pool, reading);
 }
 
+static bool server_is_up;
+
+static int connect_if_up(weir_pool *pool, void *object, void *context) {
+    (void)context;
+    return server_is_up ? weir_constructed(pool, object, 0) : 0;
+}
+
+static int is_dead(void *object, void *context) {
+    (void)object, (void)context;
+    return !server_is_up;
+}
+
+/* Each waiter that is handed a dead object goes back to its place. */
+static struct meter serve_dead_objects(size_t size) {
+    server_is_up = true;
+    weir_pool *pool = CREATE(.capacity = size, .initial = size, .max_constructing = 1,
+                             .start_construct = connect_if_up, .validate = is_dead);
+    free(acquire_each(pool, size));
+    server_is_up = false;
+    for (size_t i = 0; i < 3 * size; i++)
+        request_queue(&requests[i], pool);
+    struct meter reading = METERED(CHECK_EQ(weir_release_all(pool), size));
+    CHECK_EQ(stats_of(pool).invalid, size);
+    return finish(pool, reading);
+}
+
 static void a_long_queue_of_waiters(void) {
+    check_calls(&(struct call)CASE(serve_dead_objects), 1, 500, 10);
     static const struct call calls[] = {CASE(serve_all), CASE(shut_all_out)};
     check_calls(&(struct call)CASE(serve_cancel_and_queue_one), 1, LENGTH(requests) / 10, 1);
     check_calls(calls, LENGTH(calls), LENGTH(requests) / 10, 10);

@@ -141,8 +141,7 @@ static int acquire_async(bool impatient, void **out) {
         collect(&request.answered);
         store_relaxed(&request.answered, NULL);
         *out = request.object;
-        error = impatient && request.error == ENOBUFS ? ETIMEDOUT : request.error;
-        if (error != EAGAIN)
+        if ((error = request.error) != EAGAIN)
             break;
     }
     memset(&request, 0, sizeof request); /* this races with the pool, if it still looks */
