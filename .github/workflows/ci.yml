@@ -26,3 +26,27 @@ jobs:
           fetch-depth: 0 # the packaging checks build an earlier release
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
+
+  # The ports that .ci/run can only emulate or link.
+  native:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {os: windows-latest, options: --vsenv -Dtests=true}
+          - {os: macos-latest, options: -Dtests=true}
+          - {os: ubuntu-24.04-arm, options: -During=disabled}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: '3.12'
+      - run: pip install meson ninja
+      - run: meson setup build/native ${{ matrix.options }}
+      - run: meson compile -C build/native
+      - run: meson test -C build/native --print-errorlogs --no-suite stress
+      - run: meson devenv -C build/native --workdir . weir-stress --seconds 5
+      - run: cmake -S . -B build/cmake
+      - run: cmake --build build/cmake

@@ -58,7 +58,7 @@ extern "C" {
 #define WEIR_WIPE 0x2u
 /** Flag: ask for transparent huge pages. Memory then comes and goes a huge page at a time. */
 #define WEIR_HUGE_PAGES 0x4u
-/** Flag: never call membarrier(2) for this pool. Every acquire and release pays for a fence. */
+/** Flag: never use membarrier(2) or its like. Every acquire and release pays for a fence. */
 #define WEIR_NO_MEMBARRIER 0x8u
 /**
  * Flag: keep the misuse checks, but in the first 8 bytes of a free object and not behind it.
