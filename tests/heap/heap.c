@@ -199,6 +199,7 @@ Test(heap, it_shows_in_the_metrics_and_maintenance_trims_it) {
 /* More classes than may each have addresses of their own. */
 Test(heap, a_thousand_heaps_each_know_their_own_blocks) {
     enum { HEAPS = 1000 };
+
     static weir_heap *heaps[HEAPS];
     static void *blocks[HEAPS][4];
     for (size_t i = 0; i < HEAPS; i++) {
