@@ -21,6 +21,8 @@ static struct upkeep {
     void *_Atomic pending[MOST_PENDING];
     struct ledger callers; /* its limit is the capacity plus `max_waiters` */
 
+    enum { THREADS_WAIT, CALLBACKS_WAIT, BOTH_WAIT } who;
+
     struct {
         _Atomic uint64_t thread;
         const void *_Atomic site;
@@ -191,6 +193,7 @@ void with_all_upkeep(struct rig *rig) {
 void with_few_waiters(struct rig *rig) {
     with_any_objects(rig);
     rig->config.max_waiters = 1 + below(&rig->random, 2);
+    upkeep.who = below(&rig->random, BOTH_WAIT + 1);
     upkeep.callers.limit = rig->config.capacity + rig->config.max_waiters;
 }
 
@@ -390,11 +393,14 @@ void wait_until_idle(struct worker *worker) {
 void queue_up(struct worker *worker) {
     struct rig *rig = worker->rig;
     struct entry entry = ledger_enter(&upkeep.callers, 1, true);
-    int error =
-        one_in(&worker->random, 2) ? take_within(worker, WEIR_FOREVER) : take_async(worker, true);
+    bool blocks = upkeep.who == BOTH_WAIT ? one_in(&worker->random, 2) : upkeep.who == THREADS_WAIT;
+    int error = blocks ? take_within(worker, WEIR_FOREVER) : take_async(worker, true);
     if (!error) {
+        /* A thread that left the queue to run a callback gets its place back, even in a full one.
+         */
         uint64_t waiters = stats_of(rig).waiters;
-        CHECK(waiters <= rig->config.max_waiters, "%" PRIu64 " wait, above max_waiters", waiters);
+        CHECK(waiters <= rig->config.max_waiters || upkeep.who == BOTH_WAIT,
+              "%" PRIu64 " wait, above max_waiters", waiters);
         yield();
         release_or_discard(worker);
     } else if (error != ETIMEDOUT) {

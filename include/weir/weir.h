@@ -331,6 +331,9 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
  * only woken, and running threads may overtake it until it runs; after that it is handed the
  * object. The clock is monotonic, and signals do not end the wait. It is a cancellation point.
  *
+ * `max_waiters` turns away only new requests. A waiter that left the queue for a moment, to run a
+ * callback or with an object that proved unfit, gets its place back even if that passes the limit.
+ *
  * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
  * between threads.
  *
