@@ -9,8 +9,11 @@
 void trim(struct worker *worker) {
     struct rig *rig = worker->rig;
     struct entry entry = ask(worker, 1);
-    if (entry.amount)
+    if (entry.amount) {
+        relaxed_add(&rig->destructors, 1);
         weir_trim(rig->pool, below(&worker->random, 3) * below(&worker->random, 8));
+        relaxed_sub(&rig->destructors, 1);
+    }
     ledger_settle(&rig->objects, entry.amount);
 }
 
@@ -73,9 +76,11 @@ void resize(struct worker *worker) {
         return;
     }
     rig->withheld += cut.amount;
+    /* Each overlapping call may still be in `destruct` with one object of the surplus. */
+    size_t outlasting = rig->config.destruct ? relaxed_load(&rig->destructors) : 0;
     uint64_t built = stats_of(rig).built;
-    CHECK(built <= capacity, "%" PRIu64 " objects exist after the capacity fell to %zu", built,
-          capacity);
+    CHECK(built <= capacity + outlasting,
+          "%" PRIu64 " objects exist after the capacity fell to %zu", built, capacity);
 }
 
 /* Whoever wins the claim releases. Two winners would share the object, and none would lose it. */

@@ -144,7 +144,9 @@ void discard(struct worker *worker) {
     struct entry entry = ask(worker, 1);
     if (take(worker, entry)) {
         disown(worker, worker->hand, 1);
+        relaxed_add(&worker->rig->destructors, 1);
         succeeds(weir_discard(worker->rig->pool, worker->hand[0]), "weir_discard");
+        relaxed_sub(&worker->rig->destructors, 1);
     }
     ledger_settle(&worker->rig->objects, entry.amount);
 }

@@ -112,6 +112,7 @@ struct rig {
     struct ledger objects;
     size_t withheld; /* how far the capacity is below the limit; entered as demand, by the lead */
     _Atomic size_t constructs, resets, dawdles, alive;
+    _Atomic size_t destructors; /* calls of weir_trim() and weir_discard() in progress */
     _Atomic bool stop, closing, sandboxed;
     _Atomic size_t started, finished, served, arrivals;
     void *_Atomic mailbox[MAILBOX_SIZE];
