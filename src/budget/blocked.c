@@ -125,7 +125,9 @@ void weir__blocked_serve(struct budget *budget, size_t room, size_t *steps) {
     for (;; account = account->blocked) {
         size_t unused = unused_guarantee(account);
         room = unused + min_size(room, excess(account->limit, account->used + unused));
-        if (least_wanted(account) <= room || !account->blocked || account->blocked->key > room)
+        /* With no limit anywhere the room is SIZE_MAX, which also means that none is wanted. */
+        if (least_wanted(account) <= min_size(room, SIZE_MAX - 1) || !account->blocked ||
+            account->blocked->key > room)
             break;
     }
     answer_within(account, room, 0, steps);

@@ -94,6 +94,10 @@ static size_t some_limit(struct model *model) {
     return bytes && choose(model, 3) ? bytes : SIZE_MAX;
 }
 
+static size_t some_budget(struct model *model) {
+    return choose(model, 8) ? (5 + choose(model, 60)) * UNIT : SIZE_MAX;
+}
+
 static void open_account(struct model *model, int parent) {
     int index = parent == BUDGET ? 0 : parent + 1, depth = 1;
     while (index < NODES && model->nodes[index].account)
@@ -177,9 +181,9 @@ static void charge_or_uncharge(struct model *model, int index) {
 
 static void set_limit(struct model *model, int index) {
     struct node *node = &model->nodes[index];
-    size_t limit = index == BUDGET ? (5 + choose(model, 40)) * UNIT : some_limit(model);
+    size_t limit = index == BUDGET ? some_budget(model) : some_limit(model);
     int error = index == BUDGET
-                    ? weir_bufpool_set_budget(model->pool, limit)
+                    ? weir_bufpool_set_budget(model->pool, limit + (limit == SIZE_MAX))
                     : weir_account_set_limit(node->account, limit + (limit == SIZE_MAX));
     CHECK_EQ(error, limit < promised(model, index) ? EBUSY : 0);
     node->limit = error ? node->limit : limit;
@@ -238,7 +242,8 @@ static void check_counts(struct model *model, size_t accounts, size_t waiters) {
         blocks += model->nodes[i].blocks;
     CHECK_EQ(stats.bytes_in_use, used(model, BUDGET));
     CHECK_EQ(stats.bytes_reserved, stats.bytes_in_use - blocks);
-    CHECK(stats.bytes_built + stats.bytes_reserved <= larger(stats.budget, stats.bytes_in_use));
+    CHECK(stats.bytes_built + stats.bytes_reserved <=
+          larger(model->nodes[BUDGET].limit, stats.bytes_in_use));
     CHECK(stats.accounts == accounts && stats.waiters == waiters);
     for (int i = 0; i < NODES; i++) {
         weir_account_stats own;
@@ -273,9 +278,9 @@ static void make_a_call(struct model *model) {
 
 void account_model_run(const uint8_t *data, size_t size) {
     struct model model = {.input = {data, size}};
-    model.nodes[BUDGET].limit = (5 + choose(&model, 60)) * UNIT;
+    size_t budget = model.nodes[BUDGET].limit = some_budget(&model);
     model.pool = BUFPOOL(.sizes = classes, .size_count = LENGTH(classes),
-                         .budget = model.nodes[BUDGET].limit,
+                         .budget = budget + (budget == SIZE_MAX),
                          .flags = choose(&model, 4) ? 0 : WEIR_NO_MEMBARRIER);
     while (model.input.left) {
         make_a_call(&model);

@@ -273,6 +273,18 @@ Test(accounts, charges_do_not_wrap_without_a_budget) {
     weir_account_close(second);
 }
 
+Test(accounts, a_waiter_within_a_parent_is_told_when_nothing_above_it_has_a_limit) {
+    CHECK_EQ(weir_bufpool_set_budget(pool, 0), 0);
+    weir_account *tenant = ACCOUNT(.limit = 0), *inner = ACCOUNT(.parent = tenant, .limit = 256);
+    weir_buf only = take_through(inner, 256);
+    struct request request;
+    ask_through(&request, inner, 256);
+    weir_buf_release(&only);
+    CHECK(request.answers == 1 && !request.error);
+    weir_account_close(inner);
+    weir_account_close(tenant);
+}
+
 Test(accounts, a_shutdown_reaches_every_waiter_and_even_a_guarantee) {
     static struct request requests[3000];
     weir_account *full = ACCOUNT(.limit = 1), *sure = ACCOUNT(.guaranteed = KIB);
