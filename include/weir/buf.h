@@ -139,8 +139,9 @@ WEIR_API_ size_t weir_bufpool_destroy(weir_bufpool *pool);
 /**
  * Changes the budget of a buffer pool that is in use. 0 is no limit. The classes stay as they are.
  *
- * Below what is in use, only guarantees are served until enough has been released. Locks in short
- * steps, and may drain, make system calls and run `ready` callbacks.
+ * Below what is in use, only guarantees are served until enough has been released, and those
+ * releases give memory back to the system. Locks in short steps, and may drain, make system calls
+ * and run `ready` callbacks.
  *
  * @return 0; or, changing nothing, EINVAL if `budget` is below `resume_bytes` or the cost of the
  *         largest class, or EBUSY if it is below the sum of the accounts' guarantees.

@@ -93,8 +93,9 @@ WEIR_API_ size_t weir_heap_destroy(weir_heap *heap);
 /**
  * Changes the budget of a heap that is in use. 0 is no limit.
  *
- * Below what is in use, nothing more is allocated until enough has been freed. Locks in short
- * steps, and may drain, make system calls and run `ready` callbacks.
+ * Below what is in use, nothing more is allocated until enough has been freed, and those frees give
+ * memory back to the system. Locks in short steps, and may drain, make system calls and run `ready`
+ * callbacks.
  *
  * @return 0, or EINVAL if `budget` is below `resume_bytes`.
  */

@@ -128,20 +128,22 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
 
 void weir__class_tell_release(struct size_class *cls) {
     budget_lock(cls->budget);
+    size_t surplus = budget_surplus(cls->budget);
     weir__room_note_release(cls);
-    budget_unlock_and_serve(cls->budget);
+    weir__budget_end_release(cls->budget, surplus);
 }
 
 /* While the budget is short the block is to become room, so it need not pass through its pool. */
 static void finish_push_with_lock(struct size_class *cls) {
     void *block;
     budget_lock(cls->budget);
+    size_t surplus = budget_surplus(cls->budget);
     if (!budget_is_short(cls->budget))
         weir__pool_finish_push(class_pool(cls), NULL, PUSH_REFUSED, &(bool){false});
     else if ((block = weir__pool_take_back(class_pool(cls))))
         weir__class_unbuild(cls, block);
     weir__room_note_release(cls);
-    budget_unlock_and_serve(cls->budget);
+    weir__budget_end_release(cls->budget, surplus);
 }
 
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {

@@ -119,13 +119,14 @@ static void follow_credit(weir_account *account) {
 void weir__account_release(weir_account *account, struct size_class *cls, void *block) {
     struct budget *budget = account->budget;
     budget_lock(budget);
+    size_t surplus = budget_surplus(budget);
     weir__class_unbuild(cls, block);
     family_lock(account);
     share_subtract(account, cls->cost, cls->cost);
     follow_credit(account);
     family_unlock(account);
     weir__account_reap(account);
-    budget_unlock_and_serve(budget);
+    weir__budget_end_release(budget, surplus);
 }
 
 /* The fast path of a charge, or of adopting a block that no account pays for. */

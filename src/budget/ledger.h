@@ -8,11 +8,16 @@ static inline size_t budget_room(const struct budget *budget) {
     return excess(budget->limit, budget->spent);
 }
 
+/* What is spent above a limit that was lowered. */
+static inline size_t budget_surplus(const struct budget *budget) {
+    return excess(budget->spent, budget->limit);
+}
+
 /* Whether every release must come to the lock, and become room: somebody waits for that, or the
  * limit has been lowered past what is in use. */
 static inline bool budget_is_short(const struct budget *budget) {
     return budget->waited_on || budget->blocked || budget->blocked_drained ||
-           budget->spent > budget->limit;
+           budget_surplus(budget);
 }
 
 /* Builds a block, which the caller holds. NULL if out of memory. The caller sees to the room. */

@@ -28,6 +28,15 @@ void weir__budget_give_back_excess(struct budget *budget) {
                 give_back_idle(cls);
 }
 
+/* The slack goes by the new limit, and may be tiny. This keeps the system calls few. */
+enum { SURPLUS_DIVISOR = 32 };
+
+void weir__budget_end_release(struct budget *budget, size_t surplus) {
+    if (surplus && budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR)
+        weir__budget_give_back_excess(budget);
+    budget_unlock_and_serve(budget);
+}
+
 static size_t free_blocks(const struct size_class *cls) {
     return excess(cls->built, weir_in_use(class_pool(cls)));
 }

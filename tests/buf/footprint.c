@@ -2,6 +2,7 @@
 #include "buffers.h"
 #include <criterion/criterion.h>
 #include <sys/mman.h>
+#include <weir/account.h>
 
 static void measure_without_asan(void) {
     if (UNDER_ASAN)
@@ -66,6 +67,32 @@ Test(footprint, a_load_that_moves_to_and_fro_holds_a_bounded_extra_until_a_trim)
         CHECK(bytes_of(pool).bytes_committed < 17 * MIB);
     }
     destroy_bufpool(pool);
+}
+
+/* A release takes another path for each of these. */
+Test(footprint, memory_follows_a_budget_that_was_lowered_past_what_is_in_use) {
+    enum { PLAIN, CHARGED, WAITED_ON };
+
+    for (int kind = PLAIN; kind <= WAITED_ON; kind++) {
+        weir_bufpool *pool = BUFPOOL(CLASSES(16 * KIB), .budget = 16 * MIB);
+        weir_account *account = weir_account_open(pool, &(weir_account_config){0});
+        weir_chain all = chain_on(pool);
+        for (weir_buf buf; !weir_buf_acquire(pool, 16 * KIB, &buf);) {
+            CHECK(kind == PLAIN || !weir_account_adopt(account, &buf));
+            CHECK_EQ(weir_chain_append(&all, &buf), 0);
+        }
+        CHECK_EQ(weir_bufpool_set_budget(pool, 2 * MIB), 0);
+        struct request request;
+        request_init(&request);
+        CHECK(kind != WAITED_ON || weir_account_notify(account, 1, &request.waiter) == EINPROGRESS);
+        weir_chain_consume(&all, 8 * MIB);
+        CHECK(bytes_of(pool).bytes_committed < 9 * MIB);
+        weir_chain_clear(&all);
+        CHECK(bytes_of(pool).bytes_committed < 3 * MIB);
+        CHECK_EQ(request.answers, kind == WAITED_ON);
+        weir_account_close(account);
+        destroy_bufpool(pool);
+    }
 }
 
 Test(footprint, locked_memory_follows_the_budget_from_class_to_class) {

@@ -164,6 +164,19 @@ Test(heap, resident_memory_follows_the_budget_from_size_to_size_and_goes_with_a_
     CHECK(UNDER_ASAN || mapped_bytes() < mapped + MIB);
 }
 
+Test(heap, resident_memory_follows_a_budget_that_was_lowered_past_what_is_in_use) {
+    for (unsigned flags = 0; flags <= WEIR_WIPE; flags += WEIR_WIPE) {
+        heap = HEAP(.budget = 16 * MIB, .flags = flags);
+        size_t before = resident_bytes();
+        void *list = allocate_all(heap, 1000);
+        CHECK_EQ(weir_heap_set_budget(heap, 2 * MIB), 0);
+        free_list(heap, list);
+        CHECK(heap_stats(heap).bytes_committed < 4 * MIB);
+        CHECK(UNDER_ASAN || resident_bytes() < before + 4 * MIB);
+        destroy_heap(heap);
+    }
+}
+
 /* As an interpreter that drops its small objects, and then makes fewer with a string for each. */
 Test(heap, a_class_that_gives_up_room_while_it_is_used_keeps_its_survivors_together) {
     heap = HEAP(.budget = 32 * MIB);
