@@ -24,18 +24,22 @@ static void ignore_open_accounts(const weir_misuse *misuse, void *context) {
     (void)misuse, (void)context;
 }
 
-/* Drops the budget's lock meanwhile, because a new pool takes the registry's. */
-static bool provide_pool(struct budget *budget) {
-    if (budget->accounts)
-        return true;
-    budget_unlock_and_serve(budget);
-    weir_pool *pool = weir__create_part(&(weir_config){
+weir_pool *weir__accounts_create_pool(void) {
+    return weir__create_part(&(weir_config){
         .object_size = sizeof(weir_account),
         .alignment = _Alignof(weir_account),
         .cache_size = WEIR_NO_CACHE,
         .flags = WEIR_TRACK_LIVE, /* so that a walk does not cost what there were at the peak */
         .on_misuse = ignore_open_accounts,
     });
+}
+
+/* Drops the budget's lock meanwhile, because a new pool takes the registry's. */
+static bool provide_pool(struct budget *budget) {
+    if (budget->accounts)
+        return true;
+    budget_unlock_and_serve(budget);
+    weir_pool *pool = budget->create_accounts();
     budget_lock(budget);
     if (!budget->accounts) {
         budget->accounts = pool;

@@ -25,6 +25,9 @@ int weir__account_charge_locked(weir_account *account, size_t bytes);
 /* NULL, with errno set as by weir_account_open(). The caller limits the depth. */
 weir_account *weir__account_open(struct budget *budget, const weir_account_config *config);
 
+/* A budget's `create_accounts`. NULL if out of memory. */
+weir_pool *weir__accounts_create_pool(void);
+
 COLD int weir__account_report_closed(const weir_account *account);
 
 /* 0, or EINVAL for an account that is closed, which is reported. It needs no lock, as no call may

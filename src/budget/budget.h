@@ -75,6 +75,10 @@ struct budget {
     void (*on_misuse)(const weir_misuse *, void *context);
     void *context;
 
+    /* A pointer, as the hooks are, so that every part belongs to the copy of the library that made
+     * the budget: another copy may be unloaded first. */
+    weir_pool *(*create_accounts)(void);
+
     _Atomic uint32_t diverted; /* accounts must come to the lock: it is forking, or shut down */
     _Alignas(8) _Atomic uint64_t misuses;
 

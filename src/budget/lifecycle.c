@@ -36,6 +36,7 @@ static void notify_budget(struct member *member, enum process_event event) {
 
 bool weir__budget_init(struct budget *budget) {
     weir__monitor_init(&budget->monitor, weir__room_serve);
+    budget->create_accounts = weir__accounts_create_pool;
     for_each_class (cls, budget) {
         cls->budget = budget;
         cls->threads.monitor = cls->callbacks.monitor = &budget->monitor;

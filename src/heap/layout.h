@@ -35,6 +35,7 @@ struct weir_heap {
     _Atomic uint32_t guesses[GUESSES];
     unsigned flags;
     _Atomic size_t row_bytes;
+    char *shut_row; /* that of the copy of the library that created it */
     struct budget budget;
     struct large_table large;
     struct size_class classes[HEAP_CLASSES];

@@ -22,8 +22,9 @@ enum { ROWS = WEIR_FRONTS_SIZE_ / WEIR_FRONT_STRIDE_ };
 
 void weir__rows_init(weir_heap *heap) {
     heap->start.key = thread_key();
+    heap->shut_row = (char *)&shut_row;
     for (size_t i = 0; i < ROWS; i++)
-        heap->start.rows[i] = (char *)&shut_row;
+        heap->start.rows[i] = heap->shut_row;
     for (size_t size = 0; size <= WEIR_QUICK_SIZE_; size += WEIR_HEAP_ALIGNMENT)
         heap->start.places[size / WEIR_HEAP_ALIGNMENT] =
             (uint16_t)place_of_class(heap, class_for(heap, size));
@@ -34,7 +35,7 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread) {
     const struct size_class *cls = pool->settings.config.context;
     weir_heap *heap = heap_of(cls->budget);
     char **entry = &heap->start.rows[thread_front_offset(thread) / WEIR_FRONT_STRIDE_];
-    if (*entry == (char *)&shut_row) {
+    if (*entry == heap->shut_row) {
         struct row *row = weir__alloc(sizeof *row);
         if (!row)
             return NULL;
@@ -48,6 +49,6 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread) {
 
 void weir__rows_destroy(weir_heap *heap) {
     for (size_t i = 0; i < ROWS; i++)
-        if (heap->start.rows[i] != (char *)&shut_row)
+        if (heap->start.rows[i] != heap->shut_row)
             weir__free(heap->start.rows[i], sizeof(struct row));
 }

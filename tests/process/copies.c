@@ -67,13 +67,18 @@ static void cross(struct copy *maker, struct copy *guest) {
     on_new_thread(exhaust_through, maker);
     CHECK_EQ(maker->destroy(pool), 0);
     CHECK_EQ(guest->destroy(guests_own), 0);
+
+    weir_heap *heap = maker->create_heap(&(weir_heap_config){0}, sizeof(weir_heap_config));
+    CHECK(heap && !weir_free(heap, weir_alloc(heap, 64)) && weir_alloc(heap, 64));
+    CHECK_EQ(guest->destroy_heap(heap), 1);
 }
 
 static struct copy program = THIS_COPY;
 
+static void *plugin;
+
 static struct copy *load_plugin(void) {
-    void *plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
-    CHECK(plugin);
+    CHECK((plugin = dlopen(getenv("PLUGIN"), RTLD_NOW)));
     struct copy *copy = dlsym(plugin, "plugin_copy");
     CHECK(copy && copy->create != program.create);
     return copy;
@@ -87,4 +92,13 @@ static void from_a_plugin_to_the_program(void) {
     cross(load_plugin(), &program);
 }
 
-MAIN(CASE(from_the_program_to_a_plugin), CASE(from_a_plugin_to_the_program))
+static void an_account_outlives_the_plugin_that_opened_it(void) {
+    weir_bufpool *buffers = weir_bufpool_create(&(weir_bufpool_config){0});
+    weir_account_config config = {0};
+    CHECK(buffers && load_plugin()->open_account(buffers, &config, sizeof config));
+    CHECK(!dlclose(plugin) && !dlopen(getenv("PLUGIN"), RTLD_NOW | RTLD_NOLOAD));
+    CHECK_EQ(weir_bufpool_destroy(buffers), 0);
+}
+
+MAIN(CASE(from_the_program_to_a_plugin), CASE(from_a_plugin_to_the_program),
+     CASE(an_account_outlives_the_plugin_that_opened_it))

@@ -2,13 +2,17 @@
 #ifndef TESTS_PROCESS_COPY_H
 #define TESTS_PROCESS_COPY_H
 
-#include <weir/weir.h>
+#include <weir/account.h>
+#include <weir/heap.h>
 
 struct copy {
     weir_pool *(*create)(const weir_config *, size_t);
     void *(*acquire)(weir_pool *);
     int (*release)(weir_pool *, void *);
     size_t (*destroy)(weir_pool *);
+    weir_heap *(*create_heap)(const weir_heap_config *, size_t);
+    size_t (*destroy_heap)(weir_heap *);
+    weir_account *(*open_account)(weir_bufpool *, const weir_account_config *, size_t);
 };
 
 static inline void *copy_acquire(weir_pool *pool) {
@@ -20,6 +24,8 @@ static inline int copy_release(weir_pool *pool, void *object) {
 }
 
 /* The copy that this module is linked with. Its hits are inline where the header allows. */
-#define THIS_COPY {weir_create_sized, copy_acquire, copy_release, weir_destroy}
+#define THIS_COPY                                                                                  \
+    {weir_create_sized,      copy_acquire,      copy_release,           weir_destroy,              \
+     weir_heap_create_sized, weir_heap_destroy, weir_account_open_sized}
 
 #endif

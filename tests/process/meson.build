@@ -133,7 +133,10 @@ plugin = shared_module('copy_plugin', 'copy_plugin.c',
   dependencies: weir_static_dep, link_args: '-Wl,--exclude-libs=ALL')
 copies = executable('copies', 'copies.c',
   include_directories: support_include, dependencies: [weir_dep, dependency('dl')])
-foreach case : ['from_the_program_to_a_plugin', 'from_a_plugin_to_the_program']
+foreach case : [
+  'from_the_program_to_a_plugin', 'from_a_plugin_to_the_program',
+  'an_account_outlives_the_plugin_that_opened_it',
+]
   test('copies ' + case, copies, args: case, env: {'PLUGIN': plugin.full_path()}, depends: plugin,
     kwargs: test_options)
 endforeach
