@@ -211,7 +211,7 @@ typedef struct weir_stats {
     uint64_t grows;              /* times that the pool ran short and built more */
     uint64_t drains;             /* times that every cache was closed and emptied */
     uint64_t exhausted;          /* acquires that found too few, whether or not they then waited */
-    uint64_t waits;              /* acquires that waited */
+    uint64_t waits;              /* waits begun; an unfit object starts another */
     uint64_t wait_ns;            /* the length of all finished waits */
     uint64_t timeouts;           /* waits that ran out */
     uint64_t construct_failures; /* calls of `construct` that failed */
@@ -231,11 +231,12 @@ typedef struct weir_stats {
  *
  * `ready` runs once, outside every lock, usually on the thread that released the object, and
  * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
- * fibers. It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM,
- * EAGAIN, or after a cancel that came too late, any error of the request, or ETIMEDOUT if its
- * object proved unfit. EAGAIN means that there is room to construct an object. The room is kept for
- * this waiter, and counts as an object in use. The waiter must stay in place until it asks again or
- * cancels.
+ * fibers. Nor must the `validate`, `destruct` and `on_acquire` that run on its way.
+ *
+ * It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM, EAGAIN,
+ * or after a cancel that came too late, any error of the request, or ETIMEDOUT if its object proved
+ * unfit. EAGAIN means that there is room to construct an object. The room is kept for this waiter,
+ * and counts as an object in use. The waiter must stay in place until it asks again or cancels.
  */
 typedef struct weir_waiter {
     void (*ready)(struct weir_waiter *waiter, void *object, int error);
@@ -331,8 +332,9 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
  * only woken, and running threads may overtake it until it runs; after that it is handed the
  * object. The clock is monotonic, and signals do not end the wait. It is a cancellation point.
  *
- * `max_waiters` turns away only new requests. A waiter that left the queue for a moment, to run a
- * callback or with an object that proved unfit, gets its place back even if that passes the limit.
+ * `max_waiters` turns away only new requests. A waiter that left the queue for a moment gets its
+ * place back even if that passes the limit: after it ran a callback, its object proved unfit, or it
+ * lost the room that was kept for it.
  *
  * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
  * between threads.

@@ -102,7 +102,7 @@ static void give_back_granted(struct monitor *monitor, void *object) {
 /* Starts with the lock. Returns as weir__queue_block(), but 0 only with an object that is fit. */
 static int block(weir_pool *pool, struct waiter *waiter, int64_t deadline,
                  const struct asker *asker) {
-    for (;; *waiter = (struct waiter){.ticket = waiter->ticket}) {
+    for (;;) {
         int error = weir__queue_block(&pool->waiters, waiter, deadline, give_back_granted);
         if (error || !waiter->screen_by || accept_or_lock(pool, waiter->object, asker))
             return error;
@@ -137,12 +137,11 @@ static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
     if (error == ENOBUFS && timeout_ns >= SHORTEST_LINGERING_NS &&
         !pool->settings.config.max_waiters)
         error = linger(pool, asker, out);
-    for (uint64_t ticket = 0; must_wait(error);) {
-        struct waiter waiter = {.ticket = ticket};
+    struct waiter waiter = {.comes_back = true};
+    while (must_wait(error)) {
         if (!lock_to_queue(pool, &waiter, asker))
             return ENOBUFS;
         error = block(pool, &waiter, deadline, asker);
-        ticket = waiter.ticket;
         if (!error)
             *out = waiter.object;
         else if (error == EAGAIN)
@@ -165,7 +164,7 @@ int weir_wait_idle(weir_pool *pool, int64_t timeout_ns) {
     int64_t deadline = weir__deadline(later(timeout_ns, 0));
     int error;
     do {
-        struct waiter waiter = {.ticket = 1}; /* so that it does not count as an acquire's wait */
+        struct waiter waiter = {.not_an_acquire = true};
         lock_drained(pool);
         error = weir__queue_block(&pool->idlers, &waiter, deadline, give_back_granted);
     } while (error == ENOBUFS);

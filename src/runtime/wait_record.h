@@ -30,7 +30,6 @@ static inline void record_wait_end(struct wait_record *record, int64_t ns) {
     while (bucket < WAIT_BOUNDS && ns > wait_bound_ns(bucket))
         bucket++;
     record->buckets[bucket]++;
-    record->waiting--;
     if (ns > (int64_t)record->longest_ns)
         record->longest_ns = (uint64_t)ns;
 }

@@ -130,13 +130,20 @@ static void link_waiter(struct queue *queue, struct waiter *waiter, struct waite
     set_queue(waiter, queue);
 }
 
-static void unlink_waiter(struct queue *queue, struct waiter *waiter) {
+static void end_wait(struct monitor *monitor, struct waiter *waiter, int64_t now) {
+    waiter->counted = false;
+    monitor->wait_ns += (uint64_t)(now - waiter->since);
+    record_wait_end(&monitor->record, now - waiter->since);
+}
+
+static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_goes_on) {
     if (state_of(waiter) == WAITER_QUEUED) {
         int64_t now = weir__os_now();
         if (waiter == queue->first)
             queue->first_since = now;
-        queue->monitor->wait_ns += (uint64_t)(now - waiter->since);
-        record_wait_end(&queue->monitor->record, now - waiter->since);
+        queue->monitor->record.waiting -= waiter->counted;
+        if (waiter->counted && !wait_goes_on)
+            end_wait(queue->monitor, waiter, now);
     }
     *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
     *(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
@@ -166,13 +173,20 @@ static void link_in_order(struct queue *queue, struct waiter *waiter) {
 }
 
 static void begin_wait(struct queue *queue, struct waiter *waiter) {
+    struct monitor *monitor = queue->monitor;
+    int64_t now = weir__os_now();
+    if (!waiter->not_an_acquire && !waiter->counted) {
+        waiter->counted = true;
+        waiter->since = now;
+        monitor->waits++;
+    }
+    if (waiter->counted)
+        record_wait_start(&monitor->record);
     if (!waiter->ticket)
-        waiter->ticket = ++queue->monitor->waits;
+        waiter->ticket = monitor->waits;
     link_in_order(queue, waiter);
-    record_wait_start(&queue->monitor->record);
-    waiter->since = weir__os_now();
     if (waiter == queue->first)
-        queue->first_since = waiter->since;
+        queue->first_since = now;
 }
 
 void weir__queue_add(struct queue *queue, struct waiter *waiter) {
@@ -193,15 +207,14 @@ void weir__queue_again(struct queue *queue, struct waiter *waiter) {
     begin_wait(queue, waiter);
     if (move_on(waiter, WAITER_OWED, WAITER_QUEUED))
         return;
-    /* Whoever cancelled may be waiting for the callback, with no time limit left. */
+    /* Whoever cancelled may be waiting for the callback, with no time limit left. Another object
+     * could be unfit too, and nobody would give up room that was kept. */
     set_state(waiter, WAITER_QUEUED);
-    queue->monitor->serve(queue->monitor);
-    if (state_of(waiter) == WAITER_QUEUED)
-        weir__waiter_answer(waiter, NULL, ETIMEDOUT, NULL);
+    weir__waiter_answer(waiter, NULL, ETIMEDOUT, NULL);
 }
 
 void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept) {
-    unlink_waiter(queue_of(waiter), waiter);
+    unlink_waiter(queue_of(waiter), waiter, false);
     waiter->object = object;
     waiter->error = error;
     if (waiter->sleeper) {
@@ -216,13 +229,17 @@ void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct 
         set_queue(waiter, NULL);
 }
 
-bool weir__queue_remove(struct queue *queue, struct waiter *waiter) {
-    if (queue_of(waiter) != queue)
-        return false;
-    unlink_waiter(queue, waiter);
+static void leave_queue(struct queue *queue, struct waiter *waiter, bool wait_goes_on) {
+    unlink_waiter(queue, waiter, wait_goes_on);
     if (state_of(waiter) == WAITER_QUEUED)
         set_state(waiter, WAITER_IDLE);
     set_queue(waiter, NULL);
+}
+
+bool weir__queue_remove(struct queue *queue, struct waiter *waiter) {
+    if (queue_of(waiter) != queue)
+        return false;
+    leave_queue(queue, waiter, false);
     return true;
 }
 
@@ -270,9 +287,11 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
     if (state != WAITER_IDLE && state != WAITER_ANSWERED)
         return EBUSY;
     struct queue *queue = queue_of(waiter);
-    if (queue && queue->monitor != monitor)
+    bool comes_for_room = queue && queue->monitor == monitor;
+    if (queue && !comes_for_room)
         weir_waiter_cancel(whole);
-    waiter->ticket = 0;
+    if (!comes_for_room)
+        waiter->ticket = 0;
     set_state(waiter, WAITER_ASKING);
     return 0;
 }
@@ -352,11 +371,13 @@ int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadli
         return ENOMEM;
     }
     waiter->sleeper = &blocked.cond;
+    waiter->object = NULL;
+    waiter->screen_by = NULL;
     weir__queue_add(queue, waiter);
     int error = await_answer(&blocked, deadline);
     if (error)
-        weir__queue_remove(queue, waiter);
-    monitor->timeouts += error == ETIMEDOUT;
+        leave_queue(queue, waiter, error == ENOBUFS && waiter->comes_back);
+    monitor->timeouts += error == ETIMEDOUT && !waiter->not_an_acquire;
     weir__unlock_and_serve(monitor, monitor->serve);
     sync_cond_destroy(&blocked.cond);
     if (error == ENOBUFS)

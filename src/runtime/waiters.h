@@ -49,6 +49,9 @@ struct MAY_ALIAS waiter {
     int64_t wake_at;           /* if not 0, a blocked thread runs `serve` again at this time */
     uint64_t ticket;           /* its place in the order, which it keeps if it must queue again */
     struct monitor *screen_by; /* whose `screen` is to see the answer first, or NULL */
+    bool not_an_acquire;       /* so it stays out of the monitor's figures */
+    bool counted;              /* its wait is in those figures as begun, but not as ended */
+    bool comes_back;           /* after ENOBUFS from weir__queue_block(), so its wait goes on */
 };
 
 /* Oldest first. Zero all but `monitor` to make one. */
@@ -111,15 +114,14 @@ void weir__let_others_in(struct monitor *monitor, serve_function *serve);
  * Returns what it was. */
 bool weir__defer_callbacks(bool defer);
 
-/* A waiter that has a ticket gets its old place. */
+/* A waiter that has a ticket gets its old place. If it had an answer, it begins another wait. */
 void weir__queue_add(struct queue *queue, struct waiter *waiter);
-/* The same for one that is OWED. After a cancel, it is answered at once: with ETIMEDOUT, if nothing
- * better is to be had. */
+/* The same for one that is OWED. After a cancel, it is answered at once with ETIMEDOUT. */
 void weir__queue_again(struct queue *queue, struct waiter *waiter);
-/* Queues the calling thread with a waiter that was zeroed, sleeps, and unlocks. Returns the
- * answer's error, ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks and must start again.
- * If the thread is cancelled after it was given an object, that goes to `give_back`, which runs
- * with no lock. */
+/* Queues the calling thread, sleeps, and unlocks. The waiter is zeroed, or as the last such call
+ * left it. Returns the answer's error, ETIMEDOUT, ENOMEM, or ENOBUFS if it left to run callbacks
+ * and must start again. If the thread is cancelled after it was given an object, that goes to
+ * `give_back`, which runs with no lock. */
 int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
                       void (*give_back)(struct monitor *, void *object));
 /* Takes a waiter out of its queue, with its answer. Unless `kept` is NULL, it moves there. */

@@ -137,6 +137,22 @@ Test(cpp_await, a_stop_may_come_while_the_answer_is_owed_to_the_same_thread) {
     cr_assert(first.error == ECANCELED && second.error == ECANCELED);
 }
 
+Test(cpp_await, a_stop_ends_a_wait_whose_object_proves_unfit) {
+    std::stop_source stop;
+    weir_config config{};
+    config.capacity = 1;
+    config.context = &stop;
+    config.validate = [](void *, void *source) -> int {
+        return static_cast<std::stop_source *>(source)->request_stop();
+    };
+    weir::recycler<int> recycler(config);
+    auto only = recycler.acquire();
+    weir::result<weir::recycler<int>::pointer> got;
+    await(weir::async_acquire(recycler, weir::resume_inline).until(stop.get_token()), got);
+    only.reset();
+    cr_assert(got.error == ECANCELED && !got.value && recycler.try_acquire());
+}
+
 Test(cpp_await, destroying_a_coroutine_gives_back_its_place_or_its_slot) {
     weir::pool<int> pool(1);
     run_queue queue;
@@ -164,6 +180,27 @@ Test(cpp_await, errors_come_as_numbers) {
     cr_assert(second.error == EINVAL);
     weir_shutdown(pools[1].get());
     cr_assert(first.error == ECANCELED);
+}
+
+Test(cpp_await, max_waiters_does_not_turn_away_one_that_has_waited) {
+    weir_config config{};
+    config.capacity = 2;
+    config.max_waiters = 1;
+    std::function<void()> while_building = [] {};
+    weir::recycler<int> recycler(config, [&] { return std::exchange(while_building, [] {})(), 0; });
+    auto spoiled = recycler.acquire(), other = recycler.acquire();
+    weir::result<weir::recycler<int>::pointer> first, second;
+    await(weir::async_acquire(recycler, weir::resume_inline), first);
+    while_building = [&] {
+        await(weir::async_acquire(recycler, weir::resume_inline), second);
+        weir_shrink(recycler.get(), 1);
+    };
+    recycler.discard(std::move(spoiled));
+    cr_assert(first.error == waiting && second.error == waiting);
+    other.reset();
+    cr_assert(first.value && second.error == waiting);
+    first.value.reset();
+    cr_assert(second.value != nullptr);
 }
 
 Test(cpp_await, what_a_constructor_throws_reaches_the_coroutine) {

@@ -113,7 +113,13 @@ int main() {
     weir::pool<unsigned char> pool(2);
     race_both_ways([&](auto resume) { return weir::async_make(pool, resume); }, object);
 
-    weir::recycler<unsigned char> recycler(2);
+    weir_config fussy{};
+    fussy.capacity = 2;
+    fussy.validate = [](void *byte, void *) -> int {
+        std::this_thread::yield(); /* a stop may come meanwhile */
+        return *static_cast<unsigned char *>(byte) % 4 == 0;
+    };
+    weir::recycler<unsigned char> recycler(fussy);
     race_both_ways([&](auto resume) { return weir::async_acquire(recycler, resume); }, object);
     expect(pool.in_use() + recycler.in_use() == 0, "every object went back");
 

@@ -231,9 +231,8 @@ Test(validation, a_dead_object_is_its_waiters_until_it_is_destructed) {
     void *only = acquire(pool);
     request_queue(&doomed, pool);
     kill_and_release(pool, only);
-    CHECK(probe.destructs == 1 && doomed.answers == 1 && doomed.error == EAGAIN);
-    CHECK(!weir_waiter_cancel(&doomed.waiter));
-    check_room(pool, 1);
+    CHECK(probe.destructs == 1 && doomed.answers == 1 && doomed.error == ETIMEDOUT);
+    check_room(pool, 1); /* none is kept for a waiter that has cancelled, and may be gone */
     destroy(pool);
 }
 

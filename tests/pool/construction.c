@@ -1,6 +1,7 @@
 /* Construction that ends later, its limit and its back-off, and the limit on waiters. */
 #include "fake_clock.h"
 #include "fixture.h"
+#include <weir/monitor.h>
 
 static void *pending[64];
 static _Atomic size_t started;
@@ -145,6 +146,51 @@ Test(construction, a_blocked_thread_makes_the_next_attempt_with_no_maintenance) 
     destroy(pool);
 }
 
+static int append(const char *text, size_t size, void *file) {
+    return fwrite(text, 1, size, file) != size;
+}
+
+/* Its value for the only pool. `name` runs from the newline before it to its labels. */
+static double metric(const char *name) {
+    char *text;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    CHECK(file && !weir_write_metrics(WEIR_FORMAT_PROMETHEUS, append, file) && !fclose(file));
+    const char *line = strstr(text, name);
+    CHECK(line);
+    double value = strtod(line + strcspn(line, " "), NULL);
+    free(text);
+    return value;
+}
+
+Test(construction, a_wait_is_one_in_the_metrics_however_many_attempts_it_makes) {
+    weir_pool *pool = CREATE(.capacity = 1, LATER);
+    fake_now = SECOND; /* as above */
+    struct sleeper sleeper;
+    sleeper_start(&sleeper, pool);
+    AWAIT(started == 1);
+    finish(pool, ECONNREFUSED);
+    advance_clock(SECOND);
+    AWAIT(started == 2);
+    advance_clock(SECOND);
+    finish(pool, 0);
+    release(pool, sleeper_join(&sleeper, 0));
+    CHECK(metric("\nweir_pool_wait_seconds_count{") == 1);
+    CHECK(metric("\nweir_pool_peak_wait_seconds{") == 2);
+    CHECK(stats_of(pool).waits == 1 && stats_of(pool).wait_ns == 2 * SECOND);
+    destroy(pool);
+}
+
+Test(construction, waiting_for_idle_is_not_in_the_metrics) {
+    weir_pool *pool = CREATE(.initial = 1, LATER);
+    weir_shutdown(pool);
+    fake_tick = 1;
+    CHECK_EQ(weir_wait_idle(pool, 0), ETIMEDOUT);
+    CHECK(!stats_of(pool).waits && !stats_of(pool).wait_ns && !stats_of(pool).timeouts);
+    CHECK(!metric("\nweir_pool_wait_seconds_count{") && !metric("\nweir_pool_peak_waiters{"));
+    destroy(pool);
+}
+
 Test(construction, construct_backs_off_too) {
     struct probe probe = {.fail_every = 1, .error = ECONNREFUSED};
     weir_pool *pool = CREATE(.backoff_ns = SECOND, HOOKED_TO(&probe));
@@ -268,15 +314,17 @@ Test(construction, waiters_whose_objects_were_unfit_keep_their_order) {
         CHECK(requests[i].object == object);
     }
     weir_shutdown(pool);
+    CHECK(metric("\nweir_pool_wait_seconds_count{") == (double)stats_of(pool).waits);
     CHECK_EQ(weir_release_all(pool), 3);
     destroy(pool);
 }
 
 static struct request late;
+static int cancels;
 
 static int cancel_and_refuse(void *object, void *context) {
     (void)object, (void)context;
-    CHECK(!weir_waiter_cancel(&late.waiter));
+    CHECK(cancels++ || !weir_waiter_cancel(&late.waiter));
     return 1;
 }
 
@@ -290,6 +338,17 @@ Test(construction, a_cancel_that_came_too_late_is_answered_though_the_object_is_
     release(pool, only);
     CHECK(late.answers == 1 && late.error == ETIMEDOUT && !late.object);
     CHECK(!weir_waiter_cancel(&late.waiter) && !stats_of(pool).waiters);
+    destroy(pool);
+}
+
+Test(construction, a_cancel_that_came_too_late_is_answered_though_two_objects_are_unfit) {
+    weir_pool *pool = CREATE(.capacity = 2, .validate = cancel_and_refuse, LATER);
+    ends_at_once = true;
+    free(acquire_each(pool, 2));
+    ends_at_once = false;
+    request_queue(&late, pool);
+    CHECK_EQ(weir_release_all(pool), 2);
+    CHECK(late.answers == 1 && late.error == ETIMEDOUT && !stats_of(pool).waiters);
     destroy(pool);
 }
 
@@ -308,6 +367,22 @@ Test(waiter_limit, past_it_a_call_fails_at_once) {
     for (int i = 0; i < 3; i++)
         release(pool, only);
     CHECK(requests[0].answers == 1 && requests[2].answers == 1);
+    destroy(pool);
+}
+
+Test(waiter_limit, one_that_loses_the_room_that_was_kept_for_it_gets_its_place_back) {
+    struct probe probe = {0};
+    weir_pool *pool = CREATE(.capacity = 2, .max_waiters = 1, HOOKED_TO(&probe));
+    void *spoiled = acquire(pool), *other = acquire(pool), *none;
+    struct request first, second;
+    request_queue(&first, pool);
+    CHECK(!weir_discard(pool, spoiled) && first.error == EAGAIN);
+    request_queue(&second, pool);
+    CHECK_EQ(weir_shrink(pool, 1), 0);
+    CHECK_EQ(weir_acquire_async(pool, &first.waiter, &none), EINPROGRESS);
+    release(pool, other);
+    CHECK(first.object == other && weir_waiter_cancel(&second.waiter));
+    release(pool, other);
     destroy(pool);
 }
 

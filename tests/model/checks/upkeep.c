@@ -141,7 +141,9 @@ static int acquire_async(bool impatient, void **out) {
         collect(&request.answered);
         store_relaxed(&request.answered, NULL);
         *out = request.object;
-        if ((error = request.error) != EAGAIN)
+        /* The cancel has given up any room, so it need not ask again. */
+        error = request.error == EAGAIN && impatient && one_in(2) ? ETIMEDOUT : request.error;
+        if (error != EAGAIN)
             break;
     }
     memset(&request, 0, sizeof request); /* this races with the pool, if it still looks */
