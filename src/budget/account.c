@@ -121,12 +121,14 @@ static int claim_guarantee(weir_account *account, size_t guaranteed) {
 
 weir_account *weir__account_open(struct budget *budget, const weir_account_config *config) {
     weir_account *account = NULL;
+    if ((config->limit && config->guaranteed > config->limit) ||
+        (config->parent && (account_check(config->parent) || config->parent->budget != budget))) {
+        weir__os_set_errno(EINVAL);
+        return NULL;
+    }
     int error = ENOMEM;
     budget_lock(budget);
-    if ((config->limit && config->guaranteed > config->limit) ||
-        (config->parent && !(config->parent->open && config->parent->budget == budget)))
-        error = EINVAL;
-    else if (provide_pool(budget) && (account = new_account(budget, config)))
+    if (provide_pool(budget) && (account = new_account(budget, config)))
         error = claim_guarantee(account, config->guaranteed);
     weir__budget_give_back_excess(budget);
     budget_unlock_and_serve(budget);

@@ -189,6 +189,7 @@ static void check_every_call_is_refused(weir_account *closed, weir_chain *on_it)
     CHECK_EQ(weir_account_notify(closed, 1, &request.waiter), EINVAL);
     CHECK(weir_account_charge(closed, 1) == EINVAL && weir_account_uncharge(closed, 0) == EINVAL);
     CHECK_EQ(weir_account_set_limit(closed, KIB), EINVAL);
+    CHECK_FAILS(weir_account_open(pool, &(weir_account_config){.parent = closed}), EINVAL);
     weir_account_close(closed);
     weir_buf_release(&buf);
 }
@@ -203,11 +204,11 @@ Test(accounts, a_use_after_a_close_is_refused_and_reported, .init = cr_redirect_
     weir_buf last = take_through(account, 1);
     weir_account_close(account);
     check_every_call_is_refused(account, &chain);
-    CHECK(reports == 8 && bytes_of(pool).bytes_in_use == 256);
+    CHECK(reports == 9 && bytes_of(pool).bytes_in_use == 256);
     weir_buf_release(&last);
     if (!UNDER_ASAN) { /* which would make its own report */
         check_every_call_is_refused(account, &chain);
-        CHECK_EQ(reports, 16);
+        CHECK_EQ(reports, 18);
         weir_bufpool_trim(pool, 0);
         check_every_call_is_refused(account, &chain);
     }
