@@ -59,7 +59,9 @@ exe_wrapper = 'wine'" -Dtests=true -Dexamples=true -Ddebug=false -Ddefault_libra
 }
 
 needs_only_system() {
-    ! $MINGW-objdump -p "$1" | grep 'DLL Name' | grep -viE '(kernel32|msvcrt|ws2_32)\.dll'
+    local needed
+    needed=$($MINGW-objdump -p "$1" | grep 'DLL Name') &&
+        ! grep -viE '(kernel32|msvcrt|ws2_32)\.dll' <<<"$needed"
 }
 
 catches_no_fence() {

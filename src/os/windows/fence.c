@@ -14,22 +14,18 @@ enum fence_kind { FENCE_UNKNOWN, FENCE_NONE, FENCE_BY_FLUSH, FENCE_BY_PROTECTION
 
 enum { X86_PAGE = 4096 };
 
-static bool wine_is_on_linux(void) {
-    typedef void(__cdecl * query)(const char **system, const char **release);
-    query host_version = (query)system_function(L"ntdll.dll", "wine_get_host_version");
-    const char *system = NULL, *release;
-    if (host_version)
-        host_version(&system, &release);
-    return system && !strcmp(system, "Linux");
-}
-
 #if defined(_M_IX86) || defined(__i386__) || (defined(_M_X64) && !defined(_M_ARM64EC))
-static bool is_emulated(void) {
-    typedef BOOL(WINAPI * query)(HANDLE, USHORT * process, USHORT * native);
-    query machines = (query)system_function(L"kernel32.dll", "IsWow64Process2");
-    USHORT process, native;
-    return !machines || !machines(GetCurrentProcess(), &process, &native) ||
-           (native != IMAGE_FILE_MACHINE_AMD64 && native != IMAGE_FILE_MACHINE_I386);
+/* Only the kernel knows. Wine itself may be running under an emulator, and then says x86. */
+static bool host_is_linux_on_x86(void) {
+    static const char x86[] = "cpu:type:x86,";
+    HANDLE file = CreateFileW(L"\\\\?\\unix\\sys\\devices\\system\\cpu\\modalias", GENERIC_READ,
+                              FILE_SHARE_READ, NULL, OPEN_EXISTING, 0, NULL);
+    if (file == INVALID_HANDLE_VALUE)
+        return false;
+    char text[sizeof x86] = "";
+    bool got = ReadFile(file, text, sizeof text - 1, &(DWORD){0}, NULL);
+    CloseHandle(file);
+    return got && !strcmp(text, x86);
 }
 
 /* Arm flushes other processors' TLBs without interrupting them, and so does AMD's INVLPGB. */
@@ -38,7 +34,7 @@ static bool flushes_by_interrupt(void) {
 
     int registers[4];
     __cpuid(registers, (int)0x80000008);
-    return !is_emulated() && !(registers[1] & INVLPGB);
+    return host_is_linux_on_x86() && !(registers[1] & INVLPGB);
 }
 #else
 static bool flushes_by_interrupt(void) {
@@ -46,10 +42,11 @@ static bool flushes_by_interrupt(void) {
 }
 #endif
 
+/* Wine Staging can hide wine_get_version(), but not this, which its own DLLs need. */
 static enum fence_kind choose_fence(void) {
-    if (!system_function(L"ntdll.dll", "wine_get_version"))
+    if (!system_function(L"ntdll.dll", "wine_server_call"))
         return FENCE_BY_FLUSH;
-    return wine_is_on_linux() && flushes_by_interrupt() ? FENCE_BY_PROTECTION : FENCE_NONE;
+    return flushes_by_interrupt() ? FENCE_BY_PROTECTION : FENCE_NONE;
 }
 
 static enum fence_kind fence_kind(void) {
