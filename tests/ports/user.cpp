@@ -1,6 +1,8 @@
 /* Each part of the C++ layer, once, with nothing but the standard library. */
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 #include <thread>
 #include <vector>
 #include <weir/weir.hpp>
@@ -38,6 +40,17 @@ static void pools() {
     CHECK(*cache.make(9) == 9);
 }
 
+/* A thread that was not seen to exit would keep its cache, and the next would get a new object. */
+static void threads() {
+    weir::pool<int> pool(1000);
+    std::set<std::uintptr_t> seen;
+    for (int i = 0; i < 20; i++)
+        std::thread([&] {
+            seen.insert(reinterpret_cast<std::uintptr_t>(pool.make().get()));
+        }).join();
+    CHECK(seen.size() == 1);
+}
+
 static void heaps() {
     weir::heap heap(1 << 20);
     std::vector<int, weir::allocator<int>> numbers({1, 2, 3}, heap);
@@ -59,6 +72,7 @@ static void buffers() {
 
 int main() try {
     pools();
+    threads();
     heaps();
     buffers();
 } catch (const std::exception &error) {

@@ -53,13 +53,29 @@ bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_c
     return !KEEPING_ERRNO(pthread_atfork(before, in_parent, in_child));
 }
 
+/* The argument is the hook itself. A thread-local variable may have been freed by now. */
+static void run_exit_hook(void *hook) {
+    ((void (*)(void))(uintptr_t)hook)();
+}
+
+#ifdef __APPLE__
+/* Thread-local variables hang on a key that is older than any of ours, and so are freed first. This
+ * runs a function while they are still there. Compilers call it for C++'s thread_local. */
+void _tlv_atexit(void (*function)(void *), void *argument);
+
+bool weir__os_on_thread_exit(void (*hook)(void)) {
+    static SYNC_TLS bool PER_THREAD(hooked);
+    if (!this_thread(hooked)) {
+        int saved = errno;
+        _tlv_atexit(run_exit_hook, (void *)(uintptr_t)hook);
+        errno = saved;
+    }
+    return this_thread(hooked) = true;
+}
+#else
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static atomic_bool exit_key_valid;
-
-static void run_exit_hook(void *hook) {
-    (*(void (*const *)(void))hook)();
-}
 
 static void create_exit_key(void) {
     store_relaxed(&exit_key_valid, !KEEPING_ERRNO(pthread_key_create(&exit_key, run_exit_hook)));
@@ -74,9 +90,8 @@ AT_UNLOAD(delete_exit_key) {
 }
 
 bool weir__os_on_thread_exit(void (*hook)(void)) {
-    static SYNC_TLS void (*PER_THREAD(exit_hook))(void);
-    this_thread(exit_hook) = hook;
     pthread_once(&exit_key_once, create_exit_key);
     return load_relaxed(&exit_key_valid) &&
-           !KEEPING_ERRNO(pthread_setspecific(exit_key, &this_thread(exit_hook)));
+           !KEEPING_ERRNO(pthread_setspecific(exit_key, (void *)(uintptr_t)hook));
 }
+#endif
