@@ -30,12 +30,16 @@ check_headers() {
         $compiler -std=c++17 "${strict[@]}" -Wold-style-cast -xc++ ./*.hpp
         $compiler -std=c++20 "${strict[@]}" -fno-exceptions -fno-rtti -xc++ ./*.hpp
     done
-    # As MSVC sees them, without inline.h's GNU code. The standard library needs __GNUC__ here.
-    { grep -h '^#include <[a-z_]*>' "$prefix"/include/weir/cpp/* &&
-        printf '#include <%s>\n' stdarg.h stdbool.h stddef.h stdint.h &&
-        printf '#undef __GNUC__\n#include <weir/weir.hpp>\n' &&
-        cat "$here/release/user.cpp"; } >plain.cpp
-    clang++ -std=c++20 "${warnings[@]}" -I"$prefix/include" -fsyntax-only plain.cpp
+    # As clang-cl sees them, and a compiler that they do not know. The standard library comes first,
+    # since it needs __GNUC__ here.
+    for hidden in __GNUC__ '__GNUC__ __clang__'; do
+        { grep -h '^#include <[a-z_]*>' "$prefix"/include/weir/cpp/* &&
+            printf '#include <%s>\n' stdarg.h stdbool.h stddef.h stdint.h &&
+            xargs printf '#undef %s\n' <<<"$hidden" &&
+            printf '#include <weir/weir.hpp>\n' &&
+            cat "$here/release/user.cpp"; } >plain.cpp
+        clang++ -std=c++20 "${warnings[@]}" -I"$prefix/include" -fsyntax-only plain.cpp
+    done
 }
 
 check_exports() {

@@ -45,7 +45,7 @@ struct cache_calls {
     }
 };
 
-#if defined(__GNUC__) && !defined(WEIR_NO_INLINE)
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(WEIR_NO_INLINE)
 
 template <unsigned Flags>
 struct marks {
