@@ -35,8 +35,10 @@ if sanitizer == 'none'
   test('metrics pass promtool', check_metrics, suite: 'monitor', args: [exhibit,
     promtool.found() ? promtool.full_path() : meson.project_source_root() / 'build/promtool'])
 
-  test('gdb', find_program('check-gdb'), suite: 'monitor', timeout: 120, args: [
-    executable('debuggee', 'debuggee.c', kwargs: monitor_program),
-    '-x', files('../../tools/gdb/weir-gdb.py'),
-  ])
+  if get_option('debug')
+    test('gdb', find_program('check-gdb'), suite: 'monitor', timeout: 120, args: [
+      executable('debuggee', 'debuggee.c', kwargs: monitor_program),
+      '-x', files('../../tools/gdb/weir-gdb.py'),
+    ])
+  endif
 endif
