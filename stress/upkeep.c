@@ -21,7 +21,7 @@ static struct upkeep {
     void *_Atomic pending[MOST_PENDING];
     struct ledger callers; /* its limit is the capacity plus `max_waiters` */
 
-    enum { THREADS_WAIT, CALLBACKS_WAIT, BOTH_WAIT } who;
+    enum who { THREADS_WAIT, CALLBACKS_WAIT, BOTH_WAIT } who;
 
     struct {
         _Atomic uint64_t thread;
@@ -193,7 +193,7 @@ void with_all_upkeep(struct rig *rig) {
 void with_few_waiters(struct rig *rig) {
     with_any_objects(rig);
     rig->config.max_waiters = 1 + below(&rig->random, 2);
-    upkeep.who = below(&rig->random, BOTH_WAIT + 1);
+    upkeep.who = (enum who)below(&rig->random, BOTH_WAIT + 1);
     upkeep.callers.limit = rig->config.capacity + rig->config.max_waiters;
 }
 
