@@ -38,11 +38,6 @@ static void set_queue(struct waiter *waiter, struct queue *queue) {
     store_release(&waiter->queue, queue);
 }
 
-void weir__monitor_init(struct monitor *monitor, serve_function *serve) {
-    *monitor = (struct monitor){.serve = serve};
-    weir__lock_init(&monitor->lock);
-}
-
 int64_t weir__deadline(int64_t timeout_ns) {
     int64_t now = weir__os_now();
     return timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
@@ -54,12 +49,32 @@ static NOINLINE struct owed *own_callbacks(void) {
     return &this_thread(owed_callbacks);
 }
 
-void weir__owe_callback(struct waiter *waiter) {
+void weir__monitor_init(struct monitor *monitor, serve_function *serve) {
+    *monitor = (struct monitor){.serve = serve, .owed_by_serve = own_callbacks};
+    weir__lock_init(&monitor->lock);
+}
+
+static void append_owed(struct waiter *first, struct waiter *last) {
     struct owed *owed = own_callbacks();
+    *(owed->first ? &owed->last->next_owed : &owed->first) = first;
+    owed->last = last;
+}
+
+void weir__owe_callback(struct waiter *waiter) {
     waiter->next_owed = NULL;
-    *(owed->first ? &owed->last->next_owed : &owed->first) = waiter;
-    owed->last = waiter;
+    append_owed(waiter, waiter);
     set_state(waiter, WAITER_OWED);
+}
+
+/* The owner may belong to another static copy of the library, which has a list of its own. */
+static bool serve_as_owner(struct monitor *monitor) {
+    bool more = monitor->serve(monitor);
+    struct owed *left = monitor->owed_by_serve();
+    if (left->first && left != own_callbacks()) {
+        append_owed(left->first, left->last);
+        left->first = NULL;
+    }
+    return more;
 }
 
 void weir__run_owed_callbacks(void) {
@@ -268,7 +283,7 @@ bool weir_waiter_cancel(weir_waiter *whole) {
             weir__lock_take(&monitor->lock);
             state = state_of(waiter);
             bool removed = state != WAITER_ASKING && weir__queue_remove(queue, waiter);
-            weir__unlock_and_serve(monitor, monitor->serve);
+            weir__unlock_and_serve(monitor, serve_as_owner);
             if (removed)
                 return state == WAITER_QUEUED;
         } else if (state == WAITER_OWED) {
@@ -322,7 +337,7 @@ static void abandon_wait(void *argument) {
     struct queue *queue = queue_of(blocked->waiter);
     if (queue)
         weir__queue_remove(queue, blocked->waiter);
-    weir__unlock_and_serve(monitor, monitor->serve);
+    weir__unlock_and_serve(monitor, serve_as_owner);
     sync_cond_destroy(&blocked->cond);
     if (blocked->waiter->object)
         blocked->give_back(monitor, blocked->waiter->object);
@@ -336,7 +351,7 @@ static int await_answer(struct blocked *blocked, int64_t deadline) {
         monitor->serving = blocked->waiter;
         monitor->expiring = expired;
         blocked->waiter->wake_at = 0;
-        bool more = monitor->serve(monitor);
+        bool more = serve_as_owner(monitor);
         monitor->serving = NULL;
         if (expired && !monitor->expiring) {
             expired = false;
@@ -367,7 +382,7 @@ int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadli
     struct monitor *monitor = queue->monitor;
     struct blocked blocked = {.queue = queue, .waiter = waiter, .give_back = give_back};
     if (!sync_cond_init(&blocked.cond)) {
-        weir__unlock_and_serve(monitor, monitor->serve);
+        weir__unlock_and_serve(monitor, serve_as_owner);
         return ENOMEM;
     }
     waiter->sleeper = &blocked.cond;
@@ -378,7 +393,7 @@ int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadli
     if (error)
         leave_queue(queue, waiter, error == ENOBUFS && waiter->comes_back);
     monitor->timeouts += error == ETIMEDOUT && !waiter->not_an_acquire;
-    weir__unlock_and_serve(monitor, monitor->serve);
+    weir__unlock_and_serve(monitor, serve_as_owner);
     sync_cond_destroy(&blocked.cond);
     if (error == ENOBUFS)
         weir__run_owed_callbacks();

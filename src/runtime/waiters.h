@@ -68,8 +68,9 @@ typedef bool serve_function(struct monitor *);
 
 struct monitor {
     struct lock lock;
-    size_t linked;         /* waiters in all of its queues */
-    serve_function *serve; /* for a wait or a cancel, which do not know the owner */
+    size_t linked;                       /* waiters in all of its queues */
+    serve_function *serve;               /* for a wait or a cancel, which do not know the owner */
+    struct owed *(*owed_by_serve)(void); /* where that leaves the calling thread's callbacks */
     /* Runs with no lock, before a callback. False if it has queued the waiter again instead. */
     bool (*screen)(struct monitor *, struct waiter *);
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */

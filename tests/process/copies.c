@@ -100,5 +100,22 @@ static void an_account_outlives_the_plugin_that_opened_it(void) {
     CHECK_EQ(weir_bufpool_destroy(buffers), 0);
 }
 
+static void a_cancel_in_a_plugin_runs_the_callback_that_it_answers(void) {
+    struct probe probe = {0};
+    struct request first, second;
+    pool = CREATE(HOOKED_TO(&probe), .capacity = 1);
+    void *object = acquire(pool);
+    request_queue(&first, pool);
+    request_queue(&second, pool);
+    CHECK_EQ(weir_discard(pool, object), 0);
+    CHECK(first.error == EAGAIN && !second.answers);
+    CHECK(!load_plugin()->cancel(&first.waiter));
+    CHECK_EQ(second.error, EAGAIN);
+    CHECK(!weir_waiter_cancel(&second.waiter));
+    destroy(pool);
+    CHECK_EQ(second.answers, 1);
+}
+
 MAIN(CASE(from_the_program_to_a_plugin), CASE(from_a_plugin_to_the_program),
-     CASE(an_account_outlives_the_plugin_that_opened_it))
+     CASE(an_account_outlives_the_plugin_that_opened_it),
+     CASE(a_cancel_in_a_plugin_runs_the_callback_that_it_answers))

@@ -13,6 +13,7 @@ struct copy {
     weir_heap *(*create_heap)(const weir_heap_config *, size_t);
     size_t (*destroy_heap)(weir_heap *);
     weir_account *(*open_account)(weir_bufpool *, const weir_account_config *, size_t);
+    bool (*cancel)(weir_waiter *);
 };
 
 static inline void *copy_acquire(weir_pool *pool) {
@@ -25,7 +26,13 @@ static inline int copy_release(weir_pool *pool, void *object) {
 
 /* The copy that this module is linked with. Its hits are inline where the header allows. */
 #define THIS_COPY                                                                                  \
-    {weir_create_sized,      copy_acquire,      copy_release,           weir_destroy,              \
-     weir_heap_create_sized, weir_heap_destroy, weir_account_open_sized}
+    {weir_create_sized,                                                                            \
+     copy_acquire,                                                                                 \
+     copy_release,                                                                                 \
+     weir_destroy,                                                                                 \
+     weir_heap_create_sized,                                                                       \
+     weir_heap_destroy,                                                                            \
+     weir_account_open_sized,                                                                      \
+     weir_waiter_cancel}
 
 #endif
