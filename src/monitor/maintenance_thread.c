@@ -89,13 +89,16 @@ static bool prepare_to_start(void) {
 }
 
 int weir_start_maintenance(void) {
+    if (!weir__os_pin_library())
+        return EAGAIN;
     sync_lock(weir__registry_mutex());
     uintptr_t old = keeper.handle;
-    bool replaced = false;
+    bool started = false, replaced = false;
     int error = keeper.unloading ? ECANCELED : prepare_to_start() ? 0 : ENOMEM;
     if (!error && keeper.phase != RUNNING) {
         error = weir__os_start_thread(&keeper.handle, keep_maintaining);
-        replaced = !error && keeper.phase == FINISHED;
+        started = !error;
+        replaced = started && keeper.phase == FINISHED;
     }
     if (!error) {
         keeper.phase = RUNNING;
@@ -103,6 +106,8 @@ int weir_start_maintenance(void) {
         sync_signal(&keeper.settled);
     }
     sync_unlock(weir__registry_mutex());
+    if (!started)
+        weir__os_unpin_library();
     if (replaced)
         weir__os_join_thread(old);
     return error;

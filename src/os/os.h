@@ -82,7 +82,12 @@ void weir__os_describe_call(const void *return_address, char *text, size_t size)
 bool weir__os_on_thread_exit(void (*hook)(void));
 bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
-/* Starts a thread that takes no signals, but for those of its own faults. 0 or an error number. */
+/* Keeps the library loaded, where an unloading could not wait for its thread. False if it cannot.
+ * Both may wait for the loader, which runs constructors, so the caller holds no lock. */
+bool weir__os_pin_library(void);
+void weir__os_unpin_library(void);
+/* Starts a thread that takes no signals, but for those of its own faults. It takes over a pin. 0
+ * or an error number. */
 int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *));
 /* Waits for it to exit, unless it is the caller. Either way it leaves nothing behind. */
 void weir__os_join_thread(uintptr_t thread);

@@ -7,6 +7,13 @@
 
 _Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must fit");
 
+/* dlclose() can wait for the thread. */
+bool weir__os_pin_library(void) {
+    return true;
+}
+
+void weir__os_unpin_library(void) {}
+
 int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
     /* With these blocked, a fault in a hook would bypass the program's crash handler. */
     static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};

@@ -82,15 +82,18 @@ static DWORD WINAPI run_and_unpin(void *run) {
     FreeLibraryAndExitThread(own_module(false), 0);
 }
 
+bool weir__os_pin_library(void) {
+    return own_module(true);
+}
+
+void weir__os_unpin_library(void) {
+    FreeLibrary(own_module(false));
+}
+
 int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
-    HMODULE module = own_module(true);
-    if (!module)
-        return EAGAIN;
     HANDLE started = CreateThread(NULL, 0, run_and_unpin, (void *)(uintptr_t)run, 0, NULL);
-    if (!started) {
-        FreeLibrary(module);
+    if (!started)
         return EAGAIN;
-    }
     *thread = (uintptr_t)started;
     return 0;
 }

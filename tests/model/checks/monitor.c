@@ -13,6 +13,12 @@ static struct {
     bool no_more;
 } spawned;
 
+bool weir__os_pin_library(void) {
+    return true;
+}
+
+void weir__os_unpin_library(void) {}
+
 int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
     sync_lock(&spawned.lock);
     spawned.run = run;

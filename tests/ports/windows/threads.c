@@ -1,7 +1,7 @@
 /* Threads that come and go, and that wait. */
 #include "common.h"
 
-#include <weir/weir.h>
+#include <weir/monitor.h>
 
 static weir_pool *pool;
 
@@ -57,8 +57,40 @@ static void a_wait_ends_with_a_release_or_its_timeout(void) {
     CHECK_EQ(weir_destroy(pool), 0);
 }
 
+static HANDLE go_on;
+
+static DWORD WINAPI start_maintenance(void *running) {
+    SetEvent(running);
+    await(go_on);
+    CHECK_EQ(weir_start_maintenance(), 0);
+    return 0;
+}
+
+/* As a DLL's constructor does, while another thread's call waits for the loader. */
+static void a_pool_can_be_created_under_the_loaders_lock(void) {
+    typedef LONG(NTAPI * locker)(ULONG, ULONG *, ULONG_PTR *);
+    typedef LONG(NTAPI * unlocker)(ULONG, ULONG_PTR);
+    locker lock = (locker)system_function(L"ntdll.dll", "LdrLockLoaderLock");
+    unlocker unlock = (unlocker)system_function(L"ntdll.dll", "LdrUnlockLoaderLock");
+    CHECK(lock && unlock);
+    HANDLE running = create_event();
+    go_on = create_event();
+    HANDLE thread = start_thread(start_maintenance, running);
+    await(running);
+    ULONG_PTR cookie;
+    CHECK_EQ(lock(0, NULL, &cookie), 0);
+    SetEvent(go_on);
+    Sleep(100); /* nothing shows that it has got as far as it can */
+    pool = weir_create(&(weir_config){.object_size = 64});
+    CHECK(pool && !weir_destroy(pool));
+    CHECK_EQ(unlock(0, cookie), 0);
+    join_thread(thread);
+    CHECK_EQ(weir_stop_maintenance(), 0);
+}
+
 int main(void) {
     each_thread_inherits_the_cache_of_the_last();
     a_wait_ends_with_a_release_or_its_timeout();
+    a_pool_can_be_created_under_the_loaders_lock();
     return 0;
 }

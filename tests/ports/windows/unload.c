@@ -49,8 +49,8 @@ int main(int argc, char **argv) {
         const void *library = plugin->in_library();
         plugin->open();
         use_on_every_thread();
-        CHECK_EQ(plugin->start_maintenance(), 0);
-        CHECK_EQ(plugin->stop_maintenance(), 0);
+        CHECK(!plugin->start_maintenance() && !plugin->start_maintenance());
+        CHECK(!plugin->stop_maintenance() && !plugin->stop_maintenance());
         plugin->close();
         CHECK(FreeLibrary(module));
         CHECK(!module_at(library, false));
