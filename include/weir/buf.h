@@ -248,7 +248,8 @@ WEIR_API_ int weir_buf_grow_back(weir_buf *buf, size_t n);
  * Gives up a reference, from any thread, and zeroes the buffer.
  *
  * The last reference frees the block. That is lock-free, except after a shortage and while anyone
- * waits: it then locks, and may run waiters' `ready`. NULL or a zeroed buffer does nothing.
+ * waits: it then locks, and may run waiters' `ready`. While a lowered budget is passed it also
+ * makes system calls. NULL or a zeroed buffer does nothing.
  *
  * Releasing a copy of a buffer whose block is free changes nothing, and is reported to
  * `on_misuse`. If the block is in use again, or still, the mistake goes unnoticed.

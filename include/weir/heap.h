@@ -132,7 +132,7 @@ static inline void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *s
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE if it costs more
  *         than the whole budget; EOVERFLOW; ENOMEM; ECANCELED; EINVAL if `ready` is NULL; or EBUSY
- * if the waiter is already waiting.
+ *         if the waiter is already waiting.
  */
 WEIR_API_ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter);
 
@@ -200,7 +200,8 @@ WEIR_API_ void *weir_realloc(weir_heap *heap, void *pointer, size_t size);
  * Frees an allocation. NULL does nothing.
  *
  * Up to 128 KiB it is lock-free, except after a shortage and while anyone waits. Above that it
- * locks and makes a system call. A second free goes unnoticed if the memory is in use again.
+ * locks and makes a system call, as any free may while a lowered budget is passed. A second free
+ * goes unnoticed if the memory is in use again.
  *
  * @return 0; or, changing nothing and telling `on_misuse`, EINVAL if `pointer` is not the start of
  *         one of this heap's blocks, or EALREADY if that block is free.

@@ -184,6 +184,7 @@ void weir_account_close(weir_account *account) {
     bool deferred = weir__defer_callbacks(true);
     budget_lock(budget);
     cancel_waiters(account);
+    size_t surplus = budget_surplus(budget);
     family_lock(account);
     size_t given_up = account->charged + unused_guarantee(account);
     account->used += unused_guarantee(account);
@@ -196,7 +197,7 @@ void weir_account_close(weir_account *account) {
     family_unlock(account);
     weir__account_reap(account);
     weir__defer_callbacks(deferred);
-    budget_unlock_and_serve(budget);
+    weir__budget_end_release(budget, surplus);
 }
 
 int weir_account_set_limit(weir_account *account, size_t limit) {

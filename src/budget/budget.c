@@ -159,8 +159,9 @@ int weir__class_finish_release(struct size_class *cls, void *block, enum push pu
 }
 
 void weir__budget_uncharge_large(struct budget *budget, size_t bytes) {
+    size_t surplus = budget_surplus(budget);
     weir__budget_forget_large(budget, bytes);
-    budget_unlock_and_serve(budget);
+    weir__budget_end_release(budget, surplus);
 }
 
 int weir__class_notify(struct size_class *cls, weir_waiter *waiter) {

@@ -231,6 +231,7 @@ int weir_account_uncharge(weir_account *account, size_t bytes) {
             return 0;
     }
     budget_lock(account->budget);
+    size_t surplus = budget_surplus(account->budget);
     family_lock(account);
     int error = bytes > account->charged ? EINVAL : 0;
     if (!error) {
@@ -239,7 +240,7 @@ int weir_account_uncharge(weir_account *account, size_t bytes) {
         follow_credit(account);
     }
     family_unlock(account);
-    budget_unlock_and_serve(account->budget);
+    weir__budget_end_release(account->budget, surplus);
     return error;
 }
 

@@ -32,8 +32,12 @@ void weir__budget_give_back_excess(struct budget *budget) {
 enum { SURPLUS_DIVISOR = 32 };
 
 void weir__budget_end_release(struct budget *budget, size_t surplus) {
-    if (surplus && budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR)
+    if (surplus && budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR) {
+        /* They come last in a release, since one may destroy the budget. */
+        bool deferred = weir__defer_callbacks(true);
         weir__budget_give_back_excess(budget);
+        weir__defer_callbacks(deferred);
+    }
     budget_unlock_and_serve(budget);
 }
 

@@ -95,6 +95,24 @@ Test(footprint, memory_follows_a_budget_that_was_lowered_past_what_is_in_use) {
     }
 }
 
+Test(footprint, memory_follows_a_lowered_budget_when_a_charge_was_the_last_of_the_surplus) {
+    for (int by_closing = 0; by_closing < 2; by_closing++) {
+        weir_bufpool *pool = BUFPOOL(CLASSES(16 * KIB), .budget = 260 * MIB);
+        weir_account *account = weir_account_open(pool, &(weir_account_config){0});
+        CHECK_EQ(weir_account_charge(account, 256 * MIB), 0);
+        weir_chain all = take_all(pool, 16 * KIB);
+        CHECK_EQ(weir_bufpool_set_budget(pool, MIB), 0);
+        weir_chain_clear(&all);
+        if (by_closing)
+            weir_account_close(account);
+        else
+            CHECK_EQ(weir_account_uncharge(account, 256 * MIB), 0);
+        CHECK(bytes_of(pool).bytes_committed < 2 * MIB);
+        weir_account_close(by_closing ? NULL : account);
+        destroy_bufpool(pool);
+    }
+}
+
 Test(footprint, locked_memory_follows_the_budget_from_class_to_class) {
     measure_without_asan();
     size_t before = resident_bytes();

@@ -177,6 +177,35 @@ Test(heap, resident_memory_follows_a_budget_that_was_lowered_past_what_is_in_use
     }
 }
 
+Test(heap, a_large_free_that_ends_a_surplus_gives_the_rest_of_it_back) {
+    heap = HEAP(.budget = 260 * MIB);
+    void *large = allocate(heap, 256 * MIB), *list = allocate_all(heap, 1000);
+    CHECK_EQ(weir_heap_set_budget(heap, MIB), 0);
+    free_list(heap, list);
+    CHECK_EQ(weir_free(heap, large), 0);
+    CHECK(heap_stats(heap).bytes_committed < 2 * MIB);
+    destroy_heap(heap);
+}
+
+static void destroy_from_callback(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    waiter->context = NULL;
+    weir_heap_destroy(heap);
+}
+
+/* One of these frees both gives memory back and answers the waiter. */
+Test(heap, a_free_that_ends_a_surplus_runs_callbacks_last) {
+    for (size_t size = 64 * KIB; size <= 256 * KIB; size *= 4) {
+        heap = HEAP(.budget = 4 * MIB);
+        void *list = allocate_all(heap, size);
+        CHECK_EQ(weir_heap_set_budget(heap, 16 * KIB), 0);
+        weir_waiter waiter = {.ready = destroy_from_callback, .context = heap};
+        CHECK_EQ(weir_heap_notify(heap, 16, &waiter), EINPROGRESS);
+        free_list(heap, list);
+        CHECK(!waiter.context);
+    }
+}
+
 /* As an interpreter that drops its small objects, and then makes fewer with a string for each. */
 Test(heap, a_class_that_gives_up_room_while_it_is_used_keeps_its_survivors_together) {
     heap = HEAP(.budget = 32 * MIB);
