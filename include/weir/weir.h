@@ -211,7 +211,7 @@ typedef struct weir_stats {
     uint64_t grows;              /* times that the pool ran short and built more */
     uint64_t drains;             /* times that every cache was closed and emptied */
     uint64_t exhausted;          /* acquires that found too few, whether or not they then waited */
-    uint64_t waits;              /* waits begun; an unfit object starts another */
+    uint64_t waits;              /* waits begun; an unfit object or lost room starts another */
     uint64_t wait_ns;            /* the length of all finished waits */
     uint64_t timeouts;           /* waits that ran out */
     uint64_t construct_failures; /* calls of `construct` that failed */

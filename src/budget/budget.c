@@ -74,16 +74,17 @@ static void release_unwanted(struct monitor *monitor, void *block) {
 }
 
 /* Unlocks. ENOBUFS means that the thread left the queue to run callbacks. */
-static int wait_for_block(struct size_class *cls, int64_t deadline, void **block) {
+static int wait_for_block(struct size_class *cls, struct waiter *waiter, int64_t deadline,
+                          void **block) {
     struct budget *budget = cls->budget;
-    struct waiter waiter = {0};
     if (!(cls = weir__room_expect_waiter(cls))) {
+        weir__waiter_stay_away(&budget->monitor, waiter);
         budget_unlock_and_serve(budget);
         return ENOMEM;
     }
-    int error = weir__queue_block(&cls->threads, &waiter, deadline, release_unwanted);
+    int error = weir__queue_block(&cls->threads, waiter, deadline, release_unwanted);
     if (!error) {
-        *block = waiter.object;
+        *block = waiter->object;
         budget_lock(budget);
         weir__budget_give_back_excess(budget);
         budget_unlock_and_serve(budget);
@@ -102,6 +103,7 @@ static struct size_class *smaller_class(struct size_class *cls, const struct siz
 int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_t timeout_ns,
                         void **block) {
     struct budget *budget = cls->budget;
+    struct waiter waiter = {.comes_back = true};
     for (int64_t deadline = 0;;) {
         if (!class_pool(cls) && !cls->large_alignment && !weir__class_open(cls))
             return ENOMEM;
@@ -115,13 +117,14 @@ int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_
         error = error == EMSGSIZE && timeout_ns <= 0 ? ENOBUFS : error;
         budget->exhausted += error == ENOBUFS && !deadline;
         if (error != ENOBUFS || timeout_ns <= 0) {
+            weir__waiter_stay_away(&budget->monitor, &waiter);
             weir__budget_give_back_excess(budget);
             budget_unlock_and_serve(budget);
             return error;
         }
 
         deadline = deadline ? deadline : weir__deadline(timeout_ns);
-        if ((error = wait_for_block(cls, deadline, block)) != ENOBUFS)
+        if ((error = wait_for_block(cls, &waiter, deadline, block)) != ENOBUFS)
             return error;
     }
 }

@@ -151,6 +151,11 @@ static void end_wait(struct monitor *monitor, struct waiter *waiter, int64_t now
     record_wait_end(&monitor->record, now - waiter->since);
 }
 
+void weir__waiter_stay_away(struct monitor *monitor, struct waiter *waiter) {
+    if (waiter->counted)
+        end_wait(monitor, waiter, weir__os_now());
+}
+
 static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_goes_on) {
     if (state_of(waiter) == WAITER_QUEUED) {
         int64_t now = weir__os_now();
@@ -382,6 +387,7 @@ int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadli
     struct monitor *monitor = queue->monitor;
     struct blocked blocked = {.queue = queue, .waiter = waiter, .give_back = give_back};
     if (!sync_cond_init(&blocked.cond)) {
+        weir__waiter_stay_away(monitor, waiter);
         weir__unlock_and_serve(monitor, serve_as_owner);
         return ENOMEM;
     }

@@ -125,6 +125,8 @@ void weir__queue_again(struct queue *queue, struct waiter *waiter);
  * `give_back`, which runs with no lock. */
 int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
                       void (*give_back)(struct monitor *, void *object));
+/* For a thread that was to come back after ENOBUFS, and need not. */
+void weir__waiter_stay_away(struct monitor *monitor, struct waiter *waiter);
 /* Takes a waiter out of its queue, with its answer. Unless `kept` is NULL, it moves there. */
 void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept);
 /* Takes a waiter out of a queue, with no answer. False if it is not in that one. */

@@ -125,6 +125,47 @@ Test(timed, room_goes_to_the_oldest_that_fits_whatever_resume_bytes_is) {
     destroy_bufpool(pool);
 }
 
+static struct {
+    weir_bufpool *pool;
+    weir_buf held;
+    struct blocked newer;
+    pthread_t releaser;
+} detour;
+
+static void *release_to_the_older(void *unused) {
+    AWAIT(bytes_of(detour.pool).waiters == 2);
+    weir_buf_release(&detour.held);
+    return unused;
+}
+
+static void let_a_newer_thread_block(weir_waiter *waiter, void *object, int error) {
+    CHECK(waiter && !object && !error);
+    block(&detour.newer, detour.pool, 256);
+    detour.releaser = thread_start(release_to_the_older, NULL);
+}
+
+static void block_with_a_callback_owed(weir_waiter *waiter, void *object, int error) {
+    CHECK(waiter && !object && !error);
+    detour.held = take(detour.pool, 256);
+    weir_buf buf;
+    CHECK_EQ(weir_buf_acquire_timed(detour.pool, 256, 20000 * MILLISECOND, &buf), 0);
+    CHECK_EQ(bytes_of(detour.pool).waiters, 1);
+    weir_buf_release(&buf);
+}
+
+Test(timed, a_thread_that_leaves_to_run_a_callback_keeps_its_place) {
+    detour.pool = BUFPOOL(.budget = 256);
+    weir_buf buf = take(detour.pool, 256);
+    weir_waiter waiters[] = {{.ready = block_with_a_callback_owed},
+                             {.ready = let_a_newer_thread_block}};
+    for (size_t i = 0; i < LENGTH(waiters); i++)
+        CHECK_EQ(weir_bufpool_notify(detour.pool, 256, &waiters[i]), EINPROGRESS);
+    weir_buf_release(&buf);
+    thread_join(detour.releaser);
+    join_served(&detour.newer);
+    destroy_bufpool(detour.pool);
+}
+
 Test(timed, room_that_others_left_free_serves_even_the_shortest_wait) {
     weir_bufpool *pool = BUFPOOL(CLASSES(256, 256 * KIB), .budget = 256 * KIB);
     for (size_t turn = 0; turn < 4; turn++) {
