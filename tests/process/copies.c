@@ -100,10 +100,14 @@ static void an_account_outlives_the_plugin_that_opened_it(void) {
     CHECK_EQ(weir_bufpool_destroy(buffers), 0);
 }
 
+static int construct_nothing(void *object, void *context) {
+    (void)object, (void)context;
+    return 0;
+}
+
 static void a_cancel_in_a_plugin_runs_the_callback_that_it_answers(void) {
-    struct probe probe = {0};
     struct request first, second;
-    pool = CREATE(HOOKED_TO(&probe), .capacity = 1);
+    pool = CREATE(.construct = construct_nothing, .capacity = 1);
     void *object = acquire(pool);
     request_queue(&first, pool);
     request_queue(&second, pool);
