@@ -22,22 +22,22 @@ static void give_back_idle(struct size_class *cls) {
 }
 
 void weir__budget_give_back_excess(struct budget *budget) {
-    if (budget_is_over(budget))
-        for_each_class (cls, budget)
-            if (cls->idle.count)
-                give_back_idle(cls);
+    if (!budget_is_over(budget))
+        return;
+    /* Callbacks come last in the call, as they do when nothing is given back. */
+    bool deferred = weir__defer_callbacks(true);
+    for_each_class (cls, budget)
+        if (cls->idle.count)
+            give_back_idle(cls);
+    weir__defer_callbacks(deferred);
 }
 
 /* The slack goes by the new limit, and may be tiny. This keeps the system calls few. */
 enum { SURPLUS_DIVISOR = 32 };
 
 void weir__budget_end_release(struct budget *budget, size_t surplus) {
-    if (surplus && budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR) {
-        /* They come last in a release, since one may destroy the budget. */
-        bool deferred = weir__defer_callbacks(true);
+    if (surplus && budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR)
         weir__budget_give_back_excess(budget);
-        weir__defer_callbacks(deferred);
-    }
     budget_unlock_and_serve(budget);
 }
 

@@ -169,9 +169,10 @@ Test(heap, resident_memory_follows_a_budget_that_was_lowered_past_what_is_in_use
         heap = HEAP(.budget = 16 * MIB, .flags = flags);
         size_t before = resident_bytes();
         void *list = allocate_all(heap, 1000);
+        uint64_t full = heap_stats(heap).bytes_committed; /* ASan's red zones double it */
         CHECK_EQ(weir_heap_set_budget(heap, 2 * MIB), 0);
         free_list(heap, list);
-        CHECK(heap_stats(heap).bytes_committed < 4 * MIB);
+        CHECK(heap_stats(heap).bytes_committed < full / 5);
         CHECK(UNDER_ASAN || resident_bytes() < before + 4 * MIB);
         destroy_heap(heap);
     }
