@@ -120,6 +120,47 @@ static void a_cancel_in_a_plugin_runs_the_callback_that_it_answers(void) {
     CHECK_EQ(second.answers, 1);
 }
 
+static struct request later, withdrawn;
+
+static void cancel_in_the_plugin(weir_waiter *waiter, void *object, int error) {
+    const struct copy *guest = waiter->context;
+    CHECK(!error && guest->cancel(&withdrawn.waiter) && !later.answers);
+    release(pool, object);
+}
+
+static void release_at_once(weir_waiter *waiter, void *object, int error) {
+    request_ready(waiter, object, error);
+    release(pool, object);
+}
+
+static void wait_in_the_plugin(weir_waiter *waiter, void *object, int error) {
+    const struct copy *guest = waiter->context;
+    void *another;
+    CHECK(!error && weir_waiter_cancel(&withdrawn.waiter));
+    CHECK_EQ(guest->acquire_timed(pool, 20000 * MILLISECOND, &another), 0);
+    release(pool, another);
+    release(pool, object);
+}
+
+/* One release answers two waiters, and the first one's callback calls the plugin. */
+static void a_plugin_runs_the_programs_callbacks_early_only_to_wait(void) {
+    weir_waiter firsts[] = {{.ready = cancel_in_the_plugin, .context = load_plugin()},
+                            {.ready = wait_in_the_plugin, .context = load_plugin()}};
+    for (size_t i = 0; i < LENGTH(firsts); i++) {
+        pool = CREATE(.capacity = 2);
+        void *objects[] = {acquire(pool), acquire(pool)}, *none;
+        CHECK_EQ(weir_acquire_async(pool, &firsts[i], &none), EINPROGRESS);
+        request_init(&later);
+        later.waiter.ready = release_at_once;
+        CHECK_EQ(weir_acquire_async(pool, &later.waiter, &none), EINPROGRESS);
+        request_queue(&withdrawn, pool);
+        CHECK_EQ(weir_release_many(pool, objects, 2), 0);
+        CHECK(later.answers == 1 && !withdrawn.answers);
+        destroy(pool);
+    }
+}
+
 MAIN(CASE(from_the_program_to_a_plugin), CASE(from_a_plugin_to_the_program),
      CASE(an_account_outlives_the_plugin_that_opened_it),
-     CASE(a_cancel_in_a_plugin_runs_the_callback_that_it_answers))
+     CASE(a_cancel_in_a_plugin_runs_the_callback_that_it_answers),
+     CASE(a_plugin_runs_the_programs_callbacks_early_only_to_wait))

@@ -13,6 +13,7 @@ struct copy {
     weir_heap *(*create_heap)(const weir_heap_config *, size_t);
     size_t (*destroy_heap)(weir_heap *);
     weir_account *(*open_account)(weir_bufpool *, const weir_account_config *, size_t);
+    int (*acquire_timed)(weir_pool *, int64_t, void **);
     bool (*cancel)(weir_waiter *);
 };
 
@@ -33,6 +34,7 @@ static inline int copy_release(weir_pool *pool, void *object) {
      weir_heap_create_sized,                                                                       \
      weir_heap_destroy,                                                                            \
      weir_account_open_sized,                                                                      \
+     weir_acquire_timed,                                                                           \
      weir_waiter_cancel}
 
 #endif

@@ -137,6 +137,7 @@ foreach case : [
   'from_the_program_to_a_plugin', 'from_a_plugin_to_the_program',
   'an_account_outlives_the_plugin_that_opened_it',
   'a_cancel_in_a_plugin_runs_the_callback_that_it_answers',
+  'a_plugin_runs_the_programs_callbacks_early_only_to_wait',
 ]
   test('copies ' + case, copies, args: case, env: {'PLUGIN': plugin.full_path()}, depends: plugin,
     kwargs: test_options)
