@@ -88,7 +88,18 @@ static bool prepare_to_start(void) {
     return keeper.has_conds && weir__registry_watch(&watcher);
 }
 
+/* This needs no pin, so the thread's own hooks do not wait for the loader. */
+static bool count_further_start(void) {
+    sync_lock(weir__registry_mutex());
+    bool further = keeper.starts;
+    keeper.starts += further;
+    sync_unlock(weir__registry_mutex());
+    return further;
+}
+
 int weir_start_maintenance(void) {
+    if (count_further_start())
+        return 0;
     if (!weir__os_pin_library())
         return EAGAIN;
     sync_lock(weir__registry_mutex());
