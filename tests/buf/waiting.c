@@ -1,4 +1,5 @@
 /* Waiting for room in the budget: callbacks, blocked threads, shutdown and fork. */
+#include "metric.h"
 #include "waiters.h"
 #include <criterion/criterion.h>
 #include <sys/wait.h>
@@ -149,20 +150,37 @@ static void block_with_a_callback_owed(weir_waiter *waiter, void *object, int er
     detour.held = take(detour.pool, 256);
     weir_buf buf;
     CHECK_EQ(weir_buf_acquire_timed(detour.pool, 256, 20000 * MILLISECOND, &buf), 0);
-    CHECK_EQ(bytes_of(detour.pool).waiters, 1);
+    CHECK_EQ(bytes_of(detour.pool).waiters, waiter->context ? 1 : 0);
+    weir_buf_release(&buf);
+}
+
+static void release_what_is_held(weir_waiter *waiter, void *object, int error) {
+    CHECK(waiter && !object && !error);
+    weir_buf_release(&detour.held);
+}
+
+/* The first callback blocks, and so has to run the second. */
+static void answer_both(weir_waiter waiters[2]) {
+    detour.pool = BUFPOOL(.budget = 256);
+    weir_buf buf = take(detour.pool, 256);
+    for (size_t i = 0; i < 2; i++)
+        CHECK_EQ(weir_bufpool_notify(detour.pool, 256, &waiters[i]), EINPROGRESS);
     weir_buf_release(&buf);
 }
 
 Test(timed, a_thread_that_leaves_to_run_a_callback_keeps_its_place) {
-    detour.pool = BUFPOOL(.budget = 256);
-    weir_buf buf = take(detour.pool, 256);
-    weir_waiter waiters[] = {{.ready = block_with_a_callback_owed},
-                             {.ready = let_a_newer_thread_block}};
-    for (size_t i = 0; i < LENGTH(waiters); i++)
-        CHECK_EQ(weir_bufpool_notify(detour.pool, 256, &waiters[i]), EINPROGRESS);
-    weir_buf_release(&buf);
+    answer_both((weir_waiter[]){{.ready = block_with_a_callback_owed, .context = &detour.newer},
+                                {.ready = let_a_newer_thread_block}});
     thread_join(detour.releaser);
     join_served(&detour.newer);
+    CHECK(metric("\nweir_budget_wait_seconds_count{") == 4);
+    destroy_bufpool(detour.pool);
+}
+
+Test(timed, a_wait_ends_when_the_callback_that_it_left_to_run_frees_the_room) {
+    answer_both(
+        (weir_waiter[]){{.ready = block_with_a_callback_owed}, {.ready = release_what_is_held}});
+    CHECK(metric("\nweir_budget_wait_seconds_count{") == 3);
     destroy_bufpool(detour.pool);
 }
 

@@ -1,7 +1,7 @@
 /* Construction that ends later, its limit and its back-off, and the limit on waiters. */
 #include "fake_clock.h"
 #include "fixture.h"
-#include <weir/monitor.h>
+#include "metric.h"
 
 static void *pending[64];
 static _Atomic size_t started;
@@ -144,23 +144,6 @@ Test(construction, a_blocked_thread_makes_the_next_attempt_with_no_maintenance) 
     finish(pool, 0);
     release(pool, sleeper_join(&sleeper, 0));
     destroy(pool);
-}
-
-static int append(const char *text, size_t size, void *file) {
-    return fwrite(text, 1, size, file) != size;
-}
-
-/* Its value for the only pool. `name` runs from the newline before it to its labels. */
-static double metric(const char *name) {
-    char *text;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
-    CHECK(file && !weir_write_metrics(WEIR_FORMAT_PROMETHEUS, append, file) && !fclose(file));
-    const char *line = strstr(text, name);
-    CHECK(line);
-    double value = strtod(line + strcspn(line, " "), NULL);
-    free(text);
-    return value;
 }
 
 Test(construction, a_wait_is_one_in_the_metrics_however_many_attempts_it_makes) {
