@@ -142,19 +142,20 @@ static void wait_in_the_plugin(weir_waiter *waiter, void *object, int error) {
     release(pool, object);
 }
 
-/* One release answers two waiters, and the first one's callback calls the plugin. */
+/* One call answers two waiters, and the first one's callback calls the plugin. */
 static void a_plugin_runs_the_programs_callbacks_early_only_to_wait(void) {
     weir_waiter firsts[] = {{.ready = cancel_in_the_plugin, .context = load_plugin()},
                             {.ready = wait_in_the_plugin, .context = load_plugin()}};
     for (size_t i = 0; i < LENGTH(firsts); i++) {
         pool = CREATE(.capacity = 2);
-        void *objects[] = {acquire(pool), acquire(pool)}, *none;
+        void *none;
+        CHECK(acquire(pool) && acquire(pool));
         CHECK_EQ(weir_acquire_async(pool, &firsts[i], &none), EINPROGRESS);
         request_init(&later);
         later.waiter.ready = release_at_once;
         CHECK_EQ(weir_acquire_async(pool, &later.waiter, &none), EINPROGRESS);
         request_queue(&withdrawn, pool);
-        CHECK_EQ(weir_release_many(pool, objects, 2), 0);
+        CHECK_EQ(weir_release_all(pool), 2);
         CHECK(later.answers == 1 && !withdrawn.answers);
         destroy(pool);
     }
