@@ -12,7 +12,7 @@ LINE_BYTES = 64
 
 # Instructions for an acquire and a release that hit the cache, with the loop around them, on x86-64
 # with gcc 12. CI fails above these. To reset them, add 2 to `./dev bench instructions -w hit`.
-CEILINGS = {"weir": 63, "compact": 66, "cache": 53, "unchecked": 39}
+CEILINGS = {"weir": 65, "compact": 66, "cache": 55, "unchecked": 39}
 
 
 def instructions(programs: Programs, contender: Contender, case: Case) -> Sample:

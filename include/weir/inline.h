@@ -108,6 +108,7 @@ WEIR_INLINE_ bool weir_mark_trailer_(const struct weir_front_ *front, int64_t ma
     if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
         return false;
     uint32_t *trailer = weir_trailer_(object, WEIR_NUMBER_(uintptr_t, mark));
+    WEIR_PREFETCH_TO_WRITE_(trailer);
     uint32_t generation = WEIR_LOAD_(uint32_t, trailer);
     if (!WEIR_LIKELY_(generation & 1))
         return false;
@@ -121,6 +122,7 @@ WEIR_INLINE_ bool weir_mark_first_word_(const struct weir_front_ *front, int64_t
     if (!WEIR_LIKELY_(weir_is_slot_(front, object)))
         return false;
     weir_word_ *first = WEIR_NUMBER_(weir_word_ *, object);
+    WEIR_PREFETCH_TO_WRITE_(first);
     if (!WEIR_LIKELY_(*first != mark &&
                       WEIR_NUMBER_(uint32_t, *first) != WEIR_LOAD_(uint32_t, &front->blank)))
         return false;
@@ -142,6 +144,7 @@ WEIR_INLINE_ bool weir_mark_free_(const struct weir_front_ *front, void *object)
 WEIR_INLINE_ bool weir_mark_in_use_(int32_t unmark, void *object) {
     if (unmark > 0) {
         uint32_t *trailer = weir_trailer_(object, WEIR_NUMBER_(uint32_t, unmark));
+        WEIR_PREFETCH_TO_WRITE_(trailer);
         WEIR_STORE_(uint32_t, trailer, WEIR_LOAD_(uint32_t, trailer) + 1);
     } else if (unmark != WEIR_NO_MARK_) {
         if (!WEIR_LIKELY_(unmark == WEIR_FIRST_WORD_))

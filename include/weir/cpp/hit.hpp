@@ -81,8 +81,11 @@ struct marks {
             return true;
         if (!WEIR_LIKELY_(weir_is_slot_(front, slot)))
             return false;
-        if (!compact)
+        if (!compact) {
+            WEIR_PREFETCH_TO_WRITE_(trailer(mark, slot));
             return WEIR_LIKELY_(generation(mark, slot) % 2);
+        }
+        WEIR_PREFETCH_TO_WRITE_(static_cast<const weir_word_ *>(slot));
         int64_t first = *static_cast<const weir_word_ *>(slot);
         return WEIR_LIKELY_(first != mark) &&
                WEIR_LIKELY_(static_cast<uint32_t>(first) !=
