@@ -21,7 +21,7 @@ TIMEOUT_SECONDS = 120
 UNSUPPORTED = 77  # the exit status of unsupported()
 
 # As meson.build has them.
-FLAGS = "-std=gnu11 -O2 -g -D_GNU_SOURCE -pthread"
+FLAGS = "-std=gnu11 -O2 -D_GNU_SOURCE -pthread"
 BENCH_FLAGS = "-fno-plt -falign-functions=64"
 WORKLOADS = ["throughput.c", "latency.c"]
 
@@ -130,7 +130,7 @@ class Programs:
             raise BenchError(f"no such compiler: {compiler}")
         directory = self.directory(compiler)
         if not (directory / "build.ninja").exists():
-            options = ["-Dbench=true", "-Dstress=false", "-During=disabled"]
+            options = ["-Dbench=true", "-Ddebug=false", "-Dstress=false", "-During=disabled"]
             execute(["meson", "setup", str(directory), str(ROOT), *options], {"CC": compiler})
         targets = {f"bench/bench-{contender.program}" for contender in contenders}
         execute(["ninja", "-C", str(directory), *sorted(targets)], {})

@@ -20,7 +20,7 @@ import scaling
 from programs import Other, Programs, execute, is_available
 from sampling import PROCESSORS, measure, show_progress, summarise
 from suite import BenchError, Result, Suite
-from suites import all_suites, with_other
+from suites import IN_WEIR, all_suites, with_other
 
 UNRECORDED = ["workloads", "contenders", "sizes", "threads", "cc", "other", "smoke"]
 EXAMPLES = """\
@@ -150,12 +150,15 @@ def shortened(suite: Suite) -> Suite:
         return replace(suite, cases=suite.cases[:1], contenders=contenders)
     if suite.name in ("sharing", "memory"):
         suite = replace(suite, cases=suite.cases[1:2], contenders=suite.contenders[:1])
+    # Compiling takes most of the time, so one rival stands for the rest.
+    ours = [c for c in suite.contenders if c.origin == IN_WEIR and not c.compiler]
+    rivals = [c for c in suite.contenders if c.origin != IN_WEIR]
     cases = [
         replace(c, options=c.options | ({"laps": 1} if "laps" in c.options else {"us": 1000}))
         for c in suite.cases
         if c.group == suite.groups[0]
     ]
-    return replace(suite, cases=cases, rounds=1)
+    return replace(suite, cases=cases, contenders=ours + rivals[:1], rounds=1)
 
 
 def describe_machine(compiler: str) -> str:

@@ -1,7 +1,7 @@
 add_languages('cpp', native: false)
 
-# With ASan's checks, these take minutes to optimise.
-quick = sanitizer.contains('address') ? ['optimization=0'] : []
+# With ASan's checks, these take minutes to optimise. Debug information takes long too.
+quick = sanitizer.contains('address') ? ['optimization=0'] : ['debug=false']
 
 foreach name, standard : {'threads': 'c++17', 'await_threads': 'c++20'}
   test(name, executable('cpp-' + name, name + '.cpp', dependencies: [weir_dep, threads_dep],

@@ -9,6 +9,8 @@ expect_report = find_program('expect-report')
 env = find_program('env')
 program_options = {'include_directories': support_include, 'dependencies': weir_dep}
 test_options = {'suite': 'process', 'timeout': 120}
+# These compile the library for themselves, so they add nothing to its coverage.
+own_copy_test_options = test_options + {'suite': ['process', 'own_copy']}
 
 foreach name, cases : {
   'fork': [
@@ -45,7 +47,7 @@ endforeach
 own_copy_options = {
   'include_directories': [support_include, pool_model_include, weir_include],
   'dependencies': threads_dep,
-  # Counts of blocks are those of optimised code, in the coverage build too.
+  # Counts of blocks are those of optimised code, in any build.
   'override_options': ['b_coverage=false', 'optimization=2'],
 }
 
@@ -58,7 +60,7 @@ fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_s
   link_args: wrap_locks,
   kwargs: own_copy_options,
 )
-test('fork at every point', fork_model, kwargs: test_options)
+test('fork at every point', fork_model, kwargs: own_copy_test_options)
 
 metered_library = static_library('weir_metered', weir_sources,
   c_args: '-fsanitize-coverage=trace-pc', kwargs: own_copy_options)
@@ -85,7 +87,7 @@ foreach name, cases : {
     kwargs: own_copy_options,
   )
   foreach case : cases
-    test(name + ' ' + case, program, args: case, kwargs: test_options)
+    test(name + ' ' + case, program, args: case, kwargs: own_copy_test_options)
   endforeach
 endforeach
 
@@ -106,7 +108,7 @@ fibers = executable('fibers', 'fibers.c', weir_sources,
   dependencies: threads_dep,
   override_options: ['b_lto=true', 'optimization=3', 'debug=false'],
 )
-test('fibers', fibers, kwargs: test_options)
+test('fibers', fibers, kwargs: own_copy_test_options)
 
 page_size = executable('page_size', 'page_size.c', pool_model_sources,
   include_directories: [support_include, pool_model_include],
