@@ -88,7 +88,7 @@ check_subdirectory() {
 
 # TSan cannot see how Debian's oneTBB synchronises. It checks the same calls in tests/cpp instead.
 check_frame() {
-    local sanitize='-O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+    local sanitize='-fsanitize=address,undefined -fno-sanitize-recover=all'
     cmake -G Ninja -S "$repository/examples/frame" -B . -DWEIR_URL="file://$repository" \
         -DCMAKE_C_FLAGS="$sanitize" -DCMAKE_CXX_FLAGS="$sanitize ${warnings[*]}"
     cmake --build . --target frame

@@ -47,13 +47,13 @@ endforeach
 own_copy_options = {
   'include_directories': [support_include, pool_model_include, weir_include],
   'dependencies': threads_dep,
-  # Counts of blocks are those of optimised code, in any build.
-  'override_options': ['b_coverage=false', 'optimization=2'],
+  # Counts of blocks are those of optimised code, in any build. Line numbers compile quickly.
+  'override_options': ['b_coverage=false', 'optimization=2', 'debug=false'],
 }
 
 fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_sources,
   c_args: [
-    '-DWEIR_CHECK_INVARIANTS', '-DWEIR_STEP=2', '-DWEIR_CALM_OPERATIONS=4',
+    '-g1', '-DWEIR_CHECK_INVARIANTS', '-DWEIR_STEP=2', '-DWEIR_CALM_OPERATIONS=4',
     '-DWEIR_TABLE_FIRST_BITS=1', '-DWEIR_INLINE_THREADS=1', '-DWEIR_SMALL_EXTENT_BYTES=2048',
     '-DWEIR_CHUNK_BYTES=4096', '-DWEIR_COMMIT_STEP=1',
   ],
@@ -63,7 +63,7 @@ fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_s
 test('fork at every point', fork_model, kwargs: own_copy_test_options)
 
 metered_library = static_library('weir_metered', weir_sources,
-  c_args: '-fsanitize-coverage=trace-pc', kwargs: own_copy_options)
+  c_args: ['-g1', '-fsanitize-coverage=trace-pc'], kwargs: own_copy_options)
 foreach name, cases : {
   'cost': [
     'small_calls_in_a_large_pool', 'long_calls_go_in_steps', 'caches_that_are_gone_cost_nothing',
