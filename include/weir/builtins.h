@@ -52,7 +52,7 @@
 /* Comes before a load that a store will follow. If another core has the line, the load alone would
  * fetch it as shared, and the store would then ask again while all later stores wait.
  * __builtin_prefetch() gives this instruction only with a flag. */
-#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__)
+#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__) && !defined(__arm64ec__)
 #define WEIR_PREFETCH_TO_WRITE_(at) __asm__ __volatile__("prefetchw %0" : : "m"(*(at)))
 #else
 #define WEIR_PREFETCH_TO_WRITE_(at) ((void)0)
