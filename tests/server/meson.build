@@ -19,14 +19,11 @@ if get_option('examples')
   server_tests = executable('test-server', 'client.c', 'load.c', 'main.c', 'process.c',
     'protocol.c', dependencies: openssl_dep,
     c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
-  # Under a sanitizer these are slow, so each runs every backend and scheme but not every pair.
-  left_out = []
-  if sanitizer != 'none' and 'io_uring' in server_backends
-    left_out = sanitizer == 'thread' ? ['epoll http', 'io_uring https'] : ['epoll https', 'io_uring http']
-  endif
+  # These are slow under a sanitizer. epoll keeps both schemes, since a host may refuse io_uring.
+  left_out = {'none': '', 'thread': 'io_uring https'}.get(sanitizer, 'io_uring http')
   foreach backend : server_backends
     foreach scheme : ['http', 'https']
-      if left_out.contains(backend + ' ' + scheme)
+      if backend + ' ' + scheme == left_out
         continue
       endif
       test('server with @0@ over @1@'.format(scheme, backend), server_tests,
