@@ -14,7 +14,7 @@ import scaling
 import tables
 from programs import BENCH, ROOT
 from suite import BenchError, Ratio, Result
-from suites import IN_WEIR, all_suites
+from suites import ALLOCATORS, IN_WEIR, WEIR, all_suites, names
 from tables import Table, fraction, markdown, number
 
 RECORD = BENCH / "results.json"
@@ -63,6 +63,7 @@ def headline(results: Results) -> str:
     weir, compact, cache, unchecked = (fraction(main.mean(r)) for r in main.suite.ratios)
     lost = lost_cells(main, main.suite.ratios[0])
     count = len(main.suite.cases)
+    allocators = fraction(main.mean(Ratio(WEIR.name, names(ALLOCATORS))))
     losses = f"is the slower in {len(lost)} of the {count} cells" if lost else "loses in no cell"
     if lost:
         losses += f", at worst taking {lost[0][0]:.2f} times as long ({lost[0][1]})"
@@ -70,7 +71,8 @@ def headline(results: Results) -> str:
         "Against the fastest of DPDK's mempool, mimalloc, gperftools and jemalloc in each of seven "
         f"workloads at four sizes, `weir_acquire` takes {weir} of the time, or {compact} in a "
         f"compact pool. An explicit cache takes {cache}, or {unchecked} without the checks. These "
-        f"are geometric means. `weir_acquire` {losses}."
+        f"are geometric means. `weir_acquire` {losses}. Against the fastest of the allocators "
+        f"alone it takes {allocators}."
     )
 
 
