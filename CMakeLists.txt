@@ -40,7 +40,7 @@ set_target_properties(weir PROPERTIES
   C_VISIBILITY_PRESET hidden
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR})
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(weir PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(weir PRIVATE _GNU_SOURCE)
 
@@ -64,7 +64,5 @@ if(WEIR_HAS_TLS_DESCRIPTORS)
   target_compile_options(weir PRIVATE -mtls-dialect=gnu2)
 endif()
 if(BUILD_SHARED_LIBS AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
-  set(map ${PROJECT_SOURCE_DIR}/src/weir.map)
-  target_link_options(weir PRIVATE "LINKER:--version-script=${map}" LINKER:-z,nodelete)
-  set_target_properties(weir PROPERTIES LINK_DEPENDS "${map}")
+  target_link_options(weir PRIVATE LINKER:-z,nodelete)
 endif()

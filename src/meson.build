@@ -37,14 +37,15 @@ if meson.is_subproject() and installed != 'shared'
 endif
 link_statically = installed in ['static', 'none']
 
+# Inline code knows the library's layout, which any minor version may change.
+version_parts = meson.project_version().split('.')
+soversion = version_parts[0] + '.' + version_parts[1]
+
 # With nodelete, a thread that exits after dlclose() still finds its exit hook.
 weir_shared = shared_library('weir', weir_sources,
-  link_args: is_elf ? [
-    '-Wl,--version-script=' + meson.current_source_dir() / 'weir.map',
-    '-Wl,-z,nodelete',
-  ] : [],
-  link_depends: 'weir.map',
+  link_args: is_elf ? ['-Wl,-z,nodelete'] : [],
   version: meson.project_version(),
+  soversion: soversion,
   install: installed in ['shared', 'both'],
   kwargs: library_options + {
     'c_args': library_args + (system == 'windows' ? ['-DWEIR_BUILDING_DLL'] : []),

@@ -34,7 +34,7 @@ void buffers_create(struct rig *rig) {
         .max_idle_ns = rig->config.max_idle_ns,
         .resume_bytes = below(&rig->random, 3) * LARGEST,
         .headroom = rig->headroom,
-        .flags = rig->config.flags,
+        .flags = rig->config.flags & (WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER),
     });
     succeeds(rig->bufpool ? 0 : errno, "weir_bufpool_create");
     accounts_create(rig);

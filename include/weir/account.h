@@ -41,12 +41,6 @@ typedef struct weir_account_stats {
     uint64_t exhausted;     /* requests, its own or from within it, that its limit refused */
 } weir_account_stats;
 
-/* These take the size of the caller's struct, as weir_create_sized() does. */
-WEIR_API_ weir_account *weir_account_open_sized(weir_bufpool *pool,
-                                                const weir_account_config *config, size_t size);
-WEIR_API_ void weir_account_get_stats_sized(const weir_account *account, weir_account_stats *stats,
-                                            size_t size);
-
 /**
  * Opens an account.
  *
@@ -56,10 +50,7 @@ WEIR_API_ void weir_account_get_stats_sized(const weir_account *account, weir_ac
  *         left of the budget, or of a parent's limit; EINVAL if it is above `limit`, or `parent` is
  *         unfit; ENOMEM; or ECANCELED.
  */
-static inline weir_account *weir_account_open(weir_bufpool *pool,
-                                              const weir_account_config *config) {
-    return weir_account_open_sized(pool, config, sizeof *config);
-}
+WEIR_API_ weir_account *weir_account_open(weir_bufpool *pool, const weir_account_config *config);
 
 /**
  * Closes an account, and gives up its guarantee and its charges.
@@ -162,9 +153,7 @@ WEIR_API_ weir_bufpool *weir_account_pool(const weir_account *account);
  *
  * Locks briefly. Never drains.
  */
-static inline void weir_account_get_stats(const weir_account *account, weir_account_stats *stats) {
-    weir_account_get_stats_sized(account, stats, sizeof *stats);
-}
+WEIR_API_ void weir_account_get_stats(const weir_account *account, weir_account_stats *stats);
 
 #ifdef __cplusplus
 }

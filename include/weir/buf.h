@@ -46,7 +46,7 @@ typedef struct weir_bufpool_config {
     size_t resume_bytes; /* how much must be free before weir_bufpool_notify() calls back */
     size_t headroom;     /* bytes before a new buffer's `data`, for weir_buf_grow_front() */
     size_t alignment;    /* of a new buffer's `data`; a power of two; never less than 64 */
-    unsigned flags;      /* WEIR_WIPE, WEIR_HUGE_PAGES, WEIR_NO_MEMBARRIER; checks stay on */
+    unsigned flags;      /* any of WEIR_WIPE, WEIR_HUGE_PAGES and WEIR_NO_MEMBARRIER */
     /* On every misuse, with a NULL `pool`. By default the first, and a leak, go to stderr. */
     void (*on_misuse)(const weir_misuse *misuse, void *context);
     void *context;
@@ -90,21 +90,12 @@ typedef struct weir_chain {
     uintptr_t private_[19];
 } weir_chain;
 
-/* These take the size of the caller's struct, as weir_create_sized() does. */
-WEIR_API_ const char *weir_bufpool_config_error_sized(const weir_bufpool_config *config,
-                                                      size_t size);
-WEIR_API_ weir_bufpool *weir_bufpool_create_sized(const weir_bufpool_config *config, size_t size);
-WEIR_API_ void weir_bufpool_get_stats_sized(const weir_bufpool *pool, weir_bufpool_stats *stats,
-                                            size_t size);
-
 /**
  * Says what is wrong with a buffer pool's config.
  *
  * @return NULL if it is valid, or a static message that names the field and its limit.
  */
-static inline const char *weir_bufpool_config_error(const weir_bufpool_config *config) {
-    return weir_bufpool_config_error_sized(config, sizeof *config);
-}
+WEIR_API_ const char *weir_bufpool_config_error(const weir_bufpool_config *config);
 
 /**
  * Creates a buffer pool.
@@ -114,9 +105,7 @@ static inline const char *weir_bufpool_config_error(const weir_bufpool_config *c
  * @return The buffer pool, or NULL with errno set: EINVAL (weir_bufpool_config_error() says why) or
  *         ENOMEM.
  */
-static inline weir_bufpool *weir_bufpool_create(const weir_bufpool_config *config) {
-    return weir_bufpool_create_sized(config, sizeof *config);
-}
+WEIR_API_ weir_bufpool *weir_bufpool_create(const weir_bufpool_config *config);
 
 /**
  * Makes every waiter and every later acquire fail with ECANCELED.
@@ -162,9 +151,7 @@ WEIR_API_ size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes);
  *
  * Locks briefly. Never drains.
  */
-static inline void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool_stats *stats) {
-    weir_bufpool_get_stats_sized(pool, stats, sizeof *stats);
-}
+WEIR_API_ void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool_stats *stats);
 
 /**
  * Asks to be told when the budget has room for a buffer of `size` bytes.

@@ -47,20 +47,12 @@ typedef struct weir_heap_stats {
     uint64_t misuses;         /* calls refused; only rises */
 } weir_heap_stats;
 
-/* These take the size of the caller's struct, as weir_create_sized() does. */
-WEIR_API_ const char *weir_heap_config_error_sized(const weir_heap_config *config, size_t size);
-WEIR_API_ weir_heap *weir_heap_create_sized(const weir_heap_config *config, size_t size);
-WEIR_API_ void weir_heap_get_stats_sized(const weir_heap *heap, weir_heap_stats *stats,
-                                         size_t size);
-
 /**
  * Says what is wrong with a heap's config.
  *
  * @return NULL if it is valid, or a static message that names the field and its limit.
  */
-static inline const char *weir_heap_config_error(const weir_heap_config *config) {
-    return weir_heap_config_error_sized(config, sizeof *config);
-}
+WEIR_API_ const char *weir_heap_config_error(const weir_heap_config *config);
 
 /**
  * Creates a heap.
@@ -69,9 +61,7 @@ static inline const char *weir_heap_config_error(const weir_heap_config *config)
  *
  * @return The heap, or NULL with errno set: EINVAL (weir_heap_config_error() says why) or ENOMEM.
  */
-static inline weir_heap *weir_heap_create(const weir_heap_config *config) {
-    return weir_heap_create_sized(config, sizeof *config);
-}
+WEIR_API_ weir_heap *weir_heap_create(const weir_heap_config *config);
 
 /**
  * Makes every waiter and every later allocation fail with ECANCELED.
@@ -116,9 +106,7 @@ WEIR_API_ size_t weir_heap_trim(weir_heap *heap, size_t keep_bytes);
  *
  * Locks briefly. Never drains.
  */
-static inline void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *stats) {
-    weir_heap_get_stats_sized(heap, stats, sizeof *stats);
-}
+WEIR_API_ void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *stats);
 
 /**
  * Asks to be told when the budget has room for an allocation of `size` bytes.

@@ -16,7 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WEIR_VERSION "0.2.0"
+#define WEIR_VERSION "0.3.0"
 
 /* One header serves the DLL and the static library, so nothing is marked for import. Elsewhere,
  * noplt saves a jump on every call into the shared library. */
@@ -252,21 +252,12 @@ typedef struct weir_iter {
 /** Names one use of one object, from its acquire to its release. 0 is no object. */
 typedef uint64_t weir_handle;
 
-/* These take the size of the caller's struct, so that later versions can append fields. C and C++
- * call the inline functions below; bindings for other languages call these. */
-WEIR_API_ const char *weir_config_error_sized(const weir_config *config, size_t size);
-WEIR_API_ size_t weir_memory_needed_sized(const weir_config *config, size_t size);
-WEIR_API_ weir_pool *weir_create_sized(const weir_config *config, size_t size);
-WEIR_API_ void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size);
-
 /**
  * Says what is wrong with a config.
  *
  * @return NULL if it is valid, or a static message that names the field and its limit.
  */
-static inline const char *weir_config_error(const weir_config *config) {
-    return weir_config_error_sized(config, sizeof *config);
-}
+WEIR_API_ const char *weir_config_error(const weir_config *config);
 
 /**
  * Says how large `memory` must be.
@@ -276,9 +267,7 @@ static inline const char *weir_config_error(const weir_config *config) {
  * @return The bytes that hold `capacity` objects (or else `initial`) at any address, or 0 if the
  *         config gives neither or is invalid. `memory` and `memory_size` are ignored.
  */
-static inline size_t weir_memory_needed(const weir_config *config) {
-    return weir_memory_needed_sized(config, sizeof *config);
-}
+WEIR_API_ size_t weir_memory_needed(const weir_config *config);
 
 /**
  * Creates a pool.
@@ -288,9 +277,7 @@ static inline size_t weir_memory_needed(const weir_config *config) {
  * @return The pool, or NULL with errno set: EINVAL (weir_config_error() says why), ENOMEM, or what
  *         `construct` returned.
  */
-static inline weir_pool *weir_create(const weir_config *config) {
-    return weir_create_sized(config, sizeof *config);
-}
+WEIR_API_ weir_pool *weir_create(const weir_config *config);
 
 /**
  * Makes every waiter and every later acquire fail with ECANCELED.
@@ -577,9 +564,7 @@ WEIR_API_ size_t weir_alignment(const weir_pool *pool);
  *
  * Takes the pool's lock briefly. Never drains, and costs the fast path nothing.
  */
-static inline void weir_get_stats(const weir_pool *pool, weir_stats *stats) {
-    weir_get_stats_sized(pool, stats, sizeof *stats);
-}
+WEIR_API_ void weir_get_stats(const weir_pool *pool, weir_stats *stats);
 
 /** Returns the version of the library that is running; WEIR_VERSION is that of the header. */
 WEIR_API_ const char *weir_version(void);

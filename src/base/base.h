@@ -63,15 +63,4 @@ static inline size_t round_up(size_t n, size_t power_of_two) {
     return (n + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-/* Copies a struct between two versions of itself. Fields that the source lacks become zero.
- * Returns false if the source has set a field that the destination lacks. */
-static inline bool copy_sized(void *to, size_t to_size, const void *from, size_t from_size) {
-    memset(to, 0, to_size);
-    memcpy(to, from, min_size(to_size, from_size));
-    for (size_t i = to_size; i < from_size; i++)
-        if (((const char *)from)[i])
-            return false;
-    return true;
-}
-
 #endif

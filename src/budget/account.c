@@ -238,13 +238,12 @@ weir_account_stats weir__account_stats(const weir_account *account) {
     return stats;
 }
 
-void weir_account_get_stats_sized(const weir_account *account, weir_account_stats *out,
-                                  size_t size) {
+void weir_account_get_stats(const weir_account *account, weir_account_stats *out) {
     budget_lock(account->budget);
     weir_account_stats stats = weir__account_stats(account);
     lock_drop(&account->budget->monitor.lock); /* nothing has changed */
-    copy_sized(out, size, &stats, sizeof stats);
-    weir__annotate_written(out, size);
+    *out = stats;
+    weir__annotate_written(out, sizeof *out);
 }
 
 bool weir__accounts_visit(struct budget *budget, bool (*visit)(weir_account *, void *context),

@@ -16,11 +16,9 @@ static bool is_too_deep(const weir_account *parent) {
     return depth > MOST_DEPTH;
 }
 
-weir_account *weir_account_open_sized(weir_bufpool *pool, const weir_account_config *given,
-                                      size_t size) {
-    weir_account_config config;
-    if (given && copy_sized(&config, sizeof config, given, size) && !is_too_deep(config.parent))
-        return weir__account_open(&pool->budget, &config);
+weir_account *weir_account_open(weir_bufpool *pool, const weir_account_config *config) {
+    if (config && !is_too_deep(config->parent))
+        return weir__account_open(&pool->budget, config);
     weir__os_set_errno(EINVAL);
     return NULL;
 }

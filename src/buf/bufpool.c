@@ -12,7 +12,7 @@
 #define MAX_CLASS_SIZE ((size_t)1 << 30)
 #define MAX_HEADROOM ((size_t)2 << 20)
 #define MAX_BUF_ALIGNMENT ((size_t)2 << 20)
-#define BUFPOOL_FLAGS (WEIR_UNCHECKED | WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER)
+#define BUFPOOL_FLAGS (WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER)
 
 /* A config with its defaults filled in, and its sizes and headroom rounded to the alignment. */
 struct bufpool_plan {
@@ -44,15 +44,13 @@ static const char *plan_given_classes(struct bufpool_plan *plan) {
 }
 
 /* Returns what is wrong, or NULL. */
-static const char *plan_bufpool(struct bufpool_plan *plan, const weir_bufpool_config *given,
-                                size_t given_size) {
+static const char *plan_bufpool(struct bufpool_plan *plan, const weir_bufpool_config *given) {
     weir_bufpool_config *config = &plan->config;
     if (!given)
         return "config must not be NULL";
-    if (!copy_sized(config, sizeof *config, given, given_size))
-        return "config sets a field that this version of weir does not have";
+    *config = *given;
     if (config->flags & ~BUFPOOL_FLAGS)
-        return "flags has a bit that this version of weir does not know";
+        return "flags may have only WEIR_WIPE, WEIR_HUGE_PAGES and WEIR_NO_MEMBARRIER";
     if (config->alignment & (config->alignment - 1) || config->alignment > MAX_BUF_ALIGNMENT)
         return "alignment must be a power of two, at most 2 MiB";
     if (config->headroom > MAX_HEADROOM)
@@ -79,9 +77,9 @@ static const char *plan_bufpool(struct bufpool_plan *plan, const weir_bufpool_co
     return NULL;
 }
 
-const char *weir_bufpool_config_error_sized(const weir_bufpool_config *config, size_t size) {
+const char *weir_bufpool_config_error(const weir_bufpool_config *config) {
     struct bufpool_plan plan;
-    return plan_bufpool(&plan, config, size);
+    return plan_bufpool(&plan, config);
 }
 
 static void index_classes(weir_bufpool *pool) {
@@ -135,9 +133,9 @@ static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     return NULL;
 }
 
-weir_bufpool *weir_bufpool_create_sized(const weir_bufpool_config *config, size_t size) {
+weir_bufpool *weir_bufpool_create(const weir_bufpool_config *config) {
     struct bufpool_plan plan;
-    bool valid = !plan_bufpool(&plan, config, size);
+    bool valid = !plan_bufpool(&plan, config);
     weir_bufpool *pool = valid ? create_bufpool(&plan) : NULL;
     if (pool)
         weir__budget_list(&pool->budget, WEIR_KIND_BUFPOOL, pool);
@@ -183,8 +181,7 @@ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter) {
     return weir__class_notify(class_holding(pool, size), waiter);
 }
 
-void weir_bufpool_get_stats_sized(const weir_bufpool *reader, weir_bufpool_stats *out,
-                                  size_t size) {
+void weir_bufpool_get_stats(const weir_bufpool *reader, weir_bufpool_stats *out) {
     weir_bufpool *pool = (weir_bufpool *)reader; /* only to lock it */
     struct budget_stats counts = weir__budget_stats(&pool->budget);
     weir_bufpool_stats stats = {
@@ -199,5 +196,6 @@ void weir_bufpool_get_stats_sized(const weir_bufpool *reader, weir_bufpool_stats
         .accounts = counts.accounts,
         .bytes_reserved = counts.reserved,
     };
-    copy_sized(out, size, &stats, sizeof stats);
+    *out = stats;
+    weir__annotate_written(out, sizeof *out);
 }

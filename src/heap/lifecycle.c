@@ -68,12 +68,10 @@ static const struct class_hooks heap_hooks = {
 };
 
 /* Returns what is wrong, or NULL. */
-static const char *read_heap_config(weir_heap_config *config, const weir_heap_config *given,
-                                    size_t size) {
+static const char *read_heap_config(weir_heap_config *config, const weir_heap_config *given) {
     if (!given)
         return "config must not be NULL";
-    if (!copy_sized(config, sizeof *config, given, size))
-        return "config sets a field that this version of weir does not have";
+    *config = *given;
     if (config->flags & ~(unsigned)HEAP_FLAGS)
         return "flags may have only WEIR_WIPE and WEIR_NO_MEMBARRIER";
     if (config->budget && config->resume_bytes > config->budget)
@@ -84,9 +82,9 @@ static const char *read_heap_config(weir_heap_config *config, const weir_heap_co
     return NULL;
 }
 
-const char *weir_heap_config_error_sized(const weir_heap_config *given, size_t size) {
+const char *weir_heap_config_error(const weir_heap_config *given) {
     weir_heap_config config;
-    return read_heap_config(&config, given, size);
+    return read_heap_config(&config, given);
 }
 
 static void lay_out_classes(weir_heap *heap) {
@@ -125,9 +123,9 @@ static weir_heap *create_heap(const weir_heap_config *config) {
     return heap;
 }
 
-weir_heap *weir_heap_create_sized(const weir_heap_config *given, size_t size) {
+weir_heap *weir_heap_create(const weir_heap_config *given) {
     weir_heap_config config;
-    bool valid = !read_heap_config(&config, given, size);
+    bool valid = !read_heap_config(&config, given);
     weir_heap *heap = valid ? create_heap(&config) : NULL;
     if (!heap)
         weir__os_set_errno(valid ? ENOMEM : EINVAL);
@@ -158,7 +156,7 @@ size_t weir_heap_trim(weir_heap *heap, size_t keep_bytes) {
     return weir__budget_trim(&heap->budget, keep_bytes);
 }
 
-void weir_heap_get_stats_sized(const weir_heap *reader, weir_heap_stats *out, size_t size) {
+void weir_heap_get_stats(const weir_heap *reader, weir_heap_stats *out) {
     weir_heap *heap = (weir_heap *)reader; /* only to lock it */
     struct budget_stats counts = weir__budget_stats(&heap->budget);
     weir_heap_stats stats = {
@@ -171,6 +169,6 @@ void weir_heap_get_stats_sized(const weir_heap *reader, weir_heap_stats *out, si
         .exhausted = counts.exhausted,
         .misuses = counts.misuses,
     };
-    copy_sized(out, size, &stats, sizeof stats);
-    weir__annotate_written(out, size);
+    *out = stats;
+    weir__annotate_written(out, sizeof *out);
 }

@@ -36,7 +36,7 @@ size_t weir_alignment(const weir_pool *pool) {
     return pool->settings.layout.alignment;
 }
 
-void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size) {
+void weir_get_stats(const weir_pool *pool, weir_stats *stats) {
     struct lock *lock = (struct lock *)&pool->monitor.lock;
     weir__lock_take(lock);
     weir_stats all = pool->counts;
@@ -55,8 +55,8 @@ void weir_get_stats_sized(const weir_pool *pool, weir_stats *stats, size_t size)
     all.constructing = pool->ledger.held[CONSTRUCTING];
     all.misuses = load_relaxed(&pool->misuses);
     lock_drop(lock);
-    copy_sized(stats, size, &all, sizeof all);
-    weir__annotate_written(stats, size);
+    *stats = all;
+    weir__annotate_written(stats, sizeof *stats);
 }
 
 const char *weir_version(void) {

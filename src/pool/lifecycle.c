@@ -65,9 +65,9 @@ static weir_pool *new_pool(struct settings *settings) {
     return NULL;
 }
 
-static weir_pool *create_unlisted(const weir_config *config, size_t size) {
+static weir_pool *create_unlisted(const weir_config *config) {
     struct settings settings;
-    if (weir__settings_from(&settings, config, size)) {
+    if (weir__settings_from(&settings, config)) {
         errno = EINVAL;
         return NULL;
     }
@@ -81,14 +81,14 @@ static weir_pool *create_unlisted(const weir_config *config, size_t size) {
 }
 
 weir_pool *weir__create_part(const weir_config *config) {
-    weir_pool *pool = create_unlisted(config, sizeof *config);
+    weir_pool *pool = create_unlisted(config);
     if (pool)
         weir__annotate_happens_before(&pool->key); /* see weir__pool_meet() */
     return pool;
 }
 
-weir_pool *weir_create_sized(const weir_config *config, size_t size) {
-    weir_pool *pool = create_unlisted(config, size);
+weir_pool *weir_create(const weir_config *config) {
+    weir_pool *pool = create_unlisted(config);
     if (pool)
         weir__registry_list(&pool->member, WEIR_KIND_POOL, pool, pool->settings.config.name);
     return pool;

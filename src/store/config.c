@@ -151,14 +151,12 @@ static const char *fit_memory(struct settings *settings) {
 }
 
 /* All that does not depend on the caller's memory. */
-static const char *read_config(struct settings *settings, const weir_config *given, size_t size,
-                               bool may_pad) {
+static const char *read_config(struct settings *settings, const weir_config *given, bool may_pad) {
     *settings = (struct settings){0};
     weir_config *config = &settings->config;
     if (!given)
         return "the config must not be NULL";
-    if (!copy_sized(config, sizeof *config, given, size))
-        return "the config sets a field that is newer than this library (" WEIR_VERSION ")";
+    *config = *given;
     const char *error = check_sizes(config);
     if (error || (error = check_choices(config)) || (error = weir__check_upkeep(config)))
         return error;
@@ -172,8 +170,8 @@ static const char *read_config(struct settings *settings, const weir_config *giv
     return NULL;
 }
 
-const char *weir__settings_from(struct settings *settings, const weir_config *config, size_t size) {
-    const char *error = read_config(settings, config, size, true);
+const char *weir__settings_from(struct settings *settings, const weir_config *config) {
+    const char *error = read_config(settings, config, true);
     return error ? error : fit_memory(settings);
 }
 
@@ -235,14 +233,14 @@ void weir__settings_finish(struct settings *settings) {
     choose_inline_marks(settings);
 }
 
-const char *weir_config_error_sized(const weir_config *config, size_t size) {
+const char *weir_config_error(const weir_config *config) {
     struct settings settings;
-    return weir__settings_from(&settings, config, size);
+    return weir__settings_from(&settings, config);
 }
 
-size_t weir_memory_needed_sized(const weir_config *config, size_t size) {
+size_t weir_memory_needed(const weir_config *config) {
     struct settings settings;
-    if (read_config(&settings, config, size, false))
+    if (read_config(&settings, config, false))
         return 0;
     size_t count = max_size(settings.config.capacity, settings.config.initial);
     return count ? count * settings.layout.stride + start_alignment(&settings.layout) - 1 : 0;

@@ -53,7 +53,7 @@ struct settings {
 };
 
 /* Returns NULL, or what is wrong. Leaves the rest to weir__settings_finish(). */
-const char *weir__settings_from(struct settings *settings, const weir_config *config, size_t size);
+const char *weir__settings_from(struct settings *settings, const weir_config *config);
 /* Fills in what depends on the machine and the tools, once the settings are in their pool. */
 void weir__settings_finish(struct settings *settings);
 

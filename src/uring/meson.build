@@ -10,9 +10,8 @@ endif
 uring_options = library_options + {'dependencies': liburing_dep}
 uring_shared = shared_library('weir-uring', 'uring.c',
   link_with: weir_shared,
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'weir-uring.map',
-  link_depends: 'weir-uring.map',
   version: meson.project_version(),
+  soversion: soversion,
   install: installed in ['shared', 'both'],
   kwargs: uring_options,
 )

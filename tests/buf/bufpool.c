@@ -23,6 +23,7 @@ Test(bufpool, a_bad_config_is_refused_with_the_name_of_its_field) {
         {{CLASSES(256, 4096), .headroom = 1, .budget = 4096}, "budget"},
         {{.budget = 4096, .resume_bytes = 4097}, "resume_bytes"},
         {{.flags = 0x100}, "flags"},
+        {{.flags = WEIR_UNCHECKED}, "flags"},
     };
 
     for (size_t i = 0; i < LENGTH(cases); i++) {
@@ -33,19 +34,6 @@ Test(bufpool, a_bad_config_is_refused_with_the_name_of_its_field) {
     CHECK_FAILS(weir_bufpool_create(NULL), EINVAL);
     CHECK(!weir_bufpool_config_error(&(weir_bufpool_config){0}));
     CHECK_EQ(weir_bufpool_destroy(NULL), 0);
-}
-
-Test(bufpool, structs_from_another_version_work) {
-    weir_bufpool_config config = {.name = "old", .budget = 4096, .alignment = 48};
-    weir_bufpool *pool =
-        weir_bufpool_create_sized(&config, offsetof(weir_bufpool_config, alignment));
-    weir_bufpool_stats stats = {.exhausted = 77};
-    weir_bufpool_get_stats_sized(pool, &stats, offsetof(weir_bufpool_stats, exhausted));
-    CHECK(!strcmp(stats.name, "old") && stats.budget == 4096 && stats.exhausted == 77);
-    destroy_bufpool(pool);
-
-    weir_bufpool_config longer[2] = {{0}, {.name = "unknown"}};
-    CHECK_FAILS(weir_bufpool_create_sized(longer, sizeof longer), EINVAL);
 }
 
 Test(bufpool, every_size_gets_the_smallest_class_that_holds_it) {

@@ -1,9 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # run sets the variables
-# The installed headers and the ABI.
+# The installed headers, and what the libraries export.
 
 exported() {
-    nm -D --defined-only --without-symbol-versions "$@" |
-        awk 'NF == 3 && $2 != "A" { print $3 }' | sort
+    nm -D --defined-only "$@" | awk 'NF == 3 { print $3 }' | sort
 }
 
 # The functions, as the compiler sees them, whose declaration matches a pattern. Each begins with
@@ -37,77 +36,20 @@ check_headers() {
             printf '#include <%s>\n' stdarg.h stdbool.h stddef.h stdint.h &&
             xargs printf '#undef %s\n' <<<"$hidden" &&
             printf '#include <weir/weir.hpp>\n' &&
-            cat "$here/release/user.cpp"; } >plain.cpp
+            cat "$here/user.cpp"; } >plain.cpp
         clang++ -std=c++20 "${warnings[@]}" -I"$prefix/include" -fsyntax-only plain.cpp
     done
 }
 
 check_exports() {
     local lib=$prefix/lib
-    # Only inline.h's assembly names the thread-local variable.
-    { declared 'NC \*/ extern' && echo weir_thread_; } | sort >expected
-    diff -u expected --label declared --label exported <(exported "$lib"/*.so)
-    if nm -D --defined-only "$lib"/*.so | grep -E ' [^A] \w+$'; then
-        fail "those have no symbol version"
-    fi
+    # A name that ends in one underscore is for the headers' inline code.
+    diff -u --label declared <(declared 'NC \*/ extern' | grep -v '_$') \
+        --label exported <(exported "$lib"/*.so | grep -vE '^weir(_[a-z0-9]+)+_$')
     if nm -g --defined-only "$lib"/*.a | grep -E '^\w+ \w ' | grep -v ' weir_'; then
         fail "a static library defines those names, which could clash with a program's"
     fi
     if readelf -d "$lib/libweir.so" | grep NEEDED | grep -vE '\[(libc\.|libpthread\.|ld-)'; then
         fail "libweir needs more than libc"
     fi
-}
-
-# Builds sizes.c against a copy of the headers that a sed script has changed.
-with_headers() {
-    rm -rf include
-    cp -r "$prefix/include" .
-    sed -i -zE "$1" include/weir/*.h
-    (($(diff -r "$prefix/include" include | grep -c '^[0-9]') == 8)) || fail "expected eight structs"
-    cc "${warnings[@]}" -Iinclude "${@:2}" "$here/sizes.c" -L"$prefix/lib" -lweir -o sizes
-    installed ./sizes
-}
-
-check_sizes() {
-    local end='\} weir_\w*(config|stats);'
-    with_headers "s/(\\n    [^\\n]*)(\\n$end)/\\2/g"
-    with_headers "s/$end/uint64_t later;\\n&/g" -DLONGER
-}
-
-# Public types only, and no paths.
-abidw_options=(--no-corpus-path --no-comp-dir-path --short-locs --no-show-locs --no-elf-needed
-    --drop-undefined-syms --exported-interfaces-only --type-id-style hash)
-
-# dump_libraries PREFIX DIRECTORY writes NAME.abi there for each library.
-dump_libraries() {
-    # abidw goes by base names, so it would take src/cache/cache.h for the public one.
-    mkdir -p "$2/public"
-    cp "$1"/include/weir/*.h "$2/public"
-    rm "$2/public/cache.h"
-    for name in libweir libweir-uring; do
-        abidw "${abidw_options[@]}" --headers-dir "$2/public" --drop-private-types \
-            "$1/lib/$name.so" >"$2/$name.abi"
-    done
-}
-
-# Writes NAME.abi for each library and for abi/inline.c.
-dump_abi() {
-    [[ $(cc -dumpmachine) == x86_64*linux-gnu ]] || { echo "the dumps are of x86-64" && exit 77; }
-    dump_libraries "$prefix" .
-    cp "$here/abi/inline.c" .
-    cc -g -shared -fPIC -I"$prefix/include" inline.c -o inline.so
-    abidw "${abidw_options[@]}" inline.so >inline.abi
-}
-
-check_abi() {
-    dump_abi
-    for dump in *.abi; do
-        abidiff --leaf-changes-only "$here/abi/$dump" "$dump" ||
-            fail "If docs/install.md allows that change, run ./dev package refresh-abi"
-    done
-}
-
-refresh_abi() {
-    dump_abi
-    cp ./*.abi "$here/abi"
 }

@@ -2,7 +2,7 @@
 # The ways in. Each builds and runs app/main.c.
 
 needs_libweir() {
-    [[ $(readelf -d "$1") =~ NEEDED.*\[libweir\.so\.[0-9]+\] ]]
+    [[ $(readelf -d "$1") == *NEEDED*"[libweir.so."* ]]
 }
 
 # Installs from the tarball with only a compiler and Meson on the PATH, so with no CMake, git or doc

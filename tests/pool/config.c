@@ -87,27 +87,3 @@ Test(config, a_pool_without_a_name_still_reports_a_string) {
     CHECK(stats_of(pool).name);
     destroy(pool);
 }
-
-Test(config, fields_beyond_an_older_programs_struct_are_not_read) {
-    weir_config config = {.object_size = 8, .capacity = 3, .flags = ~0u};
-    weir_pool *pool = weir_create_sized(&config, offsetof(weir_config, flags));
-    CHECK(pool);
-    check_room(pool, 3);
-    destroy(pool);
-}
-
-Test(config, a_newer_programs_field_is_refused_only_if_it_is_set) {
-    struct {
-        weir_config config;
-        uint64_t added;
-    } newer = {.config = {.object_size = 8}};
-
-    CHECK(!weir_config_error_sized(&newer.config, sizeof newer));
-    newer.added = 1;
-    CHECK(weir_config_error_sized(&newer.config, sizeof newer));
-    CHECK_FAILS(weir_create_sized(&newer.config, sizeof newer), EINVAL);
-}
-
-Test(config, the_library_and_the_header_agree_on_the_version) {
-    cr_assert_str_eq(weir_version(), WEIR_VERSION);
-}

@@ -79,16 +79,3 @@ Test(stats, reading_them_never_drains) {
     CHECK_EQ(stats_of(pool).drains, 0);
     destroy(pool);
 }
-
-Test(stats, a_shorter_struct_is_not_overrun_and_a_longer_one_is_zeroed) {
-    weir_pool *pool = CREATE(.initial = 3);
-    weir_stats stats[2];
-    size_t shorter = offsetof(weir_stats, peak_built);
-    memset(stats, 0xff, sizeof stats);
-    weir_get_stats_sized(pool, stats, shorter);
-    CHECK_EQ(stats[0].built, 3);
-    CHECK(all_bytes_are((char *)stats + shorter, sizeof stats - shorter, 0xff));
-    weir_get_stats_sized(pool, stats, sizeof stats);
-    CHECK(all_bytes_are(&stats[1], sizeof stats[1], 0));
-    destroy(pool);
-}

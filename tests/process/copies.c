@@ -38,7 +38,7 @@ static void *exhaust_through(void *argument) {
 
 static weir_pool *create_through(const struct copy *copy) {
     weir_config config = {.object_size = 64, .capacity = CAPACITY, .initial = CAPACITY};
-    weir_pool *created = copy->create(&config, sizeof config);
+    weir_pool *created = copy->create(&config);
     CHECK(created);
     return created;
 }
@@ -68,7 +68,7 @@ static void cross(struct copy *maker, struct copy *guest) {
     CHECK_EQ(maker->destroy(pool), 0);
     CHECK_EQ(guest->destroy(guests_own), 0);
 
-    weir_heap *heap = maker->create_heap(&(weir_heap_config){0}, sizeof(weir_heap_config));
+    weir_heap *heap = maker->create_heap(&(weir_heap_config){0});
     CHECK(heap && !weir_free(heap, weir_alloc(heap, 64)) && weir_alloc(heap, 64));
     CHECK_EQ(guest->destroy_heap(heap), 1);
 }
@@ -95,7 +95,7 @@ static void from_a_plugin_to_the_program(void) {
 static void an_account_outlives_the_plugin_that_opened_it(void) {
     weir_bufpool *buffers = weir_bufpool_create(&(weir_bufpool_config){0});
     weir_account_config config = {0};
-    CHECK(buffers && load_plugin()->open_account(buffers, &config, sizeof config));
+    CHECK(buffers && load_plugin()->open_account(buffers, &config));
     CHECK(!dlclose(plugin) && !dlopen(getenv("PLUGIN"), RTLD_NOW | RTLD_NOLOAD));
     CHECK_EQ(weir_bufpool_destroy(buffers), 0);
 }

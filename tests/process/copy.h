@@ -6,13 +6,13 @@
 #include <weir/heap.h>
 
 struct copy {
-    weir_pool *(*create)(const weir_config *, size_t);
+    weir_pool *(*create)(const weir_config *);
     void *(*acquire)(weir_pool *);
     int (*release)(weir_pool *, void *);
     size_t (*destroy)(weir_pool *);
-    weir_heap *(*create_heap)(const weir_heap_config *, size_t);
+    weir_heap *(*create_heap)(const weir_heap_config *);
     size_t (*destroy_heap)(weir_heap *);
-    weir_account *(*open_account)(weir_bufpool *, const weir_account_config *, size_t);
+    weir_account *(*open_account)(weir_bufpool *, const weir_account_config *);
     int (*acquire_timed)(weir_pool *, int64_t, void **);
     bool (*cancel)(weir_waiter *);
 };
@@ -27,14 +27,9 @@ static inline int copy_release(weir_pool *pool, void *object) {
 
 /* The copy that this module is linked with. Its hits are inline where the header allows. */
 #define THIS_COPY                                                                                  \
-    {weir_create_sized,                                                                            \
-     copy_acquire,                                                                                 \
-     copy_release,                                                                                 \
-     weir_destroy,                                                                                 \
-     weir_heap_create_sized,                                                                       \
-     weir_heap_destroy,                                                                            \
-     weir_account_open_sized,                                                                      \
-     weir_acquire_timed,                                                                           \
-     weir_waiter_cancel}
+    {                                                                                              \
+        weir_create,       copy_acquire,       copy_release,                                       \
+        weir_destroy,      weir_heap_create,   weir_heap_destroy,                                  \
+        weir_account_open, weir_acquire_timed, weir_waiter_cancel}
 
 #endif

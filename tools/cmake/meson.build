@@ -3,6 +3,7 @@ foreach name : ['weirConfig.cmake', 'weirConfigVersion.cmake']
   configure_file(input: name + '.in', output: name, format: 'cmake@',
     configuration: {
       'VERSION': meson.project_version(),
+      'SOVERSION': soversion,
       'LIBDIR': get_option('prefix') / get_option('libdir'),
       'BINDIR': get_option('prefix') / get_option('bindir'),
       'INCLUDEDIR': get_option('prefix') / get_option('includedir'),
