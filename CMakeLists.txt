@@ -5,6 +5,7 @@ cmake_minimum_required(VERSION 3.16...3.31)
 file(STRINGS include/weir/weir.h version REGEX "^#define WEIR_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
 project(weir VERSION ${version} LANGUAGES C)
+set(soversion ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 if(WEIR_PORT)
   set(port ${WEIR_PORT})
@@ -40,13 +41,14 @@ set_target_properties(weir PROPERTIES
   C_VISIBILITY_PRESET hidden
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  SOVERSION ${soversion})
 target_include_directories(weir PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(weir PRIVATE _GNU_SOURCE)
 
 if(WIN32)
   target_link_libraries(weir PUBLIC ws2_32)
-  set_target_properties(weir PROPERTIES DEFINE_SYMBOL WEIR_BUILDING_DLL)
+  set_target_properties(weir PROPERTIES DEFINE_SYMBOL WEIR_BUILDING_DLL
+    RUNTIME_OUTPUT_NAME weir-${soversion})
 else()
   find_package(Threads REQUIRED)
   target_link_libraries(weir PUBLIC Threads::Threads)

@@ -1,4 +1,4 @@
-/* The command line. It follows getopt_long(), which not every system has. */
+/* The command line. Not every system has getopt_long(). */
 #include "stress.h"
 
 #include <ctype.h>
@@ -62,21 +62,14 @@ static const char *const option_names[OPTIONS] = {
     "--threads", "--seconds", "--seed", "--timeout", "--list", "--json", "--version", "--help",
 };
 
-/* A name may be cut short, as long as it is the start of only one. */
 static enum option find_option(const char *argument) {
     if (!strcmp(argument, "-h"))
         return HELP;
-    enum option found = OPTIONS;
-    for (enum option option = THREADS; option < OPTIONS; option++) {
-        if (strncmp(option_names[option], argument, strcspn(argument, "=")) != 0)
-            continue;
-        if (found != OPTIONS)
-            bad_usage("option '%s' is ambiguous", argument);
-        found = option;
-    }
-    if (found == OPTIONS)
-        bad_usage("there is no option '%s'", argument);
-    return found;
+    size_t length = strcspn(argument, "=");
+    for (enum option option = THREADS; option < OPTIONS; option++)
+        if (!strncmp(option_names[option], argument, length) && !option_names[option][length])
+            return option;
+    bad_usage("there is no option '%s'", argument);
 }
 
 static void apply(enum option option, const char *value) {

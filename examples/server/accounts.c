@@ -28,8 +28,7 @@ void accounts_open(struct server *server) {
     for (size_t i = 0; i < server->options.connections; i++) {
         struct accounts *accounts = &server->accounts[i];
         accounts->all = open_account(server, (weir_account_config){.limit = stages * STAGE_LIMIT});
-        weir_account_config stage = {.parent = accounts->all,
-                                     .guaranteed = server->options.guarantee};
+        weir_account_config stage = {.parent = accounts->all, .guaranteed = GUARANTEE};
         for (size_t j = 0; j < stages; j++)
             accounts->stages[j] = open_account(server, stage);
     }

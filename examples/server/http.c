@@ -88,7 +88,7 @@ static int add_to_page(const char *text, size_t size, void *page) {
 static void show_metrics(struct http *http) {
     weir_chain page;
     weir_chain_init(&page, http->server->pages);
-    int error = metrics_write(http->server, add_to_page, &page);
+    int error = weir_write_metrics(WEIR_FORMAT_PROMETHEUS, add_to_page, &page);
     size_t len = page.len;
     if (!error && http->parser.method != HTTP_HEAD)
         error = weir_chain_move(&http->body, &page, len);

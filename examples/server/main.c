@@ -31,7 +31,7 @@ static void create_pools(struct server *server) {
         err(EXIT_FAILURE, "cannot create the pool of connections");
     server->buffers = weir_bufpool_create(&(weir_bufpool_config){
         .name = "buffers",
-        .sizes = (size_t[]){server->options.guarantee, READ_SIZE / 4, READ_SIZE},
+        .sizes = (size_t[]){GUARANTEE, READ_SIZE / 4, READ_SIZE},
         .size_count = 3,
         .budget = server->options.budget,
         .max_idle_ns = max_idle_ns,
@@ -125,9 +125,9 @@ static int print(const char *text, size_t size, void *file) {
 }
 
 /* SIGUSR1 prints the metrics, even when there is no connection left to ask for them with. */
-static void wait_for_stop(const struct server *server, const sigset_t *signals) {
+static void wait_for_stop(const sigset_t *signals) {
     for (int number; fflush(stdout), sigwait(signals, &number) == 0 && number == SIGUSR1;) {
-        errno = metrics_write(server, print, stdout);
+        errno = weir_write_metrics(WEIR_FORMAT_PROMETHEUS, print, stdout);
         if (errno)
             warn("cannot print the metrics");
         putchar('\n');
@@ -168,7 +168,7 @@ int main(int argc, char **argv) {
     pthread_setname_np(accepting, "acceptor");
 
     announce(&server.options, listener);
-    wait_for_stop(&server, &signals);
+    wait_for_stop(&signals);
 
     shutdown(listener, SHUT_RDWR);
     weir_shutdown(server.connections);

@@ -4,8 +4,8 @@ server_libraries = [
   weir_dep, openssl_dep, cc.find_library('http_parser', has_headers: 'http_parser.h'),
 ]
 server_core = declare_dependency(
-  link_with: static_library('server-core', 'accounts.c', 'connection.c', 'http.c',
-    'metrics.c', 'tls.c', dependencies: server_libraries),
+  link_with: static_library('server-core', 'accounts.c', 'connection.c', 'http.c', 'tls.c',
+    dependencies: server_libraries),
   dependencies: server_libraries,
 )
 

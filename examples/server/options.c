@@ -13,9 +13,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, MAX_THREADS = 256 };
-
-enum { USUAL_GUARANTEE = 512, FEW_CONNECTIONS = 1000, MANY_CONNECTIONS = 2000 };
+enum { EXIT_USAGE = 2, MAX_THREADS = 256, USUAL_CONNECTIONS = 2000 };
 
 static const char usage[] =
     "Usage: weir-server [OPTION]...\n"
@@ -27,8 +25,8 @@ static const char usage[] =
     "  --cert FILE       serve HTTPS, with this certificate chain in PEM\n"
     "  --key FILE        its private key (in the certificate's file)\n"
     "  --threads N       workers (one for each core)\n"
-    "  --connections N   most open at once; more wait their turn (1000 to 2000, as\n"
-    "                    the budget and the limit on descriptors allow)\n"
+    "  --connections N   most open at once; more wait their turn (2000, or as many\n"
+    "                    as the budget and the limit on descriptors allow)\n"
     "  --budget BYTES    for all buffers; K, M, G, or KiB and so on, are powers of 1024 (8M)\n"
     "  --max-body BYTES  a larger request gets 413 (1G)\n"
     "  --timeout MS      drop a client after sending it nothing for this long (60000)\n"
@@ -82,27 +80,18 @@ uint64_t other_descriptors(const struct options *options) {
     return 2 * options->threads + 16;
 }
 
-static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most) {
-    return value < least ? least : value > most ? most : value;
+/* Guarantees get at most half of the budget. */
+static uint64_t budget_for_a_connection(const struct options *options) {
+    return 2 * stage_count(options) * GUARANTEE;
 }
 
-/* Guarantees get half of the budget, so the more connections there are, the less each is sure of.
- */
-static void share_out(struct options *options) {
-    uint64_t bytes = options->budget / 2 / stage_count(options);
-    if (!options->connections) {
-        uint64_t most = bytes / USUAL_GUARANTEE;
-        struct rlimit limit;
-        if (getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-            limit.rlim_max < MANY_CONNECTIONS + other_descriptors(options))
-            most = FEW_CONNECTIONS;
-        options->connections = clamp(most, FEW_CONNECTIONS, MANY_CONNECTIONS);
-    }
-    if (options->connections > bytes) {
-        warnx("--budget has a byte for only %" PRIu64 " connections at once", bytes);
-        options->connections = bytes;
-    }
-    options->guarantee = clamp(bytes / options->connections, 1, USUAL_GUARANTEE);
+static uint64_t default_connections(const struct options *options) {
+    uint64_t most = options->budget / budget_for_a_connection(options);
+    uint64_t others = other_descriptors(options);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < most + others)
+        most = limit.rlim_max > others ? limit.rlim_max - others : 1;
+    return most < USUAL_CONNECTIONS ? most : USUAL_CONNECTIONS;
 }
 
 struct options options_parse(int argc, char **argv) {
@@ -186,6 +175,11 @@ struct options options_parse(int argc, char **argv) {
         errx(EXIT_USAGE, "--key needs --cert");
     if (!options.key)
         options.key = options.certificate;
-    share_out(&options);
+    if (!options.connections)
+        options.connections = default_connections(&options);
+    least = options.connections * budget_for_a_connection(&options);
+    if (options.budget < least)
+        errx(EXIT_USAGE, "--budget must be at least %" PRIu64 " for %" PRIu64 " connections", least,
+             options.connections);
     return options;
 }

@@ -10,7 +10,6 @@
  *   connection.c  what a connection needs next: to read, to write or to close
  *   tls.c         turns records into bytes and back
  *   http.c        turns requests into replies
- *   metrics.c     what /metrics and SIGUSR1 show
  *
  * No connection ever waits for budget. Each chain that acquires is a stage, with an account that is
  * guaranteed one small block. A stage needs a block only when it is empty, or when it can be
@@ -24,7 +23,10 @@
 #include <weir/account.h>
 #include <weir/monitor.h>
 
-enum { READ_SIZE = 16 * 1024 }; /* the largest block */
+enum {
+    READ_SIZE = 16 * 1024, /* the largest block */
+    GUARANTEE = 512,       /* the smallest */
+};
 
 /* Plain HTTP has only the first. */
 enum stage { REQUESTS, RECORDS_IN, RECORDS_OUT, STAGES };
@@ -42,7 +44,6 @@ struct options {
     uint64_t threads;
     uint64_t connections;
     uint64_t budget;
-    uint64_t guarantee; /* of each stage, and the size of the smallest block */
     uint64_t max_body;
     uint64_t timeout_ms;
     uint64_t max_idle_ms;
@@ -62,10 +63,6 @@ struct server {
 struct options options_parse(int argc, char **argv);
 /* How many the server needs besides its connections'. */
 uint64_t other_descriptors(const struct options *options);
-
-/* Returns as weir_write_metrics(). */
-int metrics_write(const struct server *server, int (*write)(const char *, size_t, void *),
-                  void *context);
 
 size_t stage_count(const struct options *options);
 void accounts_open(struct server *server); /* or exits */

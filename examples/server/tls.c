@@ -19,8 +19,8 @@ static int read_records(BIO *bio, char *to, size_t size, size_t *n) {
 static int write_records(BIO *bio, const char *bytes, size_t size, size_t *n) {
     struct tls *tls = BIO_get_data(bio);
     int error = weir_chain_add(&tls->out, bytes, size);
-    if (error && size > tls->guarantee)
-        error = weir_chain_add(&tls->out, bytes, size = tls->guarantee);
+    if (error && size > GUARANTEE)
+        error = weir_chain_add(&tls->out, bytes, size = GUARANTEE);
     *n = error ? 0 : size;
     BIO_clear_retry_flags(bio);
     if (error && tls->out.len > 0) /* once that is sent, the guarantee is free again */
@@ -64,7 +64,7 @@ void tls_stop(struct server *server) {
 }
 
 bool tls_open(struct tls *tls, const struct server *server, weir_account *in, weir_account *out) {
-    *tls = (struct tls){.ssl = SSL_new(server->tls), .guarantee = server->options.guarantee};
+    *tls = (struct tls){.ssl = SSL_new(server->tls)};
     weir_chain_init_account(&tls->in, in);
     weir_chain_init_account(&tls->out, out);
     BIO *bio = tls->ssl ? BIO_new(server->chain_bio) : NULL;

@@ -12,7 +12,6 @@
 struct tls {
     SSL *ssl;           /* NULL for plain HTTP */
     weir_chain in, out; /* records from the socket, and to it */
-    size_t guarantee;   /* what `out` can always take once it is empty */
     bool over;          /* the peer has said goodbye, or something has failed */
     bool silent;        /* nothing more is to be encrypted */
 };

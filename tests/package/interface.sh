@@ -41,6 +41,19 @@ check_headers() {
     done
 }
 
+# has_soname LIBRARY: it names the minor version, so that a program loads no other.
+has_soname() {
+    local version
+    version=$(pkg-config --modversion weir)
+    [[ $(objdump -p "$1" | awk '$1 == "SONAME" { print $2 }') == "${1##*/}.${version%.*}" ]] ||
+        fail "the soname of $1 does not end in ${version%.*}"
+}
+
+check_sonames() {
+    has_soname "$prefix/lib/libweir.so"
+    has_soname "$prefix/lib/libweir-uring.so"
+}
+
 check_exports() {
     local lib=$prefix/lib
     # A name that ends in one underscore is for the headers' inline code.

@@ -82,6 +82,7 @@ check_fetchcontent() {
 check_subdirectory() {
     build_parent "$repository" -DBUILD_SHARED_LIBS=ON -DWEIR_PORT=posix
     needs_libweir app
+    has_soname weir/libweir.so
     diff <(exported "$prefix/lib/libweir.so") <(exported weir/libweir.so)
     [[ $(readelf -d weir/libweir.so) == *NODELETE* ]]
 }

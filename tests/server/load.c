@@ -268,9 +268,7 @@ static void idle_workers_do_not_keep_the_budget_from_a_busy_one(void) {
 }
 
 static void the_smallest_budget_is_enough_even_beside_unfinished_requests(void) {
-    /* Shared among the usual number, TLS would have only ten bytes for each record. */
-    server_start(server.tls ? "--budget 64K --connections 21 --timeout 1000000"
-                            : "--budget 64K --timeout 1000000");
+    server_start("--budget 64K --timeout 1000000");
     int stalled[10];
     for (size_t i = 0; i < 10; i++)
         client_send(stalled[i] = client_connect(), "GET / HTTP/1.1\r\nHo");

@@ -175,8 +175,6 @@ static void metrics_are_in_the_prometheus_format(void) {
     CHECK(strstr(reply->body, "\nweir_pool_in_use" CONNECTIONS " 1\n"));
     CHECK(strstr(reply->body, " gauge\nweir_budget_limit_bytes" BUFFERS " 3145728\n"));
     CHECK(strstr(reply->body, "\n# TYPE weir_budget_exhausted_total counter\n"));
-    CHECK(strstr(reply->body, "\nweir_connections_capacity 77\n"));
-    CHECK(strstr(reply->body, "\nweir_buffers_budget_bytes 3145728\n"));
     server_stop();
 }
 
@@ -194,17 +192,19 @@ static void the_default_connections_fit_a_limit_of_1024_descriptors(void) {
     server.before = "ulimit -n 1024;";
     server_start("");
     server.before = NULL;
-    CHECK(server_metric("weir_pool_capacity", "connections") == 1000);
+    CHECK(server_metric("weir_pool_capacity", "connections") == 1024 - 20);
     server_stop();
 }
 
 /* Each has sent half a request, and the last is answered first. */
-static void a_small_budget_admits_as_many_connections_as_were_asked_for(void) {
-    server_start("--budget 64K --connections 200");
-    int fds[200];
-    for (size_t i = 0; i < 200; i++)
+static void every_connection_that_a_small_budget_admits_is_served(void) {
+    server_start("--budget 64K");
+    int fds[64];
+    size_t count = server_metric("weir_pool_capacity", "connections");
+    CHECK(count == (server.tls ? 21 : 64));
+    for (size_t i = 0; i < count; i++)
         client_send(fds[i] = client_connect(), "GET / HTTP/1.1\r\n");
-    for (size_t i = 200; i--;) {
+    for (size_t i = count; i--;) {
         client_send(fds[i], "Host: test\r\n\r\n");
         CHECK(client_reply(fds[i])->status == 200);
         close(fds[i]);
@@ -266,6 +266,7 @@ static void a_server_that_cannot_start_says_why(void) {
     server_refuses_to_start("--timeout 5m", "--timeout takes a number");
     server_refuses_to_start("--budget 99999999999G", "--budget takes a number");
     server_refuses_to_start("--budget 63K", "--budget must be at least 65536");
+    server_refuses_to_start("--budget 64K --connections 65", "at least 66560 for 65 connections");
     server_refuses_to_start("--address nowhere", "--address takes an IPv4 or IPv6 address");
     server_refuses_to_start("--backend select", "--backend takes epoll or io_uring");
     server_refuses_to_start("--key /dev/null", "--key needs --cert");
@@ -286,7 +287,7 @@ const struct test protocol_tests[] = {
     TEST(metrics_are_in_the_prometheus_format),
     TEST_ONLY("http", a_size_may_be_written_in_the_usual_ways),
     TEST_ONLY("http", the_default_connections_fit_a_limit_of_1024_descriptors),
-    TEST(a_small_budget_admits_as_many_connections_as_were_asked_for),
+    TEST(every_connection_that_a_small_budget_admits_is_served),
     TEST(memory_goes_back_by_itself),
     TEST(curl_gets_its_upload_back),
     TEST_ONLY("https", bytes_that_are_not_tls_end_only_their_own_connection),

@@ -54,7 +54,7 @@ static bool converse(struct connection *connection, size_t read_size, size_t wri
 
 int main(void) {
     struct server server = {
-        .options = {.max_body = 100, .connections = 1, .guarantee = 512},
+        .options = {.max_body = 100, .connections = 1},
         .connections =
             weir_create(&(weir_config){.object_size = sizeof(struct connection), .capacity = 1}),
         .buffers = weir_bufpool_create(&(weir_bufpool_config){0}),

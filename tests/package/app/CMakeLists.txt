@@ -7,8 +7,9 @@ foreach(unsuitable 0.999 999 0.0.1...<0.1)
     message(FATAL_ERROR "weir ${weir_VERSION} was taken for ${unsuitable}")
   endif()
 endforeach()
-find_package(weir 0.1 REQUIRED)
+# A program is rebuilt against what is found, so a later minor version serves.
 find_package(weir 0.2 REQUIRED)
+find_package(weir 0.3 REQUIRED)
 
 find_package(weir QUIET COMPONENTS static unheard_of)
 if(weir_FOUND)
