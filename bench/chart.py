@@ -9,7 +9,7 @@ from math import log2
 from suite import Ratio, Result
 
 TEXT, WIN, LOSS = "#768390", "#2f81f7", "#e0823d"
-LABELS, PANEL, TOP, ROW, GAP = 130, 190, 84, 12, 8
+LABELS, PANEL, TOP, ROW, GAP = 130, 200, 84, 12, 8
 DOUBLING = 34  # the length of a bar that stands for twice, or half, the time
 MOST_DOUBLINGS = 2  # a longer bar is cut short; its number is not
 BOLD = 'font-weight="bold"'
@@ -32,10 +32,11 @@ def bar(axis: float, y: float, ratio: float) -> list[str]:
 
 
 def panel(result: Result, ratio: Ratio, axis: float, rows: dict[str, int]) -> list[str]:
-    ends = f'y1="{TOP - 12}" y2="{max(rows.values()) + 5}"'
+    top = min(rows.values())
+    ends = f'y1="{top - 12}" y2="{max(rows.values()) + 5}"'
     parts = [
-        text(axis, TOP - 36, result.suite.label(ratio.contender), 13, "middle", BOLD),
-        text(axis, TOP - 20, f"mean {result.mean(ratio):.2f}", 13, "middle"),
+        text(axis, top - 36, result.suite.label(ratio.contender), 13, "middle", BOLD),
+        text(axis, top - 20, f"mean {result.mean(ratio):.2f}", 13, "middle"),
         f'<line x1="{axis:.0f}" x2="{axis:.0f}" {ends} stroke="{TEXT}"/>',
     ]
     for case in result.suite.cases:
@@ -44,10 +45,9 @@ def panel(result: Result, ratio: Ratio, axis: float, rows: dict[str, int]) -> li
     return parts
 
 
-def draw(result: Result) -> str:
-    title = "weir's time over the best peer's: faster to the left, slower to the right"
-    parts = [text(8, 20, title, 15, "start", BOLD)]
-    rows, y = {}, TOP
+def section(result: Result, top: int) -> tuple[list[str], int]:
+    """One processor's panels, and where they end."""
+    parts, rows, y = [], {}, top + TOP
     for name in dict.fromkeys(case.name for case in result.suite.cases):
         parts.append(text(8, y + 1, name, 12, "start", BOLD))
         for case in (case for case in result.suite.cases if case.name == name):
@@ -57,9 +57,18 @@ def draw(result: Result) -> str:
         y += GAP
     for index, ratio in enumerate(result.ratios):
         parts += panel(result, ratio, LABELS + (index + 0.5) * PANEL, rows)
-    caption = f"{result.machine} The scale is logarithmic, and ends at 0.25 and 4."
-    parts.append(text(8, y + 6, caption, 11, "start"))
-    width, height = LABELS + max(len(result.ratios), 4) * PANEL + 8, y + 14
+    caption = f"{result.setup} The scale is logarithmic, and ends at 0.25 and 4."
+    return [*parts, text(8, y + 6, caption, 11, "start")], y
+
+
+def draw(results: list[Result]) -> str:
+    title = "weir's time over the best peer's: faster to the left, slower to the right"
+    parts, bottom = [text(8, 20, title, 15, "start", BOLD)], 0
+    for result in results:
+        more, bottom = section(result, bottom)
+        parts += more
+    width = LABELS + max(4, *(len(result.ratios) for result in results)) * PANEL + 8
+    height = bottom + 14
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img" fill="{TEXT}" '

@@ -1,18 +1,21 @@
 """Figures that are counted under Valgrind, and so do not depend on how busy the machine is."""
 
+import os
 import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
 
-from programs import Programs
+from programs import Programs, execute
 from suite import BenchError, Case, Contender, Result, Sample
 
 LINE_BYTES = 64
 
-# Instructions for an acquire and a release that hit the cache, with the loop around them, on x86-64
-# with gcc 12. CI fails above these. To reset them, add 2 to `./dev bench instructions -w hit`.
-CEILINGS = {"weir": 65, "compact": 66, "cache": 55, "unchecked": 39}
+# The most instructions that an acquire and a release may take, with one write and the loop around
+# them: the column "pair" of `./dev bench instructions`. They hold for gcc on x86-64, and CI fails
+# above them.
+CEILINGS = {"weir": 57, "module": 79, "compact": 56, "cache": 46, "unchecked": 27}
+CEILING_CASE = "pair"
 
 
 def instructions(programs: Programs, contender: Contender, case: Case) -> Sample:
@@ -76,14 +79,27 @@ def sharing(programs: Programs, contender: Contender, case: Case) -> Sample:
         return {"shared": shared_accesses(log) / pairs}
 
 
-def check_ceilings(result: Result) -> None:
-    if "(x86_64)" not in result.machine or " gcc 12." not in result.machine:
-        print("\nThe instruction ceilings are for gcc 12 on x86-64, and were not checked.")
+def check_ceilings(result: Result, compiler: str) -> None:
+    """Checks each contender with a ceiling that the run included. A missing count is a failure."""
+    cases = [case for case in result.suite.cases if case.name == CEILING_CASE]
+    names = [c.name for c in result.suite.contenders if c.name in CEILINGS]
+    if not cases or not names:
         return
-    for name, ceiling in CEILINGS.items():
-        count = result.medians.get(name, {}).get("hit", {}).get("instructions", 0)
-        if count > ceiling:
-            raise BenchError(f"{name}: a hit takes {count:.1f} instructions, above {ceiling}")
+    macros = execute([compiler, "-dM", "-E", "-xc", os.devnull], {}).split()
+    if "__x86_64__" not in macros or "__clang__" in macros:
+        print("\nNOT CHECKED: the instruction ceilings, which are for gcc on x86-64.")
+        return
+    lines, broken = [], False
+    for name in names:
+        count = result.value(name, cases[0])
+        if count is None:
+            raise BenchError(f"{name} has an instruction ceiling, but gave no count")
+        # Each lap of 2,048 pairs ends with a call, which adds about 0.01.
+        broken |= round(count, 1) > CEILINGS[name]
+        lines.append(f"{name} {count:.1f} (at most {CEILINGS[name]})")
+    if broken:
+        raise BenchError(f"a pair takes too many instructions: {', '.join(lines)}")
+    print(f"\nThe instruction ceilings hold: {', '.join(lines)}.")
 
 
 TOOLS = {"callgrind": instructions, "lackey": sharing}

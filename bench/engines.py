@@ -1,8 +1,6 @@
 """The suites for what a game engine does: walks, the C++ layer and a whole frame loop."""
 
-from suite import Case, Contender, Figure, Options, Ratio, Suite
-
-IN_WEIR = ("weir_cache_open", "libweir")
+from suite import IN_WEIR, Case, Contender, Figure, Options, Ratio, Suite
 
 
 def walk_suite() -> Suite:
@@ -16,7 +14,7 @@ def walk_suite() -> Suite:
     ]
     return Suite(
         "walk",
-        "A walk over a pool updates all 32 bytes of each object in use. The plain loop goes over an "
+        "A walk updates all 32 bytes of each object in use. The plain loop goes over an "
         "array of the same stride, and tests a flag in each element only if some are not in use.",
         [Figure("ns", "ms per walk over 1,000,000 slots", 1e6)],
         [*walkers, Contender("peer", "plain loop", "walks", {"peer": 1})],

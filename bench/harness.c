@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-struct options options = {.threads = 1, .size = 64, .hold = 1, .pools = 1, .us = 50000, .times = 1};
+struct options options = {.threads = 1, .size = 64, .hold = 1, .pools = 1, .us = 50000, .rank = 1};
 
 static const struct {
     const char *name;
@@ -25,8 +25,9 @@ static const struct {
     {"us", &options.us, 1, 1 << 30},         {"laps", &options.laps, 0, 1 << 30},
     {"unbounded", &options.unbounded, 0, 1}, {"compact", &options.compact, 0, 1},
     {"unchecked", &options.unchecked, 0, 1}, {"budget", &options.budget, 0, SIZE_MAX},
-    {"peer", &options.peer, 0, 1},           {"times", &options.times, 1, 100},
+    {"peer", &options.peer, 0, 1},           {"rank", &options.rank, 1, 4096},
     {"tracked", &options.tracked, 0, 1},     {"runs", &options.runs, 0, 1},
+    {"fenced", &options.fenced, 0, 1},
 };
 
 void die(const char *format, ...) {

@@ -28,9 +28,10 @@ extern struct options {
     size_t unbounded; /* weir: give the pool no capacity */
     size_t compact;   /* weir: WEIR_COMPACT */
     size_t unchecked; /* weir: WEIR_UNCHECKED */
+    size_t fenced;    /* weir: WEIR_NO_MEMBARRIER */
     size_t budget;    /* weir: of a buffer pool */
     size_t peer;      /* in a program that has both: do the work without weir */
-    size_t times;     /* scaling: how many times the usual number */
+    size_t rank;      /* cliffs: time this thread or pool, counting from 1 */
     size_t tracked;   /* walks: WEIR_TRACK_LIVE */
     size_t runs;      /* walks: weir_next_many() */
 } options;

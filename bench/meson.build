@@ -5,18 +5,19 @@
 # programs.py repeats these for the contenders that it builds itself.
 bench_args = ['-fno-plt', '-falign-functions=64']
 cc.has_header('valgrind/callgrind.h', required: true)
+dl_dep = cc.find_library('dl', required: false)
 dpdk_dep = dependency('libdpdk', include_type: 'system')
 mimalloc_dep = cc.find_library('mimalloc', has_headers: 'mimalloc.h')
 
 harness_dep = declare_dependency(
   link_with: static_library('harness', 'harness.c', 'team.c', c_args: bench_args),
   compile_args: bench_args,
-  dependencies: [threads_dep, cc.find_library('dl', required: false)],
+  dependencies: [threads_dep, dl_dep],
 )
 
 # name: header in contenders/, its macros, its libraries
 contenders = {
-  'weir': ['weir', [], weir_dep],
+  'weir': ['weir', '-DEIGHT_POOLS', weir_dep],
   'cache': ['weir', '-DEXPLICIT', weir_dep],
   'dpdk': ['dpdk', [], dpdk_dep],
   'dpdk-cache': ['dpdk', '-DEXPLICIT', dpdk_dep],
@@ -35,6 +36,14 @@ foreach name, contender : contenders
     override_options: 'c_std=gnu11', # for DPDK's headers
   )
 endforeach
+
+# weir's program once more, as a module that a host loads with dlopen().
+shared_library('bench-module', 'throughput.c', 'latency.c',
+  name_prefix: '',
+  c_args: '-DCONTENDER="contenders/weir.h"',
+  dependencies: [harness_dep, weir_dep],
+)
+executable('bench-host', 'host.c', dependencies: dl_dep)
 
 # The same workloads on mixed sizes.
 foreach name : ['weir', 'mimalloc', 'gperftools', 'jemalloc']
@@ -74,8 +83,4 @@ foreach name, on : {'weir': [[], weir_dep], 'mimalloc': ['-DON_MIMALLOC', mimall
 endforeach
 executable('bench-walks', 'walks.c', dependencies: [harness_dep, weir_dep])
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
-executable('bench-scaling',
-  'scaling/main.c', 'scaling/locks.c', 'scaling/threads.c',
-  'scaling/pools.c', 'scaling/buffers.c', 'scaling/chains.c',
-  dependencies: [harness_dep, weir_dep],
-)
+executable('bench-cliffs', 'cliffs.c', dependencies: [harness_dep, weir_dep])

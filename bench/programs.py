@@ -23,6 +23,7 @@ UNSUPPORTED = 77  # the exit status of unsupported()
 # As meson.build has them.
 FLAGS = "-std=gnu11 -O2 -D_GNU_SOURCE -pthread"
 BENCH_FLAGS = "-fno-plt -falign-functions=64"
+HOST = Contender("host", "loads a module", "host")
 WORKLOADS = ["throughput.c", "latency.c"]
 
 # program: its macro, and its library in build/peers
@@ -33,17 +34,19 @@ NEWER_PEERS = {
 NEWER_PEERS |= {f"sizes-{name}": peer for name, peer in NEWER_PEERS.items()}
 # program: its sources, and its arguments
 WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
-    "weir": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"']),
+    "weir": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"', "-DEIGHT_POOLS"]),
     "cache": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"', "-DEXPLICIT"]),
+    "module.so": (WORKLOADS, ['-DCONTENDER="contenders/weir.h"', "-shared", "-fPIC"]),
     "features-glibc": (["features.c"], ["-lz"]),
     "buffers-glibc": (["buffers.c"], ["-levent_core"]),
+    "parsing-glibc": (["parsing.c"], ["-levent_core"]),
     "costly": (["costly.c"], []),
     "sizes-weir": (WORKLOADS, ['-DCONTENDER="contenders/sizes.h"', "-DHEAP"]),
     "lua": (["lua.c"], ["-I/usr/include/lua5.4", "-llua5.4"]),
     "accounts": (["accounts.c"], []),
     "walks": (["walks.c"], []),
     "footprint": (["footprint.c"], []),
-    "scaling": (sorted(f"scaling/{path.name}" for path in BENCH.glob("scaling/*.c")), []),
+    "cliffs": (["cliffs.c"], []),
 }
 
 
@@ -54,6 +57,7 @@ class Other:
     name: str
     include: Path
     files: list[Path]
+    macros: list[str]  # as -DNAME, for the sources and the workloads
 
 
 def execute(command: list[str], env: dict[str, str], timeout: int | None = None) -> str:
@@ -68,6 +72,10 @@ def execute(command: list[str], env: dict[str, str], timeout: int | None = None)
         output = (done.stdout + done.stderr).strip()
         raise BenchError(f"{shlex.join(command)} failed with status {done.returncode}:\n{output}")
     return done.stdout
+
+
+def is_module(contender: Contender) -> bool:
+    return contender.program.endswith(".so")
 
 
 def is_available(contender: Contender) -> bool:
@@ -120,9 +128,10 @@ class Programs:
         other = self.others[contender.build]
         library = self.library(other)
         sources, flags = WEIR_PROGRAMS[contender.program]
-        steps = [program_step(output, sources, other.include, library, flags)]
+        steps = [program_step(output, sources, other.include, library, flags + other.macros)]
         if library not in other.files:
-            steps.append(ninja_step(library, other.files, other.include, ["-shared", "-fPIC"]))
+            shared = ["-shared", "-fPIC", *other.macros]
+            steps.append(ninja_step(library, other.files, other.include, shared))
         return steps
 
     def build_with_meson(self, compiler: str, contenders: list[Contender]) -> None:
@@ -131,11 +140,13 @@ class Programs:
         directory = self.directory(compiler)
         if not (directory / "build.ninja").exists():
             options = ["-Dbench=true", "-Ddebug=false", "-Dstress=false", "-During=disabled"]
-            execute(["meson", "setup", str(directory), str(ROOT), *options], {"CC": compiler})
+            compilers = {"CC": f"ccache {compiler}"}
+            execute(["meson", "setup", str(directory), str(ROOT), *options], compilers)
         targets = {f"bench/bench-{contender.program}" for contender in contenders}
         execute(["ninja", "-C", str(directory), *sorted(targets)], {})
 
     def build(self, contenders: list[Contender]) -> None:
+        contenders = contenders + [HOST] * any(map(is_module, contenders))
         outside = [c for c in contenders if c.build or c.program in NEWER_PEERS]
         by_compiler: dict[str, list[Contender]] = {}
         for contender in contenders:
@@ -170,6 +181,7 @@ class Programs:
             "BENCH_LIBRARY": library,
             "BENCH_DPDK_OPS": contender.dpdk_ops,
         }
-        command = [*wrapper, str(self.path(contender)), case.workload, *options]
+        program = [self.path(HOST)] * is_module(contender) + [self.path(contender)]
+        command = [*wrapper, *map(str, program), contender.workload or case.workload, *options]
         lines = execute(command, env, TIMEOUT_SECONDS).splitlines()
         return {words[0]: float(words[1]) for words in map(str.split, lines) if len(words) == 2}

@@ -9,23 +9,23 @@ import re
 import signal
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
 import chart
 import counts
 import record
-import scaling
-from programs import Other, Programs, execute, is_available
+import tables
+from programs import ROOT, Other, Programs, execute, is_available
 from sampling import PROCESSORS, measure, show_progress, summarise
-from suite import BenchError, Result, Suite
-from suites import IN_WEIR, all_suites, with_other
+from suite import IN_WEIR, BenchError, Result, Setup, Suite
+from suites import DPDK, all_suites, with_other
 
 UNRECORDED = ["workloads", "contenders", "sizes", "threads", "cc", "other", "smoke"]
 EXAMPLES = """\
 NAMES are separated by commas, and may hold wildcards. With --other, each of weir's contenders
-gets a twin, such as weir@old.
+gets a twin, such as weir@old. A -DMACRO among its files is defined for the twins.
 
   ./dev bench -s 64 -r 3 -c 'weir,cache,dpdk-cache,gperftools*'
   ./dev bench -w handoff,scatter -c 'weir*' --other old=PREFIX/include,PREFIX/lib/libweir.so
@@ -53,14 +53,16 @@ def output_file(text: str) -> Path:
 def other_build(text: str) -> Other:
     if not (found := re.fullmatch(r"(\w[\w.-]*)=([^,]+),(.+)", text)):
         raise argparse.ArgumentTypeError(f"'{text}' is not NAME=INCLUDE,FILE[,FILE...]")
-    include, *files = (Path(path).absolute() for path in [found[2], *found[3].split(",")])
+    macros = [word for word in found[3].split(",") if word.startswith("-D")]
+    paths = [word for word in found[3].split(",") if word not in macros]
+    include, *files = (Path(path).absolute() for path in [found[2], *paths])
     for path in [include / "weir" / "weir.h", *files]:
         if not path.is_file():
             raise argparse.ArgumentTypeError(f"there is no file {path}")
     is_library = len(files) == 1 and ".so" in files[0].suffixes
-    if not is_library and any(path.suffix != ".c" for path in files):
+    if not is_library and {path.suffix for path in files} != {".c"}:
         raise argparse.ArgumentTypeError("give either one shared library, or C sources")
-    return Other(found[1], include, files)
+    return Other(found[1], include, files, macros)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -91,8 +93,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--svg", metavar="FILE", type=output_file, help="draw the main suite")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--smoke", action="store_true", help="run all briefly, and check the instruction ceilings")
-    add("--record", action="store_true", help="publish these suites' figures in bench/ and docs/")
-    add("--publish", action="store_true", help="only rewrite them, from bench/results.json")
+    add("--record", action="store_true", help="publish these suites' figures for this processor")
+    add("--publish", action="store_true", help="only rewrite them, from bench/results/")
     arguments = parser.parse_args()
     changed = [name for name in UNRECORDED if getattr(arguments, name) != parser.get_default(name)]
     if arguments.record and changed:
@@ -112,14 +114,13 @@ def choose(kind: str, patterns: list[str], known: list[str]) -> set[str]:
     return chosen
 
 
-def plan(arguments: argparse.Namespace, programs: Programs) -> list[Suite]:
+def plan(arguments: argparse.Namespace) -> list[Suite]:
     """The suites, cut down to what was asked for."""
-    suites = [*all_suites(arguments.threads, arguments.sizes), scaling.SUITE]
+    suites = all_suites(arguments.threads, arguments.sizes)
     asked = arguments.suites or ["all" if arguments.smoke or arguments.list else "main"]
     patterns = ["*" if name == "all" else f"{name}*" for name in ",".join(asked).split(",")]
     wanted = choose("suite", patterns, [suite.name for suite in suites])
     suites = [suite for suite in suites if suite.name in wanted]
-    suites = [scaling.with_cases(programs) if s is scaling.SUITE else s for s in suites]
     for other in arguments.other:
         suites = [with_other(suite, other.name) for suite in suites]
     all_cases = [case.name for suite in suites for case in suite.cases]
@@ -147,12 +148,14 @@ def shortened(suite: Suite) -> Suite:
     """Just enough to show that a suite works. Only the instruction counts mean anything."""
     if suite.name == "instructions":
         contenders = [c for c in suite.contenders if c.name in counts.CEILINGS]
-        return replace(suite, cases=suite.cases[:1], contenders=contenders)
+        cases = [case for case in suite.cases if case.name == counts.CEILING_CASE]
+        return replace(suite, cases=cases, contenders=contenders)
     if suite.name in ("sharing", "memory"):
         suite = replace(suite, cases=suite.cases[1:2], contenders=suite.contenders[:1])
-    # Compiling takes most of the time, so one rival stands for the rest.
+    # Compiling takes longest, so DPDK stands for the rivals that need a program of their own.
     ours = [c for c in suite.contenders if c.origin == IN_WEIR and not c.compiler]
-    rivals = [c for c in suite.contenders if c.origin != IN_WEIR]
+    built = {c.program for c in [*(ours or suite.contenders), DPDK]}
+    rivals = [c for c in suite.contenders if c.origin != IN_WEIR and c.program in built]
     cases = [
         replace(c, options=c.options | ({"laps": 1} if "laps" in c.options else {"us": 1000}))
         for c in suite.cases
@@ -161,13 +164,18 @@ def shortened(suite: Suite) -> Suite:
     return replace(suite, cases=cases, contenders=ours + rivals[:1], rounds=1)
 
 
-def describe_machine(compiler: str) -> str:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+def describe_setup(compiler: str) -> Setup:
+    header = (ROOT / "include" / "weir" / "weir.h").read_text()
+    weir = header.split("#define WEIR_VERSION ")[1].split('"')[1]
+    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    model = found[1] if found else platform.machine()
     version = re.search(r"\d+\.\d+\.\d+", execute([compiler, "--version"], {}))
     kernel = platform.release().split("-")[0]
-    return (
-        f"{PROCESSORS} cores of {model[1] if model else 'a processor'} ({platform.machine()}), "
-        f"Linux {kernel}, {Path(compiler).name} {version[0] if version else ''} -O2."
+    return Setup(
+        weir,
+        " ".join(re.sub(r"\((R|TM)\)|\b(CPU|Processor)\b|@", " ", model).split()),
+        f"{PROCESSORS} cores of {model} ({platform.machine()}), "
+        f"Linux {kernel}, {Path(compiler).name} {version[0] if version else ''} -O2.",
     )
 
 
@@ -183,7 +191,7 @@ def main(arguments: argparse.Namespace) -> None:
         record.publish()
         return
     programs = Programs(arguments.cc, arguments.other)
-    suites = plan(arguments, programs)
+    suites = plan(arguments)
     if arguments.list:
         list_suites(suites)
         return
@@ -193,30 +201,30 @@ def main(arguments: argparse.Namespace) -> None:
         print(f"bench: the load average is {load:.0f}, so times may be noise", file=sys.stderr)
     show_progress("building")
     programs.build([contender for suite in suites for contender in suite.contenders])
-    machine = describe_machine(arguments.cc)
+    setup = describe_setup(arguments.cc)
     show_progress("")
-    print(machine + (" A smoke run: the times mean nothing." if arguments.smoke else ""))
+    print(str(setup) + (" A smoke run: the times mean nothing." if arguments.smoke else ""))
 
     report, results = {}, {}
     for suite in suites:
         start = time.monotonic()
         samples = measure(suite, programs, retake=not arguments.smoke)
         middle = summarise(samples)
-        result = results[suite.name] = Result(suite, machine, middle)
-        report[suite.name] = {"machine": machine, "medians": middle, "samples": samples}
+        result = results[suite.name] = Result(suite, setup, middle)
+        report[suite.name] = asdict(setup) | {"medians": middle, "samples": samples}
         print(f"\n## {suite.name} (rounds: {suite.rounds}, {time.monotonic() - start:.0f} s)\n")
-        print(record.render(result, arguments.markdown), flush=True)
+        print(tables.render(result, arguments.markdown), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
         if arguments.svg and suite.name == "main":
-            arguments.svg.write_text(chart.draw(result))
+            arguments.svg.write_text(chart.draw([result]))
         if arguments.record:
             record.keep(result)
             record.publish()
     if arguments.smoke:
         record.check_published()
     if "instructions" in results:
-        counts.check_ceilings(results["instructions"])
+        counts.check_ceilings(results["instructions"], arguments.cc)
 
 
 if __name__ == "__main__":

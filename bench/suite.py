@@ -1,10 +1,13 @@
 """What a suite is made of, and the medians and ratios that come of running one."""
 
+import re
 from dataclasses import dataclass, field
 from statistics import geometric_mean, median
 
 Options = dict[str, int]
 Sample = dict[str, float]  # what one run of a program printed
+
+IN_WEIR = ("weir_cache_open", "libweir")  # the origin of weir's own contenders
 
 
 class BenchError(Exception):
@@ -21,6 +24,7 @@ class Contender:
     origin: tuple[str, str] = ("malloc", "libc.so")
     compiler: str = ""  # in place of the one chosen
     build: str = ""  # the name of another build of weir, in place of this one
+    workload: str = ""  # in place of the case's
     dpdk_ops: str = ""
     most_threads: int = 4096
 
@@ -79,10 +83,30 @@ def medians(samples: list[Sample]) -> Sample:
     return {key: median(s[key] for s in samples if key in s) for key in keys}
 
 
+@dataclass(frozen=True)
+class Setup:
+    """What was measured, and on what."""
+
+    version: str  # of weir
+    processor: str  # short, and the same from run to run: results are kept under this name
+    machine: str  # in full, with the system and the compiler
+
+    def __str__(self) -> str:
+        return f"weir {self.version} on {self.machine}"
+
+    @property
+    def file_stem(self) -> str:
+        return re.sub(r"\W+", "-", self.processor.lower()).strip("-")
+
+    @property
+    def release(self) -> list[int]:
+        return [int(part) for part in re.findall(r"\d+", self.version)]
+
+
 @dataclass
 class Result:
     suite: Suite
-    machine: str
+    setup: Setup
     medians: dict[str, dict[str, Sample]]  # by contender and case
 
     def value(self, contender: str, case: Case, key: str = "") -> float | None:

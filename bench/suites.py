@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from counts import CEILING_CASE
 from engines import engine_suites
-from suite import Case, Contender, Figure, Ratio, Suite
+from suite import IN_WEIR, Case, Contender, Figure, Ratio, Suite
 
 SIZES = [24, 64, 256, 4096]
 SAMPLE_US = 50_000
-IN_WEIR = ("weir_cache_open", "libweir")
 
 
 def ours(name: str, label: str, program: str, **options: int) -> Contender:
@@ -39,7 +39,8 @@ WEIR = ours("weir", "weir_acquire", "weir")
 COMPACT = ours("compact", "weir_acquire, compact", "weir", compact=1)
 CACHE = ours("cache", "explicit cache", "cache")
 UNCHECKED = ours("unchecked", "explicit cache, unchecked", "cache", unchecked=1)
-PATHS = [WEIR, COMPACT, CACHE, UNCHECKED]
+MODULE = ours("module", "weir_acquire, shared object", "module.so")
+PATHS = [WEIR, COMPACT, MODULE, CACHE, UNCHECKED]
 FEATURES = ours("weir", "weir", "features-glibc")
 BUFFERS = ours("weir", "weir", "buffers-glibc")
 
@@ -100,6 +101,7 @@ def seven(threads: int, sizes: list[int]) -> list[Case]:
 
 def speed_suites(threads: int, sizes: list[int] | None) -> list[Suite]:
     variants = [
+        variant(WEIR, "unchecked", "unchecked", unchecked=1),
         variant(WEIR, "unbounded", "unbounded", unbounded=1),
         variant(WEIR, "eight", "eight pools", pools=8),
         replace(variant(WEIR, "clang", "clang"), compiler="clang"),
@@ -121,8 +123,8 @@ def speed_suites(threads: int, sizes: list[int] | None) -> list[Suite]:
         ),
         Suite(
             "variants",
-            "The same workloads in a pool with no capacity, in eight pools that are used in turn, "
-            "and with weir and the workloads built by clang.",
+            "The same workloads in a pool with no checks, in one with no capacity, in eight pools "
+            "that are used in turn, and with weir and the workloads built by clang.",
             [PER_PAIR],
             [WEIR, *variants],
             seven(threads, sizes or [64, 4096]),
@@ -146,6 +148,42 @@ def speed_suites(threads: int, sizes: list[int] | None) -> list[Suite]:
             bulk + DPDKS,
             [Case(f"hold {n}", "bulk", {"threads": threads, "hold": n}) for n in (32, 256, 4096)],
             [Ratio(path.name, names(DPDKS)) for path in bulk],
+        ),
+    ]
+
+
+def cliff_suites() -> list[Suite]:
+    fenced = ours("fenced", "weir_acquire, no heavy fence", "weir", fenced=1)
+    beyond = ours("weir", "that case", "cliffs")
+    ordinary = ours("ordinary", "the ordinary case", "cliffs", peer=1)
+    return [
+        Suite(
+            "fence",
+            "One thread acquires and releases one object of 64 bytes. `WEIR_NO_MEMBARRIER` stands "
+            "in for a system that has no heavy fence.",
+            [PER_PAIR],
+            [fenced, WEIR, GLIBC],
+            [Case("pair", "pair", {})],
+            [Ratio(fenced.name, (other.name,)) for other in (WEIR, GLIBC)],
+        ),
+        Suite(
+            "cliffs",
+            "One thread takes and gives back 64 bytes. It is the 100th or 300th living thread to "
+            "use a pool or heap; or it replaces 2,000 objects at random in the 200th pool; or its "
+            "heap was trimmed after a burst of 100,000 blocks. The ordinary case is the first "
+            "thread, the first pool or no trim, in a process that is otherwise the same.",
+            [PER_PAIR],
+            [beyond, ordinary],
+            [
+                *(
+                    Case(f"{kind}/{rank}th thread", f"thread-in-{kind}", {"rank": rank})
+                    for kind in ("pool", "heap")
+                    for rank in (100, 300)
+                ),
+                Case("200th pool", "late-pool", {"rank": 200, "hold": 2000}),
+                Case("trimmed heap", "trimmed-heap", {"hold": 100_000}),
+            ],
+            [Ratio(beyond.name, (ordinary.name,))],
         ),
     ]
 
@@ -247,22 +285,31 @@ def memory_suites() -> list[Suite]:
 
 def feature_suites(threads: int) -> list[Suite]:
     without = Contender("peer", "", "features-glibc", {"peer": 1})
+    per_thousand = Figure("ns", "µs to make and dispose of 1,000", 1e3)
     waiting = {"threads": crowd(threads), "capacity": max(1, crowd(threads) // 4), "us": 200_000}
     return [
         Suite(
             "making",
-            "A thousand objects are made ready for use and then disposed of. Afresh, a zlib stream "
-            "costs `deflateInit` and `deflateEnd`; pooled, `deflateReset`. The others are structs "
-            "of 64 bytes, which get their first value by assignment or from a `prototype`.",
-            [Figure("ns", "µs to make and dispose of 1,000", 1e3)],
+            "A thousand zlib streams are made ready for use and then disposed of. Afresh, one "
+            "costs `deflateInit` and `deflateEnd`; pooled, `deflateReset`.",
+            [per_thousand],
             [FEATURES, *alternatives("features", "afresh, {}")],
-            [
-                Case("zlib streams", "streams", {"hold": 1000, "laps": 8}),
-                Case("assigned", "structs", {"hold": 1000}),
-                Case("prototype", "prototypes", {"hold": 1000}),
-                Case("bulk prototype", "clones", {"hold": 1000}),
-            ],
+            [Case("zlib streams", "streams", {"hold": 1000, "laps": 8})],
             [Ratio("weir", (name,)) for name in ("glibc", "mimalloc")],
+        ),
+        Suite(
+            "prototype",
+            "A thousand structs of 64 bytes get their first value, from the pool's `prototype` or "
+            "by assignment, and are then released.",
+            [per_thousand],
+            [
+                replace(FEATURES, label="prototype"),
+                replace(FEATURES, name="bulk", label="prototype, in bulk", workload="clones"),
+                replace(FEATURES, name="assigned", label="acquire and assign", workload="structs"),
+                *alternatives("features", "{} and assign"),
+            ],
+            [Case("structs", "prototypes", {"hold": 1000})],
+            [Ratio("weir", (name,)) for name in ("assigned", "glibc", "mimalloc")],
         ),
         Suite(
             "waiting",
@@ -441,15 +488,17 @@ def count_suites() -> list[Suite]:
     return [
         Suite(
             "instructions",
-            "Counted by Callgrind, with the benchmark's loop. *Hit* never leaves the cache, and "
-            "*burst* refills and spills it. CI holds weir's *hit* to the ceilings in counts.py.",
+            "Counted by Callgrind, with the benchmark's loop and its one write. *Pair* and *churn* "
+            "never leave the cache, but *churn* also looks up which object to replace. *Burst* "
+            "refills and spills the cache. CI holds weir's *pair* to the ceilings in counts.py.",
             [
                 Figure("instructions", "instructions per acquire and release"),
                 Figure("locked", "locked ones"),
             ],
             [*PATHS, DPDK_CACHE, *ALLOCATORS, GLIBC, ARRAY],
             [
-                Case("hit", "churn", {"hold": 8, "laps": 100}),
+                Case(CEILING_CASE, "pair", {"laps": 100}),
+                Case("churn", "churn", {"hold": 8, "laps": 100}),
                 Case("burst", "burst", {"hold": 4096, "laps": 50}),
             ],
             rounds=1,
@@ -477,6 +526,7 @@ def count_suites() -> list[Suite]:
 def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
     return [
         *speed_suites(threads, sizes),
+        *cliff_suites(),
         capacity_suite(threads),
         *latency_suites(threads),
         *memory_suites(),

@@ -1,6 +1,7 @@
 """Lays out a suite's medians and ratios as tables, for a terminal or in Markdown."""
 
 from statistics import median_low
+from textwrap import fill
 
 from suite import Case, Figure, Ratio, Result
 
@@ -15,6 +16,10 @@ def number(value: float | None) -> str:
 
 def fraction(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
+
+
+def paragraph(text: str) -> str:
+    return fill(text, 100, break_on_hyphens=False, break_long_words=False)
 
 
 def shown(result: Result, contender: str, case: Case, figure: Figure) -> str:
@@ -102,3 +107,8 @@ def plain(table: Table) -> str:
 def markdown(table: Table, text_columns: int = 1) -> str:
     rule = ["---" if i < text_columns else "--:" for i in range(len(table[0]))]
     return "\n".join(f"| {' | '.join(row)} |" for row in [table[0], rule, *table[1:]])
+
+
+def render(result: Result, as_markdown: bool) -> str:
+    found = figure_tables(result) + ratio_tables(result)
+    return "\n\n".join(markdown(table) if as_markdown else plain(table) for table in found)

@@ -1,15 +1,21 @@
 /* The workloads that acquire and release as fast as they can. Compiled once for each contender.
  *
- * An operation is an acquire, one write and a release. Each loop is inlined twice, for one pool
- * and for eight, so that the choice costs nothing inside it. Slot i belongs to pool i % pools. */
+ * An operation is an acquire, one write and a release. With EIGHT_POOLS each loop is inlined twice,
+ * for one pool and for eight, so that the choice costs nothing inside it. Slot i belongs to pool
+ * i % pools. */
 #include "contender.h"
 #include "ring.h"
 
 #include <string.h>
 #include <valgrind/valgrind.h>
 
+#ifdef EIGHT_POOLS
+enum { MAX_POOLS = 8 };
+#else
+enum { MAX_POOLS = 1 }; /* which nearly halves the time to compile */
+#endif
+
 enum {
-    MAX_POOLS = 8,
     POOL_CAPACITY = 65536,
     LAP = 2048,     /* the fewest operations between two calls of next_lap() */
     CHURN_STEP = 8, /* replaced at a time */
@@ -69,11 +75,12 @@ INLINE void warm_up(struct worker *worker, local_t *locals, size_t n) {
     put_all(locals, n, slots_of(worker->index), options.hold);
 }
 
+/* It counts down, so that the loop adds only two instructions to those that counts.py limits. */
 INLINE void pair(struct worker *worker, local_t *locals, size_t n) {
     warm_up(worker, locals, n);
     start_laps(worker);
     do {
-        for (size_t i = 0; i < LAP; i++)
+        for (size_t i = LAP; i > 0; i--)
             put(&locals[i % n], written(get(&locals[i % n]), i));
     } while (next_lap(worker, LAP));
 }
@@ -265,7 +272,7 @@ INLINE void bulk(struct worker *worker, local_t *locals, size_t n) {
 
 static void measure(void (*body)(struct worker *)) {
     if (options.pools != 1 && options.pools != MAX_POOLS)
-        die("pools must be 1 or %d", MAX_POOLS);
+        die("pools must be 1, or 8 in a program built with EIGHT_POOLS");
     all_slots = scratch(options.threads * (options.hold + 32) * sizeof *all_slots);
     channels = scratch(options.threads * sizeof *channels);
     /* For counts.py: what the rings share is not the contender's doing. */
@@ -285,7 +292,7 @@ static void measure(void (*body)(struct worker *)) {
         name(worker, locals, MAX_POOLS);                                                           \
     }                                                                                              \
     static void run_##name(void) {                                                                 \
-        measure(options.pools == 1 ? name##_in_one : name##_in_eight);                             \
+        measure(MAX_POOLS == 1 || options.pools == 1 ? name##_in_one : name##_in_eight);           \
     }
 
 DEFINE_RUN(pair)

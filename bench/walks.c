@@ -1,6 +1,5 @@
 /* Walks over a pool, beside a plain loop over an array of the same stride (peer=1). A lap updates
- * all 32 bytes of the `hold` objects in use, which lie at random among `capacity` slots. It builds
- * against release 0.1 too, which has only weir_next(). */
+ * all 32 bytes of the `hold` objects in use, which lie at random among `capacity` slots. */
 #include "harness.h"
 
 #include <errno.h>
@@ -34,7 +33,6 @@ static size_t walk_one_by_one(void) {
     return visited;
 }
 
-#ifdef WEIR_TRACK_LIVE
 static size_t walk_in_runs(void) {
     size_t visited = 0;
     void *run[64];
@@ -44,7 +42,6 @@ static size_t walk_in_runs(void) {
             update(run[i]);
     return visited;
 }
-#endif
 
 static size_t walk_whole_array(void) {
     for (struct slot *slot = array, *end = array + options.capacity; slot < end; slot++)
@@ -76,16 +73,11 @@ static void repeat_walk(struct worker *worker) {
 /* Returns every object, in use. */
 static void **fill_pool(void) {
     size_t slots = options.capacity;
-    weir_config config = {
-        .object_size = sizeof(struct particle), .capacity = slots, .initial = slots};
-    walk = walk_one_by_one;
-#ifdef WEIR_TRACK_LIVE
-    config.flags = options.tracked ? WEIR_TRACK_LIVE : 0;
-    walk = options.runs ? walk_in_runs : walk;
-#else
-    if (options.tracked || options.runs)
-        unsupported();
-#endif
+    weir_config config = {.object_size = sizeof(struct particle),
+                          .capacity = slots,
+                          .initial = slots,
+                          .flags = options.tracked ? WEIR_TRACK_LIVE : 0};
+    walk = options.runs ? walk_in_runs : walk_one_by_one;
     void **all = scratch(slots * sizeof *all);
     if (!(pool = weir_create(&config)) || weir_acquire_many(pool, all, slots) != 0)
         die("cannot fill the pool: %s", strerror(errno));

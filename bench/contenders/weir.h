@@ -1,7 +1,7 @@
 /* weir through weir_acquire(), or with EXPLICIT through a weir_cache.
  *
- * The headers may be another build's (run.py --other). If they define no WEIR_VERSION, they need
- * only declare weir_create(), weir_cache_open() and the calls for one object. */
+ * The headers may be those of an experiment (run.py --other). If they define no WEIR_VERSION, they
+ * need only have weir_create(), its flags, weir_cache_open() and the calls for one object. */
 #include <errno.h>
 #include <string.h>
 #include <weir/weir.h>
@@ -12,13 +12,14 @@
 typedef weir_pool *pool_t;
 
 INLINE unsigned chosen_flags(void) {
-    unsigned flags = options.unchecked ? WEIR_UNCHECKED : 0;
-    if (!options.compact)
+    unsigned flags =
+        (options.unchecked ? WEIR_UNCHECKED : 0) | (options.compact ? WEIR_COMPACT : 0);
+    if (!options.fenced)
         return flags;
-#ifdef WEIR_COMPACT
-    return flags | WEIR_COMPACT;
+#ifdef WEIR_NO_MEMBARRIER
+    return flags | WEIR_NO_MEMBARRIER;
 #else
-    unsupported(); /* in release 0.1 */
+    unsupported(); /* in an experiment that lacks it */
 #endif
 }
 
