@@ -1,20 +1,10 @@
 /* Each part of the C++ layer, once, with nothing but the standard library. */
+#include "../support/check.h"
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <set>
 #include <thread>
 #include <vector>
 #include <weir/weir.hpp>
-
-#define CHECK(condition) check(static_cast<bool>(condition), #condition)
-
-static void check(bool holds, const char *condition) {
-    if (!holds) {
-        std::fprintf(stderr, "not true: %s\n", condition);
-        std::abort();
-    }
-}
 
 static void pools() {
     weir::pool<int> pool(2);
@@ -77,5 +67,5 @@ int main() try {
     buffers();
 } catch (const std::exception &error) {
 
-    check(false, error.what());
+    check_failed(__FILE__, __LINE__, error.what());
 }

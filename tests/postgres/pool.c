@@ -1,10 +1,10 @@
 /* The example's pool against a real server that restarts, freezes and goes quiet. Reports in TAP.
  *
  * A wait that should succeed has no real limit, so a slow machine only makes a test slow. */
+#include "cases.h"
 #include "census.h"
 #include "pgpool.h"
 #include "server.h"
-#include "system.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -367,29 +367,24 @@ static void both_programs_outlast_a_restart(void) {
     }
 }
 
-#define TEST(function) {#function, function}
-
-static const struct {
-    const char *name;
-    void (*run)(void);
-} tests[] = {
-    TEST(a_restart_fails_only_the_queries_in_flight),
-    TEST(so_does_a_crash),
-    TEST(no_connection_that_died_while_free_is_handed_out),
-    TEST(acquires_time_out_while_the_server_is_frozen),
-    TEST(a_connect_that_hangs_is_given_up_and_tried_again),
-    TEST(after_a_burst_only_the_hottest_connections_stay),
-    TEST(old_connections_are_replaced_and_no_query_fails),
-    TEST(an_open_transaction_is_not_passed_on),
-    TEST(the_report_of_a_forgotten_release_names_its_line),
-    TEST(both_programs_get_every_answer),
-    TEST(both_programs_give_up_on_a_frozen_server),
-    TEST(both_programs_outlast_a_restart),
+static const struct test_case cases[] = {
+    CASE(a_restart_fails_only_the_queries_in_flight),
+    CASE(so_does_a_crash),
+    CASE(no_connection_that_died_while_free_is_handed_out),
+    CASE(acquires_time_out_while_the_server_is_frozen),
+    CASE(a_connect_that_hangs_is_given_up_and_tried_again),
+    CASE(after_a_burst_only_the_hottest_connections_stay),
+    CASE(old_connections_are_replaced_and_no_query_fails),
+    CASE(an_open_transaction_is_not_passed_on),
+    CASE(the_report_of_a_forgotten_release_names_its_line),
+    CASE(both_programs_get_every_answer),
+    CASE(both_programs_give_up_on_a_frozen_server),
+    CASE(both_programs_outlast_a_restart),
 };
 
 int main(int argc, char **argv) {
     if (argc != 4 && argc != 5) {
-        fprintf(stderr, "Usage: %s BINDIR PG-THREADS PG-LOOP [PART OF A TEST'S NAME]\n", argv[0]);
+        fprintf(stderr, "Usage: %s BINDIR PG-THREADS PG-LOOP [CASE]\n", argv[0]);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -398,14 +393,8 @@ int main(int argc, char **argv) {
     programs[1] = argv[3];
     CHECK(!setenv("DATABASE_URL", conninfo, 1));
     server_do(START);
-    size_t count = 0;
-    for (size_t i = 0; i < LENGTH(tests); i++) {
-        if (argc == 5 && !strstr(tests[i].name, argv[4]))
-            continue;
-        tests[i].run();
-        printf("ok %zu - %s\n", ++count, tests[i].name);
-    }
+    int status =
+        argc == 5 ? run_case(cases, LENGTH(cases), argv[4]) : run_every_case(cases, LENGTH(cases));
     server_destroy();
-    printf("1..%zu\n", count);
-    return !count;
+    return status;
 }

@@ -1,41 +1,23 @@
-/* Runs the example server as a child process, and talks to it over loopback.
- *
- * There is no Criterion here, so that the same tests run under TSan. The first failure ends the
- * run, and takes the server with it. */
+/* Runs the example server as a child process, and talks to it over loopback. A failed case takes
+ * its server with it. */
 #ifndef TESTS_SERVER_HARNESS_H
 #define TESTS_SERVER_HARNESS_H
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <unistd.h>
+#include "cases.h"
 
-enum { KIB = 1024, MIB = 1024 * 1024, PATIENCE_S = 60 };
+enum { PATIENCE_S = 60 };
 
-struct test {
-    const char *name;
-    void (*run)(void);
+struct server_case {
+    struct test_case test;
     const char *scheme; /* the only one that it is for, or NULL */
 };
 
-#define TEST(function) {#function, function, NULL}
-#define TEST_ONLY(scheme, function) {#function, function, scheme}
+extern const struct server_case protocol_cases[], load_cases[]; /* each ends with a zeroed one */
 
-extern const struct test protocol_tests[], load_tests[]; /* each ends with a zeroed one */
-
-/* main.c */
-
-__attribute__((format(printf, 3, 4))) _Noreturn void fail(const char *file, int line,
-                                                          const char *format, ...);
-#define CHECK(condition) CHECKF(condition, "%s", #condition)
-#define CHECKF(condition, ...) ((condition) ? (void)0 : fail(__FILE__, __LINE__, __VA_ARGS__))
-
-double now(void); /* seconds */
-
-/* Tests the condition every few milliseconds, until it holds or patience runs out. */
-#define AWAIT(condition)                                                                           \
-    for (double end_ = now() + PATIENCE_S; !(condition); usleep(5000))                             \
-    CHECKF(now() < end_, "never came true: %s", #condition)
+/* As AWAIT, for a condition that costs the server work: it asks less often, and gives up. */
+#define EVENTUALLY(condition)                                                                      \
+    for (int64_t end_ = now_ns() + PATIENCE_S * 1000 * MILLISECOND; !(condition); usleep(5000))    \
+    CHECKF(now_ns() < end_, "never came true: %s", #condition)
 
 /* process.c: the one server that is running */
 
@@ -49,7 +31,7 @@ extern struct server {
     bool sandboxed;     /* start it with io_uring refused */
 } server;
 
-void server_make_certificate(void); /* and removes it at exit */
+void server_make_certificate(void);
 void server_start(const char *options);
 void server_stop(void); /* by SIGTERM; nothing may be left in use */
 void server_refuses_to_start(const char *options, const char *message);

@@ -108,7 +108,7 @@ static bool budget_is_spent(void) {
 
 /* Sends without reading, until the budget is spent and the server is asleep. */
 static void crowd_block_the_server(void) {
-    AWAIT(crowd_step(0, 0) == 0 && budget_is_spent() && server_sleeps());
+    EVENTUALLY(crowd_step(0, 0) == 0 && budget_is_spent() && server_sleeps());
 }
 
 static bool crowd_is_done(void) {
@@ -154,7 +154,7 @@ static void a_thousand_slow_readers_get_every_byte_within_the_budget(void) {
 
     uint64_t peak = crowd_finish(BUDGET);
     crowd_leave(1);
-    AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
+    EVENTUALLY(server_metric("weir_pool_in_use", "connections") == 0);
     CHECK(client_ask("POST /trim HTTP/1.1\r\nHost: test\r\n\r\n")->status == 200);
     uint64_t trimmed = server_resident();
     printf("# resident KiB: %" PRIu64 " at the start, %" PRIu64 " blocked, %" PRIu64
@@ -211,10 +211,10 @@ static void others_are_served_while_a_crowd_never_reads_or_only_trickles(void) {
             client_send(tricklers[i], "x");
         CHECK(strcmp(client_ask(upload)->body, body) == 0);
         CHECK(strstr(client_ask(GET("/metrics"))->body, "\nweir_budget_in_use_bytes{"));
-        AWAIT(budget_is_spent());
+        EVENTUALLY(budget_is_spent());
     }
-    AWAIT(wrk_gets_only_good_replies());
-    AWAIT(server_metric("weir_pool_in_use", "connections") == all);
+    EVENTUALLY(wrk_gets_only_good_replies());
+    EVENTUALLY(server_metric("weir_pool_in_use", "connections") == all);
     server_stop();
     crowd_leave(1);
     for (size_t i = 0; i < trickling; i++)
@@ -248,9 +248,9 @@ static void clients_that_disconnect_in_the_middle_leak_nothing(void) {
     crowd_finish(MIB);
     crowd_leave(1);
 
-    AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
+    EVENTUALLY(server_metric("weir_pool_in_use", "connections") == 0);
     /* An idle worker may not have refilled its ring. */
-    AWAIT(server_metric("weir_budget_in_use_bytes", "buffers") <= posted);
+    EVENTUALLY(server_metric("weir_budget_in_use_bytes", "buffers") <= posted);
     CHECK(server_descriptors() == descriptors);
     server_stop();
 }
@@ -296,9 +296,9 @@ static void clients_that_never_read_or_never_send_are_dropped(void) {
     server_start("--budget 64K --timeout 200");
     int silent = client_connect();
     crowd_connect(8, false);
-    AWAIT(crowd_push() == crowd_size);
+    EVENTUALLY(crowd_push() == crowd_size);
     client_expect_end(silent);
-    AWAIT(server_metric("weir_pool_in_use", "connections") == 0);
+    EVENTUALLY(server_metric("weir_pool_in_use", "connections") == 0);
     crowd_leave(1);
     server_stop();
 }
@@ -306,11 +306,11 @@ static void clients_that_never_read_or_never_send_are_dropped(void) {
 /* It is never silent for long, but neither its head nor its first record ever ends. */
 static void a_client_that_trickles_is_dropped_at_the_timeout(void) {
     server_start("--timeout 300");
-    double start = now();
+    int64_t start = now_ns();
     int fd = client_connect_bare();
     client_send(fd, server.tls ? "\x16\x03\x01\x3f\xff" : ECHO "Slow: ");
-    AWAIT(send(fd, "x", 1, MSG_NOSIGNAL) < 0);
-    CHECK(now() - start > 0.299);
+    EVENTUALLY(send(fd, "x", 1, MSG_NOSIGNAL) < 0);
+    CHECK(now_ns() - start > 299 * MILLISECOND);
     close(fd);
     server_stop();
 }
@@ -321,7 +321,7 @@ static void a_client_beyond_the_pool_waits_for_a_connection_to_close(void) {
     for (size_t i = 0; i < 3; i++)
         client_send(fds[i] = client_connect(), GET("/"));
     CHECK(client_reply(fds[0])->status == 200 && client_reply(fds[1])->status == 200);
-    AWAIT(server_metric("weir_pool_waiters", "connections") == 1 && server_sleeps());
+    EVENTUALLY(server_metric("weir_pool_waiters", "connections") == 1 && server_sleeps());
     CHECK(poll(&(struct pollfd){.fd = fds[2], .events = POLLIN}, 1, 0) == 0);
     close(fds[0]);
     CHECK(client_reply(fds[2])->status == 200);
@@ -339,15 +339,15 @@ static void sigterm_leaves_nothing_in_use_when_both_pools_are_spent(void) {
     crowd_leave(1);
 }
 
-const struct test load_tests[] = {
-    TEST_ONLY("http", a_thousand_slow_readers_get_every_byte_within_the_budget),
-    TEST(others_are_served_while_a_crowd_never_reads_or_only_trickles),
-    TEST_ONLY("http", clients_that_disconnect_in_the_middle_leak_nothing),
-    TEST_ONLY("http", idle_workers_do_not_keep_the_budget_from_a_busy_one),
-    TEST(the_smallest_budget_is_enough_even_beside_unfinished_requests),
-    TEST_ONLY("http", clients_that_never_read_or_never_send_are_dropped),
-    TEST(a_client_that_trickles_is_dropped_at_the_timeout),
-    TEST_ONLY("http", a_client_beyond_the_pool_waits_for_a_connection_to_close),
-    TEST_ONLY("http", sigterm_leaves_nothing_in_use_when_both_pools_are_spent),
-    {0},
+const struct server_case load_cases[] = {
+    {CASE(a_thousand_slow_readers_get_every_byte_within_the_budget), "http"},
+    {CASE(others_are_served_while_a_crowd_never_reads_or_only_trickles), NULL},
+    {CASE(clients_that_disconnect_in_the_middle_leak_nothing), "http"},
+    {CASE(idle_workers_do_not_keep_the_budget_from_a_busy_one), "http"},
+    {CASE(the_smallest_budget_is_enough_even_beside_unfinished_requests), NULL},
+    {CASE(clients_that_never_read_or_never_send_are_dropped), "http"},
+    {CASE(a_client_that_trickles_is_dropped_at_the_timeout), NULL},
+    {CASE(a_client_beyond_the_pool_waits_for_a_connection_to_close), "http"},
+    {CASE(sigterm_leaves_nothing_in_use_when_both_pools_are_spent), "http"},
+    {{0}, NULL},
 };

@@ -17,18 +17,16 @@ if get_option('examples')
   endif
 
   server_tests = executable('test-server', 'client.c', 'load.c', 'main.c', 'process.c',
-    'protocol.c', dependencies: openssl_dep,
+    'protocol.c', include_directories: support_include, dependencies: openssl_dep,
     c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
-  # These are slow under a sanitizer. epoll keeps both schemes, since a host may refuse io_uring.
-  left_out = {'none': '', 'thread': 'io_uring https'}.get(sanitizer, 'io_uring http')
+  # Between them, the two sanitizers see each back end and each scheme. The other pairs are nightly.
+  sanitized = sanitizer == 'thread' ? [server_backends[-1], 'http'] : ['epoll', 'https']
   foreach backend : server_backends
     foreach scheme : ['http', 'https']
-      if backend + ' ' + scheme == left_out
-        continue
-      endif
+      nightly = sanitizer != 'none' and [backend, scheme] != sanitized
       test('server with @0@ over @1@'.format(scheme, backend), server_tests,
-        args: [weir_server, backend, scheme],
-        env: test_env, protocol: 'tap', suite: 'server', timeout: 600)
+        args: [weir_server, backend, scheme], suite: nightly ? ['server', 'nightly'] : 'server',
+        env: test_env, protocol: 'tap', timeout: 600, priority: 2)
     endforeach
   endforeach
 endif

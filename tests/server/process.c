@@ -8,19 +8,17 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 struct server server;
 
-static char pem[] = "/tmp/weir-test-XXXXXX";
-
-static void remove_certificate(void) {
-    unlink(pem);
-}
-
+/* In a file with no name, which every child inherits and no failure leaves behind. */
 void server_make_certificate(void) {
-    int fd = mkstemp(pem);
-    CHECK(fd >= 0 && !close(fd) && !atexit(remove_certificate));
+    char pem[32];
+    int fd = memfd_create("pem", 0);
+    CHECK(fd >= 0);
+    snprintf(pem, sizeof pem, "/dev/fd/%d", fd);
     CHECK(setenv("WEIR_TEST_PEM", pem, true) == 0);
     CHECK(system("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
                  "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout /dev/stdout "
@@ -57,7 +55,7 @@ static const char *next_line(void) {
 
 static int exit_status(void) {
     int status;
-    AWAIT(waitpid(server.pid, &status, WNOHANG) == server.pid);
+    EVENTUALLY(waitpid(server.pid, &status, WNOHANG) == server.pid);
     CHECKF(WIFEXITED(status), "the server died of signal %d", WTERMSIG(status));
     return WEXITSTATUS(status);
 }

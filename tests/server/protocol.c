@@ -217,9 +217,9 @@ static void memory_goes_back_by_itself(void) {
     uint64_t posted = server_metric("weir_budget_built_bytes", "buffers");
     CHECK(client_ask(GET("/metrics"))->status == 200);
     CHECK(server_metric("weir_budget_peak_built_bytes", "pages") > 0);
-    AWAIT(server_metric("weir_budget_built_bytes", "pages") == 0);
-    AWAIT(server_metric("weir_pool_built", "connections") == 0);
-    AWAIT(server_metric("weir_budget_built_bytes", "buffers") == posted);
+    EVENTUALLY(server_metric("weir_budget_built_bytes", "pages") == 0);
+    EVENTUALLY(server_metric("weir_pool_built", "connections") == 0);
+    EVENTUALLY(server_metric("weir_budget_built_bytes", "buffers") == posted);
     CHECK(client_ask(GET("/"))->status == 200);
     server_stop();
 }
@@ -277,20 +277,20 @@ static void a_server_that_cannot_start_says_why(void) {
     server.sandboxed = false;
 }
 
-const struct test protocol_tests[] = {
-    TEST(requests_may_arrive_a_byte_at_a_time),
-    TEST(pipelined_requests_are_answered_in_order_even_after_a_half_close),
-    TEST(a_body_streams_back_before_it_has_all_arrived),
-    TEST(the_connection_closes_when_the_client_asks),
-    TEST(malformed_and_oversized_requests_get_a_4xx),
-    TEST(an_echo_that_goes_wrong_midway_is_cut_short),
-    TEST(metrics_are_in_the_prometheus_format),
-    TEST_ONLY("http", a_size_may_be_written_in_the_usual_ways),
-    TEST_ONLY("http", the_default_connections_fit_a_limit_of_1024_descriptors),
-    TEST(every_connection_that_a_small_budget_admits_is_served),
-    TEST(memory_goes_back_by_itself),
-    TEST(curl_gets_its_upload_back),
-    TEST_ONLY("https", bytes_that_are_not_tls_end_only_their_own_connection),
-    TEST_ONLY("http", a_server_that_cannot_start_says_why),
-    {0},
+const struct server_case protocol_cases[] = {
+    {CASE(requests_may_arrive_a_byte_at_a_time), NULL},
+    {CASE(pipelined_requests_are_answered_in_order_even_after_a_half_close), NULL},
+    {CASE(a_body_streams_back_before_it_has_all_arrived), NULL},
+    {CASE(the_connection_closes_when_the_client_asks), NULL},
+    {CASE(malformed_and_oversized_requests_get_a_4xx), NULL},
+    {CASE(an_echo_that_goes_wrong_midway_is_cut_short), NULL},
+    {CASE(metrics_are_in_the_prometheus_format), NULL},
+    {CASE(a_size_may_be_written_in_the_usual_ways), "http"},
+    {CASE(the_default_connections_fit_a_limit_of_1024_descriptors), "http"},
+    {CASE(every_connection_that_a_small_budget_admits_is_served), NULL},
+    {CASE(memory_goes_back_by_itself), NULL},
+    {CASE(curl_gets_its_upload_back), NULL},
+    {CASE(bytes_that_are_not_tls_end_only_their_own_connection), "https"},
+    {CASE(a_server_that_cannot_start_says_why), "http"},
+    {{0}, NULL},
 };
