@@ -49,7 +49,12 @@ has_soname() {
         fail "the soname of $1 does not end in ${version%.*}"
 }
 
-check_sonames() {
+check_version() {
+    local version
+    version=$(awk '/^## / { print $2; exit }' "$repository/CHANGELOG.md")
+    [[ $(installed "$prefix/bin/weir-stress" --version) == "weir $version" ]] ||
+        fail "weir_version() is not the changelog's newest version, $version"
+    [[ $(pkg-config --modversion weir) == "$version" ]]
     has_soname "$prefix/lib/libweir.so"
     has_soname "$prefix/lib/libweir-uring.so"
 }

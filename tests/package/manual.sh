@@ -10,9 +10,9 @@ check_man() {
         [[ -s $pages/man3/$name.3 ]] || fail "$name has no man page: give it a /** */ comment"
     done
 
-    if mandoc -T lint -W warning "$pages"/*/* | grep -v 'missing date'; then
-        fail "those pages are malformed"
-    fi
+    # The pages have no date, so that a build can be reproduced. Warnings make the status 2.
+    mandoc -T lint -W warning "$pages"/*/* >warnings || (($? == 2))
+    if grep -v 'missing date' warnings; then fail "those pages are malformed"; fi
     names=$(sed 's/\\f.//g' "$pages"/*/* | grep -oP '\bweir_\w+(?=\(\))' | sort -u)
     for name in $names; do
         [[ -e $pages/man3/$name.3 ]] || fail "a comment mentions $name(), which does not exist"
