@@ -29,19 +29,24 @@ jobs = executable('jobs',
   dependencies: support,
 )
 
-example_test = {'suite': 'examples', 'timeout': 120, 'env': {'UBSAN_OPTIONS': 'halt_on_error=1'}}
-foreach name, run : {
-  'enemies': ['enemies', ''],
-  'bullets': ['bullets', ''],
-  'pipeline': ['pipeline', '--jobs 20000'],
-  'pipeline with a spent pool': ['pipeline', '--jobs 1000 --producers 3 --capacity 8'],
-  'compress': ['compress', '--messages 10'],
-  'compress with little patience': ['compress', '--messages 5 --workers 16 --streams 1 --wait 1'],
-  'jobs': ['jobs', '--arrays 16'],
-  'jobs with one of everything': ['jobs', '--arrays 2 --workers 1 --stacks 1 --jobs 1 --tight 0'],
-  'jobs with fibers fighting for one': ['jobs', '--arrays 8 --weir --jobs 1 --tight 0'],
+# Under a sanitizer, each example's first case is enough for every change.
+example_test = {'timeout': 120, 'env': {'UBSAN_OPTIONS': 'halt_on_error=1'}}
+foreach example, cases : {
+  'enemies': [''],
+  'bullets': [''],
+  'pipeline': ['--jobs 1000 --producers 3 --capacity 8', '--jobs 20000'],
+  'compress': ['--messages 5 --workers 16 --streams 1 --wait 1', '--messages 10'],
+  'jobs': [
+    '--arrays 16',
+    '--arrays 2 --workers 1 --stacks 1 --jobs 1 --tight 0',
+    '--arrays 8 --weir --jobs 1 --tight 0',
+  ],
 }
-  test(name, get_variable(run[0]), args: run[1].split(), kwargs: example_test)
+  foreach case : cases
+    nightly = sanitizer != 'none' and case != cases[0]
+    test((example + ' ' + case).strip(), get_variable(example), args: case.split(),
+      suite: nightly ? ['examples', 'nightly'] : 'examples', kwargs: example_test)
+  endforeach
 endforeach
 
 if system == 'linux'

@@ -21,11 +21,10 @@ weir_stress = executable('weir-stress', stress_sources, fence_sources,
 if get_option('tests')
   unfenced_stress = executable('weir-stress-unfenced', '../tests/ports/unfenced.c',
     objects: weir_stress.extract_objects(stress_sources), dependencies: [weir_dep, threads_dep])
-  seconds = sanitizer == 'thread' ? '0.4' : '0.2'
   foreach line : import('fs').read('scenarios.c').split('\n')
     if line.startswith('    {"')
       name = line.split('"')[1]
-      test(name, weir_stress, args: [name, '--seconds', seconds], suite: 'stress',
+      test(name, weir_stress, args: [name, '--seconds', '0.4'], suite: 'stress',
         env: {'UBSAN_OPTIONS': 'halt_on_error=1', 'TSAN_OPTIONS': 'halt_on_error=1'},
         is_parallel: false, timeout: 180)
     endif

@@ -43,8 +43,8 @@ as_list() { printf "'%s', " "$@"; }
 by_meson() {
     local dir=build/cross/$target/meson-$1-$2 title="windows, $1, Meson, $2"
     choose "$1"
-    configure windows x86_64 "c = [$(as_list "${cc[@]}")]
-cpp = [$(as_list "${cxx[@]}")]
+    configure windows x86_64 "c = [$(as_list ccache "${cc[@]}")]
+cpp = [$(as_list ccache "${cxx[@]}")]
 ar = '$MINGW-ar'
 strip = '$MINGW-strip'
 exe_wrapper = 'wine'" -Dtests=true -Dexamples=true -Ddebug=false -Ddefault_library="$2" "${@:4}"

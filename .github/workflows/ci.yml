@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: '23 2 * * *'
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -11,21 +14,28 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: ${{ (github.event_name == 'push' || github.event_name == 'pull_request') && 45 || 180 }}
     container:
       image: debian:12
       # Docker's default filter refuses io_uring, and keeps the sanitizers from turning ASLR off.
       options: --init --security-opt seccomp=unconfined
     env:
       DEBIAN_FRONTEND: noninteractive
+      CCACHE_DIR: /tmp/ccache
+      CCACHE_MAXSIZE: 500M
     steps:
       # Without git, the checkout would be a plain copy, and the packaging checks need a repository.
       - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # the packaging checks build an earlier release
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.CCACHE_DIR }}
+          key: ccache-${{ github.run_id }}
+          restore-keys: ccache-
       - run: .ci/run
+      - run: ./dev nightly
+        if: ${{ !cancelled() && github.event_name != 'push' && github.event_name != 'pull_request' }}
 
   # The ports that .ci/run can only emulate or link.
   native:

@@ -11,5 +11,5 @@ test('connection pool',
     dependencies: [pgpool, threads_dep],
   ),
   args: [run_command(pg_config, '--bindir', check: true).stdout().strip(), pg_threads, pg_loop],
-  env: test_env, protocol: 'tap', suite: 'postgres', timeout: 300,
+  env: test_env, protocol: 'tap', suite: 'postgres', timeout: 300, priority: 2,
 )
