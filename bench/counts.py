@@ -14,7 +14,7 @@ LINE_BYTES = 64
 # The most instructions that an acquire and a release may take, with one write and the loop around
 # them: the column "pair" of `./dev bench instructions`. They hold for gcc on x86-64, and CI fails
 # above them.
-CEILINGS = {"weir": 57, "module": 79, "compact": 56, "cache": 46, "unchecked": 27}
+CEILINGS = {"weir": 46, "compact": 46, "module": 46, "cache": 35, "unchecked": 25}
 CEILING_CASE = "pair"
 
 

@@ -10,6 +10,7 @@ weir_headers = files(
   'weir/inline.h',
   'weir/io.h',
   'weir/monitor.h',
+  'weir/thread_inline.h',
   'weir/typed.h',
   'weir/weir.h',
   'weir/weir.hpp',

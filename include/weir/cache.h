@@ -59,10 +59,41 @@ WEIR_API_ int weir_cache_release(weir_cache *cache, void *object);
  */
 WEIR_API_ void weir_cache_close(weir_cache *cache);
 
+/* All that follows is private. */
+
 #if defined(WEIR_HAS_BUILTINS_) && !defined(WEIR_NO_INLINE)
-#define weir_cache_acquire(cache) weir_cache_acquire_(cache, true)
-#define weir_cache_try_acquire(cache) weir_cache_acquire_(cache, false)
+/* Microsoft's compilers have no inline function that stands for the library's. */
+#ifndef WEIR_PUBLIC_INLINE_
+#define weir_cache_acquire(cache) weir_cache_acquire_(cache)
+#define weir_cache_try_acquire(cache) weir_cache_try_acquire_(cache)
 #define weir_cache_release(cache, object) weir_cache_release_(cache, object)
+#define WEIR_CACHE_INLINE_ WEIR_INLINE_
+#else
+#define WEIR_CACHE_INLINE_ WEIR_PUBLIC_INLINE_
+#endif
+
+WEIR_CACHE_INLINE_ void *weir_cache_acquire(weir_cache *cache) {
+    struct weir_explicit_ *start = WEIR_CAST_(struct weir_explicit_ *, cache);
+    void *object;
+    return weir_take_(&start->front, &object, false)
+               ? object
+               : weir_finish_acquire_(start->pool, &start->front, object);
+}
+
+WEIR_CACHE_INLINE_ void *weir_cache_try_acquire(weir_cache *cache) {
+    struct weir_explicit_ *start = WEIR_CAST_(struct weir_explicit_ *, cache);
+    void *object;
+    return weir_take_(&start->front, &object, false)
+               ? object
+               : weir_finish_try_(start->pool, &start->front, object);
+}
+
+WEIR_CACHE_INLINE_ int weir_cache_release(weir_cache *cache, void *object) {
+    struct weir_explicit_ *start = WEIR_CAST_(struct weir_explicit_ *, cache);
+    if (!weir_mark_free_(&start->front, object, false))
+        return weir_release_slow_(start->pool, &start->front, object);
+    return weir_push_(&start->front, object) ? 0 : weir_finish_push_(start->pool, &start->front);
+}
 #endif
 
 #ifdef __cplusplus

@@ -1,7 +1,6 @@
 /* The heap's cache hit. Everything here is private, and <weir/heap.h> includes it.
  *
- * Each class is a compact pool, so this is the hit of <weir/inline.h> with the kind of mark known.
- * Like that, it is compiled into programs and can never change. */
+ * Each class is a compact pool, so this only finds the front for the hit of <weir/inline.h>. */
 #ifndef WEIR_HEAP_INLINE_H
 #define WEIR_HEAP_INLINE_H
 
@@ -15,92 +14,88 @@ extern "C" {
 #define WEIR_QUICK_SIZE_ 1024
 /* The library asks the system for addresses whose zone is the number of their class. That is only a
  * guess at the class: its pool checks the pointer. */
-#define WEIR_ZONE_SHIFT_ 33
 #define WEIR_ZONES_ 64
 #define WEIR_FRONT_STRIDE_ 64
+#define WEIR_ROWS_ 4096
 
 /* The start of a heap. A thread's row has its front for each zone, so a free goes from the address
- * to the front with no load. Threads that have none yet share one, whose gates never open. */
+ * to the front with no lookup. A column is the offset of a front in a row. */
 struct weir_heap_ {
-    uintptr_t key; /* as a pool's */
-    char *rows[WEIR_FRONTS_SIZE_ / WEIR_FRONT_STRIDE_];
-    uint16_t places[WEIR_QUICK_SIZE_ / WEIR_HEAP_ALIGNMENT + 1]; /* in a row, by size */
+    struct weir_head_ head;
+    uint32_t zone_shift; /* from an address to its column, before masking */
+    uint16_t columns[WEIR_QUICK_SIZE_ / WEIR_HEAP_ALIGNMENT + 1]; /* by size */
+    /* By a thread's id, and so mostly untouched. Threads that have a place but no row yet share one
+     * whose gates never open; for the others it is NULL until they have their own. */
+    char *rows[WEIR_ROWS_];
 };
 
-/* A whole call, and the rest of one whose move the gate at that place refused. */
+/* A whole call, and the rest of one whose move the gate of a front refused. */
 WEIR_API_ void *weir_alloc_slow_(weir_heap *heap, size_t size);
-WEIR_SELDOM_ void *weir_alloc_miss_(weir_heap *heap, size_t place);
+WEIR_SELDOM_ void *weir_finish_alloc_(weir_heap *heap, size_t size, struct weir_front_ *front);
 WEIR_API_ int weir_free_slow_(weir_heap *heap, void *pointer, size_t size);
-WEIR_SELDOM_ int weir_free_miss_(weir_heap *heap, size_t place);
+WEIR_SELDOM_ int weir_finish_free_(weir_heap *heap, size_t column);
 
-WEIR_INLINE_ size_t weir_place_of_size_(const weir_heap *heap, size_t size) {
+WEIR_INLINE_ size_t weir_column_of_size_(const weir_heap *heap, size_t size) {
     size_t step = (size + WEIR_HEAP_ALIGNMENT - 1) / WEIR_HEAP_ALIGNMENT;
-    return WEIR_CAST_(const struct weir_heap_ *, heap)->places[step];
+    return WEIR_CAST_(const struct weir_heap_ *, heap)->columns[step];
 }
 
-WEIR_INLINE_ size_t weir_place_of_address_(const void *pointer) {
+WEIR_INLINE_ size_t weir_column_of_address_(const weir_heap *heap, const void *pointer) {
     uint64_t address = WEIR_CAST_(uintptr_t, pointer);
-    return (address >> WEIR_ZONE_SHIFT_ & (WEIR_ZONES_ - 1)) * WEIR_FRONT_STRIDE_;
+    return address >> WEIR_CAST_(const struct weir_heap_ *, heap)->zone_shift &
+           (WEIR_ZONES_ - 1) * WEIR_FRONT_STRIDE_;
 }
 
-/* Only the thread itself changes its entry in `rows`. */
-WEIR_INLINE_ bool weir_class_front_(const weir_heap *heap, uintptr_t thread, size_t place,
-                                    struct weir_front_ **front) {
-    const struct weir_heap_ *start = WEIR_CAST_(const struct weir_heap_ *, heap);
-    uintptr_t offset = thread - start->key;
-    if (!WEIR_LIKELY_(offset < WEIR_FRONTS_SIZE_))
-        return false;
-    uintptr_t row = WEIR_CAST_(uintptr_t, start->rows[offset / WEIR_FRONT_STRIDE_]);
-    *front = WEIR_CAST_(struct weir_front_ *, row + place);
-    return true;
+WEIR_INLINE_ struct weir_front_ *weir_front_in_(char *row, size_t column) {
+    return WEIR_CAST_(struct weir_front_ *, WEIR_CAST_(uintptr_t, row) + column);
 }
 
-WEIR_INLINE_ void *weir_alloc_as_(weir_heap *heap, uintptr_t thread, size_t size) {
-    struct weir_front_ *front;
+/* `size` is at most WEIR_QUICK_SIZE_. */
+WEIR_INLINE_ void *weir_alloc_from_(weir_heap *heap, char *row, size_t size) {
+    struct weir_front_ *front = weir_front_in_(row, weir_column_of_size_(heap, size));
     void *block;
-    if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_))
-        return weir_alloc_slow_(heap, size);
-    size_t place = weir_place_of_size_(heap, size);
-    if (!weir_class_front_(heap, thread, place, &front))
-        return weir_alloc_slow_(heap, size);
-    if (!weir_pop_(front, &block))
-        return weir_alloc_miss_(heap, place);
-    weir_mark_in_use_(WEIR_FIRST_WORD_, block);
-    return block;
+    return weir_take_(front, &block, true) ? block : weir_finish_alloc_(heap, size, front);
 }
 
-/* `place` is that of the class that `pointer` probably belongs to, which holds `size` bytes. */
-WEIR_INLINE_ int weir_free_to_(weir_heap *heap, uintptr_t thread, size_t place, void *pointer,
+/* `column` is that of the class that `pointer` probably belongs to, which holds `size` bytes. */
+WEIR_INLINE_ int weir_free_to_(weir_heap *heap, char *row, size_t column, void *pointer,
                                size_t size) {
-    struct weir_front_ *front;
-    if (!weir_class_front_(heap, thread, place, &front) ||
-        !weir_mark_first_word_(front, front->mark, pointer))
+    struct weir_front_ *front = weir_front_in_(row, column);
+    if (!weir_mark_free_(front, pointer, true))
         return weir_free_slow_(heap, pointer, size);
-    return weir_push_(front, pointer) ? 0 : weir_free_miss_(heap, place);
-}
-
-WEIR_INLINE_ int weir_free_as_(weir_heap *heap, uintptr_t thread, void *pointer) {
-    return weir_free_to_(heap, thread, weir_place_of_address_(pointer), pointer, 0);
-}
-
-WEIR_INLINE_ int weir_free_sized_as_(weir_heap *heap, uintptr_t thread, void *pointer,
-                                     size_t size) {
-    if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_))
-        return weir_free_slow_(heap, pointer, size);
-    return weir_free_to_(heap, thread, weir_place_of_size_(heap, size), pointer, size);
+    return weir_push_(front, pointer) ? 0 : weir_finish_free_(heap, column);
 }
 
 #ifdef WEIR_HAS_INLINE_THREAD_
-WEIR_INLINE_ void *weir_alloc(weir_heap *heap, size_t size) {
-    return weir_alloc_as_(heap, weir_this_thread_(), size);
+/* Only the thread itself changes its entry in `rows`. */
+WEIR_INLINE_ bool weir_find_row_(const weir_heap *heap, char **row) {
+    const struct weir_heap_ *start = WEIR_CAST_(const struct weir_heap_ *, heap);
+    uintptr_t id;
+    if (!weir_find_id_(&start->head, &id))
+        return false;
+    *row = start->rows[id];
+    return true;
 }
 
-WEIR_INLINE_ int weir_free(weir_heap *heap, void *pointer) {
-    return weir_free_as_(heap, weir_this_thread_(), pointer);
+WEIR_PUBLIC_INLINE_ void *weir_alloc(weir_heap *heap, size_t size) {
+    char *row;
+    if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) || !weir_find_row_(heap, &row))
+        return weir_alloc_slow_(heap, size);
+    return weir_alloc_from_(heap, row, size);
 }
 
-WEIR_INLINE_ int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
-    return weir_free_sized_as_(heap, weir_this_thread_(), pointer, size);
+WEIR_PUBLIC_INLINE_ int weir_free(weir_heap *heap, void *pointer) {
+    char *row;
+    if (!weir_find_row_(heap, &row))
+        return weir_free_slow_(heap, pointer, 0);
+    return weir_free_to_(heap, row, weir_column_of_address_(heap, pointer), pointer, 0);
+}
+
+WEIR_PUBLIC_INLINE_ int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
+    char *row;
+    if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) || !weir_find_row_(heap, &row))
+        return weir_free_slow_(heap, pointer, size);
+    return weir_free_to_(heap, row, weir_column_of_size_(heap, size), pointer, size);
 }
 #endif
 

@@ -11,6 +11,7 @@
 #define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define COLD __attribute__((cold))
+#define UNROLLED _Pragma("GCC unroll 4")
 #define USED __attribute__((used))
 #define MAY_ALIAS __attribute__((may_alias))
 #define NO_ASAN __attribute__((no_sanitize_address))
@@ -40,6 +41,7 @@ static inline bool product_overflows(size_t a, size_t b, size_t *product) {
 #define NOINLINE __declspec(noinline)
 #define ALWAYS_INLINE __forceinline
 #define COLD
+#define UNROLLED
 #define USED
 #define MAY_ALIAS
 #define NO_ASAN

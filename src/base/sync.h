@@ -13,6 +13,7 @@
 #else
 
 #include "../os/native.h"
+#include <weir/builtins.h>
 
 #define SYNC_LOAD(at, order) atomic_load_explicit(at, order)
 #define SYNC_STORE(at, value, order) atomic_store_explicit(at, value, order)
@@ -23,7 +24,7 @@
 
 /* Stops only the compiler. Its partner is weir__os_heavy_fence(). */
 #define light_fence() atomic_signal_fence(memory_order_seq_cst)
-#define full_fence() atomic_thread_fence(memory_order_seq_cst)
+#define full_fence() WEIR_FULL_FENCE_()
 /* A full fence, right after a read-modify-write. On x86 that was one already. */
 #if defined(__x86_64__) || defined(__i386__)
 #define fence_after_swap() light_fence()
@@ -70,10 +71,6 @@ static inline void sync_never_cancelled(void *argument) {
 }
 
 /* For a word that inline code in a public header shares, and so cannot declare _Atomic. */
-static inline _Atomic uint32_t *as_atomic(const uint32_t *word) {
-    return (_Atomic uint32_t *)(uintptr_t)word;
-}
-
 static inline _Atomic uintptr_t *as_atomic_address(const uintptr_t *word) {
     return (_Atomic uintptr_t *)(uintptr_t)word;
 }

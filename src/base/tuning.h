@@ -41,14 +41,22 @@
 #define WEIR_STEP 2048
 #endif
 
-/* A pool that has lost the heavy fence tries it again after this many acquires by one cache. */
-#ifndef WEIR_FENCE_RETRY
-#define WEIR_FENCE_RETRY 16384
+/* So many threads have a place in each pool, where inline code finds their caches. The rest take a
+ * short call. */
+#ifndef WEIR_FEWEST_PLACES
+#define WEIR_FEWEST_PLACES 64
+#define WEIR_PLACES_PER_CPU 4
 #endif
 
-/* The first this many threads have their caches' fronts in the pool. At most 64. */
-#ifndef WEIR_INLINE_THREADS
-#define WEIR_INLINE_THREADS 64
+/* A bounded pool's batches start small enough for this many caches, and shrink with more. */
+#ifndef WEIR_FEWEST_SHARERS
+#define WEIR_FEWEST_SHARERS 8
+#define WEIR_SMALLEST_SHRUNK_BATCH 4
+#endif
+
+/* A cache's window moves to another extent after this many releases outside it. */
+#ifndef WEIR_STRAYS
+#define WEIR_STRAYS 16
 #endif
 
 /* Up to this size, an extent may share a mapping with other pools' extents. */
@@ -61,9 +69,9 @@
 #define WEIR_CHUNK_BYTES ((size_t)2 << 20)
 #endif
 
-/* This many threads can claim handles in one chunk without sharing a counter. */
-#ifndef WEIR_CLAIM_COUNTERS
-#define WEIR_CLAIM_COUNTERS 16
+/* How many stamps for handles a cache draws from its pool at a time. */
+#ifndef WEIR_STAMPS_AT_ONCE
+#define WEIR_STAMPS_AT_ONCE 1024
 #endif
 
 /* The most that is committed ahead, to save system calls when objects come one at a time. */
@@ -71,7 +79,7 @@
 #define WEIR_COMMIT_STEP ((size_t)256 << 10)
 #endif
 
-/* The tables of links and generations start with 2^this entries. */
+/* The tables of links and marks start with 2^this entries. */
 #ifndef WEIR_TABLE_FIRST_BITS
 #define WEIR_TABLE_FIRST_BITS 6
 #endif

@@ -46,8 +46,8 @@ static void park(weir_cache *cache) {
 
 void weir__front_clear(struct weir_front_ *front) {
     shut_gate(front);
-    front->mark = WEIR_BY_LIBRARY_;
-    front->slots = 0;
+    store_relaxed(as_atomic_address(&front->limit), 0);
+    front->shape = 0;
 }
 
 static void **new_array(const weir_cache *cache, uint32_t allocated) {
@@ -69,10 +69,10 @@ bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t all
     store_relaxed(&cache->front, front);
     cache->allocated = allocated;
     cache->refill_size = FIRST_REFILL;
-    front->inverse = settings->layout.inverse;
-    front->shift = settings->layout.shift;
-    front->mark = settings->mark;
-    front->unmark = settings->unmark;
+    front->inverse = settings->front.inverse;
+    front->free_mark = settings->front.free_mark;
+    front->shape = settings->front.shape;
+    front->acquire_at = settings->front.acquire_at;
     park(cache);
     return true;
 }
@@ -91,7 +91,7 @@ size_t weir__cache_count(const weir_cache *cache) {
 /* The owner's view, from enter() to leave(). */
 struct miss {
     size_t count, size;
-    bool no_hits;
+    bool no_hits, fenced;
     bool move_stands; /* a drain took the cache as the refused move had left it */
 };
 
@@ -111,13 +111,14 @@ static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss 
     /* Acquire: pairs with the release in weir__ledger_publish(). A drain has read the array. */
     uint64_t mode = load_acquire(&depot->mode);
     miss->move_stands = moved && state >= 0 && state == top;
-    if (state == CACHE_OPEN || state == CACHE_NO_HITS)
+    if (state == CACHE_OPEN || state == CACHE_FENCED)
         miss->count = (size_t)(top - moved);
     /* After a shortage, caches that took many at once would soon force another drain. */
     if (state >= 0 || mode & MODE_PHASE)
         cache->refill_size = 1;
     if (!(mode & MODE_PHASE)) {
-        miss->no_hits = mode & (MODE_NO_HEAVY_FENCE | MODE_RETIRING | MODE_SURPLUS);
+        miss->no_hits = mode & (MODE_RETIRING | MODE_SURPLUS);
+        miss->fenced = mode & MODE_NO_HEAVY_FENCE;
         miss->size = min_size(load_relaxed(cache->size), cache->allocated);
         return true;
     }
@@ -133,9 +134,11 @@ static ALWAYS_INLINE void leave(weir_cache *cache, const struct miss *miss) {
     set_top(cache, (ptrdiff_t)miss->count);
     if (miss->no_hits)
         shut_gate(cache_front(cache));
+    else if (miss->fenced)
+        set_gate(cache_front(cache), (uintptr_t)(array + miss->size), (uintptr_t)array);
     else
         set_gate(cache_front(cache), (uintptr_t)array, (uintptr_t)(array + miss->size));
-    set_cache_state(cache, miss->no_hits ? CACHE_NO_HITS : CACHE_OPEN);
+    set_cache_state(cache, miss->no_hits || miss->fenced ? CACHE_FENCED : CACHE_OPEN);
 }
 
 /* Fills an empty cache up to half way. Searching every shelf costs most, and so comes last. */
@@ -252,6 +255,28 @@ void weir__cache_enlarge(weir_cache *cache, uint32_t allocated) {
     leave(cache, &miss);
 }
 
+void weir__cache_aim(weir_cache *cache, const struct extent *extent, uint32_t index) {
+    const struct slots *slots = cache->depot->slots;
+    struct weir_front_ *front = cache_front(cache);
+    _Atomic uintptr_t *limit = as_atomic_address(&front->limit);
+    size_t end = min_size(extent->first + extent_used(extent), slots_first_blank(slots));
+    uintptr_t old = load_relaxed(limit), new = end - extent->first;
+    /* Releases that go to two extents by turns would otherwise never find theirs. */
+    bool stays =
+        front->base == (uintptr_t)extent->base ? old == new : old && ++cache->strays % WEIR_STRAYS;
+    if (index >= end || stays)
+        return;
+    front->base = (uintptr_t)extent->base;
+    store_relaxed(limit, new);
+    if (!slots->settings->layout.compact)
+        return;
+    /* Pairs with the fence in weir__caches_expect_blank_pages(): either that closes this window, or
+     * we see that it reaches too far. */
+    full_fence();
+    if (load_relaxed(&slots->first_blank) < end)
+        cache_close_window(cache);
+}
+
 /* Sleeps rather than yields: the owner may be queued on another core, or have a lower priority. */
 static int32_t await_owner(const weir_cache *cache) {
     for (unsigned tries = 0;; tries++) {
@@ -268,15 +293,15 @@ static int32_t await_owner(const weir_cache *cache) {
 
 /* An owner that was BUSY may have seen the old mode, and opened its gate. None can from now on. */
 bool weir__cache_shut(weir_cache *cache) {
-    bool open = await_owner(cache) == CACHE_OPEN;
-    if (open)
+    int32_t state = await_owner(cache);
+    if (state == CACHE_OPEN || state == CACHE_FENCED)
         shut_gate(cache_front(cache));
-    return open;
+    return state == CACHE_OPEN;
 }
 
 bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken) {
     *taken = (struct chain){0};
-    for (int32_t state; (state = await_owner(cache)) == CACHE_OPEN || state == CACHE_NO_HITS;) {
+    for (int32_t state; (state = await_owner(cache)) == CACHE_OPEN || state == CACHE_FENCED;) {
         if (state == CACHE_OPEN && !safe)
             return false;
         /* Acquire: pairs with the release in weir_push_(), which stored the object. */

@@ -6,7 +6,8 @@
  *
  *   state    set by     means
  *   OPEN     the owner  it is out, or in a hit
- *   NO_HITS  the owner  it is out, and left the gate shut, since the mode allows no hits
+ *   FENCED   the owner  the same, but each hit has a real fence, so a drain needs no heavy one; or
+ *                       it has left the gate shut, since the mode allows no hits
  *   BUSY     the owner  it is in a miss, and has the array to itself; it never locks or runs a hook
  *   PARKED   the owner  it saw that caches may not be used, and gave its objects to the depot; its
  *                       `top` rests on the spare place below the array
@@ -16,10 +17,11 @@
 #ifndef WEIR_SRC_CACHE_H
 #define WEIR_SRC_CACHE_H
 
+#include "../base/tuning.h"
 #include "depot.h"
 #include <weir/cache.h>
 
-enum { CACHE_OPEN = -1, CACHE_NO_HITS = -2, CACHE_BUSY = -3, CACHE_PARKED = -4 };
+enum { CACHE_OPEN = -1, CACHE_FENCED = -2, CACHE_BUSY = -3, CACHE_PARKED = -4 };
 
 /* A cache starts by taking few loose objects at a time, so a thread that needs few builds few. */
 enum { FIRST_REFILL = 32, LARGEST_REFILL = 128 };
@@ -41,7 +43,9 @@ struct weir_cache {
     /* Objects that its owners took from the rest of the pool, less those they gave. It wraps. */
     _Atomic size_t drawn;
     _Alignas(8) _Atomic uint64_t exhausted; /* its owners' share of the pool's count */
-    uint32_t fenced_acquires;
+    uint32_t strays;                        /* releases into another extent than the window's */
+    uint32_t stamps_left;                   /* for handles, from `stamp` on */
+    uint64_t stamp;
 
     /* For the holder of the pool's lock. */
     uint32_t thread; /* its owner's id, or 0 if it is explicit */
@@ -81,19 +85,18 @@ bool weir__cache_take_back(weir_cache *cache, size_t n);
 /* Gives it a longer array, if memory allows. This one allocates. */
 void weir__cache_enlarge(weir_cache *cache, uint32_t allocated);
 
-/* Lets the inline release recognise the objects of an extent. */
-static inline void cache_remember(weir_cache *cache, const struct extent *extent) {
-    struct weir_front_ *front = cache_front(cache);
-    if (front->mark != WEIR_BY_LIBRARY_) {
-        front->base = (uintptr_t)extent->base;
-        front->slots = extent_used(extent);
-    }
+/* Has the window cover a slot that has just been released outside it, if it can. */
+void weir__cache_aim(weir_cache *cache, const struct extent *extent, uint32_t index);
+
+/* For a trim, which has lowered `first_blank` and fenced. The next release aims it afresh. */
+static inline void cache_close_window(weir_cache *cache) {
+    store_relaxed(as_atomic_address(&cache_front(cache)->limit), 0);
 }
 
 /* For a drain, which has changed the mode and fenced. Both wait while the owner is BUSY. */
 
-/* Shuts the gate. True if the owner may be in a hit, so that only the heavy fence makes it safe to
- * go on. */
+/* Shuts the gate. True if the owner may be in a hit that has no fence, so that only the heavy
+ * one makes it safe to go on. */
 bool weir__cache_shut(weir_cache *cache);
 /* Takes all of its objects, the last released first. False if that is not `safe`. */
 bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken);

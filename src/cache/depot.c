@@ -23,14 +23,25 @@ static uint32_t batches_provided(const struct depot *depot) {
     return load_acquire(&depot->batches_provided);
 }
 
+static void use_batches_of(struct depot *depot, size_t batch) {
+    depot->batch = (uint32_t)batch;
+    depot->batches = table_of(sizeof(struct batch) + batch * sizeof(void *), 0,
+                              depot->slots->settings->config.allocator);
+}
+
+static void clear_shelves(struct depot *depot) {
+    for (uint32_t i = 0; depot->shelves && i < depot->shelf_count; i++) {
+        stack_init(&depot->shelves[i].full);
+        stack_init(&depot->shelves[i].empty);
+    }
+}
+
 void weir__depot_init(struct depot *depot, const struct slots *slots) {
     stack_init(&depot->loose);
     stack_init(&depot->for_waiters);
     depot->slots = slots;
-    depot->batch = slots->settings->batch;
     depot->gauged = slots->settings->config.max_idle_ns && !slots->settings->timed;
-    depot->batches = table_of(sizeof(struct batch) + depot->batch * sizeof(void *), 0,
-                              slots->settings->config.allocator);
+    use_batches_of(depot, slots->settings->batch);
     /* Enough for running threads to have one each, and few enough to search. */
     depot->shelf_count = FEWEST_SHELVES;
     while (depot->shelf_count < min_size(2 * slots->settings->cpus, MOST_SHELVES))
@@ -54,16 +65,24 @@ bool weir__depot_provide(struct depot *depot, size_t objects) {
         if (!(depot->shelves = weir__alloc_from(depot->batches.allocator,
                                                 depot->shelf_count * sizeof(struct shelf))))
             return false;
-        for (uint32_t i = 0; i < depot->shelf_count; i++) {
-            stack_init(&depot->shelves[i].full);
-            stack_init(&depot->shelves[i].empty);
-        }
+        clear_shelves(depot);
     }
     if (!weir__table_grow(&depot->batches, batches))
         return false;
     /* Release: pairs with the acquire in batches_provided(). */
     store_release(&depot->batches_provided, (uint32_t)batches);
     return true;
+}
+
+/* Only a cache's owner in a miss uses the shelves without the lock, and only if the mode is open.
+ */
+void weir__depot_set_batch(struct depot *depot, size_t batch, size_t objects) {
+    weir__table_free(&depot->batches);
+    store_relaxed(&depot->batches_used, 0);
+    store_relaxed(&depot->batches_provided, 0);
+    clear_shelves(depot);
+    use_batches_of(depot, batch);
+    weir__depot_provide(depot, objects);
 }
 
 static uint32_t find_empty_batch(struct depot *depot, uint32_t own) {

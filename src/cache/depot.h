@@ -18,9 +18,8 @@ enum {
     MODE_FULL = 4,     /* the lock would get an acquire nothing more */
     MODE_SHUT_DOWN = 8,
     MODE_WAITERS = 16,
-    MODE_NO_HEAVY_FENCE =
-        32,             /* there is no heavy fence, so gates stay shut and every call is a miss */
-    MODE_RETIRING = 64, /* nor are there hits while some objects must not be used again, */
+    MODE_NO_HEAVY_FENCE = 32, /* each hit pays for a real fence */
+    MODE_RETIRING = 64, /* there are no hits at all while some objects must not be used again, */
     MODE_SURPLUS = 128, /* or more exist than the capacity allows */
     MODE_EPOCH = 256,   /* every change adds this */
 };
@@ -40,7 +39,8 @@ struct depot {
     _Alignas(CACHE_LINE) _Atomic uint64_t mode;
     const struct slots *slots;
     bool gauged;
-    uint32_t batch, shelf_count; /* the count is a power of two */
+    uint32_t batch;       /* it changes only while the mode is MODE_DRAINED */
+    uint32_t shelf_count; /* a power of two */
     _Atomic uint32_t batches_used, batches_provided;
     struct shelf *shelves; /* once a batch is provided */
     struct table batches;
@@ -64,6 +64,9 @@ void weir__depot_init(struct depot *depot, const struct slots *slots);
 void weir__depot_destroy(struct depot *depot);
 /* Makes room to shelve so many objects, with the pool's lock. False if out of memory. */
 bool weir__depot_provide(struct depot *depot, size_t objects);
+/* Changes the size of a batch, with the pool's lock and in MODE_DRAINED. If memory is short, the
+ * depot does without shelves until the pool next grows. */
+void weir__depot_set_batch(struct depot *depot, size_t batch, size_t objects);
 
 /* Both move one batch. False if there is no room for it, or none to be had. */
 bool weir__depot_shelve(struct depot *depot, const struct shelf_choice *choice,

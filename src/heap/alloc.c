@@ -26,16 +26,22 @@ static ALWAYS_INLINE struct size_class *classify(weir_heap *heap, size_t size, s
     return large;
 }
 
-static ALWAYS_INLINE struct weir_front_ *own_front(weir_heap *heap, size_t place) {
-    struct weir_front_ *front;
-    return weir_class_front_(heap, this_thread(weir_thread_), place, &front) ? front : NULL;
+/* Any thread's, with a place or not; or NULL. Its caller is NOINLINE: see runtime/thread.h. */
+static ALWAYS_INLINE char *own_row(const weir_heap *heap) {
+    return heap->start.rows[thread_id(&heap->threads)];
+}
+
+static ALWAYS_INLINE struct weir_front_ *front_of_class(const weir_heap *heap,
+                                                        const struct size_class *cls) {
+    char *row = own_row(heap);
+    return row ? weir_front_in_(row, column_of_class(heap, cls)) : NULL;
 }
 
 /* Follows a pop that the gate of `tried` refused, if that is not NULL. */
-static NOINLINE int take_missed(struct size_class *cls, const struct weir_front_ *tried,
-                                int64_t timeout_ns, void **out) {
+static ALWAYS_INLINE int take_missed(struct size_class *cls, struct weir_front_ *tried,
+                                     int64_t timeout_ns, void **out) {
     weir_pool *pool = class_pool(cls);
-    if (pool && (*out = weir__pool_take_missed(pool, tried)))
+    if (pool && (*out = weir__pool_finish_take(pool, tried, NULL)))
         return 0;
     int error = weir__class_acquire(cls, cls, timeout_ns, out);
     if (error)
@@ -49,11 +55,8 @@ static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int
     *out = NULL;
     if (!cls)
         return EOVERFLOW;
-    struct weir_front_ *front = cls == &large ? NULL : own_front(heap, place_of_class(heap, cls));
-    if (!front || !weir_pop_(front, out))
-        return take_missed(cls, front, timeout_ns, out);
-    weir_mark_in_use_(WEIR_FIRST_WORD_, *out);
-    return 0;
+    struct weir_front_ *front = cls == &large ? NULL : front_of_class(heap, cls);
+    return front && weir_take_(front, out, true) ? 0 : take_missed(cls, front, timeout_ns, out);
 }
 
 static void *refuse_alloc(int error) {
@@ -69,19 +72,22 @@ void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t size) {
     return error ? refuse_alloc(error) : block;
 }
 
-void *weir_alloc_slow_(weir_heap *heap, size_t size) {
-    return weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
+NOINLINE void *weir_alloc_slow_(weir_heap *heap, size_t size) {
+    char *row = own_row(heap);
+    return likely(size <= WEIR_QUICK_SIZE_ && row)
+               ? weir_alloc_from_(heap, row, size)
+               : weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
 }
 
-NOINLINE void *weir_alloc_miss_(weir_heap *heap, size_t place) {
+NOINLINE void *weir_finish_alloc_(weir_heap *heap, size_t size, struct weir_front_ *front) {
+    struct size_class *cls = &heap->classes[weir_column_of_size_(heap, size) / WEIR_FRONT_STRIDE_];
     void *block;
-    int error =
-        take_missed(&heap->classes[place / WEIR_FRONT_STRIDE_], own_front(heap, place), 0, &block);
+    int error = take_missed(cls, front, 0, &block);
     return error ? refuse_alloc(error) : block;
 }
 
-NOINLINE void *weir_alloc(weir_heap *heap, size_t size) {
-    return weir_alloc_as_(heap, this_thread(weir_thread_), size);
+void *weir_alloc(weir_heap *heap, size_t size) {
+    return weir_alloc_slow_(heap, size);
 }
 
 void *weir_alloc_zeroed(weir_heap *heap, size_t count, size_t size) {
@@ -110,7 +116,7 @@ static bool class_has(const struct size_class *cls, const void *pointer) {
 
 /* The class that has a slot at `pointer`, in use or not; or NULL. */
 static struct size_class *find_class(weir_heap *heap, const void *pointer) {
-    size_t zone = weir_place_of_address_(pointer) / WEIR_FRONT_STRIDE_;
+    size_t zone = weir_column_of_address_(heap, pointer) / WEIR_FRONT_STRIDE_;
     if (likely(zone < HEAP_CLASSES && class_has(&heap->classes[zone], pointer)))
         return &heap->classes[zone];
     _Atomic uint32_t *guess = &heap->guesses[((uintptr_t)pointer >> GUESS_SHIFT) % GUESSES];
@@ -142,13 +148,13 @@ static NOINLINE int report_pointer(weir_heap *heap, int error, const void *point
 }
 
 static ALWAYS_INLINE int free_in_class(weir_heap *heap, struct size_class *cls, void *block) {
-    struct weir_front_ *front = own_front(heap, place_of_class(heap, cls));
-    if (!front || !weir_mark_first_word_(front, front->mark, block))
-        return class_release(cls, block);
+    struct weir_front_ *front = front_of_class(heap, cls);
+    if (!front || !weir_mark_free_(front, block, true))
+        return weir__class_finish_release(cls, block, PUSH_NOT_TRIED);
     return weir_push_(front, block) ? 0 : weir__class_finish_release(cls, block, PUSH_REFUSED);
 }
 
-NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
+static NOINLINE int free_anywhere(weir_heap *heap, void *pointer, size_t size) {
     if (!pointer)
         return 0;
     struct size_class *cls = find_class(heap, pointer);
@@ -158,17 +164,30 @@ NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
     return error ? report_pointer(heap, error, pointer, size) : 0;
 }
 
-int weir_free_miss_(weir_heap *heap, size_t place) {
-    return weir__class_finish_release(&heap->classes[place / WEIR_FRONT_STRIDE_], NULL,
+int weir_finish_free_(weir_heap *heap, size_t column) {
+    return weir__class_finish_release(&heap->classes[column / WEIR_FRONT_STRIDE_], NULL,
                                       PUSH_REFUSED);
 }
 
-NOINLINE int weir_free(weir_heap *heap, void *pointer) {
-    return weir_free_as_(heap, this_thread(weir_thread_), pointer);
+/* A thread that has no place makes its hit here. */
+NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
+    char *row = own_row(heap);
+    if (!likely(row && size <= WEIR_QUICK_SIZE_))
+        return free_anywhere(heap, pointer, size);
+    size_t column =
+        size ? weir_column_of_size_(heap, size) : weir_column_of_address_(heap, pointer);
+    struct weir_front_ *front = weir_front_in_(row, column);
+    if (!weir_mark_free_(front, pointer, true))
+        return free_anywhere(heap, pointer, size);
+    return weir_push_(front, pointer) ? 0 : weir_finish_free_(heap, column);
 }
 
-NOINLINE int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
-    return weir_free_sized_as_(heap, this_thread(weir_thread_), pointer, size);
+int weir_free(weir_heap *heap, void *pointer) {
+    return weir_free_slow_(heap, pointer, 0);
+}
+
+int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
+    return weir_free_slow_(heap, pointer, size);
 }
 
 /* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */

@@ -21,6 +21,7 @@ enum {
 };
 
 _Static_assert(HEAP_CLASSES <= WEIR_ZONES_, "each class has a zone");
+_Static_assert(WEIR_MAX_THREADS <= WEIR_ROWS_, "each id has a row");
 
 /* A hash table with linear probing, under the budget's lock. */
 struct large_table {
@@ -31,6 +32,7 @@ struct large_table {
 
 struct weir_heap {
     struct weir_heap_ start;
+    struct threads threads;
     /* For addresses that are not in their class's zone: the class that was last found near. */
     _Atomic uint32_t guesses[GUESSES];
     unsigned flags;
@@ -55,13 +57,15 @@ static inline struct size_class *class_for(weir_heap *heap, size_t size) {
     return &heap->classes[FINE_CLASSES + (bits - FINE_BITS) * 4 + (last >> (bits - 2)) % 4];
 }
 
-static inline size_t place_of_class(const weir_heap *heap, const struct size_class *cls) {
+static inline size_t column_of_class(const weir_heap *heap, const struct size_class *cls) {
     return (size_t)(cls - heap->classes) * WEIR_FRONT_STRIDE_;
 }
 
 /* rows.c. */
 
 void weir__rows_init(weir_heap *heap);
+/* Where a class's extents should lie, for a free to find the class by the address. */
+struct address_wish weir__rows_wish(const struct size_class *cls);
 /* The `lend_front` of a class's pool. */
 struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread);
 /* After the classes' pools have gone. */

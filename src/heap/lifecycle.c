@@ -38,11 +38,8 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     config.on_misuse = ignore_misuse;
     config.context = cls;
     weir_pool *pool = weir__create_part(&config);
-    /* The first quarter of its zone, so that it has the rest to grow in. */
-    struct address_wish wish = {(uint64_t)(4 * WEIR_ZONES_ - 1) << (WEIR_ZONE_SHIFT_ - 2),
-                                (uint64_t)(cls - heap->classes) << WEIR_ZONE_SHIFT_};
     if (pool)
-        pool_adjust(pool, wish, SHELVED_BLOCKS, weir__rows_lend_front);
+        pool_adjust(pool, weir__rows_wish(cls), SHELVED_BLOCKS, weir__rows_lend_front);
     return pool;
 }
 
@@ -56,7 +53,8 @@ static size_t heap_bytes(const char *name) {
 
 static size_t bytes_beside_classes(struct budget *budget) {
     weir_heap *heap = heap_of(budget);
-    return heap_bytes(budget->name) + load_relaxed(&heap->row_bytes) +
+    size_t untouched = (WEIR_ROWS_ - weir__place_count()) * sizeof *heap->start.rows;
+    return heap_bytes(budget->name) - untouched + load_relaxed(&heap->row_bytes) +
            weir__large_table_bytes(heap);
 }
 

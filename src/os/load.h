@@ -8,7 +8,11 @@
 
 #define AT_LOAD(name) __attribute__((constructor)) static void name(void)
 #define AT_UNLOAD(name) __attribute__((destructor)) static void name(void)
-#define EXPORTED_TLS __attribute__((visibility("default")))
+#ifdef __ELF__ /* another copy of the library must not stand in for ours */
+#define EXPORTED_TLS __attribute__((visibility("protected")))
+#else
+#define EXPORTED_TLS
+#endif
 
 #else
 
@@ -39,7 +43,7 @@ void weir__os_at_exit(void (*hook)(void));
     }                                                                                              \
     static void name(void)
 
-#define EXPORTED_TLS /* a DLL cannot export one; see weir_thread_place_ */
+#define EXPORTED_TLS /* a DLL cannot export one, so inline code goes by a pool's head */
 
 #endif
 

@@ -26,8 +26,14 @@ void *weir__os_map(size_t size);
 /* Address space that cannot be touched yet, or NULL. With `apart`, it tries to leave room behind
  * it for weir__os_extend(). */
 void *weir__os_reserve(size_t size, size_t alignment, bool apart);
-/* Whether `apart` has any effect. */
-bool weir__os_can_extend(void);
+/* About where the addresses that may be reserved end. */
+uint64_t weir__os_top_address(void);
+
+/* Whether there is so much address space that `apart` has any effect. */
+static inline bool os_can_extend(void) {
+    return weir__os_top_address() >> 35;
+}
+
 /* Reserves exactly there, if that is free. */
 bool weir__os_extend(void *start, size_t size);
 void weir__os_unreserve(void *start, size_t size);
@@ -73,6 +79,10 @@ void weir__os_leave_hook(struct os_caller caller);
 /* Sets the errno of the thread that is running now, even in a fiber that has moved. */
 void weir__os_set_errno(int error);
 
+/* Fills in what it can of a head, for inline code to find weir_thread_: see <weir/thread_inline.h>.
+ */
+struct weir_head_;
+void weir__os_locate_thread(struct weir_head_ *head, bool has_places);
 /* The number by which a debugger knows the calling thread. */
 uint64_t weir__os_thread_number(void);
 /* Words the call that has a return address, as FILE+OFFSET where the system can say. */

@@ -5,6 +5,7 @@
 
 #include "../os/annotate.h"
 #include "../os/os.h"
+#include "budgeted.h"
 #include "caches.h"
 #include "construct.h"
 #include "growth.h"
@@ -21,7 +22,6 @@ struct request {
     size_t moved; /* by how many objects the caller has moved its `top` in vain, if it has one */
     struct waiter *kept; /* a waiter whose kept room this request uses up, or NULL */
     struct asker *asker;
-    bool never_grows; /* it is weir_cache_try_acquire() */
 };
 
 /* How many to go for at once: a step's worth, if the request allows that. */
@@ -35,10 +35,9 @@ static ALWAYS_INLINE int take_cached(weir_pool *pool, struct request *request) {
     if (cache && (request->moved || request->least <= WEIR_STEP))
         request->taken =
             weir__cache_take(cache, request->moved, request->out, request->least, step_of(request));
-    if (cache && load_relaxed(&pool->depot.mode) & MODE_NO_HEAVY_FENCE &&
-        ++cache->fenced_acquires % WEIR_FENCE_RETRY == 0)
-        weir__retry_heavy_fence(pool);
-    tend_caches(pool, cache);
+    /* A pool that has waiters to serve is not for a real-time thread. */
+    if (request->asker->reach != REACH_REAL_TIME || (cache && cache->must_serve))
+        tend_caches(pool, cache);
     return request->taken ? 0 : UNDECIDED;
 }
 
@@ -48,7 +47,8 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
     uint64_t mode = load_acquire(&pool->depot.mode);
     if (mode & MODE_SHUT_DOWN)
         return ECANCELED;
-    if (request->least > 1)
+    bool goes_on = request->asker->reach == REACH_ALL;
+    if (request->least > 1 || (!goes_on && pool_is_kept_drained(pool)))
         return UNDECIDED;
     request->taken =
         weir__depot_get_loose(&pool->depot, request->out, min_size(request->most, LARGEST_REFILL));
@@ -57,7 +57,7 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
         return 0;
     }
     /* Had the mode changed before the stack became empty, the pop's acquire would show us that. */
-    if ((mode & (MODE_PHASE | MODE_FULL)) != (MODE_DRAINED | MODE_FULL) ||
+    if (!goes_on || (mode & (MODE_PHASE | MODE_FULL)) != (MODE_DRAINED | MODE_FULL) ||
         load_relaxed(&pool->depot.mode) != mode)
         return UNDECIDED;
     /* A spent pool is asked again and again, so this avoids writing to anything shared. */
@@ -187,17 +187,16 @@ static NOINLINE int lock_and_take(weir_pool *pool, struct request *request) {
 }
 
 static ALWAYS_INLINE void begin_uses(weir_pool *pool, void *const *objects, size_t n) {
-    int32_t unmark = pool->settings.unmark;
-    if (unmark == WEIR_BY_LIBRARY_) {
+    /* A copy stays in registers, where the original would be read again after every store. */
+    const struct weir_front_ front = {.acquire_at = pool->settings.front.acquire_at};
+    if (front.acquire_at >= 0) {
+        UNROLLED
+        for (size_t i = 0; i < n; i++)
+            weir_mark_in_use_(&front, objects[i], false);
+    } else if (front.acquire_at == WEIR_BY_LIBRARY_) {
         weir__annotate_written(objects, n * sizeof *objects);
         for (size_t i = 0; i < n; i++)
             weir__object_begin_use(pool, objects[i]);
-    } else if (unmark > 0) { /* as the next, but so that the compiler knows which mark it is */
-        for (size_t i = 0; i < n; i++)
-            weir_mark_in_use_(unmark, objects[i]);
-    } else if (unmark) {
-        for (size_t i = 0; i < n; i++)
-            weir_mark_in_use_(WEIR_FIRST_WORD_, objects[i]);
     }
 }
 
@@ -207,7 +206,7 @@ static ALWAYS_INLINE int take(weir_pool *pool, struct request *request) {
     if (error == UNDECIDED && !request->kept)
         error = take_loose(pool, request);
     if (error == UNDECIDED)
-        error = request->never_grows ? ENOBUFS : lock_and_take(pool, request);
+        error = request->asker->reach == REACH_ALL ? lock_and_take(pool, request) : ENOBUFS;
     if (!error)
         begin_uses(pool, request->out, request->taken);
     return error;
@@ -233,9 +232,9 @@ static NOINLINE int screen(weir_pool *pool, struct request *request) {
         struct request more = {.out = out + fit,
                                .least = request->least - fit,
                                .most = request->least - fit,
-                               .cache = request->never_grows ? NULL : thread_cache(pool),
-                               .asker = request->asker,
-                               .never_grows = request->never_grows};
+                               .cache =
+                                   request->asker->reach == REACH_ALL ? thread_cache(pool) : NULL,
+                               .asker = request->asker};
         int error = take(pool, &more);
         if (error) {
             while (fit--)
@@ -255,129 +254,105 @@ static ALWAYS_INLINE int acquire(weir_pool *pool, struct request *request) {
     return error || likely(!needs_screening(pool)) ? error : screen(pool, request);
 }
 
-/* Gets rid of an object that a hit has popped, and takes another. */
-static NOINLINE int replace(weir_pool *pool, struct slot slot, enum verdict verdict,
-                            struct request *request) {
-    asker_may_build(pool, request->asker);
-    weir__reject(pool, slot, verdict);
-    return screen(pool, request);
-}
-
 /* For an object that a hit has popped. While any is unfit by the mode, there are no hits. */
-static ALWAYS_INLINE int finish_hit(weir_pool *pool, void **object, struct asker *asker,
-                                    bool never_grows) {
+static ALWAYS_INLINE int hand_out(weir_pool *pool, struct asker *asker, void **object) {
     weir__object_begin_use(pool, *object);
     if (!pool->settings.observed)
         return 0;
     struct slot slot = slot_of(pool, *object);
     enum verdict verdict = weir__judge_acquired(pool, slot, asker);
-    if (!likely(verdict == FIT))
-        return replace(
-            pool, slot, verdict,
-            &(struct request){
-                .out = object, .least = 1, .most = 1, .asker = asker, .never_grows = never_grows});
-    weir__observe_acquired(pool, slot, asker->site);
-    return 0;
-}
-
-/* Follows a pop that failed. With no `cache` it is the thread's, which only an inline one has had.
- */
-static ALWAYS_INLINE int finish_pop(weir_pool *pool, weir_cache *cache, struct asker *asker,
-                                    void **out) {
-    if (!cache) {
-        cache = find_thread_cache(pool);
-        bool popped = cache && cache_is_inline(cache);
-        if (!cache)
-            cache = weir__open_thread_cache(pool);
-        if (cache && !popped && weir_pop_(cache_front(cache), out))
-            return weir_mark_in_use_(pool->settings.unmark, *out)
-                       ? 0
-                       : finish_hit(pool, out, asker, false);
+    if (likely(verdict == FIT)) {
+        weir__observe_acquired(pool, slot, asker->site);
+        return 0;
     }
+    asker_may_build(pool, asker);
+    weir__reject(pool, slot, verdict);
+    return screen(pool, &(struct request){.out = object, .least = 1, .most = 1, .asker = asker});
+}
+
+/* Finishes every acquire of one object that a hit could not. The hit has tried to pop on `front`,
+ * unless that is NULL, and has got `*object`, unless that is. With no `cache` it is the thread's.
+ */
+static NOINLINE int finish_miss(weir_pool *pool, weir_cache *cache, struct weir_front_ *front,
+                                struct asker *asker, void **object) {
+    if (*object)
+        return hand_out(pool, asker, object);
+    if (!cache)
+        cache = find_thread_cache(pool);
+    bool moved = cache && cache_front(cache) == front;
+    /* A place that has no cache is all zeros, and is shut only for as long as it stays so. */
+    if (front && !moved)
+        store_relaxed(as_atomic_address(&front->top), 0);
+    if (!cache)
+        cache = weir__open_thread_cache(pool);
     return acquire(
-        pool, &(struct request){
-                  .out = out, .least = 1, .most = 1, .cache = cache, .moved = 1, .asker = asker});
+        pool,
+        &(struct request){
+            .out = object, .least = 1, .most = 1, .cache = cache, .moved = moved, .asker = asker});
 }
 
-static ALWAYS_INLINE void *object_or_errno(int error, void *const *object) {
-    if (likely(!error))
-        return *object;
-    weir__os_set_errno(error);
-    return NULL;
+static NOINLINE void *object_or_errno(weir_pool *pool, weir_cache *cache, struct weir_front_ *front,
+                                      void *object, const void *site, enum reach reach) {
+    int error =
+        finish_miss(pool, cache, front, &(struct asker){.site = site, .reach = reach}, &object);
+    if (error && reach == REACH_ALL)
+        weir__os_set_errno(error);
+    return error ? NULL : object;
 }
 
-static NOINLINE void *hand_out(weir_pool *pool, void *object, bool may_grow, const void *site) {
-    int error = finish_hit(pool, &object, &(struct asker){.site = site}, !may_grow);
-    return error && !may_grow ? NULL : object_or_errno(error, &object);
+/* Both calls here are jumps, so that a pool with a prototype pays for little but the copy. */
+static ALWAYS_INLINE void *finish_take(weir_pool *pool, weir_cache *cache,
+                                       struct weir_front_ *front, void *object, const void *site,
+                                       enum reach reach) {
+    const struct settings *settings = &pool->settings;
+    if (!object || !settings->only_prototype)
+        return object_or_errno(pool, cache, front, object, site, reach);
+    if (settings->layout.marks != MARKS_NONE)
+        store_relaxed(mark_in_slot(object, settings->layout.mark_at), settings->layout.mark_at);
+    return memcpy(object, settings->config.prototype, settings->layout.size);
 }
 
-static NOINLINE void *finish_miss(weir_pool *pool, weir_cache *cache, const void *site) {
+/* The hit, as the library makes it. `cache` is NULL for a thread that has none. */
+static ALWAYS_INLINE void *take_from(weir_pool *pool, weir_cache *cache, const void *site,
+                                     enum reach reach) {
+    struct weir_front_ *front = likely(cache) ? cache_front(cache) : NULL;
     void *object = NULL;
-    return object_or_errno(finish_pop(pool, cache, &(struct asker){.site = site}, &object),
-                           &object);
-}
-
-/* Only the first two steps, and of those only what needs no lock or system call. */
-static void *finish_try(weir_cache *cache, const void *site) {
-    weir_pool *pool = cache->start.pool;
-    void *object = NULL;
-    size_t taken = weir__cache_take(cache, 1, &object, 1, 1);
-    if (!taken && !(load_relaxed(&pool->depot.mode) & MODE_SHUT_DOWN))
-        cache_draw(cache, taken = weir__depot_get_loose(&pool->depot, &object, 1));
-    begin_uses(pool, &object, taken);
-    if (cache->must_serve) /* only in a pool with waiters, which is not for a real-time thread */
-        weir__tend_caches(pool, cache);
-    if (!taken || !needs_screening(pool))
-        return object;
-    struct request request = {.out = &object,
-                              .least = 1,
-                              .most = 1,
-                              .taken = 1,
-                              .asker = &(struct asker){.site = site},
-                              .never_grows = true};
-    return screen(pool, &request) ? NULL : object;
+    return cache && weir_take_(front, &object, false)
+               ? object
+               : finish_take(pool, cache, front, object, site, reach);
 }
 
 /* Each way in notes its own return address, which is where a leak report points. */
 
-NOINLINE void *weir_hand_out_(weir_pool *pool, void *object, bool may_grow) {
-    return hand_out(pool, object, may_grow, RETURN_ADDRESS());
+NOINLINE void *weir_finish_acquire_(weir_pool *pool, struct weir_front_ *front, void *object) {
+    weir_cache *cache = object ? NULL : explicit_cache(pool, front);
+    return finish_take(pool, cache, front, object, RETURN_ADDRESS(), REACH_ALL);
 }
 
-NOINLINE void *weir_acquire_miss_(weir_pool *pool, weir_cache *cache) {
-    return finish_miss(pool, cache, RETURN_ADDRESS());
+NOINLINE void *weir_finish_try_(weir_pool *pool, struct weir_front_ *front, void *object) {
+    return finish_take(pool, explicit_cache(pool, front), front, object, RETURN_ADDRESS(),
+                       REACH_REAL_TIME);
 }
 
-NOINLINE void *weir_try_miss_(weir_cache *cache) {
-    return finish_try(cache, RETURN_ADDRESS());
+NOINLINE void *weir_acquire_by_id_(weir_pool *pool) {
+    return take_from(pool, find_thread_cache(pool), RETURN_ADDRESS(), REACH_ALL);
 }
 
 NOINLINE void *weir_acquire(weir_pool *pool) {
-    struct weir_front_ *front;
-    void *object;
-    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
-        return finish_miss(pool, NULL, RETURN_ADDRESS());
-    return weir_mark_in_use_(front->unmark, object)
-               ? object
-               : hand_out(pool, object, true, RETURN_ADDRESS());
-}
-
-static ALWAYS_INLINE void *acquire_from(weir_cache *cache, bool may_grow, const void *site) {
-    weir_pool *pool = cache->start.pool;
-    void *object;
-    if (!weir_pop_(&cache->start.front, &object))
-        return may_grow ? finish_miss(pool, cache, site) : finish_try(cache, site);
-    return weir_mark_in_use_(cache->start.front.unmark, object)
-               ? object
-               : hand_out(pool, object, may_grow, site);
+    return take_from(pool, find_thread_cache(pool), RETURN_ADDRESS(), REACH_ALL);
 }
 
 NOINLINE void *weir_cache_acquire(weir_cache *cache) {
-    return acquire_from(cache, true, RETURN_ADDRESS());
+    return take_from(cache->start.pool, cache, RETURN_ADDRESS(), REACH_ALL);
 }
 
 NOINLINE void *weir_cache_try_acquire(weir_cache *cache) {
-    return acquire_from(cache, false, RETURN_ADDRESS());
+    return take_from(cache->start.pool, cache, RETURN_ADDRESS(), REACH_REAL_TIME);
+}
+
+void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object) {
+    weir__pool_meet(pool);
+    return object_or_errno(pool, NULL, front, object, NULL, REACH_DEPOT);
 }
 
 static ALWAYS_INLINE int deliver(const weir_pool *pool, int error, void *object, void **out) {
@@ -387,24 +362,17 @@ static ALWAYS_INLINE int deliver(const weir_pool *pool, int error, void *object,
     return error;
 }
 
-static NOINLINE int deliver_miss(weir_pool *pool, struct asker *asker, void **out) {
-    void *object = NULL;
-    int error = finish_pop(pool, NULL, asker, &object);
-    return deliver(pool, error, object, out);
-}
-
-static NOINLINE int deliver_hit(weir_pool *pool, struct asker *asker, void **out, void *object) {
-    int error = finish_hit(pool, &object, asker, false);
+static NOINLINE int deliver_miss(weir_pool *pool, struct weir_front_ *front, void *object,
+                                 struct asker *asker, void **out) {
+    int error = finish_miss(pool, NULL, front, asker, &object);
     return deliver(pool, error, object, out);
 }
 
 NOINLINE int weir__acquire_one(weir_pool *pool, struct asker *asker, void **out) {
-    struct weir_front_ *front;
-    void *object;
-    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) || !weir_pop_(front, &object))
-        return deliver_miss(pool, asker, out);
-    if (!weir_mark_in_use_(front->unmark, object))
-        return deliver_hit(pool, asker, out, object);
+    struct weir_front_ *front = own_front(pool);
+    void *object = NULL;
+    if (!front || !weir_take_(front, &object, false))
+        return deliver_miss(pool, front, object, asker, out);
     *out = object;
     return 0;
 }
@@ -431,11 +399,11 @@ static NOINLINE int acquire_several(weir_pool *pool, struct request *request, co
 
 /* As weir_pop_(), but it looks first: a move past the floor would hide objects from a drain. */
 NOINLINE int weir_acquire_many(weir_pool *pool, void **out, size_t n) {
-    struct weir_front_ *front;
+    struct weir_front_ *front = own_front(pool);
     size_t moved = 0;
     if (!n)
         return 0;
-    if (weir_find_front_(pool, this_thread(weir_thread_), &front) && !pool->settings.observed) {
+    if (front && !pool->settings.observed) {
         _Atomic uintptr_t *floor = as_atomic_address(&front->floor);
         uintptr_t top = load_relaxed(as_atomic_address(&front->top));
         if (n <= excess(top, load_relaxed(floor)) / sizeof *out) {

@@ -6,32 +6,12 @@
 #include "capacity.h"
 #include "object.h"
 
-static void *take_one_loose(weir_pool *pool, weir_cache *cache) {
+static void *take_one_loose(weir_pool *pool) {
     void *object;
     if (!weir__depot_get_loose(&pool->depot, &object, 1))
         return NULL;
-    pool_draw(pool, cache, 1);
-    return weir_hand_out_(pool, object, false);
-}
-
-void weir__pool_meet(const weir_pool *pool) {
-    if (!likely(!pool->settings.watched))
-        weir__annotate_happens_after(&pool->key);
-}
-
-NOINLINE void *weir__pool_take_missed(weir_pool *pool, const struct weir_front_ *tried) {
-    weir__pool_meet(pool);
-    weir_cache *cache = find_thread_cache(pool);
-    bool popped = cache && cache_front(cache) == tried;
-    if (!cache)
-        cache = weir__open_thread_cache(pool);
-    void *object;
-    bool cached = cache && ((!popped && weir_pop_(cache_front(cache), &object)) ||
-                            weir__cache_take(cache, 1, &object, 1, 1));
-    tend_caches(pool, cache);
-    if (cached)
-        return weir_hand_out_(pool, object, false);
-    return pool_is_kept_drained(pool) ? NULL : take_one_loose(pool, cache);
+    pool_draw(pool, NULL, 1);
+    return weir__pool_finish_take(pool, NULL, object);
 }
 
 /* Puts what one step of the drain finds on the loose stack. True if that was the last. */
@@ -49,10 +29,10 @@ NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
     /* The cache comes last. Taking turns with its owner would leave a few survivors on each page.
      */
     if (!pool_is_kept_drained(pool))
-        return (object = take_one_loose(pool, NULL)) ? object : pool_take_free(pool);
+        return (object = take_one_loose(pool)) ? object : pool_take_free(pool);
     /* Relaxed: only the budget drains the pool, and it makes one call at a time. */
     bool done = (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED;
-    while (!(object = take_one_loose(pool, NULL)) && !done)
+    while (!(object = take_one_loose(pool)) && !done)
         done = drain_one_step(pool);
     return object;
 }
@@ -64,7 +44,7 @@ void *weir__pool_build(weir_pool *pool) {
     bool placed = weir__ledger_place(pool, &slot);
     pool_draw(pool, NULL, placed);
     unlock_and_serve(pool);
-    return placed ? weir_hand_out_(pool, slot.object, false) : NULL;
+    return placed ? weir__pool_finish_take(pool, NULL, slot.object) : NULL;
 }
 
 NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
@@ -81,11 +61,11 @@ NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *o
 NOINLINE void *weir__pool_take_aside(weir_pool *pool, struct chain *aside) {
     struct slot slot = slots_at(&pool->slots, chain_shift(aside, &pool->slots.links));
     pool_draw(pool, find_thread_cache(pool), 1);
-    return weir_hand_out_(pool, slot.object, false);
+    return weir__pool_finish_take(pool, NULL, slot.object);
 }
 
 int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *kept_drained) {
-    int error = push == PUSH_REFUSED ? weir_release_miss_(pool, NULL)
+    int error = push == PUSH_REFUSED ? weir_finish_push_(pool, NULL)
                                      : weir_release_slow_(pool, NULL, object);
     /* The drain finds an object that went to a cache. For one that went to the loose stack, this
      * pairs with the fence below: either the budget finds it there, or we see the flag. */
@@ -95,7 +75,7 @@ int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *
 }
 
 void *weir__pool_take_back(weir_pool *pool) {
-    weir_cache *cache = *thread_entry(pool, weir__thread_id());
+    weir_cache *cache = weir__find_thread_cache(pool);
     void *object = ((void **)load_relaxed(as_atomic_address(&cache_front(cache)->top)))[-1];
     return weir__cache_take_back(cache, 1) ? NULL : object;
 }
@@ -134,7 +114,8 @@ size_t weir__pool_built(const weir_pool *pool) {
 size_t weir__pool_bytes(weir_pool *pool) {
     weir__pool_meet(pool);
     pool_lock(pool);
-    size_t bytes = sizeof *pool + weir__slots_bytes(&pool->slots) +
+    size_t bytes = sizeof *pool + place_bytes(pool->caches.places) +
+                   weir__slots_bytes(&pool->slots) +
                    pool->slots.used * pool->slots.links.entry_size +
                    load_relaxed(&pool->depot.batches_used) * pool->depot.batches.entry_size;
     for (uint32_t i = caches_count(pool); i--;)

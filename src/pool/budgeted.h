@@ -8,25 +8,27 @@
 #ifndef WEIR_BUDGETED_H
 #define WEIR_BUDGETED_H
 
+#include "../os/annotate.h"
 #include "pool.h"
 
 /* Tells TSan that the pool's creation came first. It cannot see the atomic that the pool was found
  * through, and would take the pool's allocation and its lock for a race. */
-void weir__pool_meet(const weir_pool *pool);
+static inline void weir__pool_meet(const weir_pool *pool) {
+    if (!likely(!pool->settings.watched))
+        weir__annotate_happens_after(&pool->head);
+}
 
-/* Finishes pool_take_free(). `tried` is the front whose gate has just refused a pop, or NULL. */
-COLD void *weir__pool_take_missed(weir_pool *pool, const struct weir_front_ *tried);
+/* Finishes pool_take_free(), as weir_finish_acquire_() does an acquire. `front` is NULL if no pop
+ * was tried. */
+void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
  * drained. Never waits, grows or drains. */
 static ALWAYS_INLINE void *pool_take_free(weir_pool *pool) {
-    struct weir_front_ *front;
-    void *object;
-    if (!weir_find_front_(pool, this_thread(weir_thread_), &front))
-        return weir__pool_take_missed(pool, NULL);
-    if (!weir_pop_(front, &object))
-        return weir__pool_take_missed(pool, front);
-    return weir_mark_in_use_(front->unmark, object) ? object : weir_hand_out_(pool, object, false);
+    struct weir_front_ *front = own_front(pool);
+    void *object = NULL;
+    return front && weir_take_(front, &object, false) ? object
+                                                      : weir__pool_finish_take(pool, front, object);
 }
 
 /* The same, even if the pool is kept drained. NULL then means that no object is free, but for those
@@ -44,9 +46,8 @@ void *weir__pool_take_aside(weir_pool *pool, struct chain *aside);
 enum push { PUSH_DONE, PUSH_NOT_TRIED, PUSH_REFUSED };
 
 static ALWAYS_INLINE enum push pool_push(weir_pool *pool, void *object) {
-    struct weir_front_ *front;
-    if (!weir_find_front_(pool, this_thread(weir_thread_), &front) ||
-        !weir_mark_free_(front, object))
+    struct weir_front_ *front = own_front(pool);
+    if (!front || !weir_mark_free_(front, object, false))
         return PUSH_NOT_TRIED;
     return weir_push_(front, object) ? PUSH_DONE : PUSH_REFUSED;
 }
@@ -82,6 +83,7 @@ size_t weir__pool_most_needed(const weir_pool *pool);
 /* Sets what no weir_config can, in a pool that is yet to build anything. */
 static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved,
                                front_lender *lend_front) {
+    pool->head = weir__head(false);
     pool->caches.lend_front = lend_front;
     pool->settings.wish = wish;
     pool->settings.most_shelved = most_shelved;
@@ -89,7 +91,7 @@ static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t
 
 /* Whether a hit may take it for granted that the pool is compact, and has fronts. */
 static inline bool pool_hits_by_first_word(const weir_pool *pool) {
-    return pool->settings.batch && pool->settings.unmark == WEIR_FIRST_WORD_;
+    return pool->settings.batch && pool->settings.front.acquire_at == 0;
 }
 
 /* Whether a slot that has ever been used starts there. Lock-free. */

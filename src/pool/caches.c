@@ -6,52 +6,57 @@
 
 enum { SMALLEST_ARRAY = 14 }; /* with its spare places, two cache lines */
 
-static struct weir_front_ *pool_front(weir_pool *pool, size_t id) {
-    return (struct weir_front_ *)(void *)(pool->fronts + thread_front_offset(id));
-}
-
 /* Each cache gets a share of a bounded pool, and no thread's has room for more than exist. */
 static void resize_caches(weir_pool *pool) {
     const struct settings *settings = &pool->settings;
     size_t size = settings->cache_size, array = SMALLEST_ARRAY;
     if (settings->shared_out)
         size = clamp_size(settings->shared_out / max_size(caches_count(pool), 1),
-                          2 * settings->batch, size);
+                          2 * pool->depot.batch, size);
     while (array < min_size(pool->slots.used, size))
         array *= 4;
     store_relaxed(&pool->caches.size, (uint32_t)size);
     store_relaxed(&pool->caches.array_size, (uint32_t)min_size(array, size));
 }
 
-static void set_blank(weir_pool *pool, uint32_t blank) {
-    if (pool->settings.layout.marks != MARKS_IN_FIRST_WORD || pool->caches.blank == blank)
-        return;
-    pool->caches.blank = blank;
-    for (uint32_t i = caches_count(pool); i--;)
-        store_relaxed(as_atomic(&cache_front(caches_at(pool, i))->blank), blank);
+/* A cache holds at least two batches, so many caches need small ones to keep within their share. */
+void weir__caches_fit_batches(weir_pool *pool) {
+    const struct settings *settings = &pool->settings;
+    size_t batch = settings->batch;
+    while (settings->shared_out && batch / 2 >= WEIR_SMALLEST_SHRUNK_BATCH &&
+           2 * batch * caches_count(pool) > settings->shared_out)
+        batch /= 2;
+    if (batch != pool->depot.batch) {
+        weir__depot_set_batch(&pool->depot, batch, pool->slots.used - pool->slots.vacant);
+        resize_caches(pool);
+    }
 }
 
 void weir__caches_expect_blank_pages(weir_pool *pool) {
-    set_blank(pool, 0);
+    if (!weir__slots_expect_blank(&pool->slots))
+        return;
+    /* Pairs with the fence in weir__cache_aim(). */
+    full_fence();
+    for (uint32_t i = caches_count(pool); i--;)
+        cache_close_window(caches_at(pool, i));
 }
 
 void weir__caches_follow_slots(weir_pool *pool) {
     uint32_t array_size = load_relaxed(&pool->caches.array_size);
     if (array_size < min_size(pool->slots.used, load_relaxed(&pool->caches.size)))
         resize_caches(pool);
-    if (!pool->slots.vacant)
-        set_blank(pool, (uint32_t)pool->settings.secret);
 }
 
-void weir__caches_init(weir_pool *pool) {
-    /* Without caches, no thread's offset is in range. */
-    pool->key = thread_key() + (pool->settings.batch ? 0 : WEIR_FRONTS_SIZE_);
-    for (size_t id = 1; id <= WEIR_INLINE_THREADS; id++)
-        weir__front_clear(pool_front(pool, id));
-    pool->caches.open = pool->caches.by_thread =
+void weir__caches_init(weir_pool *pool, size_t places) {
+    pool->head = weir__head(places);
+    pool->caches.places = (uint32_t)places;
+    pool->caches.open =
         table_of(sizeof(weir_cache *), WEIR_TABLE_FIRST_BITS / 2, pool->settings.config.allocator);
-    pool->caches.blank = (uint32_t)pool->settings.secret;
     resize_caches(pool);
+}
+
+static size_t thread_table_bytes(size_t length) {
+    return sizeof(struct thread_table) + length * sizeof(weir_cache *);
 }
 
 void weir__caches_destroy(weir_pool *pool) {
@@ -64,7 +69,11 @@ void weir__caches_destroy(weir_pool *pool) {
         weir__free_to(pool->settings.config.allocator, cache, sizeof *cache);
     }
     weir__table_free(&pool->caches.open);
-    weir__table_free(&pool->caches.by_thread);
+    for (struct thread_table *table = load_relaxed(&pool->caches.by_thread), *older; table;
+         table = older) {
+        older = table->older;
+        weir__free_to(pool->settings.config.allocator, table, thread_table_bytes(table->length));
+    }
 }
 
 static void list_cache(weir_pool *pool, weir_cache *cache, uint32_t position) {
@@ -74,11 +83,12 @@ static void list_cache(weir_pool *pool, weir_cache *cache, uint32_t position) {
 }
 
 static struct weir_front_ *choose_front(weir_pool *pool, weir_cache *cache, size_t thread) {
-    if (!thread || thread > WEIR_INLINE_THREADS || !pool->settings.batch)
-        return &cache->start.front;
-    struct weir_front_ *lent =
-        pool->caches.lend_front ? pool->caches.lend_front(pool, thread) : NULL;
-    return lent ? lent : pool_front(pool, thread);
+    struct weir_front_ *front = NULL;
+    if (thread && pool->caches.lend_front)
+        front = pool->caches.lend_front(pool, thread);
+    else if (thread && thread <= pool->caches.places)
+        front = (void *)((char *)(pool + 1) + place_offset(thread, pool->caches.places));
+    return front ? front : &cache->start.front;
 }
 
 /* `thread` is an id, or 0 for an explicit cache, which may never allocate again. */
@@ -100,7 +110,6 @@ static weir_cache *open_cache(weir_pool *pool, size_t thread) {
     caches->closed = cache->next_closed;
     cache->shelves.own = caches->ever_opened++;
     cache->shelves.supplier = cache->shelves.own;
-    store_relaxed(as_atomic(&cache_front(cache)->blank), caches->blank);
     list_cache(pool, cache, count);
     /* Release: pairs with the acquire in caches_count(). */
     store_release(&caches->count, count + 1);
@@ -123,24 +132,46 @@ size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into)
     list_cache(pool, caches_at(pool, last), cache->position);
     add_relaxed(&pool->caches.count, UINT32_MAX);
     if (cache->thread)
-        *thread_entry(pool, cache->thread) = NULL;
+        load_relaxed(&pool->caches.by_thread)->caches[cache->thread] = NULL;
     cache->next_closed = pool->caches.closed;
     pool->caches.closed = cache;
     resize_caches(pool);
     return taken.count;
 }
 
+/* NULL if out of memory. */
+static weir_cache **provide_entry(weir_pool *pool, size_t id) {
+    struct thread_table *older = load_relaxed(&pool->caches.by_thread);
+    if (older && id < older->length)
+        return &older->caches[id];
+    size_t length = 2 * id;
+    struct thread_table *table =
+        weir__alloc_from(pool->settings.config.allocator, thread_table_bytes(length));
+    if (!table)
+        return NULL;
+    table->older = older;
+    table->length = length;
+    if (older)
+        memcpy(table->caches, older->caches, older->length * sizeof(weir_cache *));
+    /* Release: pairs with the acquire in find_thread_cache(). */
+    store_release(&pool->caches.by_thread, table);
+    return &table->caches[id];
+}
+
+NOINLINE weir_cache *weir__find_thread_cache(const weir_pool *pool) {
+    light_fence(); /* nor may the compiler take two calls for one */
+    return find_thread_cache(pool);
+}
+
 weir_cache *weir__open_thread_cache(weir_pool *pool) {
-    size_t id = pool_is_ours(pool) ? weir__thread_identify() : 0;
-    weir_cache *cache = find_thread_cache(pool); /* the last thread with that id may have one */
+    size_t id = pool->threads.runtime->identify(sizeof *pool);
+    weir_cache *cache =
+        weir__find_thread_cache(pool); /* the last thread with that id may have one */
     if (!id || cache || !weir__lock_try(&pool->monitor.lock))
         return cache;
-    struct table *by_thread = &pool->caches.by_thread;
-    if (weir__table_grow(by_thread, id + 1)) {
-        cache = *thread_entry(pool, id) = open_cache(pool, id);
-        /* Release: pairs with the acquire in find_thread_cache(). */
-        store_release(&pool->caches.threads_known, by_thread->held);
-    }
+    weir_cache **entry = provide_entry(pool, id);
+    if (entry)
+        cache = *entry = open_cache(pool, id);
     lock_drop(&pool->monitor.lock); /* nothing has changed for waiters */
     return cache;
 }
@@ -180,14 +211,5 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
         note_shortage(pool); /* so that, if they must stay shut, we do not keep trying */
         weir__reopen_caches(pool);
     }
-    lock_drop(&pool->monitor.lock);
-}
-
-void weir__retry_heavy_fence(weir_pool *pool) {
-    if (pool->settings.config.flags & WEIR_NO_MEMBARRIER || !weir__os_heavy_fence())
-        return;
-    pool_lock(pool);
-    pool->no_heavy_fence = false;
-    weir__ledger_publish(pool);
     lock_drop(&pool->monitor.lock);
 }

@@ -19,35 +19,21 @@ static inline weir_cache *caches_at(const weir_pool *pool, uint32_t position) {
     return load_acquire(caches_entry(pool, position));
 }
 
-/* Another copy of the library numbers threads in its own way, so its threads get no caches here. */
-static inline bool pool_is_ours(const weir_pool *pool) {
-    return pool->key - thread_key() < sizeof weir__key_space;
-}
-
-/* The table has room for this id, and the caller has the id. */
-static inline weir_cache **thread_entry(const weir_pool *pool, size_t id) {
-    return table_at(&pool->caches.by_thread, (uint32_t)id);
-}
-
-/* The calling thread's cache, or NULL. Lock-free. */
-static inline weir_cache *find_thread_cache(const weir_pool *pool) {
-    size_t id = weir__thread_id();
-    /* Acquire: pairs with the release in weir__open_thread_cache(), which grew the table. */
-    bool known = id < load_acquire(&pool->caches.threads_known) && pool_is_ours(pool);
-    return known ? *thread_entry(pool, id) : NULL;
-}
+/* find_thread_cache(), for any caller. */
+weir_cache *weir__find_thread_cache(const weir_pool *pool);
 
 /* For a thread that found none. NULL if it must do without for now. Never waits. */
 weir_cache *weir__open_thread_cache(weir_pool *pool);
 
 static inline weir_cache *thread_cache(weir_pool *pool) {
-    weir_cache *cache = find_thread_cache(pool);
+    weir_cache *cache = weir__find_thread_cache(pool);
     return cache ? cache : weir__open_thread_cache(pool);
 }
 
-/* Whether the inline code has found a thread's cache by itself. */
-static inline bool cache_is_inline(const weir_cache *cache) {
-    return (uintptr_t)cache_front(cache) - (uintptr_t)cache->start.pool->fronts < WEIR_FRONTS_SIZE_;
+/* The explicit cache that inline code means by a front, or NULL if that is a place or NULL. */
+static inline weir_cache *explicit_cache(const weir_pool *pool, struct weir_front_ *front) {
+    bool is_place = (uintptr_t)front - (uintptr_t)(pool + 1) < place_bytes(pool->caches.places);
+    return is_place ? NULL : (weir_cache *)(void *)front;
 }
 
 /* What a caller does for the pool after a miss: opens the caches once a shortage is over, or gives
@@ -62,18 +48,17 @@ static ALWAYS_INLINE void tend_caches(weir_pool *pool, weir_cache *cache) {
         weir__tend_caches(pool, cache);
 }
 
-/* Finds out whether a heavy fence that was refused is back. It makes a system call. */
-void weir__retry_heavy_fence(weir_pool *pool);
-
 /* The rest need the lock, or the pool to be unshared. */
 
-void weir__caches_init(weir_pool *pool);
+void weir__caches_init(weir_pool *pool, size_t places);
 void weir__caches_destroy(weir_pool *pool);
 /* Its owner is out for good. Appends its objects to a chain, and returns how many. */
 size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into);
 /* After a slot is occupied. */
 void weir__caches_follow_slots(weir_pool *pool);
-/* Before pages are given back: a compact pool must then doubt a first word of zeros. */
+/* After a drain, which is when batches can change their size. */
+void weir__caches_fit_batches(weir_pool *pool);
+/* Before pages are given back. In a compact pool, no window may cover them. */
 void weir__caches_expect_blank_pages(weir_pool *pool);
 
 #endif

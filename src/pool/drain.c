@@ -15,16 +15,19 @@ static void begin_drain(weir_pool *pool) {
     set_phase(pool, MODE_DRAINING);
     /* Pairs with the fence in a cache's enter(): either we see it BUSY, or it sees this mode. */
     full_fence();
-    weir_cache *own = find_thread_cache(pool);
+    weir_cache *own = weir__find_thread_cache(pool);
     bool others_may_hit = false;
     drain->caches_left = caches_count(pool);
     for (uint32_t i = 0; i < drain->caches_left; i++)
         others_may_hit |= weir__cache_shut(caches_at(pool, i)) && caches_at(pool, i) != own;
-    /* Pairs with the compiler fence in a hit: either we see its move, or it sees its gate shut. */
-    drain->hits_seen = !others_may_hit || weir__os_heavy_fence();
+    /* These pair with the real fence and the compiler fence in a hit: either we see its move, or it
+     * sees its gate shut. */
+    full_fence();
+    bool try_again = pool->no_heavy_fence && !(pool->settings.config.flags & WEIR_NO_MEMBARRIER);
+    if (others_may_hit || (try_again && drain->caches_left))
+        pool->no_heavy_fence = !weir__os_heavy_fence();
+    drain->hits_seen = !others_may_hit || !pool->no_heavy_fence;
     drain->skipped = false;
-    if (others_may_hit)
-        pool->no_heavy_fence = !drain->hits_seen;
 }
 
 void weir__shut_caches(weir_pool *pool) {
@@ -36,12 +39,12 @@ void weir__shut_caches(weir_pool *pool) {
 static void take_cache(weir_pool *pool, struct call *call, weir_cache *cache, struct chain *into) {
     struct chain taken;
     /* Its thread has exited, so it is closed: caches of the past cost later drains nothing. */
-    if (cache->thread && !pool->drain.for_fork && pool_is_ours(pool) &&
-        weir__thread_take_id(cache->thread)) {
+    if (cache->thread && !pool->drain.for_fork && pool->threads.runtime->take_id(cache->thread)) {
         size_t id = cache->thread;
         call->work += weir__close_cache(pool, cache, into);
-        weir__thread_give_id(id);
-    } else if (weir__cache_drain(cache, pool->drain.hits_seen || cache == find_thread_cache(pool),
+        pool->threads.runtime->give_id(id);
+    } else if (weir__cache_drain(cache,
+                                 pool->drain.hits_seen || cache == weir__find_thread_cache(pool),
                                  &taken)) {
         pool_draw(pool, NULL, -taken.count);
         chain_join(into, &pool->slots.links, taken);
@@ -76,8 +79,10 @@ bool weir__drain(weir_pool *pool, struct call *call, struct chain *into) {
     pool->drain.reopen = false;
     if (!taken || gather_batch(pool, call, into))
         return false;
-    if (!pool->drain.skipped)
+    if (!pool->drain.skipped) {
         set_phase(pool, MODE_DRAINED);
+        weir__caches_fit_batches(pool);
+    }
     return true;
 }
 

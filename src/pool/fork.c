@@ -43,7 +43,7 @@ static void forget_vanished_threads(weir_pool *pool) {
     size_t old_capacity = ledger->capacity;
     for (struct call *call = ledger->calls, *next; call; call = next) {
         next = call->next;
-        if (load_relaxed(&call->thread) == weir__thread_self())
+        if (load_relaxed(&call->thread) == pool->threads.runtime->self())
             continue;
         if (call->holds[LOWERING])
             old_capacity = higher_capacity(old_capacity, call->old_capacity);

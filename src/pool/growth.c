@@ -125,7 +125,7 @@ static int await_other_calls(weir_pool *pool, struct call *call) {
     if (pool->kept.callbacks)
         return EBUSY;
     for (const struct call *other = pool->ledger.calls; other; other = other->next)
-        if (other != call && load_relaxed(&other->thread) == weir__thread_self())
+        if (other != call && load_relaxed(&other->thread) == pool->threads.runtime->self())
             return EBUSY;
     unlock_and_serve(pool);
     weir__os_sleep(RESERVE_POLL_NS);

@@ -3,7 +3,7 @@
 #include "observe.h"
 
 void weir__call_list(weir_pool *pool, struct call *call) {
-    *call = (struct call){.thread = weir__thread_self()};
+    *call = (struct call){.thread = pool->threads.runtime->self()};
     call->next = pool->ledger.calls;
     if (call->next)
         call->next->previous = call;

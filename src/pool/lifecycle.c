@@ -10,9 +10,9 @@
 #include "object.h"
 #include "observe.h"
 
-/* The name and the prototype lie behind the pool. */
-static size_t pool_bytes(const weir_config *config) {
-    return sizeof(weir_pool) + (config->prototype ? config->object_size : 0) +
+/* Behind the pool lie its places, its prototype and its name. */
+static size_t pool_bytes(const weir_config *config, size_t places) {
+    return sizeof(weir_pool) + place_bytes(places) + (config->prototype ? config->object_size : 0) +
            strlen(config->name) + 1;
 }
 
@@ -24,27 +24,36 @@ static void free_pool(weir_pool *pool) {
     sync_mutex_destroy(&pool->monitor.lock.mutex);
     weir_allocator allocator = pool->settings.allocator; /* the pool's own copy is about to go */
     weir__free_to(pool->settings.config.allocator ? &allocator : NULL, pool,
-                  pool_bytes(&pool->settings.config));
+                  pool_bytes(&pool->settings.config, pool->caches.places));
 }
 
 /* An empty pool, or NULL if out of memory. */
 static weir_pool *new_pool(struct settings *settings) {
+    weir__settings_finish(settings);
     settings->given_name = settings->config.name;
     if (!settings->config.name)
         settings->config.name = "";
-    weir_pool *pool = weir__alloc_from(settings->config.allocator, pool_bytes(&settings->config));
+    size_t places = settings->batch ? weir__place_count() : 0;
+    weir_pool *pool =
+        weir__alloc_from(settings->config.allocator, pool_bytes(&settings->config, places));
     if (!pool)
         return NULL;
     pool->settings = *settings;
-    weir__settings_finish(&pool->settings);
     weir_config *config = &pool->settings.config;
-    char *behind = (char *)(pool + 1);
+    if (config->allocator) {
+        pool->settings.allocator = *config->allocator;
+        config->allocator = &pool->settings.allocator;
+    }
+    char *behind = (char *)(pool + 1) + place_bytes(places);
     if (config->prototype) {
         config->prototype = memcpy(behind, config->prototype, config->object_size);
         behind += config->object_size;
     }
     config->name = memcpy(behind, config->name, strlen(config->name) + 1);
 
+    pool->threads = weir__own_threads();
+    /* From a random start, so that one pool's handles mean nothing to another. */
+    store_relaxed(&pool->stamps, mix_bits(pool->settings.secret));
     pool->ledger.capacity = config->capacity;
     pool->drain.phase = pool->settings.batch ? MODE_OPEN : MODE_DRAINED;
     pool->no_heavy_fence =
@@ -56,7 +65,7 @@ static weir_pool *new_pool(struct settings *settings) {
     pool->monitor.screen = weir__screen_answer;
     weir__slots_init(&pool->slots, &pool->settings);
     weir__depot_init(&pool->depot, &pool->slots);
-    weir__caches_init(pool);
+    weir__caches_init(pool, places);
     weir__ledger_publish(pool);
     weir__annotate_pool_created(pool);
     if (weir__registry_join(&pool->member))
@@ -83,7 +92,7 @@ static weir_pool *create_unlisted(const weir_config *config) {
 weir_pool *weir__create_part(const weir_config *config) {
     weir_pool *pool = create_unlisted(config);
     if (pool)
-        weir__annotate_happens_before(&pool->key); /* see weir__pool_meet() */
+        weir__annotate_happens_before(&pool->head); /* see weir__pool_meet() */
     return pool;
 }
 
@@ -107,7 +116,6 @@ void weir_shutdown(weir_pool *pool) {
  * refused, so it is no longer in use. The free lists are left as they are: nobody takes from them.
  */
 static void destruct_everything(weir_pool *pool) {
-    enum marks marks = pool->settings.layout.marks;
     struct call call;
     struct slot slot;
     weir__call_begin(pool, &call);
@@ -121,8 +129,7 @@ static void destruct_everything(weir_pool *pool) {
             weir__observe_released(pool, slot);
             pool_lock(pool);
         }
-        if (marks == MARKS_IN_TRAILER || marks == MARKS_IN_TABLE)
-            store_relaxed(slots_generation(&pool->slots, slot), 0);
+        object_end_use(pool, slot);
         weir__object_destruct(pool, &call, slot, DESTRUCTING);
     }
     while (pool->settings.config.destruct && pool->ledger.unplaced &&

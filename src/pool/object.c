@@ -43,8 +43,9 @@ static void run_destruct(weir_pool *pool, void *object) {
     const weir_config *config = &pool->settings.config;
     struct os_caller caller = weir__os_enter_hook();
     weir__object_uncover(pool, object);
-    if (is_compact(pool) && *(weir_word_ *)object == pool->settings.secret)
-        *(weir_word_ *)object = 0;
+    if (pool->settings.layout.compact &&
+        load_relaxed(mark_in_slot(object, 0)) == pool->settings.secret)
+        store_relaxed(mark_in_slot(object, 0), 0);
     weir__annotate_arguments();
     config->destruct(object, config->context);
     weir__object_scrub(pool, object);
@@ -77,11 +78,11 @@ void weir__object_page_in(weir_pool *pool, void *object) {
     const struct layout *layout = &pool->settings.layout;
     unsigned char *bytes = object;
     weir__object_uncover(pool, object);
-    for (size_t offset = 0; offset < layout->size; offset += SMALLEST_PAGE)
+    size_t first = layout->compact ? sizeof(weir_mark_) : 0; /* its mark has been written */
+    for (size_t offset = first; offset < layout->size; offset += SMALLEST_PAGE)
         touch(pool, bytes + offset);
-    touch(pool, bytes + layout->size - 1);
-    if (is_compact(pool))
-        *(weir_word_ *)object = pool->settings.secret;
+    if (first < layout->size)
+        touch(pool, bytes + layout->size - 1);
     weir__object_cover(pool, object);
 }
 
@@ -89,18 +90,16 @@ void weir__object_begin_use(weir_pool *pool, void *object) {
     const struct settings *settings = &pool->settings;
     const struct layout *layout = &settings->layout;
     struct slot slot;
-    if (layout->marks == MARKS_IN_TRAILER)
-        advance_generation(as_atomic(weir_trailer_(object, layout->trailer)));
-    else if (layout->marks == MARKS_IN_FIRST_WORD)
-        *(weir_word_ *)object = 0;
+    if (layout->marks == MARKS_IN_SLOT)
+        store_relaxed(mark_in_slot(object, layout->mark_at), layout->used_mark);
     else if (layout->marks == MARKS_IN_TABLE && slots_find(&pool->slots, object, &slot))
-        advance_generation(slots_generation(&pool->slots, slot));
+        store_relaxed(slots_mark(&pool->slots, slot), layout->used_mark);
     if (!likely(!settings->watched)) {
         weir__annotate_happens_after(object);
         weir__annotate_acquired(pool, object, layout->size);
         /* A program must not come to rely on those bytes while a tool is watching. */
         if (settings->config.flags & WEIR_COMPACT)
-            memset(object, 0, min_size(layout->size, sizeof(weir_word_)));
+            memset(object, 0, min_size(layout->size, sizeof(weir_mark_)));
     }
     if (settings->config.prototype)
         memcpy(object, settings->config.prototype, layout->size);
@@ -111,8 +110,12 @@ bool weir__object_is_held(const weir_pool *pool, struct slot slot) {
     return (tracked || pool->settings.layout.marks != MARKS_NONE) && is_in_use(pool, slot);
 }
 
-int weir_check(weir_pool *pool, const void *object) {
+int weir_check_slow_(weir_pool *pool, const void *object) {
     const struct extent *extent;
     struct slot slot;
     return object ? object_check(pool, object, &slot, &extent) : 0;
+}
+
+int weir_check(weir_pool *pool, const void *object) {
+    return weir_check_slow_(pool, object);
 }

@@ -30,19 +30,11 @@ void weir__object_scrub(weir_pool *pool, void *object);
 
 /* The rest is inline, since every release of an object with hooks goes through it. */
 
-static inline bool is_compact(const weir_pool *pool) {
-    return pool->settings.layout.marks == MARKS_IN_FIRST_WORD;
-}
-
-static inline void advance_generation(_Atomic uint32_t *generation) {
-    store_relaxed(generation, load_relaxed(generation) + 1);
-}
-
 static ALWAYS_INLINE void wipe_and_mark(weir_pool *pool, void *object) {
     if (pool->settings.config.flags & WEIR_WIPE)
         memset(object, 0, pool->settings.layout.size);
-    if (is_compact(pool))
-        *(weir_word_ *)object = pool->settings.secret;
+    if (pool->settings.layout.compact)
+        store_relaxed(mark_in_slot(object, 0), pool->settings.secret);
 }
 
 static ALWAYS_INLINE bool is_in_use(const weir_pool *pool, struct slot slot) {
@@ -50,11 +42,10 @@ static ALWAYS_INLINE bool is_in_use(const weir_pool *pool, struct slot slot) {
     if (pool->settings.layout.marks == MARKS_NONE)
         return !(pool->settings.config.flags & WEIR_TRACK_LIVE) ||
                load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1;
-    if (!is_compact(pool))
-        return load_relaxed(slots_generation(&pool->slots, slot)) % 2;
-    /* A vacant slot's page may have been given back, and the secret with it. */
-    return !slots_is_vacant(&pool->slots, slot.index) &&
-           *(const weir_word_ *)slot.object != pool->settings.secret;
+    /* A vacant slot's page may have been given back, and a secret with it. */
+    if (pool->settings.layout.compact && slots_is_vacant(&pool->slots, slot.index))
+        return false;
+    return load_relaxed(slots_mark(&pool->slots, slot)) != pool->settings.front.free_mark;
 }
 
 /* Finds the slot of an object in use. Returns 0, or the error of a misuse that it has reported. */
@@ -70,8 +61,8 @@ static ALWAYS_INLINE int object_check(weir_pool *pool, const void *object, struc
 
 /* From in use to free takes two steps, with `reset` or nothing between them. */
 static ALWAYS_INLINE void object_end_use(weir_pool *pool, struct slot slot) {
-    if (pool->settings.layout.marks != MARKS_NONE && !is_compact(pool))
-        advance_generation(slots_generation(&pool->slots, slot));
+    if (pool->settings.layout.marks != MARKS_NONE && !pool->settings.layout.compact)
+        store_relaxed(slots_mark(&pool->slots, slot), MARK_FREE);
 }
 
 /* The second leaves the contents alone if `destruct` is yet to see them. */

@@ -15,7 +15,7 @@ void weir__observe_built(weir_pool *pool, struct slot slot) {
         return;
     /* Lifetimes are spread, so that objects that were built together do not all go together. */
     int64_t now = ageing_now(&pool->settings), lifetime = pool->settings.config.max_lifetime_ns;
-    uint64_t random = mix_bits((uint64_t)pool->settings.secret + record->serial);
+    uint64_t random = mix_bits(pool->settings.secret + record->serial);
     int64_t less = (int64_t)(random % (uint64_t)(lifetime / 8 + 1));
     store_relaxed(&record->expires, lifetime ? now + lifetime - less : INT64_MAX);
     store_relaxed(&record->free_since, now);

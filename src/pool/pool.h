@@ -12,13 +12,21 @@
  * NULL. The pool's own inline calls then miss, and the lender makes the hits. */
 typedef struct weir_front_ *front_lender(weir_pool *pool, size_t thread);
 
+/* Threads' caches, by id. A longer one replaces it, and it is kept for those that still read it. */
+struct thread_table {
+    struct thread_table *older;
+    size_t length;
+    weir_cache *caches[];
+};
+
 /* The pool's caches. They change under its lock; pool/caches.c does that. */
 struct caches {
-    struct table open, by_thread;          /* of pointers to them */
-    _Atomic uint32_t count, threads_known; /* how many entries of each table may be read */
-    _Atomic uint32_t size;                 /* how many objects each may hold */
-    _Atomic uint32_t array_size;           /* how many of those a thread's can have any use for */
-    uint32_t blank;                        /* for their fronts */
+    _Atomic(struct thread_table *) by_thread; /* or NULL */
+    struct table open;                        /* of pointers to them */
+    _Atomic uint32_t count;                   /* how many of those may be read */
+    _Atomic uint32_t size;                    /* how many objects each may hold */
+    _Atomic uint32_t array_size; /* how many of those a thread's can have any use for */
+    uint32_t places;             /* how many lie behind the pool */
     uint32_t ever_opened;
     front_lender *lend_front; /* or NULL */
     weir_cache *closed;       /* kept, since weir_in_use() may still be reading one */
@@ -51,12 +59,9 @@ struct schedule {
 };
 
 struct weir_pool {
-    /* <weir/inline.h> reads the key and the fronts. */
-    uintptr_t key;
-    char before_fronts[WEIR_FRONTS_OFFSET_ - sizeof(uintptr_t)];
-    char fronts[WEIR_FRONTS_SIZE_];
-
-    /* Seldom or never written. */
+    /* Seldom or never written. Inline code reads the head, and the places behind this struct. */
+    struct weir_head_ head;
+    struct threads threads;
     struct settings settings;
     struct slots slots;
     struct caches caches;
@@ -71,6 +76,7 @@ struct weir_pool {
      * `drawn`, less those that lie in caches. */
     _Alignas(8) _Atomic uint64_t exhausted;
     _Atomic size_t drawn;
+    _Alignas(8) _Atomic uint64_t stamps; /* the next for a handle */
     _Atomic uint32_t serial; /* of the last object that was built, if they have records */
 
     /* Guarded by the monitor's lock, which is the pool's lock. */
@@ -88,7 +94,23 @@ struct weir_pool {
     struct member member;
 };
 
-_Static_assert(offsetof(weir_pool, fronts) == WEIR_FRONTS_OFFSET_, "inline code must find them");
+/* The calling thread's cache, or NULL. Lock-free. Its caller is NOINLINE, and runs none of the
+ * user's code first: see runtime/thread.h. */
+static ALWAYS_INLINE weir_cache *find_thread_cache(const weir_pool *pool) {
+    size_t id = thread_id(&pool->threads);
+    /* Acquire: pairs with the release in provide_entry(), which filled the table in. */
+    const struct thread_table *table = load_acquire(&pool->caches.by_thread);
+    return likely(table) && likely(id < table->length) ? table->caches[id] : NULL;
+}
+
+/* Its front, or NULL. */
+static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
+    weir_cache *cache = find_thread_cache(pool);
+    struct weir_front_ *front = likely(cache) ? cache_front(cache) : NULL;
+    if (cache && !front)
+        WEIR_UNREACHABLE_();
+    return front;
+}
 
 /* weir_create(), for a part of a buffer pool or a heap, which is not listed by itself. */
 weir_pool *weir__create_part(const weir_config *config);

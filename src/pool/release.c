@@ -73,12 +73,15 @@ static ALWAYS_INLINE void finish_push(weir_pool *pool, weir_cache *cache, void *
         screen_and_put_back(pool, cache, objects, n);
 }
 
-NOINLINE int weir_release_miss_(weir_pool *pool, weir_cache *cache) {
-    if (!cache)
-        cache = *thread_entry(pool, weir__thread_id());
+static NOINLINE int finish_push_of_one(weir_pool *pool, weir_cache *cache) {
     void *object = ((void **)load_relaxed(as_atomic_address(&cache_front(cache)->top)))[-1];
     finish_push(pool, cache, &object, 1);
     return 0;
+}
+
+NOINLINE int weir_finish_push_(weir_pool *pool, struct weir_front_ *front) {
+    weir_cache *cache = explicit_cache(pool, front);
+    return finish_push_of_one(pool, cache ? cache : find_thread_cache(pool));
 }
 
 /* Checks the pointer, and ends its use. Returns 0 or the error of a misuse. */
@@ -108,7 +111,8 @@ static bool reset_spoils(const weir_pool *pool, void *object) {
     return spoiled;
 }
 
-NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object) {
+/* A whole release. With no `cache`, it goes to the thread's. */
+static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *object) {
     if (!object)
         return 0;
     const struct extent *extent;
@@ -125,58 +129,77 @@ NOINLINE int weir_release_slow_(weir_pool *pool, weir_cache *cache, void *object
     object_put_away(pool, object, false);
     if (!cache)
         cache = thread_cache(pool); /* only now: a fiber may have moved during `reset` */
-    if (cache)
-        cache_remember(cache, extent);
-    if (!cache || !weir_push_(cache_front(cache), object))
-        finish_push(pool, cache, &object, 1);
-    return 0;
+    if (!cache) {
+        finish_push(pool, NULL, &object, 1);
+        return 0;
+    }
+    if (pool->settings.has_windows)
+        weir__cache_aim(cache, extent, slot.index);
+    return weir_push_(cache_front(cache), object) ? 0 : finish_push_of_one(pool, cache);
+}
+
+int weir_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object) {
+    return release_slowly(pool, explicit_cache(pool, front), object);
+}
+
+/* The hit, as the library makes it. */
+static ALWAYS_INLINE int give_to_thread(weir_pool *pool, void *object) {
+    struct weir_front_ *front = own_front(pool);
+    if (!front || !weir_mark_free_(front, object, false))
+        return release_slowly(pool, NULL, object);
+    return weir_push_(front, object) ? 0 : weir_finish_push_(pool, NULL);
+}
+
+NOINLINE int weir_release_by_id_(weir_pool *pool, void *object) {
+    return give_to_thread(pool, object);
 }
 
 NOINLINE int weir_release(weir_pool *pool, void *object) {
-    return weir_release_as_(pool, this_thread(weir_thread_), object);
+    return give_to_thread(pool, object);
 }
 
 int weir_cache_release(weir_cache *cache, void *object) {
-    return weir_cache_release_(cache, object);
+    return weir_give_(cache->start.pool, &cache->start.front, object);
 }
 
-/* weir_mark_free_() for as long as that succeeds. Returns for how many it did. */
-static ALWAYS_INLINE size_t mark_run(const struct weir_front_ *front, void *const *objects,
-                                     size_t n) {
-    /* A copy stays in registers, where the original would be read again after every store. */
-    const struct weir_front_ extent = {.base = front->base,
-                                       .inverse = front->inverse,
-                                       .slots = front->slots,
-                                       .shift = front->shift};
-    int64_t mark = front->mark;
+/* Marks objects free and stores them at `top`, for as long as a hit could. Returns how many. */
+static ALWAYS_INLINE size_t mark_run(const struct weir_front_ *front, void **top,
+                                     void *const *objects, size_t n) {
     size_t i = 0;
-    if (mark > 0)
-        while (i < n && weir_mark_trailer_(&extent, mark, objects[i]))
-            i++;
-    else if (mark == WEIR_NO_MARK_)
+    if (front->shape == WEIR_NO_MARK_) {
         while (i < n && objects[i])
             i++;
-    else
-        while (i < n && weir_mark_first_word_(front, mark, objects[i]))
-            i++;
+        memcpy(top, objects, i * sizeof *objects);
+        return i;
+    }
+    /* Copies stay in registers, where the originals would be read again after every store. */
+    uintptr_t base = front->base, limit = load_relaxed(as_atomic_address(&front->limit));
+    uintptr_t inverse = front->inverse;
+    uint32_t shape = (uint32_t)front->shape;
+    uint64_t free_mark = front->free_mark;
+    size_t at = shape >> WEIR_SHIFT_BITS_;
+    UNROLLED
+    for (; i < n; i++) {
+        void *object = objects[i];
+        if (!likely(weir_divide_((uintptr_t)object - base, inverse, shape) < limit) ||
+            !likely(load_relaxed(mark_in_slot(object, at)) != free_mark))
+            break;
+        store_relaxed(mark_in_slot(object, at), free_mark);
+        top[i] = object;
+    }
     return i;
 }
 
 /* As weir_push_(), for as many as fit and need nothing more. Returns how many that was. */
 static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n) {
-    struct weir_front_ *front;
-    if (!weir_find_front_(pool, this_thread(weir_thread_), &front)) {
-        weir_cache *cache = find_thread_cache(pool);
-        if (!cache)
-            return 0;
-        front = cache_front(cache);
-    }
+    struct weir_front_ *front = own_front(pool);
+    if (!front)
+        return 0;
     _Atomic uintptr_t *ceiling = as_atomic_address(&front->ceiling);
     uintptr_t top = load_relaxed(as_atomic_address(&front->top));
     n = min_size(n, excess(load_relaxed(ceiling), top) / sizeof *objects);
-    if (!(n = mark_run(front, objects, n)))
+    if (!n || !(n = mark_run(front, (void **)top, objects, n)))
         return 0;
-    memcpy((void **)top, objects, n * sizeof *objects);
     top += n * sizeof *objects;
     /* Release: pairs with the acquire in weir__cache_drain(), which may take the objects. */
     store_release(as_atomic_address(&front->top), top);
@@ -189,7 +212,7 @@ static NOINLINE size_t push_run(weir_pool *pool, void *const *objects, size_t n)
 int weir_release_many(weir_pool *pool, void *const *objects, size_t n) {
     int first_error = 0;
     for (size_t i = 0; i < n && (i += push_run(pool, objects + i, n - i)) < n; i++) {
-        int error = weir_release_slow_(pool, NULL, objects[i]);
+        int error = weir_release_by_id_(pool, objects[i]);
         if (!first_error)
             first_error = error;
     }

@@ -9,10 +9,18 @@
 
 enum verdict { FIT, SPOILED, RETIRED, INVALID, SURPLUS };
 
+/* How far an acquire goes for an object. */
+enum reach {
+    REACH_ALL,
+    REACH_DEPOT,     /* it neither grows nor drains the pool, since a budget does that */
+    REACH_REAL_TIME, /* nor does it lock, allocate or make a system call */
+};
+
 /* Who is acquiring. An object that was built for it is fit however soon it would expire, and is not
  * validated; so a `validate` that always fails cannot keep an acquire going for ever. */
 struct asker {
     const void *site;
+    enum reach reach;
     bool building;  /* it may have had objects built: */
     uint32_t since; /* those after this serial number */
 };

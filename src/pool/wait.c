@@ -44,7 +44,8 @@ static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct asker *
 }
 
 static struct asker asker_of(const struct waiter *waiter) {
-    return (struct asker){waiter->site, true, (uint32_t)waiter->wanted};
+    return (struct asker){
+        .site = waiter->site, .building = true, .since = (uint32_t)waiter->wanted};
 }
 
 /* Whether a waiter may have the object that it was given. If not, this gets rid of it and returns

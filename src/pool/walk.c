@@ -1,4 +1,4 @@
-/* Walks over the objects in use, which are found by their generations or, with WEIR_TRACK_LIVE, by
+/* Walks over the objects in use, which are found by their marks or, with WEIR_TRACK_LIVE, by
  * their bits. All of it is lock-free, and orders nothing. */
 #include "../os/annotate.h"
 #include "pool.h"
@@ -116,18 +116,17 @@ static ALWAYS_INLINE size_t scan_bits(struct walk *walk, void **out, size_t n) {
     return count;
 }
 
-static ALWAYS_INLINE size_t scan_generations(struct walk *walk, void **out, size_t n) {
+static ALWAYS_INLINE size_t scan_marks(struct walk *walk, void **out, size_t n) {
     const struct slots *slots = &walk->pool->slots;
     const struct layout *layout = &walk->pool->settings.layout;
-    size_t stride = layout->stride, trailer = layout->trailer, count = 0;
+    size_t stride = layout->stride, mark_at = layout->mark_at, count = 0;
     struct slot slot = {walk->index, walk->object};
     uint32_t end = walk->run_end;
     do {
-        /* As slots_generation(), which would read the settings again for every slot. */
-        _Atomic uint32_t *generation = likely(trailer)
-                                           ? as_atomic(weir_trailer_(slot.object, trailer))
-                                           : table_at(&slots->generations, slot.index);
-        if (load_relaxed(generation) % 2)
+        /* As slots_mark(), which would read the settings again for every slot. */
+        _Atomic uint64_t *mark = likely(mark_at) ? mark_in_slot(slot.object, mark_at)
+                                                 : table_at(&slots->marks, slot.index);
+        if (load_relaxed(mark) != MARK_FREE)
             out[count++] = slot.object;
         slot = (struct slot){slot.index + 1, (char *)slot.object + stride};
     } while (slot.index < end && count < n);
@@ -140,7 +139,7 @@ static ALWAYS_INLINE size_t walk_on(struct walk *walk, void **out, size_t n) {
     size_t count = 0;
     while (count < n && (walk->index < walk->run_end || start_run(walk)))
         count += is_tracked(walk->pool) ? scan_bits(walk, out + count, n - count)
-                                        : scan_generations(walk, out + count, n - count);
+                                        : scan_marks(walk, out + count, n - count);
     return count;
 }
 
@@ -160,8 +159,7 @@ static NOINLINE void *walk_to_next(struct walk *walk) {
 void *weir_next(weir_iter *iter) {
     struct walk *walk = walk_of(iter);
     void *object;
-    if (walk->index < walk->run_end && !is_tracked(walk->pool) &&
-        scan_generations(walk, &object, 1))
+    if (walk->index < walk->run_end && !is_tracked(walk->pool) && scan_marks(walk, &object, 1))
         return object;
     return walk_to_next(walk);
 }

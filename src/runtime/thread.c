@@ -6,10 +6,8 @@
 enum { ID_WORDS = (WEIR_MAX_THREADS + 31) / 32 };
 
 static _Atomic uint32_t taken_ids[ID_WORDS];
-char weir__key_space[2 * WEIR_FRONTS_SIZE_];
 /* "Used", because LTO cannot see the assembly that reads it. */
-USED SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
-static SYNC_TLS size_t PER_THREAD(own_id);
+USED SYNC_TLS struct weir_local_ PER_THREAD(weir_thread_);
 static SYNC_TLS uint64_t PER_THREAD(own_number);
 static SYNC_TLS bool PER_THREAD(exiting);
 
@@ -17,57 +15,86 @@ static uint32_t id_bit(size_t id) {
     return UINT32_C(1) << id % 32;
 }
 
-bool weir__thread_take_id(size_t id) {
+static bool take_id(size_t id) {
     uint32_t bits = load_relaxed(&taken_ids[id / 32]);
     while (!(bits & id_bit(id)))
-        /* Acquire: pairs with the release in weir__thread_give_id(). */
+        /* Acquire: pairs with the release in give_id(). */
         if (cas_acquire(&taken_ids[id / 32], &bits, bits | id_bit(id)))
             return true;
     return false;
 }
 
-void weir__thread_give_id(size_t id) {
-    /* Release: pairs with the acquire in weir__thread_take_id(), whose caller uses our caches. */
+static void give_id(size_t id) {
+    /* Release: pairs with the acquire in take_id(), whose caller uses our caches. */
     add_release(&taken_ids[id / 32], -id_bit(id));
 }
 
 static void give_id_back(void) {
-    size_t id = this_thread(own_id);
-    this_thread(own_id) = this_thread(weir_thread_) = 0;
+    size_t id = this_thread(weir_thread_).id;
+    this_thread(weir_thread_) = (struct weir_local_){0};
     this_thread(exiting) = true; /* later destructors work without a cache */
     if (id)
-        weir__thread_give_id(id);
+        give_id(id);
 }
 
 static size_t take_lowest_id(void) {
     for (size_t id = 1; id < WEIR_MAX_THREADS; id++) {
         if (load_relaxed(&taken_ids[id / 32]) == UINT32_MAX)
             id |= 31;
-        else if (weir__thread_take_id(id))
+        else if (take_id(id))
             return id;
     }
     return 0;
 }
 
+size_t weir__place_count(void) {
+    static _Atomic size_t count;
+    size_t known = load_relaxed(&count);
+    if (known)
+        return known;
+    size_t wanted =
+        clamp_size(WEIR_PLACES_PER_CPU * weir__os_cpu_count(), WEIR_FEWEST_PLACES, MOST_PLACES);
+    while (!known && !cas_relaxed(&count, &known, wanted))
+        continue;
+    return known ? known : wanted;
+}
+
+struct weir_head_ weir__head(bool has_places) {
+    struct weir_head_ head = {.where = WEIR_NOWHERE_, .key = WEIR_NOWHERE_};
+    weir__os_locate_thread(&head, has_places);
+    return head;
+}
+
+struct threads weir__own_threads(void) {
+    return (struct threads){&weir__runtime, weir__head(true).where};
+}
+
 /* The fences keep a compiler from taking two calls for one. */
-NOINLINE size_t weir__thread_id(void) {
+static NOINLINE size_t own_id(void) {
     light_fence();
-    return this_thread(own_id);
+    return this_thread(weir_thread_).id;
 }
 
 NOINLINE const void *weir__thread_self(void) {
     light_fence();
-    return &this_thread(own_id);
+    return &this_thread(weir_thread_);
 }
 
-NOINLINE size_t weir__thread_identify(void) {
-    if (this_thread(own_id) || this_thread(exiting) || !weir__os_on_thread_exit(give_id_back))
-        return this_thread(own_id);
-    size_t id = take_lowest_id();
-    if (id && id <= WEIR_INLINE_THREADS)
-        this_thread(weir_thread_) = thread_key() + thread_front_offset(id);
-    return this_thread(own_id) = id;
+static NOINLINE size_t identify(size_t start) {
+    struct weir_local_ *own = &this_thread(weir_thread_);
+    if (own->id || this_thread(exiting) || !weir__os_on_thread_exit(give_id_back))
+        return own->id;
+    size_t id = take_lowest_id(), places = weir__place_count();
+    if (id && id <= places) {
+        /* With no key it matches no head, not even one that has none either. */
+        uint32_t key = weir__head(true).key;
+        own->place =
+            (uint64_t)(start + place_offset(id, places)) << 32 | (key == WEIR_NOWHERE_ ? 0 : key);
+    }
+    return own->id = id;
 }
+
+const struct runtime weir__runtime = {own_id, identify, take_id, give_id, weir__thread_self};
 
 NOINLINE uint64_t weir__thread_number(void) {
     if (!this_thread(own_number))
@@ -77,7 +104,7 @@ NOINLINE uint64_t weir__thread_number(void) {
 
 void weir__thread_forget_others(void) {
     this_thread(own_number) = 0;
-    size_t id = this_thread(own_id);
+    size_t id = this_thread(weir_thread_).id;
     for (size_t word = 0; word < ID_WORDS; word++)
         store_relaxed(&taken_ids[word], id && word == id / 32 ? id_bit(id) : 0);
 }

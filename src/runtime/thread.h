@@ -1,8 +1,11 @@
 /* Small ids for threads. A thread owns nothing else: whatever is kept under its id passes to the
  * next thread with that id, so thread exit and pool destruction never meet.
  *
- * A function that reads these variables is never inlined, even by LTO: the compiler would keep
- * their address while a fiber moves to another thread. */
+ * The lowest ids also have a place: the same cache line in every pool, where inline code finds the
+ * thread's cache with no lookup. See <weir/thread_inline.h>.
+ *
+ * A function that reads weir_thread_ is never inlined, even by LTO: the compiler would keep its
+ * address while a fiber moves to another thread. */
 #ifndef WEIR_THREAD_H
 #define WEIR_THREAD_H
 
@@ -12,33 +15,70 @@
 #include "../os/load.h"
 #include <weir/weir.h>
 
-/* thread_key() plus the offset of the thread's front in a pool, or 0. See <weir/inline.h>. */
-extern EXPORTED_TLS SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
+extern EXPORTED_TLS SYNC_TLS struct weir_local_ PER_THREAD(weir_thread_);
 
-/* Only its address matters. It is as long as the range of weir_thread_, and as long again. */
-extern char weir__key_space[2 * WEIR_FRONTS_SIZE_];
+/* A process may have several static copies of the library, and each names threads in its own way.
+ * So a pool points to the runtime of the copy that made it, and every copy goes through that. */
+struct runtime {
+    /* The calling thread's id, below WEIR_MAX_THREADS. 0 is none. */
+    size_t (*id)(void);
+    /* The same, but gives it one if it can. Places begin at `start` in a pool. Lock-free. */
+    size_t (*identify)(size_t start);
+    /* Takes a given id if no thread has it, and with it all that its last thread left. */
+    bool (*take_id)(size_t id);
+    void (*give_id)(size_t id);
+    /* Tells the calling thread from all others that are running, even if it has no id. */
+    const void *(*self)(void);
+};
 
-/* No other copy of the library in the process has a key near this one. */
-static inline uintptr_t thread_key(void) {
-    return (uintptr_t)weir__key_space;
+extern const struct runtime weir__runtime;
+
+/* How a pool or a heap knows its threads. */
+struct threads {
+    const struct runtime *runtime;
+    uintptr_t where; /* as in a head that has places */
+};
+
+struct threads weir__own_threads(void);
+
+/* runtime->id(), without a call where that can be. Even the compiler's own way to a thread-local
+ * variable is a call in a shared library. */
+static ALWAYS_INLINE size_t thread_id(const struct threads *threads) {
+#ifdef WEIR_READ_LOCAL_
+    if (likely(threads->where != WEIR_NOWHERE_)) {
+        size_t id;
+        WEIR_READ_LOCAL_(WEIR_LOCAL_AT_(threads->where), 8 - 1, id);
+        return id;
+    }
+    return threads->runtime->id();
+#else
+    return likely(threads->runtime == &weir__runtime) ? this_thread(weir_thread_).id
+                                                      : threads->runtime->id();
+#endif
 }
 
-/* Processors fetch lines in pairs, so ids share a pair only once each has been used. */
-static inline size_t thread_front_offset(size_t id) {
-    return (id - 1) % 32 * 2 * CACHE_LINE + (id - 1) / 32 * CACHE_LINE;
+enum { MOST_PLACES = 1024 };
+
+/* Ids from 1 to this have a place. It never changes, since inline code checks no bound. */
+size_t weir__place_count(void);
+
+/* Processors fetch lines in pairs, so places share a pair only once each pair has been used. */
+static inline size_t place_offset(size_t id, size_t places) {
+    size_t pairs = (places + 1) / 2;
+    return (id - 1) % pairs * 2 * CACHE_LINE + (id - 1) / pairs * CACHE_LINE;
 }
 
-/* The calling thread's id, below WEIR_MAX_THREADS. 0 is none. */
-size_t weir__thread_id(void);
-/* The same, but gives it one if it can. Lock-free. */
-size_t weir__thread_identify(void);
-/* Tells the calling thread from all others that are running, even if it has no id. */
+static inline size_t place_bytes(size_t places) {
+    return round_up(places, 2) * CACHE_LINE;
+}
+
+/* The head of a pool or a heap. Without places, it sends all inline code to the library. */
+struct weir_head_ weir__head(bool has_places);
+
+/* This copy's `self`. */
 const void *weir__thread_self(void);
 /* weir__os_thread_number(), remembered. */
 uint64_t weir__thread_number(void);
-/* Takes a given id if no thread has it, and with it all that its last thread left. */
-bool weir__thread_take_id(size_t id);
-void weir__thread_give_id(size_t id);
 /* Frees the ids of the threads that a fork left behind. */
 void weir__thread_forget_others(void);
 

@@ -1,6 +1,8 @@
 /* Every limit and default of weir_config. */
 #include "config.h"
 
+#include "../base/sync.h"
+#include "../base/tuning.h"
 #include "../os/annotate.h"
 #include "../os/os.h"
 #include "upkeep.h"
@@ -13,7 +15,7 @@ enum {
                 WEIR_TRACK_LIVE,
     LARGEST_ALIGNMENT = 1 << 30,
     LARGEST_CACHE = 65536,
-    /* From here, padding a generation to the alignment would waste too much. */
+    /* From here, padding a mark to the alignment would waste too much. */
     SIDE_TABLE_ALIGNMENT = 256,
     RED_ZONE = 16,
     /* Exchanging a batch costs about as much as 40 cache hits, whatever its size. */
@@ -22,8 +24,6 @@ enum {
     /* At a multiple of this stride, objects compete for a few sets of the processor's cache. */
     CROWDED_STRIDE = 512,
     SMALLEST_PAGE = 4096,
-    /* Batches are small enough for caches to shrink until there are this many to a processor. */
-    CACHES_PER_CPU = 4,
 };
 
 static const char *check_sizes(const weir_config *config) {
@@ -77,9 +77,8 @@ static enum marks choose_marks(unsigned flags, const struct layout *layout) {
         return MARKS_NONE;
     if (layout->guarded) /* all of a free slot is hidden */
         return MARKS_IN_TABLE;
-    if (flags & WEIR_COMPACT)
-        return MARKS_IN_FIRST_WORD;
-    return layout->alignment < SIDE_TABLE_ALIGNMENT ? MARKS_IN_TRAILER : MARKS_IN_TABLE;
+    return flags & WEIR_COMPACT || layout->alignment < SIDE_TABLE_ALIGNMENT ? MARKS_IN_SLOT
+                                                                            : MARKS_IN_TABLE;
 }
 
 static bool needs_padding(const struct layout *layout) {
@@ -103,12 +102,13 @@ static struct layout lay_out(const weir_config *config, bool may_pad) {
     size_t end = layout.size;
     if (layout.guarded) {
         end = round_up(end, RED_ZONE) + RED_ZONE;
-    } else if (layout.marks == MARKS_IN_TRAILER) {
-        layout.trailer = round_up(end, sizeof(uint32_t));
-        end = layout.trailer + sizeof(uint32_t);
-    } else if (layout.marks == MARKS_IN_FIRST_WORD) {
-        end = round_up(end, sizeof(int64_t));
+    } else if (layout.marks == MARKS_IN_SLOT) {
+        end = round_up(end, sizeof(weir_mark_));
+        layout.compact = config->flags & WEIR_COMPACT;
+        layout.mark_at = layout.compact ? 0 : end;
+        end += layout.compact ? 0 : sizeof(weir_mark_);
     }
+    layout.used_mark = layout.marks == MARKS_IN_TABLE ? 1 : layout.mark_at;
     layout.stride = round_up(end, layout.alignment);
     if (may_pad && needs_padding(&layout))
         layout.stride += CACHE_LINE;
@@ -124,8 +124,7 @@ static struct layout lay_out(const weir_config *config, bool may_pad) {
 
 /* Slots start on their alignment, and on that of their marks. */
 static size_t start_alignment(const struct layout *layout) {
-    return max_size(layout->alignment,
-                    layout->marks == MARKS_IN_FIRST_WORD ? sizeof(int64_t) : sizeof(uint32_t));
+    return max_size(layout->alignment, sizeof(weir_mark_));
 }
 
 /* Aligns the caller's memory, and limits the pool to what it holds. */
@@ -181,7 +180,6 @@ static void size_caches(struct settings *settings) {
     if (config->cache_size == WEIR_NO_CACHE || weir__annotate_checks_races() ||
         weir__annotate_checks_writes())
         return;
-    settings->cpus = max_size(weir__os_cpu_count(), 2);
     size_t batch = clamp_size(BATCH_BYTES / settings->layout.stride, 1, USUAL_BATCH);
     settings->cache_size = (uint32_t)(config->cache_size ? config->cache_size : 2 * batch);
     settings->batch = (settings->cache_size + 1) / 2;
@@ -193,24 +191,31 @@ static void size_caches(struct settings *settings) {
         return;
     /* If caches could hold most of a bounded pool, it would be drained all the time. */
     settings->shared_out = (bound + 1) / 2;
-    size_t share = settings->shared_out / (CACHES_PER_CPU * settings->cpus);
-    settings->batch = (uint32_t)clamp_size(share / 2, 1, batch);
+    settings->batch =
+        (uint32_t)clamp_size(settings->shared_out / WEIR_FEWEST_SHARERS / 2, 1, batch);
     settings->cache_size = (uint32_t)clamp_size(settings->shared_out / 2, 2, 2 * batch);
 }
 
 /* Tells the inline code how much of an acquire and a release it can do. */
-static void choose_inline_marks(struct settings *settings) {
+static void lay_out_front(struct settings *settings) {
     const weir_config *config = &settings->config;
     const struct layout *layout = &settings->layout;
-    settings->mark = settings->unmark = WEIR_BY_LIBRARY_;
+    struct weir_front_ *front = &settings->front;
+    front->free_mark = layout->compact ? settings->secret : MARK_FREE;
+    front->acquire_at = WEIR_BY_LIBRARY_;
     if (settings->watched || settings->observed || layout->marks == MARKS_IN_TABLE ||
-        layout->trailer > INT32_MAX)
+        layout->mark_at > INT32_MAX >> WEIR_SHIFT_BITS_)
         return;
-    bool compact = layout->marks == MARKS_IN_FIRST_WORD;
+    settings->only_prototype = config->prototype;
     if (!config->prototype)
-        settings->unmark = compact ? WEIR_FIRST_WORD_ : (int32_t)layout->trailer;
-    if (!config->reset && !(config->flags & WEIR_WIPE))
-        settings->mark = compact ? settings->secret : (int64_t)layout->trailer;
+        front->acquire_at = layout->marks == MARKS_NONE ? WEIR_NO_MARK_ : (int32_t)layout->mark_at;
+    if (config->reset || config->flags & WEIR_WIPE)
+        return;
+    settings->has_windows = layout->marks != MARKS_NONE;
+    front->inverse = layout->inverse;
+    front->shape = settings->has_windows
+                       ? (int32_t)(layout->mark_at << WEIR_SHIFT_BITS_ | layout->shift)
+                       : WEIR_NO_MARK_;
 }
 
 void weir__settings_finish(struct settings *settings) {
@@ -218,19 +223,18 @@ void weir__settings_finish(struct settings *settings) {
     weir__settings_for_upkeep(settings);
     settings->observed = settings->timed || config->leak_sample || config->on_acquire ||
                          config->on_release || config->flags & WEIR_TRACK_LIVE;
-    if (config->allocator) {
-        settings->allocator = *config->allocator;
-        config->allocator = &settings->allocator;
-    }
     if (config->growth == WEIR_GROW_DEFAULT && !settings->costly)
         config->growth = WEIR_GROW_GEOMETRIC;
     settings->watched =
         settings->layout.guarded || weir__annotate_checks_races() || weir__annotate_checks_writes();
     /* The fixed bits keep it from looking like a pointer, a small number or a blank page. */
-    uint64_t bits = mix_bits(mix_bits((uintptr_t)settings) + (uint64_t)weir__os_now());
-    settings->secret = INT64_MIN + (int64_t)(bits >> 2 | 1);
+    static _Atomic size_t pools;
+    uint64_t bits =
+        mix_bits(mix_bits((uintptr_t)&pools + add_relaxed(&pools, 1)) + (uint64_t)weir__os_now());
+    settings->secret = UINT64_C(1) << 63 | bits >> 2 | 1;
+    settings->cpus = weir__os_cpu_count();
     size_caches(settings);
-    choose_inline_marks(settings);
+    lay_out_front(settings);
 }
 
 const char *weir_config_error(const weir_config *config) {

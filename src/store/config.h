@@ -5,21 +5,23 @@
 #include "../base/base.h"
 #include <weir/weir.h>
 
-/* Where a pool records whether an object is in use. */
-enum marks {
-    MARKS_NONE,
-    MARKS_IN_TRAILER,    /* a generation behind the object */
-    MARKS_IN_TABLE,      /* a generation apart from it */
-    MARKS_IN_FIRST_WORD, /* a secret, while it is free */
-};
+/* Where a pool keeps each object's mark: the 64-bit word that says whether it is in use. */
+enum marks { MARKS_NONE, MARKS_IN_SLOT, MARKS_IN_TABLE };
+
+/* The mark of a free object, unless it is the first word. It is what a trimmed page reads as. */
+enum { MARK_FREE = 0 };
 
 /* How objects lie in memory. */
 struct layout {
     size_t size, alignment, stride;
-    size_t trailer;    /* from an object to its generation; 0 if there is none, or it is apart */
-    uintptr_t inverse; /* for weir_divide_() */
+    size_t mark_at;     /* from an object to its mark, if that is in its slot */
+    uint64_t used_mark; /* what an acquire writes there; any other but the free mark is a handle */
+    uintptr_t inverse;  /* for weir_divide_() */
     uint32_t shift;
     enum marks marks;
+    /* The mark is the object's first word: a secret while the object is free, and the user's own
+     * while it is in use. So a page of zeros looks like objects in use. */
+    bool compact;
     bool has_handles;
     bool guarded; /* a memory checker is watching, so slots have red zones */
 };
@@ -36,7 +38,7 @@ struct settings {
     size_t most_objects;      /* the highest that the capacity can be */
     size_t cpus;
     size_t most_shelved; /* objects; any more go to the loose stack. 0: no limit */
-    uint32_t batch;      /* 0: no caches */
+    uint32_t batch;      /* the largest; 0: no caches */
     uint32_t cache_size; /* the most; with `shared_out`, a cache may get as few as two batches */
     size_t shared_out;   /* how many objects all caches together should hold at most, or 0 */
     bool watched;        /* some tool needs annotations */
@@ -47,14 +49,15 @@ struct settings {
     bool observed; /* every acquire and release is a call, for the records, walks or a trace */
     const char *given_name;
     weir_allocator allocator; /* `config` points here */
-    int64_t secret;           /* for first words and handles; below WEIR_BY_LIBRARY_ */
-    int64_t mark;             /* these two are for weir_front_ */
-    int32_t unmark;
+    uint64_t secret;          /* random, but never like a pointer or a small number */
+    struct weir_front_ front; /* what each cache's starts as */
+    bool has_windows;         /* a release can check and mark an object inline */
+    bool only_prototype;      /* that is all that keeps an acquire from being inline */
 };
 
 /* Returns NULL, or what is wrong. Leaves the rest to weir__settings_finish(). */
 const char *weir__settings_from(struct settings *settings, const weir_config *config);
-/* Fills in what depends on the machine and the tools, once the settings are in their pool. */
+/* Fills in what depends on the machine and the tools. */
 void weir__settings_finish(struct settings *settings);
 
 #endif

@@ -5,7 +5,6 @@
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
-#include "../runtime/thread.h"
 
 static size_t page_size(const struct extent *extent) {
     return (size_t)1 << extent->page_bits;
@@ -22,7 +21,7 @@ static size_t allocated_alignment(const struct settings *settings) {
 /* Exchanges a reservation for one nearby that meets the wish, if that place is free. */
 static char *grant_wish(struct address_wish wish, char *base, size_t size) {
     char *place = (char *)(uintptr_t)(((uintptr_t)base & ~wish.mask) | wish.bits);
-    if (!wish.mask || (uintptr_t)base / 2 <= wish.mask || place == base || !weir__os_can_extend() ||
+    if (!wish.mask || (uintptr_t)base / 2 <= wish.mask || place == base || !os_can_extend() ||
         !weir__os_extend(place, size))
         return base;
     weir__os_unreserve(base, size);
@@ -35,8 +34,6 @@ static char *map_extent(const struct settings *settings, struct extent *extent) 
     extent->page_bits = lowest_bit(page);
     extent->chunk_bits = lowest_bit(max_size(page, WEIR_CHUNK_BYTES));
     extent->chunks.entry_size = sizeof(struct chunk);
-    if (extent->kind == EXTENT_APART)
-        extent->chunks.entry_size += WEIR_CLAIM_COUNTERS * sizeof(struct claims);
     size_t size = extent->size = round_up(extent->size, page);
     char *base = extent->kind == EXTENT_SMALL
                      ? weir__os_map(size)
@@ -159,51 +156,27 @@ void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end,
     }
 }
 
-struct claims *weir__extent_begin_claim(struct extent *extent, size_t offset) {
-    if (extent->kind != EXTENT_APART)
-        return NULL;
-    struct claims *claims =
-        &extent_chunk(extent, offset)->claims[weir__thread_id() % WEIR_CLAIM_COUNTERS];
-    /* Acquire: pairs with the release in is_claimed(). If that saw no claim, we see that the object
-     * is gone, and write nothing. */
-    add_acquire(&claims->count, 1);
-    return claims;
-}
-
-void weir__extent_end_claim(struct claims *claims) {
-    if (claims)
-        /* Release: pairs with the acquire in is_claimed(). A decommit must follow our write. */
-        add_release(&claims->count, UINT32_MAX);
-}
-
-static bool is_claimed(struct chunk *chunk) {
-    for (size_t i = 0; i < WEIR_CLAIM_COUNTERS; i++)
-        /* Acquire and release: pair with the two calls above. */
-        if (add_acq_rel(&chunk->claims[i].count, 0))
-            return true;
-    return false;
-}
-
 /* Only an EXTENT_APART has chunks that are `committed`. */
 static bool decommit_chunk(struct chunk *chunk) {
     /* Valgrind would report our look at hidden pages, and then forget that they are hidden. */
     if (weir__annotate_checks_memory())
         return false;
-    if (!chunk->committed || is_claimed(chunk) ||
+    if (!chunk->committed ||
         !weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
         return false;
     chunk->committed = 0;
     return true;
 }
 
-size_t weir__chunk_give_back(struct chunk *chunk,
+size_t weir__chunk_give_back(struct chunk *chunk, bool may_decommit,
                              bool (*is_vacant)(const void *context, const struct extent *,
                                                size_t start, size_t end),
                              const void *context) {
     struct extent *extent = chunk->extent;
     size_t page = page_size(extent), pages = chunk_size(extent) / page, work = 0;
     chunk->dirty = false;
-    if (is_vacant(context, extent, chunk->start, chunk->start + chunk_size(extent)) &&
+    if (may_decommit &&
+        is_vacant(context, extent, chunk->start, chunk->start + chunk_size(extent)) &&
         decommit_chunk(chunk)) {
         set_backed(chunk, 0, pages, false);
         return pages;

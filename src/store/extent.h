@@ -2,7 +2,7 @@
  *
  * It grows in place where it can, and is never unmapped before its pool is destroyed. A page that
  * has held a slot stays readable until then, so that handles and walks need no lock. Everything
- * here needs the pool's lock, but for the first four fields and the two calls on claims. */
+ * here needs the pool's lock, but for the first four fields. */
 #ifndef WEIR_EXTENT_H
 #define WEIR_EXTENT_H
 
@@ -19,12 +19,6 @@ enum extent_kind {
 
 enum { CHUNK_PAGES = 512 };
 
-/* Calls of weir_claim() that may be about to write to a chunk. No two counts share a line. */
-struct claims {
-    _Atomic uint32_t count;
-    char apart[CACHE_LINE - sizeof(uint32_t)];
-};
-
 /* A piece of an extent, which is committed as a growing prefix and decommitted whole. */
 struct chunk {
     struct extent *extent;
@@ -32,9 +26,8 @@ struct chunk {
     struct chunk *next_dirty;
     bool dirty;  /* a slot in it was vacated since its pages were last looked at */
     bool locked; /* it was, before it was decommitted */
-    uint64_t
-        backed[CHUNK_PAGES / 64]; /* pages that have held an object since they were given back */
-    struct claims claims[];       /* by thread; only in an EXTENT_APART */
+    /* Pages that have held an object since they were given back. */
+    uint64_t backed[CHUNK_PAGES / 64];
 };
 
 struct extent {
@@ -78,15 +71,12 @@ bool weir__extent_grow(struct extent *extent, size_t size);
 bool weir__extent_back(struct extent *extent, size_t start, size_t end);
 /* Adds the chunks that a range touches to a list. */
 void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end, struct chunk **dirty);
-/* Gives back each page of a chunk for which `is_vacant` holds, and its commit charge if that is all
- * of them. They may then read as zero. Returns how many system calls and pages that came to. */
-size_t weir__chunk_give_back(struct chunk *chunk,
+/* Gives back each page of a chunk for which `is_vacant` holds, and if that is all of them and
+ * it `may_decommit`, their commit charge. They may then read as zero. Returns how many system calls
+ * and pages that came to. */
+size_t weir__chunk_give_back(struct chunk *chunk, bool may_decommit,
                              bool (*is_vacant)(const void *context, const struct extent *,
                                                size_t start, size_t end),
                              const void *context);
-
-/* Between these two, the page at an offset stays writable if it holds an object. Lock-free. */
-struct claims *weir__extent_begin_claim(struct extent *extent, size_t offset);
-void weir__extent_end_claim(struct claims *claims);
 
 #endif

@@ -6,27 +6,26 @@
 #include "../os/os.h"
 
 enum {
-    /* The inline release knows one extent at a time, so a checked pool does best with only one.
-     * That takes two mappings, and so only this many pools get it before they have grown. */
-    MOST_STARTING_APART = 128,
-    /* Those that wish for an address are counted by themselves, as a heap has dozens. */
-    MOST_WISHING_APART = 2048,
+    /* A cache's window covers one extent, so a checked pool does best with only one, which grows in
+     * place. That takes two of the process's mappings, of which Linux usually allows 65,530. So
+     * only this many pools start with one. Others start with a page, and most of their objects
+     * still lie in one extent, since they get it as soon as they have outgrown that. */
+    MOST_STARTING_APART = 1024,
+    MOST_SOON_APART = 8192, /* beyond these, they first go through larger small extents */
     SMALL_EXTENT_GROWTH = 16,
     /* Pages are committed a few at a time, which the system seldom refuses before it is too late.
      * So from this size on it is asked about the whole. */
     ASK_FIRST_BYTES = 64 << 20,
 };
 
-static _Atomic size_t *starting_apart(const struct slots *slots) {
-    static _Atomic size_t counts[2];
-    return &counts[slots->settings->wish.mask != 0];
-}
-
 void weir__slots_init(struct slots *slots, const struct settings *settings) {
     const weir_allocator *allocator = settings->config.allocator;
+    static _Atomic size_t pools_apart;
     slots->settings = settings;
-    slots->links = slots->generations =
-        table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, allocator);
+    slots->pools_apart = &pools_apart;
+    store_relaxed(&slots->first_blank, NO_INDEX);
+    slots->links = table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, allocator);
+    slots->marks = table_of(sizeof(weir_mark_), WEIR_TABLE_FIRST_BITS, allocator);
     slots->groups = table_of(sizeof(struct group), WEIR_TABLE_FIRST_BITS / 2, allocator);
     slots->records = table_of(sizeof(struct record), WEIR_TABLE_FIRST_BITS / 2, allocator);
     slots->live = table_of(sizeof(uint64_t), WEIR_TABLE_FIRST_BITS / 2, allocator);
@@ -47,11 +46,11 @@ void weir__slots_destroy(struct slots *slots) {
     }
     weir__table_free(&slots->links);
     weir__table_free(&slots->groups);
-    weir__table_free(&slots->generations);
+    weir__table_free(&slots->marks);
     weir__table_free(&slots->records);
     weir__table_free(&slots->live);
-    if (slots->starts_apart)
-        add_relaxed(starting_apart(slots), SIZE_MAX);
+    if (slots->is_apart)
+        add_relaxed(slots->pools_apart, SIZE_MAX);
 }
 
 bool weir__slots_could_hold(const struct slots *slots, size_t n) {
@@ -61,14 +60,15 @@ bool weir__slots_could_hold(const struct slots *slots, size_t n) {
            weir__os_could_commit(round_up(bytes, weir__os_page_size()));
 }
 
-static bool may_start_apart(struct slots *slots) {
-    size_t most = slots->settings->wish.mask ? MOST_WISHING_APART : MOST_STARTING_APART;
-    if (!slots->starts_apart && slots->settings->layout.marks != MARKS_NONE &&
-        load_relaxed(starting_apart(slots)) < most) {
-        add_relaxed(starting_apart(slots), 1);
-        slots->starts_apart = true;
+static bool may_go_apart(struct slots *slots) {
+    /* A heap has dozens of classes, and finds them by their addresses. */
+    bool needs_it = slots_newest(slots) || slots->settings->wish.mask;
+    if (!slots->is_apart && slots->settings->layout.marks != MARKS_NONE &&
+        load_relaxed(slots->pools_apart) < (needs_it ? MOST_SOON_APART : MOST_STARTING_APART)) {
+        add_relaxed(slots->pools_apart, 1);
+        slots->is_apart = true;
     }
-    return slots->starts_apart;
+    return slots->is_apart;
 }
 
 /* The size of a small extent that would suit, or 0. `most` is all that the pool may yet need. */
@@ -82,7 +82,7 @@ static size_t small_extent_size(struct slots *slots, size_t soon, size_t most) {
         return most;
     size_t size = clamp_size(newest ? newest->size * SMALL_EXTENT_GROWTH : 0, soon, most);
     bool outgrown = newest && newest->size > WEIR_SMALL_EXTENT_BYTES / SMALL_EXTENT_GROWTH;
-    return outgrown || size > WEIR_SMALL_EXTENT_BYTES || may_start_apart(slots) ? 0 : size;
+    return outgrown || size > WEIR_SMALL_EXTENT_BYTES || may_go_apart(slots) ? 0 : size;
 }
 
 static struct extent *new_extent(struct slots *slots, size_t soon, size_t most) {
@@ -97,7 +97,7 @@ static struct extent *new_extent(struct slots *slots, size_t soon, size_t most) 
         return weir__extent_create(settings, newest, EXTENT_SMALL, size);
     /* It may be unable to grow in place, so doubling keeps extents few. */
     size = max_size(soon, slots->used * settings->layout.stride);
-    if (!allocator && !weir__os_can_extend())
+    if (!allocator && !os_can_extend())
         size = max_size(size, 4 * WEIR_SMALL_EXTENT_BYTES);
     /* Where address space is short, make do with less. */
     for (size = min_size(size, most);
@@ -128,72 +128,100 @@ static bool add_extent(struct slots *slots, size_t expected, size_t limit) {
 }
 
 static bool provide_fresh_slot(struct slots *slots, size_t expected, size_t limit) {
-    enum marks marks = slots->settings->layout.marks;
-    bool generations = marks == MARKS_IN_TRAILER || marks == MARKS_IN_TABLE;
+    bool marks = slots->settings->layout.marks == MARKS_IN_TABLE;
     bool tracked = slots->settings->config.flags & WEIR_TRACK_LIVE;
     size_t total = (size_t)slots->used + 1;
     return weir__slots_could_hold(slots, 1) && add_extent(slots, expected, limit) &&
            weir__table_grow(&slots->links, total) &&
            weir__table_grow(&slots->groups, slots->used / GROUP_SLOTS + 1) &&
-           weir__table_grow(&slots->generations, generations ? total : 0) &&
+           weir__table_grow(&slots->marks, marks ? total : 0) &&
            weir__table_grow(&slots->records, slots->settings->recorded ? total : 0) &&
            weir__table_grow(&slots->live, tracked ? slots->used / 64 + 1 : 0);
-}
-
-static _Atomic uint32_t *saved_generation(const struct slots *slots, struct slot slot) {
-    return table_at(&slots->generations, slot.index);
 }
 
 static void mark_new_object(const struct slots *slots, struct slot slot, bool fresh) {
     const struct settings *settings = slots->settings;
     if (fresh && !extent_is_mapped(slots_newest(slots)) && settings->config.flags & WEIR_WIPE)
         memset(slot.object, 0, settings->layout.size);
-    /* Even a zero is written. An acquire reads before it writes, which on a new page would be two
-     * faults, and an interrupt for every other core. */
-    if (settings->layout.marks == MARKS_IN_TRAILER)
-        store_relaxed(slots_generation(slots, slot),
-                      fresh ? 0 : load_relaxed(saved_generation(slots, slot)));
-    if (settings->layout.marks == MARKS_IN_FIRST_WORD)
-        *(weir_word_ *)slot.object = settings->secret;
+    if (settings->layout.marks == MARKS_IN_SLOT)
+        store_relaxed(slots_mark(slots, slot), settings->front.free_mark);
     if (settings->watched) {
         weir__annotate_hide(slot.object, settings->layout.stride);
         weir__annotate_happens_before(slot.object);
     }
 }
 
+/* An entry of the heap: the index at which a group starts. There are never more than groups. */
+static uint32_t *ranked(const struct slots *slots, uint32_t position) {
+    return &((struct group *)table_at(&slots->groups, position))->ranked;
+}
+
+static void rank_group(struct slots *slots, uint32_t first) {
+    uint32_t at = slots->ranked_groups++;
+    for (; at && *ranked(slots, (at - 1) / 2) > first; at = (at - 1) / 2)
+        *ranked(slots, at) = *ranked(slots, (at - 1) / 2);
+    *ranked(slots, at) = first;
+}
+
+static void unrank_lowest_group(struct slots *slots) {
+    uint32_t count = --slots->ranked_groups, last = *ranked(slots, count), at = 0;
+    for (uint32_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && *ranked(slots, child + 1) < *ranked(slots, child);
+        if (last < *ranked(slots, child))
+            break;
+        *ranked(slots, at) = *ranked(slots, child);
+    }
+    *ranked(slots, at) = last;
+}
+
+/* NO_INDEX if there is none. */
+static uint32_t lowest_vacancy(const struct slots *slots) {
+    if (!slots->vacant)
+        return NO_INDEX;
+    uint32_t first = *ranked(slots, 0);
+    return first + lowest_bit(load_relaxed(&slots_group(slots, first)->vacant));
+}
+
+/* It is the lowest, and has been marked. */
+static void fill_vacancy(struct slots *slots, uint32_t index) {
+    struct group *group = slots_group(slots, index);
+    uint32_t vacant = load_relaxed(&group->vacant);
+    /* Release: pairs with the acquire in slots_is_vacant(). */
+    store_release(&group->vacant, vacant &= vacant - 1);
+    if (!vacant)
+        unrank_lowest_group(slots);
+    slots->vacant--;
+    if (load_relaxed(&slots->first_blank) == index)
+        /* Release: pairs with the acquire in slots_first_blank(). */
+        store_release(&slots->first_blank, lowest_vacancy(slots));
+}
+
 bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot) {
-    if (!slots->vacant && !provide_fresh_slot(slots, expected, limit))
+    bool fresh = !slots->vacant;
+    if (fresh && !provide_fresh_slot(slots, expected, limit))
         return false;
-    struct group *group = slots->vacant ? slots_group(slots, slots->vacant_group) : NULL;
-    uint32_t vacant = group ? load_relaxed(&group->vacant) : 0;
-    *slot = slots_at(slots, group ? slots->vacant_group + lowest_bit(vacant) : slots->used);
+    *slot = slots_at(slots, fresh ? slots->used : lowest_vacancy(slots));
     struct extent *extent = slots_extent(slots, slot->index);
     size_t offset = (size_t)((char *)slot->object - extent->base);
     if (!weir__extent_back(extent, offset, offset + slots->settings->layout.stride))
         return false;
-    mark_new_object(slots, *slot, !group);
-    if (group) {
-        store_relaxed(&group->vacant, vacant &= vacant - 1);
-        slots->vacant_group = vacant ? slots->vacant_group : group->next;
-        slots->vacant--;
-    } else {
-        /* Release: pairs with the acquire in extent_used(), which may read the generation next. */
+    mark_new_object(slots, *slot, fresh);
+    if (fresh)
+        /* Release: pairs with the acquire in extent_used(), whose caller may read the mark. */
         store_release(&extent->used, ++slots->used - extent->first);
-    }
+    else
+        fill_vacancy(slots, slot->index);
     return true;
 }
 
 void weir__slots_vacate(struct slots *slots, struct slot slot) {
     const struct layout *layout = &slots->settings->layout;
-    if (layout->marks == MARKS_IN_TRAILER)
-        store_relaxed(saved_generation(slots, slot), load_relaxed(slots_generation(slots, slot)));
     struct group *group = slots_group(slots, slot.index);
     uint32_t vacant = load_relaxed(&group->vacant);
-    if (!vacant) {
-        group->next = slots->vacant_group;
-        slots->vacant_group = slot.index - slot.index % GROUP_SLOTS;
-    }
-    store_relaxed(&group->vacant, vacant | UINT32_C(1) << slot.index % GROUP_SLOTS);
+    if (!vacant)
+        rank_group(slots, slot.index - slot.index % GROUP_SLOTS);
+    /* An addition, so that whoever reads it still pairs with the release in fill_vacancy(). */
+    add_relaxed(&group->vacant, UINT32_C(1) << slot.index % GROUP_SLOTS);
     slots->vacant++;
     if (slots_is_retired(slots, slot.index)) {
         add_relaxed(&group->retired, -(UINT32_C(1) << slot.index % GROUP_SLOTS));
@@ -229,10 +257,26 @@ static bool range_is_vacant(const void *context, const struct extent *extent, si
     return true;
 }
 
+bool weir__slots_expect_blank(struct slots *slots) {
+    uint32_t lowest = lowest_vacancy(slots);
+    if (!slots->settings->layout.compact || lowest >= load_relaxed(&slots->first_blank))
+        return false;
+    /* A subtraction, for the same reason as in weir__slots_vacate(). */
+    add_relaxed(&slots->first_blank, lowest - load_relaxed(&slots->first_blank));
+    return true;
+}
+
+static bool may_decommit(struct slots *slots) {
+    /* Release: pairs with the acquires in slots_keep_writable(). Either a thread that makes a
+     * handle sees that the vacant slots are free, or we see its flag. */
+    return slots->settings->layout.marks == MARKS_IN_TABLE ||
+           !add_release(&slots->keeps_writable, 0);
+}
+
 size_t weir__slots_give_back(struct slots *slots) {
     struct chunk *chunk = slots->dirty;
     slots->dirty = chunk->next_dirty;
-    return weir__chunk_give_back(chunk, range_is_vacant, slots);
+    return weir__chunk_give_back(chunk, may_decommit(slots), range_is_vacant, slots);
 }
 
 size_t weir__slots_chunks(const struct slots *slots) {

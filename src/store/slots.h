@@ -1,8 +1,8 @@
 /* Slots: the places where objects lie, numbered from 0 across the pool's extents.
  *
- * A slot is vacant or holds an object. If it has a generation, that is odd while
- * the object is in use, and never goes back. The inline functions are lock-free; the rest need the
- * pool's lock. */
+ * A slot is vacant or holds an object. The lowest vacant one is filled first, which keeps objects
+ * close together after a trim. The inline functions are lock-free; the rest need the pool's lock.
+ */
 #ifndef WEIR_SLOTS_H
 #define WEIR_SLOTS_H
 
@@ -12,11 +12,11 @@
 
 enum { GROUP_SLOTS = 32 };
 
-/* A bit for each of some neighbouring slots. Groups that have any vacant are in a list. */
+/* A bit for each of some neighbouring slots. */
 struct group {
     _Atomic uint32_t vacant;
     _Atomic uint32_t retired; /* its object is never to be handed out again */
-    uint32_t next;
+    uint32_t ranked;          /* one entry of a binary heap of the groups that have any vacant */
 };
 
 /* What a pool knows of one object, if it ages them or looks for leaks. The object's holder writes
@@ -38,17 +38,22 @@ struct slots {
     const struct settings *settings;
     _Atomic(struct extent *) newest;
     struct table links, groups;
-    /* In a pool with trailers, this only keeps a vacant slot's, whose page may be given back. */
-    struct table generations;
+    struct table marks;   /* only with MARKS_IN_TABLE */
     struct table records; /* only if the settings are `recorded` */
     struct table live;    /* only with WEIR_TRACK_LIVE: a word of bits for each 64 slots */
+    /* In a compact pool, no slot below this lies on a page that was given back. It is lowered
+     * before pages go, and raised as slots are filled. */
+    _Atomic uint32_t first_blank;
+    /* Not 0 once a handle has been asked for, and from then on no page is made read-only. */
+    _Atomic uint32_t keeps_writable;
 
-    uint32_t used;         /* slots from here on have never held an object */
-    uint32_t vacant;       /* how many below that hold none now */
-    uint32_t retired;      /* how many have that bit set */
-    uint32_t vacant_group; /* the first in the list of groups */
-    struct chunk *dirty;   /* chunks that may have pages to give back */
-    bool starts_apart;     /* it is one of the few pools whose first extent does */
+    uint32_t used;               /* slots from here on have never held an object */
+    uint32_t vacant;             /* how many below that hold none now */
+    uint32_t retired;            /* how many have that bit set */
+    uint32_t ranked_groups;      /* how many entries that heap has */
+    struct chunk *dirty;         /* chunks that may have pages to give back */
+    bool is_apart;               /* it has been granted an EXTENT_APART early, */
+    _Atomic size_t *pools_apart; /* and is counted here, by the copy of the library that made it */
 };
 
 struct slot {
@@ -99,11 +104,28 @@ static inline struct extent *slots_find(const struct slots *slots, const void *p
     return NULL;
 }
 
-/* Only where there are generations. Whoever holds the object writes it, so relaxed will do. */
-static inline _Atomic uint32_t *slots_generation(const struct slots *slots, struct slot slot) {
-    size_t trailer = slots->settings->layout.trailer;
-    return trailer ? as_atomic(weir_trailer_(slot.object, trailer))
-                   : table_at(&slots->generations, slot.index);
+static inline _Atomic uint64_t *mark_in_slot(const void *object, size_t offset) {
+    return (_Atomic uint64_t *)((uintptr_t)object + offset);
+}
+
+/* Only where there are marks. They order nothing, so relaxed accesses do. */
+static inline _Atomic uint64_t *slots_mark(const struct slots *slots, struct slot slot) {
+    const struct layout *layout = &slots->settings->layout;
+    return likely(layout->marks == MARKS_IN_SLOT) ? mark_in_slot(slot.object, layout->mark_at)
+                                                  : table_at(&slots->marks, slot.index);
+}
+
+/* From now on, a mark that is seen to be in use lies on a page that stays writable. */
+static inline void slots_keep_writable(struct slots *slots) {
+    /* Acquire, both: they pair with the release in may_decommit(). If that came first, we see that
+     * the objects on its pages are free. */
+    if (!likely(load_acquire(&slots->keeps_writable)))
+        add_acquire(&slots->keeps_writable, 1);
+}
+
+static inline uint32_t slots_first_blank(const struct slots *slots) {
+    /* Acquire: pairs with the release in fill_vacancy(), which has marked the slots below. */
+    return load_acquire(&slots->first_blank);
 }
 
 static inline struct group *slots_group(const struct slots *slots, uint32_t index) {
@@ -111,7 +133,8 @@ static inline struct group *slots_group(const struct slots *slots, uint32_t inde
 }
 
 static inline bool slots_is_vacant(const struct slots *slots, uint32_t index) {
-    return load_relaxed(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS & 1;
+    /* Acquire: pairs with the release in fill_vacancy(). The caller may read the mark next. */
+    return load_acquire(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS & 1;
 }
 
 /* The next slot that holds an object, or else the start of the next group. Slots that were never
@@ -143,10 +166,12 @@ bool weir__slots_could_hold(const struct slots *slots, size_t n);
 /* Takes a slot for a free object: a vacant one if there is any. False if out of memory. As a guide
  * to the size of an extent, `expected` slots are to be taken soon, and `limit` in all. */
 bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot);
-/* The caller holds the slot, and its generation is even. */
+/* The caller holds the slot, which is marked free. */
 void weir__slots_vacate(struct slots *slots, struct slot slot);
 /* Retires every object of the group that starts at an index. */
 void weir__slots_retire_group(struct slots *slots, uint32_t first);
+/* Comes before pages are given back. True if it has lowered `first_blank`. */
+bool weir__slots_expect_blank(struct slots *slots);
 /* Gives back those pages of the first dirty chunk that hold only vacant slots. Returns as
  * weir__chunk_give_back(). */
 size_t weir__slots_give_back(struct slots *slots);

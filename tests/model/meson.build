@@ -14,7 +14,7 @@ modelled_sources = []
 foreach source : weir_sources
   name = import('fs').stem(source)
   if not (name.startswith('fence_') or
-          name in ['apart', 'common', 'linux', 'memory', 'pages', 'plain', 'spawn'])
+          name in ['apart', 'common', 'linux', 'locate', 'memory', 'pages', 'plain', 'spawn'])
     modelled_sources += source
   endif
 endforeach

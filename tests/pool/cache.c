@@ -178,7 +178,8 @@ Test(cache, a_drain_leaves_a_stopped_owner_the_object_that_it_was_popping) {
     ((struct weir_explicit_ *)(void *)stopped)->front.top -= sizeof(void *);
     CHECK(acquire(pool) == objects[0]);
     CHECK_FAILS(weir_acquire(pool), ENOBUFS);
-    CHECK(weir_try_miss_(stopped) == objects[1]);
+    CHECK(weir_finish_try_(pool, &((struct weir_explicit_ *)(void *)stopped)->front, NULL) ==
+          objects[1]);
     CHECK_EQ(weir_release_many(pool, objects, 2), 0);
     destroy(pool);
 }

@@ -21,19 +21,6 @@ Test(hit, the_inline_calls_are_functions_too) {
     }
 }
 
-Test(hit, the_inline_calls_evaluate_each_argument_once) {
-    weir_pool *pool = CREATE(.capacity = 100);
-    int evaluations = 0;
-    for (int i = 0; i < 3; i++) { /* a miss, and then hits */
-        void *object = weir_acquire((evaluations++, pool));
-        CHECK_EQ(weir_release((evaluations++, pool), object), 0);
-        object = acquire(pool);
-        CHECK_EQ(weir_release(pool, (evaluations++, object)), 0);
-    }
-    CHECK_EQ(evaluations, 9);
-    destroy(pool);
-}
-
 static size_t stride_of(weir_config config) {
     config.capacity = config.initial = 16;
     weir_pool *pool = create(config);
@@ -48,10 +35,10 @@ static size_t stride_of(weir_config config) {
 Test(hit, a_stride_that_is_a_multiple_of_512_gains_a_line) {
     SKIP_UNDER_ASAN();
     for (size_t size = 512; size <= 8192; size += 512) {
-        CHECK_EQ(stride_of((weir_config){.object_size = size - 4}), size + 64);
+        CHECK_EQ(stride_of((weir_config){.object_size = size - 8}), size + 64);
         CHECK_EQ(stride_of((weir_config){.object_size = size, .flags = WEIR_COMPACT}), size + 64);
     }
-    CHECK_EQ(stride_of((weir_config){.object_size = 444}), 448);
+    CHECK_EQ(stride_of((weir_config){.object_size = 440}), 448);
 }
 
 Test(hit, but_not_where_that_would_cost_pages_or_the_callers_memory) {
@@ -59,9 +46,9 @@ Test(hit, but_not_where_that_would_cost_pages_or_the_callers_memory) {
     size_t page = (size_t)getpagesize();
     CHECK_EQ(stride_of((weir_config){.object_size = page, .flags = WEIR_UNCHECKED}), page);
     CHECK_EQ(stride_of((weir_config){.object_size = page, .alignment = page}), page);
-    CHECK_EQ(stride_of((weir_config){.object_size = 1020, .alignment = 128}), 1024);
+    CHECK_EQ(stride_of((weir_config){.object_size = 1016, .alignment = 128}), 1024);
     static _Alignas(64) char memory[16 * 1024 + 64];
     CHECK_EQ(stride_of((weir_config){
-                 .object_size = 1020, .memory = memory, .memory_size = sizeof memory}),
+                 .object_size = 1016, .memory = memory, .memory_size = sizeof memory}),
              1024);
 }

@@ -52,9 +52,11 @@ static size_t stride_of(weir_config config) {
 
 #define STRIDE(...) stride_of((weir_config){__VA_ARGS__})
 
-Test(layout, the_stride_is_the_size_and_a_generation_rounded_up) {
+Test(layout, the_stride_is_the_size_and_a_mark_rounded_up) {
     SKIP_UNDER_ASAN();
-    CHECK_EQ(STRIDE(.object_size = 12), 16);
+    CHECK_EQ(STRIDE(.object_size = 8), 16);
+    CHECK_EQ(STRIDE(.object_size = 12), 32);
+    CHECK_EQ(STRIDE(.object_size = 12, .alignment = 4), 24);
     CHECK_EQ(STRIDE(.object_size = 16), 32);
     CHECK_EQ(STRIDE(.object_size = 64), 128);
     CHECK_EQ(STRIDE(.object_size = 64, .alignment = 16), 80);
@@ -80,7 +82,8 @@ Test(layout, a_pool_may_span_more_than_four_gibibytes) {
     destroy(pool);
 }
 
-Test(layout, an_object_costs_its_stride_and_at_most_seventeen_bytes) {
+/* Its link, its share of a batch and a few bits; and its mark, if that lies in a table. */
+Test(layout, an_object_costs_its_stride_and_a_few_bytes) {
     SKIP_UNDER_ASAN();
 
     enum { COUNT = 1 << 17 };
@@ -102,7 +105,9 @@ Test(layout, an_object_costs_its_stride_and_at_most_seventeen_bytes) {
         for (size_t j = 0; j < COUNT; j++)
             release(pool, objects[j]);
         size_t cost = resident_bytes() - before, built = stats_of(pool).built;
-        cr_assert(cost <= built * (stride + 17), "%zu bytes for %zu of %zu", cost, built, stride);
+        size_t beyond = configs[i].alignment ? 21 : 14;
+        cr_assert(cost <= built * (stride + beyond), "%zu bytes for %zu of %zu", cost, built,
+                  stride);
         destroy(pool);
     }
 }

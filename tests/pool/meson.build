@@ -31,7 +31,7 @@ engine_tests = executable('engine_tests', 'engine.c', 'fixture.c',
   link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=mmap64',
 )
 stack_tests = executable('stack_tests', 'stack.c',
-  include_directories: support_include,
+  include_directories: [support_include, weir_include],
   c_args: ['-iquote', meson.project_source_root() / 'src'],
   dependencies: criterion_dep,
 )

@@ -37,13 +37,13 @@ Test(own_memory, the_size_needed_is_enough_at_any_address_whatever_it_held) {
 }
 
 Test(own_memory, the_size_needed_follows_the_capacity_or_else_initial) {
-    size_t needed = weir_memory_needed(&(weir_config){.object_size = 60, .capacity = 100});
-    CHECK(needed >= 6000 && (UNDER_ASAN || needed < 6400 + 64));
-    CHECK_EQ(weir_memory_needed(&(weir_config){.object_size = 60, .initial = 100}), needed);
+    size_t needed = weir_memory_needed(&(weir_config){.object_size = 56, .capacity = 100});
+    CHECK(needed >= 5600 && (UNDER_ASAN || needed < 6400 + 64));
+    CHECK_EQ(weir_memory_needed(&(weir_config){.object_size = 56, .initial = 100}), needed);
     CHECK_EQ(weir_memory_needed(&(weir_config){
-                 .object_size = 60, .initial = 5, .capacity = 100, .memory_size = 1}),
+                 .object_size = 56, .initial = 5, .capacity = 100, .memory_size = 1}),
              needed);
-    CHECK_EQ(weir_memory_needed(&(weir_config){.object_size = 60}), 0);
+    CHECK_EQ(weir_memory_needed(&(weir_config){.object_size = 56}), 0);
     CHECK_EQ(weir_memory_needed(&(weir_config){.capacity = 100}), 0);
     CHECK_EQ(weir_memory_needed(&(weir_config){.object_size = SIZE_MAX / 64, .capacity = 100}), 0);
 }

@@ -29,7 +29,7 @@ uint64_t weir__os_thread_number(void) {
 
 static void *expect_id(void *id) {
     for (int call = 0; call < 2; call++)
-        CHECK_EQ(weir__thread_identify(), *(size_t *)id);
+        CHECK_EQ(weir__runtime.identify(0), *(size_t *)id);
     return NULL;
 }
 

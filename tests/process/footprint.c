@@ -92,19 +92,19 @@ static void ignore_misuse(const weir_misuse *misuse, void *context) {
 }
 
 /* Everything that reads a slot with no lock. The objects were trimmed, but for `in_use` others. */
-static void check_trimmed_slots_are_readable(weir_pool *pool, size_t in_use) {
+static void check_trimmed_slots_are_readable(weir_pool *pool, size_t in_use, bool walks) {
     for (size_t i = in_use; i < COUNT; i++) {
         CHECK(!weir_resolve(pool, handles[i]) && !weir_claim(pool, handles[i]));
-        CHECK(!weir_handle_of(pool, objects[i]));
+        CHECK(!handles[0] || !weir_handle_of(pool, objects[i]));
         CHECK_EQ(weir_release(pool, objects[i]), EALREADY);
     }
     size_t visited = 0;
     for (weir_iter iter = weir_iterate(pool, 0, 1); weir_next(&iter);)
         visited++;
-    CHECK_EQ(visited, handles[0] ? in_use : 0);
+    CHECK_EQ(visited, walks ? in_use : 0);
 }
 
-static void check_trim_lowers(size_t (*figure)(void)) {
+static void check_trim_lowers(size_t (*figure)(void), bool with_handles) {
     static const weir_config configs[] = {
         {.capacity = COUNT}, {.capacity = 0}, {.alignment = 256}, {.flags = WEIR_COMPACT}};
     for (size_t i = 0; i < LENGTH(configs); i++) {
@@ -113,16 +113,18 @@ static void check_trim_lowers(size_t (*figure)(void)) {
         config.on_misuse = ignore_misuse;
         size_t before = figure();
         weir_pool *pool = create(config);
+        memset(handles, 0, sizeof handles);
         for (size_t in_use = 0; in_use <= 10; in_use += 10) {
             for (size_t j = 0; j < COUNT; j++) {
                 objects[j] = memset(acquire(pool), 1, SIZE);
-                handles[j] = weir_handle_of(pool, objects[j]);
+                if (with_handles || config.alignment)
+                    handles[j] = weir_handle_of(pool, objects[j]);
             }
             CHECK(figure() > before + ALL * 9 / 10);
             CHECK_EQ(weir_release_many(pool, objects + in_use, COUNT - in_use), 0);
             weir_trim(pool, 0);
             CHECK(figure() < before + ALL / 8);
-            check_trimmed_slots_are_readable(pool, in_use);
+            check_trimmed_slots_are_readable(pool, in_use, !config.flags);
             CHECK(figure() < before + ALL / 8);
             CHECK_EQ(weir_release_many(pool, objects, in_use), 0);
         }
@@ -130,8 +132,9 @@ static void check_trim_lowers(size_t (*figure)(void)) {
     }
 }
 
+/* A page on which a handle may yet be claimed stays writable, and so stays charged. */
 static void a_trim_lowers_the_commit_charge(void) {
-    check_trim_lowers(charged_bytes);
+    check_trim_lowers(charged_bytes, false);
 }
 
 static void a_trim_gives_back_locked_memory(void) {
@@ -141,7 +144,7 @@ static void a_trim_gives_back_locked_memory(void) {
     if (probe == MAP_FAILED)
         skip("this process may not lock enough memory");
     munmap(probe, 256 * MIB);
-    check_trim_lowers(resident_bytes);
+    check_trim_lowers(resident_bytes, true);
 }
 
 static void a_trim_does_not_touch_objects_that_were_never_used(void) {

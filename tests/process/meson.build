@@ -54,7 +54,8 @@ own_copy_options = {
 fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_sources,
   c_args: [
     '-g1', '-DWEIR_CHECK_INVARIANTS', '-DWEIR_STEP=2', '-DWEIR_CALM_OPERATIONS=4',
-    '-DWEIR_TABLE_FIRST_BITS=1', '-DWEIR_INLINE_THREADS=1', '-DWEIR_SMALL_EXTENT_BYTES=2048',
+    '-DWEIR_TABLE_FIRST_BITS=1', '-DWEIR_FEWEST_PLACES=1', '-DWEIR_PLACES_PER_CPU=0',
+    '-DWEIR_SMALL_EXTENT_BYTES=2048',
     '-DWEIR_CHUNK_BYTES=4096', '-DWEIR_COMMIT_STEP=1',
   ],
   link_args: wrap_locks,

@@ -55,7 +55,7 @@ public:
     }
 
 private:
-    WEIR_HOT_ auto way() const noexcept { return detail::through<Flags>(pool_, get()); }
+    WEIR_HOT_ auto way() const noexcept { return detail::by_cache{pool_, get()}; }
 
     detail::owner<weir_cache, weir_cache_close> cache_;
     weir_pool *pool_;

@@ -28,7 +28,7 @@ public:
 private:
     /* Inlined, it would make unique_ptr's destructor a call, even for one that was moved from. */
     WEIR_APART_ static void destroy(weir_pool *from, T *object) noexcept {
-        detail::destroy_in<Flags>(detail::through<Flags>(from), detail::address(object), object);
+        detail::destroy_in<Flags>(detail::by_thread{from}, detail::address(object), object);
     }
 
     weir_pool *pool_ = nullptr;
@@ -74,7 +74,7 @@ public:
 
     void operator()(T *object) const noexcept {
         void *slot = reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(object) - offset_);
-        detail::destroy_in<0>(detail::through<0>(pool_), slot, object);
+        detail::destroy_in<0>(detail::by_thread{pool_}, slot, object);
     }
 
     weir_pool *pool() const noexcept { return pool_; }

@@ -192,7 +192,7 @@ private:
         return detail::fitted(config, sizeof(T), alignof(T), Flags);
     }
 
-    WEIR_HOT_ auto way() const noexcept { return detail::through<Flags>(get()); }
+    WEIR_HOT_ auto way() const noexcept { return detail::by_thread{get()}; }
 
     template <class... Args>
     WEIR_HOT_ static T *construct(void *slot, Args &&...args) {

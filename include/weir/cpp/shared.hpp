@@ -30,7 +30,7 @@ struct slot_allocator {
     }
 
     WEIR_HOT_ void deallocate(T *block, std::size_t) const noexcept {
-        through<Flags>(pool).release(block);
+        by_thread{pool}.release(block);
     }
 
     template <class U, class... Args>
@@ -117,7 +117,7 @@ public:
 
 private:
     WEIR_HOT_ void *acquire() const {
-        return get() ? detail::through<Flags>(get()).acquire() : detail::refuse();
+        return get() ? detail::by_thread{get()}.acquire() : detail::refuse();
     }
 
     template <class... Args>

@@ -28,27 +28,38 @@ void *weir__os_map(size_t size) {
     return pages;
 }
 
-/* The system maps downwards from near the top, so its choice for one page shows where that is. */
-static uint64_t top_of_address_space(void) {
-    static _Atomic uintptr_t top;
-    if (!load_relaxed(&top)) {
-        char *probe = map_pages(NULL, weir__os_page_size(), PROT_NONE, 0);
-        if (probe)
-            weir__os_unreserve(probe, weir__os_page_size());
-        store_relaxed(&top, (uintptr_t)probe);
-    }
-    return load_relaxed(&top);
+static bool can_reserve_at(uint64_t address) {
+    void *start = (void *)(uintptr_t)address;
+    bool can = address <= UINTPTR_MAX && weir__os_extend(start, weir__os_page_size());
+    if (can)
+        weir__os_unreserve(start, weir__os_page_size());
+    return can;
 }
 
-bool weir__os_can_extend(void) {
-    return top_of_address_space() >> 38;
+/* Linux maps downwards from near the top, so its choice for one page shows where that is. macOS and
+ * FreeBSD map upwards, so there we ask for high addresses until one is granted. */
+static uint64_t find_top_address(void) {
+    char *page = map_pages(NULL, weir__os_page_size(), PROT_NONE, 0);
+    if (!page)
+        return 0;
+    weir__os_unreserve(page, weir__os_page_size());
+    for (uint64_t top = UINT64_C(1) << 47; top >> 36 && (uintptr_t)page < top / 2; top /= 2)
+        if (can_reserve_at(top / 16 * 13))
+            return top - 1;
+    return (uintptr_t)page;
+}
+
+uint64_t weir__os_top_address(void) {
+    static _Atomic uintptr_t top;
+    if (!load_relaxed(&top))
+        store_relaxed(&top, (uintptr_t)find_top_address());
+    return load_relaxed(&top);
 }
 
 void *weir__os_reserve(size_t size, size_t alignment, bool apart) {
     size_t slack = excess(alignment, weir__os_page_size());
-    void *wish = apart && weir__os_can_extend()
-                     ? weir__os_place_apart(top_of_address_space(), alignment)
-                     : NULL;
+    void *wish =
+        apart && os_can_extend() ? weir__os_place_apart(weir__os_top_address(), alignment) : NULL;
     char *mapped = map_pages(wish, size + slack, PROT_NONE, 0);
     if (!mapped)
         return NULL;
@@ -61,7 +72,11 @@ void *weir__os_reserve(size_t size, size_t alignment, bool apart) {
 }
 
 bool weir__os_extend(void *start, size_t size) {
+#ifdef MAP_EXCL /* FreeBSD would add a random offset to a mere wish */
+    char *mapped = map_pages(start, size, PROT_NONE, MAP_FIXED | MAP_EXCL);
+#else
     char *mapped = map_pages(start, size, PROT_NONE, 0);
+#endif
     if (mapped && mapped != start)
         weir__os_unreserve(mapped, size);
     return mapped == start;

@@ -42,12 +42,8 @@ size_t weir__os_huge_page_size(void) {
     return weir__os_page_size();
 }
 
-static uint64_t highest_address(void) {
+uint64_t weir__os_top_address(void) {
     return (uintptr_t)system_info().lpMaximumApplicationAddress;
-}
-
-bool weir__os_can_extend(void) {
-    return highest_address() >> 38;
 }
 
 void *weir__os_map(size_t size) {
@@ -64,8 +60,8 @@ void *weir__os_reserve(size_t size, size_t alignment, bool apart) {
     if (size > SIZE_MAX - GRANULE - slack)
         return NULL;
     char *start = NULL;
-    if (apart && weir__os_can_extend())
-        start = reserve_granules(weir__os_place_apart(highest_address(), alignment), size);
+    if (apart && os_can_extend())
+        start = reserve_granules(weir__os_place_apart(weir__os_top_address(), alignment), size);
     if (!start)
         start = reserve_granules(NULL, size + slack);
     return start ? start + (-(uintptr_t)start & (alignment - 1)) : NULL;

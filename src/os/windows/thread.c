@@ -11,14 +11,11 @@
 static SYNC_TLS void (*PER_THREAD(exit_hook))(void);
 static SYNC_TLS bool PER_THREAD(has_exited);
 
-#ifdef WEIR_HAS_PLACE_
+#if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 extern unsigned long _tls_index;
-extern SYNC_TLS uintptr_t PER_THREAD(weir_thread_);
+extern SYNC_TLS struct weir_local_ PER_THREAD(weir_thread_);
 
-struct weir_place_ weir_thread_place_;
-
-/* Tells the inline code of <weir/inline.h> where to find its thread. */
-static void publish_place(void) {
+NOINLINE void weir__os_locate_thread(struct weir_head_ *head, bool has_places) {
     const uintptr_t *blocks;
 #ifdef _MSC_VER
     blocks = (const uintptr_t *)(uintptr_t)__readgsqword(0x58);
@@ -26,18 +23,20 @@ static void publish_place(void) {
     __asm__ volatile("movq %%gs:0x58, %0" : "=r"(blocks));
 #endif
     uintptr_t offset = (uintptr_t)&this_thread(weir_thread_) - blocks[_tls_index];
-    weir_thread_place_ = (struct weir_place_){_tls_index, offset};
+    head->where = (uintptr_t)_tls_index << 32 | (offset + 1);
+    if (has_places)
+        head->key = WEIR_NOWHERE_ + 2; /* `where` alone tells one copy from another */
 }
 #else
-static void publish_place(void) {}
+void weir__os_locate_thread(struct weir_head_ *head, bool has_places) {
+    (void)head, (void)has_places;
+}
 #endif
 
-/* The loader calls this, before any constructor and as each thread exits, until the module is
+/* The loader calls this, as each thread exits, until the module is
  * unloaded. FlsAlloc() would not do: its values belong to fibers, which move between threads. */
 static void NTAPI on_loader_event(void *module, DWORD event, void *reserved) {
     (void)module, (void)reserved;
-    if (event == DLL_PROCESS_ATTACH)
-        publish_place();
     if (event == DLL_THREAD_DETACH) {
         this_thread(has_exited) = true;
         if (this_thread(exit_hook))

@@ -10,7 +10,7 @@ static void give_the_held_one(void) {
 
 /* Goes through the loose stack until the caches have reopened, and then fills the caller's. */
 static void calm_down(void) {
-    for (int round = 0; round < WEIR_CALM_OPERATIONS + 2 * WEIR_FENCE_RETRY; round++)
+    for (int round = 0; round < WEIR_CALM_OPERATIONS + 4; round++)
         cycle(1);
 }
 
@@ -244,7 +244,8 @@ static void compete_while_the_fence_comes_and_goes(int index) {
 }
 
 static void hits_are_back(void) {
-    REQUIRE(weir_trim(pool, 0) == 3);
+    calm_down();
+    REQUIRE(weir_trim(pool, 0) == 3); /* each drain tries the heavy fence again */
     calm_down();
     struct costs before = model_costs();
     cycle(1);

@@ -50,7 +50,12 @@ def passes_gate(code: list[str], limit: int) -> bool:
     text = "\n".join(code)
     for store in re.finditer(r"^mov +%r\w+,(0x[0-9a-f]+)?(\(.*\))$", text, re.MULTILINE):
         place = f"{int(store[1] or '0', 16) + limit:#x}{store[2]}"
-        load = re.search(rf"^(cmp +(%\w+,)?|mov +){re.escape(place)}", text, re.MULTILINE)
+        # The register may have held something else before it got the front's address.
+        base = re.escape(store[2].strip("()").split(",")[0])
+        sets = re.finditer(rf"^\w+ +.*,{base}$", text[: store.start()], re.MULTILINE)
+        since = max((found.end() for found in sets), default=0)
+        pattern = re.compile(rf"^(cmp +(%\w+,)?|mov +){re.escape(place)}", re.MULTILINE)
+        load = pattern.search(text, since)
         if load and load.start() > store.end():
             return True
     return False

@@ -2,6 +2,8 @@
  * atomics, so only this shows that the compiler fence alone keeps the store before the load. */
 #define __atomic_store_n(at, value, order) (*(at) = (value))
 #define __atomic_load_n(at, order) (*(at))
+#define WEIR_FULL_FENCE_() ((void)0)
+#undef __GCC_ASM_FLAG_OUTPUTS__
 #ifdef WITHOUT_FENCE
 #define __atomic_signal_fence(order) ((void)0)
 #endif

@@ -63,11 +63,13 @@ static void cache_release(void) {
 }
 
 static void exported_cache_acquire(void) {
-    object = (weir_cache_acquire)(cache);
+    void *(*volatile call)(weir_cache *) = weir_cache_acquire;
+    object = call(cache);
 }
 
 static void exported_cache_release(void) {
-    (weir_cache_release)(cache, object);
+    int (*volatile call)(weir_cache *, void *) = weir_cache_release;
+    call(cache, object);
 }
 
 static void create(size_t cache_size, unsigned flags) {

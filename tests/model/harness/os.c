@@ -84,8 +84,8 @@ void *weir__os_map(size_t size) {
     return pages;
 }
 
-bool weir__os_can_extend(void) {
-    return true;
+uint64_t weir__os_top_address(void) {
+    return (UINT64_C(1) << 47) - 1;
 }
 
 /* Every extent gets the same stretch, so that small ones grow in place and then run out of room. */
@@ -123,9 +123,9 @@ bool weir__os_decommit(void *start, size_t size, bool *locked) {
     return memory_protect(start, size, true);
 }
 
-/* Anyone may load a generation while its page goes. To touch an object then is a race. */
+/* Anyone may load a mark while its page goes. To touch an object then is a race. */
 bool weir__os_give_back(void *start, size_t size) {
-    for (uint32_t *word = start; size; word++, size -= sizeof *word) {
+    for (uint64_t *word = start; size; word++, size -= sizeof *word) {
         if (memory_is_atomic(word))
             model_store(word, sizeof *word, 0, __ATOMIC_RELAXED, MODEL_HERE);
         else
@@ -152,6 +152,10 @@ int64_t weir__os_now(void) {
 
 int64_t weir__os_coarse_now(void) {
     return machine.clock;
+}
+
+void weir__os_locate_thread(struct weir_head_ *head, bool has_places) {
+    (void)head, (void)has_places;
 }
 
 uint64_t weir__os_thread_number(void) {

@@ -19,13 +19,16 @@
 #define WEIR_LINGER_LOOKS 1
 #define WEIR_LINGER_SPINS 0
 #define WEIR_STEP 4
-#define WEIR_FENCE_RETRY 2
-#define WEIR_INLINE_THREADS 2
+#define WEIR_FEWEST_PLACES 2
+#define WEIR_PLACES_PER_CPU 0
+#define WEIR_FEWEST_SHARERS 1
+#define WEIR_SMALLEST_SHRUNK_BATCH 1
+#define WEIR_STRAYS 2
 #define WEIR_SMALL_EXTENT_BYTES ((size_t)256)
 #define WEIR_CHUNK_BYTES ((size_t)256)
 #define WEIR_COMMIT_STEP ((size_t)1)
 #define WEIR_TABLE_FIRST_BITS 0
-#define WEIR_CLAIM_COUNTERS 2
+#define WEIR_STAMPS_AT_ONCE 2
 
 #define INVARIANT(condition) ((condition) ? (void)0 : model_fail(#condition, MODEL_HERE))
 #define WEIR_CHECK_INVARIANTS
@@ -59,6 +62,7 @@
 #define light_fence() ((void)0)
 #define __atomic_signal_fence(order) light_fence()
 #define full_fence() model_fence(MODEL_HERE)
+#define WEIR_FULL_FENCE_() full_fence()
 #define fence_after_swap() model_fence(MODEL_HERE)
 #define cpu_relax() model_spin()
 
