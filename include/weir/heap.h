@@ -5,8 +5,8 @@
  * That rounded size is what an allocation costs of the budget, and all of it may be used.
  *
  * Any calls on one heap may overlap, and any thread may free what another allocated. A call that
- * frees may run `ready` callbacks. In an executable, a cache hit in weir_alloc(), weir_free() and
- * weir_free_sized() is inline, unless WEIR_NO_INLINE is defined. */
+ * frees may run `ready` callbacks. A cache hit in weir_alloc(), weir_free() and weir_free_sized()
+ * is inline wherever one in weir_acquire() is. */
 #ifndef WEIR_HEAP_H
 #define WEIR_HEAP_H
 

@@ -5,8 +5,8 @@
  * pool may overlap, unless their comments say otherwise. None is async-signal-safe. A call
  * that succeeds leaves errno alone.
  *
- * In an executable, a cache hit in weir_acquire() and weir_release() is inline. Define
- * WEIR_NO_INLINE to call the library instead.
+ * On most systems a cache hit in weir_acquire(), weir_release() and weir_check() is inline, in
+ * shared objects too. Define WEIR_NO_INLINE to call the library instead.
  *
  * Names that end in an underscore are private. */
 #ifndef WEIR_WEIR_H
@@ -599,9 +599,13 @@ WEIR_API_ size_t weir_next_many(weir_iter *iter, void **out, size_t n);
 /**
  * Makes a handle for an object in use.
  *
- * The handle is void once the object is released or claimed, though it can match again after 2^31
- * more uses of the same slot: some 5 seconds, for a thread that does nothing else. Another pool
- * all but always finds it void. Lock-free.
+ * The handle is void once the object is released or claimed, and until then every call returns the
+ * same one. A void handle can match again only after the pool has made 2^52 more handles, if the
+ * object's index is below 2^10; 2^46 below 2^16; 2^40 below 2^22; and otherwise 2^34. Another pool
+ * all but always finds it void.
+ *
+ * Lock-free. It writes to the object's mark, so from the first call on, a trim leaves the pages
+ * that it gives back writable, and the system still counts them towards its commit limit.
  *
  * @return The handle, or 0 with errno set: EALREADY if the object is not in use, or EINVAL for a
  *         foreign pointer or a pool with WEIR_UNCHECKED or WEIR_COMPACT.

@@ -119,7 +119,7 @@ private:
 } // namespace detail
 
 /**
- * A pool of T. `Flags` are added to its config's, and the compiler leaves out the code for others.
+ * A pool of T. `Flags` are added to its config's, and calls that they rule out do not compile.
  *
  * Its destructor runs none of the objects': call clear() first for those that no pointer owns.
  * A T whose constructor or destructor is private may name the pool as a friend.
