@@ -34,9 +34,10 @@ WEIR_API_ void *weir_cache_acquire(weir_cache *cache);
 /**
  * Takes one object without a lock, a system call or growth, for a real-time thread.
  *
- * It does not look in other caches, so it can miss while objects are free. Build them beforehand,
- * with `initial` or weir_reserve(). It does lock to get rid of an object that has expired, fails
- * `validate`, or is left over from weir_retire_all() or weir_shrink().
+ * It does not look in other caches, so it can fail while objects lie free in them. If other threads
+ * use the pool, set its `cache_size` to WEIR_NO_CACHE. Build the objects beforehand, with `initial`
+ * or weir_reserve(). It does lock to get rid of an object that has expired, fails `validate`, or is
+ * left over from weir_retire_all() or weir_shrink().
  *
  * @return The object, or NULL. errno is left alone.
  */
@@ -45,8 +46,9 @@ WEIR_API_ void *weir_cache_try_acquire(weir_cache *cache);
 /**
  * Gives an object back, as weir_release() does.
  *
- * It may have been acquired in any way. It suits a real-time thread if the pool has no waiters: it
- * never waits, though after a shortage it may take the pool's lock if that is free.
+ * The object may have been acquired in any way. This suits a real-time thread if the pool has no
+ * waiters: it then never waits, though after a shortage it may take the pool's lock if nobody has
+ * it.
  *
  * @return 0, or an error of weir_release().
  */

@@ -1,9 +1,12 @@
 /* weir: thread-safe pools of objects of one size.
  *
- * An object is built (it exists), and is then free or in use. A function that returns int returns
- * 0 or an error number. One that creates or acquires returns NULL and sets errno. Any calls on one
- * pool may overlap, unless their comments say otherwise. None is async-signal-safe. A call
- * that succeeds leaves errno alone.
+ * A pool builds an object when it first needs it, and the object is then either free or in use. The
+ * pool's room is how many more objects its capacity allows it to build. Each thread caches some
+ * free objects, and a pool that runs short drains those caches, which takes a system call.
+ *
+ * A function that returns int returns 0 or an error number. One that creates or acquires returns
+ * NULL and sets errno, and a call that succeeds leaves errno alone. Any calls on one pool may
+ * overlap, unless their comments say otherwise. None is async-signal-safe.
  *
  * On most systems a cache hit in weir_acquire(), weir_release() and weir_check() is inline, in
  * shared objects too. Define WEIR_NO_INLINE to call the library instead.
@@ -52,26 +55,28 @@ extern "C" {
 /** As a timeout: wait without limit. */
 #define WEIR_FOREVER INT64_MAX
 
-/** Flag: no misuse checks, and so no handles, iteration or weir_release_all(). */
+/** Flag: no misuse checks, so no handles; walks and weir_release_all() need WEIR_TRACK_LIVE. */
 #define WEIR_UNCHECKED 0x1u
 /** Flag: zero each object on release, so that every acquire gets zeros. */
 #define WEIR_WIPE 0x2u
 /** Flag: ask for transparent huge pages. Memory then comes and goes a huge page at a time. */
 #define WEIR_HUGE_PAGES 0x4u
-/** Flag: never use membarrier(2) or its like. Every acquire and release pays for a fence. */
+/** Flag: never use membarrier(2) or its like. Every acquire and release then runs a fence. */
 #define WEIR_NO_MEMBARRIER 0x8u
 /**
  * Flag: keep the misuse checks, but in the first 8 bytes of a free object and not behind it.
  *
- * 64 bytes then take 64. Those 8 bytes are not kept across a release, and an acquire gives them as
- * zero. Excludes `construct`, WEIR_UNCHECKED, handles, iteration and weir_release_all().
+ * An object of 64 bytes then takes 64, and not 128. A release overwrites those 8 bytes, and an
+ * acquire sets them to zero. A write to them while the object is free hides a second release, and
+ * so may a trim of the object that overlaps that release. The pool cannot have `construct`,
+ * WEIR_UNCHECKED or handles, and needs WEIR_TRACK_LIVE for walks and weir_release_all().
  */
 #define WEIR_COMPACT 0x10u
 /**
  * Flag: keep a bit for each object in use, so that a walk passes over the others 64 at a time.
  *
- * Every acquire and release pays for a call and a locked instruction. It gives walks and
- * weir_release_all() to compact and unchecked pools too.
+ * Every acquire and release then pays for a call and an atomic read-modify-write. It gives walks
+ * and weir_release_all() to compact and unchecked pools too.
  */
 #define WEIR_TRACK_LIVE 0x20u
 
@@ -137,8 +142,9 @@ typedef struct weir_allocator {
  * Hooks run outside every lock, on several threads at once, and may use other pools. They must
  * return: no longjmp, exception or thread exit, and in `reset` no cancellation.
  *
- * `prototype` adds a call to an acquire, and `reset` and WEIR_WIPE add one to a release. An
- * alignment of 256 or more does both, unless the pool is compact or unchecked.
+ * With `prototype`, an acquire is a call into the library and not inline. With `reset` or
+ * WEIR_WIPE, a release is. With an alignment of 256 or more both are, unless the pool is compact or
+ * unchecked.
  */
 typedef struct weir_config {
     const char *name;   /* for reports; copied */
@@ -152,14 +158,14 @@ typedef struct weir_config {
     size_t grow_step;                            /* for WEIR_GROW_STEP */
     size_t (*grow)(size_t built, void *context); /* for WEIR_GROW_CUSTOM */
     const void *prototype;                       /* copied; fills the object on every acquire */
-    /* Once, when the object is built. An error number fails that acquire; EINPROGRESS, EAGAIN,
+    /* Runs once, when the object is built. An error number fails that acquire; EINPROGRESS, EAGAIN,
      * ENOBUFS and ECANCELED become EIO. Excludes `prototype` and WEIR_WIPE. */
     int (*construct)(void *object, void *context);
-    /* On every release. Nonzero discards the object. */
+    /* Runs on every release. Nonzero discards the object. */
     int (*reset)(void *object, void *context);
-    /* Once, when the object is discarded or trimmed, or the pool is destroyed. */
+    /* Runs once, when the object is discarded or trimmed, or the pool is destroyed. */
     void (*destruct)(void *object, void *context);
-    /* On every misuse. By default a pool's first misuse, and a leak, go to stderr. */
+    /* Runs on every misuse. By default a pool's first misuse, and a leak, go to stderr. */
     void (*on_misuse)(const weir_misuse *misuse, void *context);
     void *context;      /* passed to every hook */
     void *memory;       /* the caller's own memory for the objects; never given to the system */
@@ -169,7 +175,7 @@ typedef struct weir_config {
     size_t min_idle;         /* free objects to keep, and to build back up to */
     int64_t max_idle_ns;     /* a free object that has lain unused this long is destructed */
     int64_t max_lifetime_ns; /* an older one is, once it is free; each gets up to an eighth less */
-    /* On acquire, if the object has lain free for `validate_after_ns`, unless it has only just been
+    /* Runs on acquire if the object has lain free for `validate_after_ns`, unless it was only just
      * built. Nonzero discards it, and the acquire goes on to another. It should not block. */
     int (*validate)(void *object, void *context);
     int64_t validate_after_ns;
@@ -178,9 +184,9 @@ typedef struct weir_config {
      * call on the pool. It returns 0, and then weir_constructed() must follow, or else an error. */
     int (*start_construct)(weir_pool *pool, void *object, void *context);
     size_t max_constructing; /* constructions at once; 0: no limit */
-    /* After a construction fails, only one is begun for each pause, which starts at this and
-     * doubles. 0: none with `construct`, and 10 ms with `start_construct`, for which anything less
-     * than 0.1 ms counts as that. */
+    /* After a construction fails, the pool pauses before each further attempt. The pause starts at
+     * this, and doubles until one succeeds. 0: no pause with `construct`, and 10 ms with
+     * `start_construct`, whose pause is never under 0.1 ms. */
     int64_t backoff_ns;
     int64_t max_backoff_ns; /* the longest pause; 0: a second, or `backoff_ns` if that is more */
     size_t max_waiters;     /* with so many, a call that would wait fails at once; 0: no limit */
@@ -190,12 +196,12 @@ typedef struct weir_config {
     /* For each report of a recorded object. By default its message goes to stderr. */
     void (*on_leak)(const weir_leak *leak, void *context);
 
-    /* For a profiler: after every acquire, and before every release, discard or destruction of an
-     * object in use. `name` is the very pointer that this config has, as Tracy needs. */
+    /* For a profiler. They run after every acquire, and before an object in use is released,
+     * discarded or destroyed. `name` is the very pointer that this config has, as Tracy needs. */
     void (*on_acquire)(void *object, size_t size, const char *name, void *context);
     void (*on_release)(void *object, const char *name, void *context);
-    /* Copied. For bookkeeping, and for the objects unless `memory` is set; their memory then goes
-     * back only when the pool is destroyed. */
+    /* Copied. It supplies the bookkeeping, and the objects unless `memory` is set. The pool gives
+     * the objects' memory back only when it is destroyed. */
     const weir_allocator *allocator;
 } weir_config;
 
@@ -233,10 +239,13 @@ typedef struct weir_stats {
  * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
  * fibers. Nor must the `validate`, `destruct` and `on_acquire` that run on its way.
  *
- * It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM, EAGAIN,
- * or after a cancel that came too late, any error of the request, or ETIMEDOUT if its object proved
- * unfit. EAGAIN means that there is room to construct an object. The room is kept for this waiter,
- * and counts as an object in use. The waiter must stay in place until it asks again or cancels.
+ * It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM, or
+ * EAGAIN. After a cancel that came too late, it may also get any error of the request, or ETIMEDOUT
+ * if the object that was meant for it had to be discarded.
+ *
+ * EAGAIN means that the pool has room to construct an object. It keeps that room for this waiter,
+ * and counts it as an object in use. So the caller must ask again or cancel, and keep the waiter in
+ * place until then.
  */
 typedef struct weir_waiter {
     void (*ready)(struct weir_waiter *waiter, void *object, int error);
@@ -306,9 +315,9 @@ WEIR_API_ size_t weir_destroy(weir_pool *pool);
  *
  * @return The object, or NULL with errno set: ENOBUFS if all `capacity` objects (under
  *         WEIR_GROW_NEVER, all that are built) were in use at some instant of the call, ENOMEM,
- *         ECANCELED if the pool is shut down, or what `construct` returned. EAGAIN means that there
- *         is room, but that an object must be waited for: with `start_construct`, which it has
- *         called if need be, or under `max_constructing` or a back-off.
+ *         ECANCELED if the pool is shut down, or what `construct` returned. EAGAIN means that the
+ *         pool has room, but cannot build an object at once. Either `start_construct` has begun
+ *         one, or `max_constructing` or a back-off forbids another attempt.
  */
 WEIR_API_ void *weir_acquire(weir_pool *pool);
 
@@ -319,12 +328,12 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
  * only woken, and running threads may overtake it until it runs; after that it is handed the
  * object. The clock is monotonic, and signals do not end the wait. It is a cancellation point.
  *
- * `max_waiters` turns away only new requests. A waiter that left the queue for a moment gets its
- * place back even if that passes the limit: after it ran a callback, its object proved unfit, or it
- * lost the room that was kept for it.
+ * `max_waiters` turns away only new requests. A waiter may leave the queue for a moment: to run a
+ * callback, to discard a bad object that it was handed, or to use room that another then takes. It
+ * gets its position back even if that passes the limit.
  *
- * With a timeout of 0 or less this is weir_acquire() without errno: the form for a fiber that moves
- * between threads.
+ * With a timeout of 0 or less this is weir_acquire(), but returns the error and does not set errno.
+ * Use that form in a fiber that moves between threads.
  *
  * @return 0, or with `*out` NULL: ETIMEDOUT, ENOBUFS if `max_waiters` already wait, or an error of
  *         weir_acquire(). After ETIMEDOUT, `construct_error` in the stats may say why.
@@ -377,7 +386,7 @@ WEIR_API_ size_t weir_acquire_some(weir_pool *pool, void **out, size_t n);
  * its cache. NULL does nothing.
  *
  * Two mistakes go unnoticed: two releases of one object that race, and a stale pointer to an object
- * that has been acquired again. weir_claim() rules out both.
+ * that has been acquired again. weir_claim() rules out both. WEIR_COMPACT adds two more.
  *
  * @return 0; or, after calling `on_misuse` and changing nothing, EINVAL for a pointer that is not
  *         one of the pool's objects, or EALREADY for an object that is not in use.
@@ -413,7 +422,7 @@ WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n)
 WEIR_API_ size_t weir_release_all(weir_pool *pool);
 
 /**
- * Destructs an object in use instead of releasing it, which frees its share of the capacity.
+ * Destructs an object in use instead of releasing it, which makes room for another.
  *
  * Under WEIR_GROW_NEVER only weir_reserve() replaces it. Takes the pool's lock, and may run `ready`
  * callbacks. NULL does nothing.
@@ -425,8 +434,8 @@ WEIR_API_ int weir_discard(weir_pool *pool, void *object);
 /**
  * Builds objects and pages them in, until `total` exist.
  *
- * Works under every growth policy. Locks, allocates, and may run `ready` callbacks. Where the last
- * of the room is held by another thread's `construct` or `destruct`, it waits for that.
+ * Works under every growth policy. Locks, allocates, and may run `ready` callbacks. If it needs
+ * room that another thread's `construct` or `destruct` is using, it waits for that hook to return.
  *
  * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOMEM; ECANCELED;
  *         what `construct` returned; or EBUSY if it would have to wait inside a hook, or for room
@@ -481,7 +490,7 @@ WEIR_API_ void weir_retire_all(weir_pool *pool);
  * Ends a construction that `start_construct` began, from any thread or from that hook itself.
  *
  * With an `error` of 0 the object joins the pool, and goes to the oldest waiter if there is one.
- * Otherwise its room is free again, and `destruct` is not called. Takes the pool's lock, and may
+ * Otherwise the pool has room again, and `destruct` is not called. Takes the pool's lock, and may
  * run `ready` callbacks and `start_construct`.
  *
  * @return 0; or, changing nothing, EINVAL if that object is not being constructed. The child of a
@@ -500,8 +509,10 @@ WEIR_API_ int weir_constructed(weir_pool *pool, void *object, int error);
 WEIR_API_ int weir_wait_idle(weir_pool *pool, int64_t timeout_ns);
 
 /**
- * Does a bounded amount of what is due: ageing, building up to `min_idle`, the next attempt after a
- * back-off, and reports of leaks.
+ * Does the work that has fallen due with time.
+ *
+ * That is ageing, building up to `min_idle`, the next attempt after a back-off, and reporting
+ * leaks. One call does a bounded amount of it.
  *
  * NULL means every pool, buffer pool and heap. It locks, may drain, and runs hooks and callbacks.
  *
@@ -605,7 +616,8 @@ WEIR_API_ size_t weir_next_many(weir_iter *iter, void **out, size_t n);
  * all but always finds it void.
  *
  * Lock-free. It writes to the object's mark, so from the first call on, a trim leaves the pages
- * that it gives back writable, and the system still counts them towards its commit limit.
+ * that it gives back writable, and the system still counts them towards its commit limit. That
+ * does not apply with an alignment of 256 or more.
  *
  * @return The handle, or 0 with errno set: EALREADY if the object is not in use, or EINVAL for a
  *         foreign pointer or a pool with WEIR_UNCHECKED or WEIR_COMPACT.
@@ -625,9 +637,9 @@ WEIR_API_ void *weir_resolve(const weir_pool *pool, weir_handle handle);
 /**
  * Voids a handle and takes its object, which stays in use.
  *
- * Of several callers that race, one gets the object. It decides only between claims: where one may
- * race, the owner claims too before it releases. As weir_resolve(), it orders no writes to the
- * object. Lock-free.
+ * Of several callers that race, one gets the object. A plain weir_release() takes no part in that,
+ * so where another thread may claim, the object's owner must claim too before it releases. Like
+ * weir_resolve(), it does not order other threads' writes to the object. Lock-free.
  *
  * @return The object, or NULL if the handle was already void.
  */

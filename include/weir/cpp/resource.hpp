@@ -10,7 +10,7 @@ namespace weir {
 
 /**
  * Serves from a pool every request that fits its `object_size` and alignment, and passes the rest
- * upstream. A spent pool throws std::bad_alloc. It is thread-safe if `upstream` is.
+ * upstream. An exhausted pool throws std::bad_alloc. It is thread-safe if `upstream` is.
  *
  * If its creation failed, with exceptions turned off, everything goes upstream: it has no other way
  * to answer that would not end the program.
