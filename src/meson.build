@@ -41,9 +41,10 @@ link_statically = installed in ['static', 'none']
 version_parts = meson.project_version().split('.')
 soversion = version_parts[0] + '.' + version_parts[1]
 
-# With nodelete, a thread that exits after dlclose() still finds its exit hook.
+# With nodelete, a thread that exits after dlclose() still finds its exit hook. What the compiler
+# links in from its own archives, such as gcov's, is not exported.
 weir_shared = shared_library('weir', weir_sources,
-  link_args: is_elf ? ['-Wl,-z,nodelete'] : [],
+  link_args: is_elf ? ['-Wl,-z,nodelete', '-Wl,--exclude-libs=ALL'] : [],
   version: meson.project_version(),
   soversion: soversion,
   install: installed in ['shared', 'both'],
