@@ -10,8 +10,8 @@ check_man() {
         [[ -s $pages/man3/$name.3 ]] || fail "$name has no man page: give it a /** */ comment"
     done
 
-    # The pages have no date, so that a build can be reproduced. Warnings make the status 2.
-    mandoc -T lint -W warning "$pages"/*/* >warnings || (($? == 2))
+    # The pages have no date, so that a build can be reproduced. A status below 5 is about a page.
+    mandoc -T lint -W warning "$pages"/*/* >warnings || (($? < 5))
     if grep -v 'missing date' warnings; then fail "those pages are malformed"; fi
     names=$(sed 's/\\f.//g' "$pages"/*/* | grep -oP '\bweir_\w+(?=\(\))' | sort -u)
     for name in $names; do
