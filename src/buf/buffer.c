@@ -108,6 +108,7 @@ int weir_buf_slice(const weir_buf *buf, size_t offset, size_t len, weir_buf *out
     if (likely(out != buf))
         refs_add(&block->refs);
     *out = (weir_buf){data, len, block};
+    note_written(block, out);
     return 0;
 }
 

@@ -31,6 +31,12 @@ static inline size_t buf_room(const weir_buf *buf) {
     return block_is_sole(block) ? (size_t)(block->end - buf->data) - buf->len : 0;
 }
 
+/* Tells MSan of a reference to `block` that the caller has been given. */
+static inline void note_written(const struct block *block, weir_buf *out) {
+    if (!likely(!(block->extras & BLOCK_WATCHED)))
+        weir__annotate_written(out, sizeof *out);
+}
+
 static ALWAYS_INLINE int hand_out_block(struct block *block, size_t len, weir_buf *out) {
     refs_set(&block->refs, 1);
     *out = (weir_buf){block->data, len, block};
@@ -41,11 +47,13 @@ static ALWAYS_INLINE int hand_out_block(struct block *block, size_t len, weir_bu
 static inline int hand_out_any_block(struct block *block, size_t size, weir_buf *out) {
     if (block->extras & BLOCK_WATCHED)
         weir__annotate_reveal(block->start, block->cls->cost);
+    note_written(block, out);
     return hand_out_block(block, min_size(size, block->cls->size), out);
 }
 
 static inline int refuse_buf(int error, weir_buf *out) {
     *out = (weir_buf){NULL, 0, NULL};
+    weir__annotate_written(out, sizeof *out);
     return error;
 }
 

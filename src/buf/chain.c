@@ -11,6 +11,7 @@ _Static_assert(sizeof(struct byte_chain) <= sizeof(weir_chain), "the private par
 void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
     *chain = (weir_chain){0};
     chain_of(chain)->pool = pool;
+    weir__annotate_written(chain, sizeof *chain);
 }
 
 void weir_chain_init_account(weir_chain *chain, weir_account *account) {
@@ -263,11 +264,42 @@ void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to) {
         block_release(block_of(&old));
 }
 
+/* Whether the last piece lies before the first in the same block, and nothing else refers to it. */
+static bool has_wrapped(struct byte_chain *chain) {
+    const weir_buf *first = chain_first(chain), *last = chain_last(chain);
+    const struct block *block = block_of(first);
+    if (block != block_of(last) || block->extras & BLOCK_OUTSIDE ||
+        last->data + last->len > first->data || !refs_pair(&block->refs))
+        return false;
+    weir__annotate_happens_after(block);
+    return true;
+}
+
+weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least) {
+    weir_buf none = {NULL, 0, NULL};
+    if (!chain->len)
+        return none;
+    const weir_buf *first = chain_first(chain), *last = chain_last(chain);
+    struct block *block = block_of(first);
+    unsigned char *at = block_is_sole(block) ? block->start
+                        : has_wrapped(chain) ? last->data + last->len
+                                             : first->data;
+    if ((size_t)(first->data - at) < least)
+        return none;
+    refs_add(&block->refs);
+    return (weir_buf){at, (size_t)(first->data - at), block};
+}
+
 /* Finds room for the first piece to grow to `n` bytes: in its own block if it can, so that a frame
  * can be completed when the budget is spent. */
 static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
     *out = *chain_first(chain);
     struct block *block = block_of(out);
+    const weir_buf *last = chain_last(chain);
+    if (has_wrapped(chain) && n <= (size_t)(block->end - (last->data + last->len))) {
+        out->data = block->end - n;
+        return 0;
+    }
     if (!block_is_sole(block) || n > (size_t)(block->end - block->start))
         return chain_acquire(chain, n, out);
     if (n > (size_t)(block->end - out->data))
@@ -287,5 +319,6 @@ int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
         weir__chain_gather(chain, n, whole);
     }
     *out = chain->len ? chain_first(chain)->data : NULL;
+    weir__annotate_written(out, sizeof *out);
     return 0;
 }

@@ -121,12 +121,30 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
     return buf_room(last);
 }
 
-/* Takes in `n` bytes that were written to that room. */
+/* For a chain that has been refused a block: the consumed bytes of its first piece's block, which
+ * it is paying for, as a new reference. The chain then wraps round in that block, so no byte has to
+ * move. Its `len` is 0, and it is no reference, if there are fewer than `least`. */
+weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least);
+
+/* Takes in `n` bytes that were written to the room after the last piece. */
 static inline void chain_fill(struct byte_chain *chain, size_t n) {
     if (n) {
         chain_last(chain)->len += n;
         chain->len += n;
     }
+}
+
+/* Takes over a buffer, whose first `n` bytes have been written, and zeroes it. It extends the last
+ * piece if they adjoin. The list has room for another. */
+static inline void chain_take_in(struct byte_chain *chain, weir_buf *buf, size_t n) {
+    const weir_buf *last = chain->len ? chain_last(chain) : NULL;
+    if (last && last->private_ == buf->private_ && last->data + last->len == buf->data) {
+        chain_fill(chain, n);
+        weir_buf_release(buf);
+        return;
+    }
+    chain_push(chain, &(weir_buf){buf->data, n, buf->private_});
+    *buf = (weir_buf){NULL, 0, NULL};
 }
 
 #endif

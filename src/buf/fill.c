@@ -42,6 +42,16 @@ static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size
     return 0;
 }
 
+/* Follows add_blocks(), which has made room in the list for another piece. */
+static int add_by_wrapping(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
+    weir_buf room = weir__chain_wrap_round(chain, n);
+    if (!room.len)
+        return ENOBUFS;
+    memcpy(room.data, bytes, n);
+    chain_take_in(chain, &room, n);
+    return 0;
+}
+
 /* Undoes additions, until the chain is `len` long. */
 static void cut_chain(struct byte_chain *chain, size_t len) {
     while (chain->len > len) {
@@ -68,6 +78,8 @@ static NOINLINE int add_beyond(struct byte_chain *chain, const unsigned char *by
         memcpy(room, bytes, fits);
     }
     int error = add_blocks(chain, bytes + fits, n - fits);
+    if (error == ENOBUFS)
+        error = add_by_wrapping(chain, bytes + (chain->len - len), n - (chain->len - len));
     if (!likely(!error))
         cut_chain(chain, len);
     return error;
@@ -171,7 +183,11 @@ static NOINLINE int reserve_block(struct byte_chain *chain, size_t n, weir_buf *
     if (!error && (error = chain_acquire(chain, size, room)) == ENOBUFS && size > n)
         error = chain_acquire(chain, n, room);
     if (!error)
-        room->len = min_size((size_t)(block_of(room)->end - room->data), SIZE_MAX - chain->len);
+        room->len = (size_t)(block_of(room)->end - room->data);
+    else if (error == ENOBUFS && (*room = weir__chain_wrap_round(chain, n)).len)
+        error = 0;
+    room->len = min_size(room->len, SIZE_MAX - chain->len);
+    weir__annotate_written(room, sizeof *room);
     return error;
 }
 
@@ -184,6 +200,7 @@ int weir_chain_reserve(weir_chain *queue, size_t n, weir_buf *room) {
     struct block *block = block_of(chain_last(chain));
     refs_set(&block->refs, 2); /* there was room, so it was 1 */
     *room = (weir_buf){at, fits, block};
+    note_written(block, room);
     return 0;
 }
 

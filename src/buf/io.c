@@ -18,8 +18,9 @@ size_t weir_chain_iovec(const weir_chain *queue, weir_iovec *vector, size_t max)
     for (size_t i = 0; i < count; i++) {
         vector[i] = vector_entry(pieces[i].data, min_size(pieces[i].len, PIECE_MAX));
         if (vector[i].iov_len < pieces[i].len)
-            return i + 1;
+            count = i + 1;
     }
+    weir__annotate_written(vector, count * sizeof *vector);
     return count;
 }
 
@@ -32,6 +33,7 @@ struct landing {
     int shortage;      /* why a block was not to be had, or 0 */
     weir_buf bufs[READ_BLOCKS];
     size_t count;   /* of `bufs` */
+    bool wraps;     /* the only one of them is from weir__chain_wrap_round() */
     weir_buf small; /* held back, so that a tiny read can always give up a large block */
 };
 
@@ -81,6 +83,10 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
     landing->small = (weir_buf){NULL, 0, NULL};
     landing->shortage =
         landing->room < max ? acquire_blocks(landing, max - landing->room, greedy) : 0;
+    landing->wraps = !landing->count && landing->shortage == ENOBUFS &&
+                     (landing->bufs[0] = weir__chain_wrap_round(chain, 1)).len;
+    if (landing->wraps)
+        landing->bufs[landing->count++].len = min_size(landing->bufs[0].len, max - landing->room);
     if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
         return landing->shortage;
 
@@ -90,6 +96,7 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
         landing->vector[landing->entries++] = vector_entry(buf->data, buf->len);
         landing->size += buf->len;
     }
+    weir__annotate_written(landing->vector, sizeof landing->vector);
     /* Beforehand, since bytes that have been read cannot be put back. */
     return chain_prepare(chain, landing->count, max);
 }
@@ -112,15 +119,15 @@ static void shrink_landed(struct byte_chain *chain, weir_buf *buf, weir_buf *sma
 static void keep_landed(struct byte_chain *chain, struct landing *landing, size_t n) {
     for (size_t i = 0; i < landing->count && n; i++) {
         weir_buf *buf = &landing->bufs[i];
-        if (n < buf->len) {
+        if (n < buf->len && !landing->wraps) {
             while (landing->count > i + 1)
                 weir_buf_release(&landing->bufs[--landing->count]);
             buf->len = n;
             shrink_landed(chain, buf, &landing->small);
         }
-        n -= buf->len;
-        chain_push(chain, buf);
-        *buf = (weir_buf){NULL, 0, NULL};
+        size_t part = min_size(n, buf->len);
+        n -= part;
+        chain_take_in(chain, buf, part);
     }
 }
 
@@ -159,6 +166,7 @@ static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool gre
 
 int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n) {
     *n = 0;
+    weir__annotate_written(n, sizeof *n);
     if (!max)
         return EINVAL;
     max = min_size(max, MAX_TRANSFER);
@@ -211,6 +219,7 @@ static NOINLINE int write_copy(weir_chain *chain, const struct target *to, size_
     if (!copy.iov_base)
         return ENOMEM;
     weir_chain_peek(chain, 0, copy.iov_base, chain->len);
+    weir__annotate_written(&copy, sizeof copy);
     int error;
     BEGIN_CANCELLABLE(free, copy.iov_base);
     error = write_once(chain, to, &copy, 1, n);
@@ -230,6 +239,7 @@ static bool would_split(const struct byte_chain *chain, weir_fd fd) {
 
 static int write_chain(weir_chain *chain, const struct target *to, size_t *n) {
     *n = 0;
+    weir__annotate_written(n, sizeof *n);
     int saved = errno;
     int error = would_split(chain_of(chain), to->fd) ? write_copy(chain, to, n)
                                                      : write_pieces(chain, to, n);

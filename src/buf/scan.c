@@ -90,8 +90,11 @@ int weir_chain_read_line(weir_chain *queue, char *line, size_t size, size_t *len
     }
     copy_out(chain_first(chain), 0, line, length);
     line[length] = '\0';
-    if (len)
+    weir__annotate_written(line + length, 1);
+    if (len) {
         *len = length;
+        weir__annotate_written(len, sizeof *len);
+    }
     weir_chain_consume(queue, found + 1);
     return 0;
 }

@@ -25,6 +25,14 @@ enum {
     URING_REGISTER_PBUF_STATUS = 26,
 };
 
+/* MSan sees neither our stores nor the kernel's. The symbol is null unless the program has it. */
+__attribute__((weak, visibility("default"))) void __msan_unpoison(const volatile void *, size_t);
+
+static void uring_written(const void *start, size_t size) {
+    if (__msan_unpoison)
+        __msan_unpoison(start, size);
+}
+
 struct uring_buf_status {
     uint32_t group, head, reserved[8];
 };
@@ -198,6 +206,7 @@ static void uring_consume(weir_uring *uring, struct posting *posting, size_t n, 
 
 int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe, weir_buf *out) {
     *out = (weir_buf){0};
+    uring_written(out, sizeof *out);
     struct posting *first;
     int error = uring_first(uring, cqe, &first);
     if (error)
@@ -217,6 +226,8 @@ int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe, weir_buf 
         out->len = n;
         first->buf = (weir_buf){0};
     }
+    uring_written(out, sizeof *out); /* again, as a copy may bring the shadow of its source */
+    uring_written(out->data, n);
     uring_consume(uring, first, n, more);
     return 0;
 }
@@ -229,6 +240,7 @@ static int uring_share(weir_uring *uring, const struct posting *posting, size_t 
         weir_buf part;
         weir_buf_slice(&posting->buf, 0, n < posting->buf.len ? n : posting->buf.len, &part);
         n -= part.len;
+        uring_written(part.data, part.len);
         error = weir_chain_append(&all, &part);
         weir_buf_release(&part);
     }
@@ -278,8 +290,10 @@ int weir_uring_refill(weir_uring *uring, unsigned *available) {
     }
     if (added > 0)
         io_uring_buf_ring_advance(uring->shared, added);
-    if (available)
+    if (available) {
         *available = uring->entries - uring->spare_count;
+        uring_written(available, sizeof *available);
+    }
     return error;
 }
 

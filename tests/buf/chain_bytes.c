@@ -220,3 +220,40 @@ Test(chain_bytes, a_guarantee_serves_every_call_when_others_have_spent_the_budge
     weir_chain_clear(&others);
     finish(&chain, pool);
 }
+
+/* A few bytes at the end of a large block use up a small guarantee. */
+Test(chain_bytes, a_chain_that_is_refused_a_block_wraps_round_in_the_one_that_it_has) {
+    weir_bufpool *own = BUFPOOL(.budget = 64 * KIB);
+    weir_account *sure = weir_account_open(own, &(weir_account_config){.guaranteed = KIB});
+    weir_chain chain;
+    weir_chain_init_account(&chain, sure);
+    CHECK_EQ(weir_chain_printf(&chain, "%16384s", "one "), 0);
+    weir_chain_consume(&chain, 16 * KIB - 4);
+    const void *front, *whole;
+    CHECK(!weir_chain_pullup(&chain, 4, &front) && !weir_chain_add(&chain, "two ", 4));
+    CHECK_EQ(weir_chain_printf(&chain, "%252s", ""), 0);
+    weir_chain others = take_all(own, 256);
+
+    int ends[2];
+    size_t n;
+    weir_buf room;
+    CHECK(!pipe(ends) && write(ends[1], "three four ", 11) == 11);
+    CHECK(!weir_chain_read(&chain, ends[0], 6, &n) && n == 6);
+    CHECK(!weir_chain_read(&chain, ends[0], MIB, &n) && n == 5);
+    CHECK_EQ(weir_chain_add(&chain, "five ", 5), 0);
+    CHECK_EQ(weir_chain_reserve(&chain, 16 * KIB, &room), ENOBUFS);
+    CHECK(!weir_chain_reserve(&chain, 1, &room) && room.len == 16 * KIB - 4 - 16);
+    CHECK_EQ(weir_chain_add(&chain, "x", 1), ENOBUFS);
+    memcpy(room.data, "six", 3);
+    CHECK(!weir_chain_commit(&chain, &room, 3) && !memcmp(front, "one ", 4));
+
+    char expected[300];
+    snprintf(expected, sizeof expected, "one two %252sthree four five six", "");
+    check_text(&chain, expected);
+    CHECK(!weir_chain_pullup(&chain, chain.len, &whole) && !memcmp(whole, expected, chain.len));
+    check_text(&chain, expected);
+    weir_chain_clear(&chain);
+    weir_chain_clear(&others);
+    weir_account_close(sure);
+    destroy_bufpool(own);
+}

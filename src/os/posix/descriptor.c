@@ -1,6 +1,7 @@
 /* Reads and writes descriptors, and finds out what one carries and if its next message fits. */
 #include "../descriptor.h"
 
+#include "../annotate.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,7 +16,9 @@
 /* Returns -1 if it is no socket. */
 static int socket_type(int fd) {
     int type;
-    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) ? -1 : type;
+    socklen_t size = sizeof type;
+    weir__annotate_written(&size, sizeof size);
+    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) ? -1 : type;
 }
 
 bool weir__descriptor_is_message_socket(int fd) {
@@ -36,9 +39,15 @@ enum descriptor_kind weir__descriptor_kind(int fd) {
     return device ? DESCRIPTOR_DEVICE : DESCRIPTOR_STREAM;
 }
 
+/* MSan checks what is passed to the system, but has not seen us write it. */
+static struct msghdr *shown(struct msghdr *message) {
+    weir__annotate_written(message, sizeof *message);
+    return message;
+}
+
 static CANCELLABLE int fits_socket(int fd, struct iovec *vector, int count) {
     struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
-    if (recvmsg(fd, &message, MSG_PEEK) < 0)
+    if (recvmsg(fd, shown(&message), MSG_PEEK) < 0)
         return errno;
     return message.msg_flags & MSG_TRUNC ? EMSGSIZE : 0;
 }
@@ -67,10 +76,12 @@ static int try_on_copy(int fd, struct iovec *vector, int count, size_t size) {
 }
 
 static CANCELLABLE int fits_pipe(int fd, struct iovec *vector, int count, size_t size) {
+    struct pollfd readable = {.fd = fd, .events = POLLIN};
+    weir__annotate_written(&readable, sizeof readable);
     int error;
     while ((error = try_on_copy(fd, vector, count, size)) == EAGAIN &&
            !(fcntl(fd, F_GETFL) & O_NONBLOCK))
-        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1) < 0)
+        if (poll(&readable, 1, -1) < 0)
             return errno;
     return error;
 }
@@ -93,7 +104,7 @@ CANCELLABLE int weir__descriptor_read(int fd, int *not_socket, struct iovec *vec
                                       size_t size, size_t *n) {
     bool presumed = *not_socket - 1 == fd;
     struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
-    ssize_t got = presumed ? -1 : recvmsg(fd, &message, 0);
+    ssize_t got = presumed ? -1 : recvmsg(fd, shown(&message), 0);
     if (presumed || (got < 0 && errno == ENOTSOCK)) {
         *not_socket = fd + 1;
         got = readv(fd, vector, count);
@@ -116,7 +127,7 @@ CANCELLABLE int weir__descriptor_write(const struct target *to, struct iovec *ve
     struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
     ssize_t written;
     do
-        written = to->is_socket ? sendmsg(to->fd, &message, to->flags | MSG_NOSIGNAL)
+        written = to->is_socket ? sendmsg(to->fd, shown(&message), to->flags | MSG_NOSIGNAL)
                                 : writev(to->fd, vector, count);
     while (written < 0 && errno == EINTR);
     if (written < 0)
