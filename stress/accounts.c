@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SIZE = 256, TENANT_BLOCKS = 24, MOST_BLOCKS = 16 };
+enum { SIZE = 256, TENANT_BLOCKS = 24, MOST_BLOCKS = 16, LARGEST_BLOCK = 4096 };
 
 static size_t block_cost(const struct rig *rig) {
     return SIZE + rig->headroom;
@@ -104,6 +104,67 @@ void account_burst(struct worker *worker) {
 
 void account_guarantee(struct worker *worker) {
     visit_in_bursts(worker, true);
+}
+
+/* False if it was refused. */
+static bool charge_all(struct worker *worker, struct visit *visit) {
+    size_t bytes = visit->in_budget.amount;
+    int error = weir_account_charge(visit->account, bytes);
+    if (error) {
+        check_refusal(worker, visit, error);
+        return false;
+    }
+    yield();
+    succeeds(weir_account_uncharge(visit->account, bytes), "weir_account_uncharge");
+    return true;
+}
+
+/* Waits for many blocks' worth at once, among others that take one at a time. It is starved, has
+ * room kept, is polled and has its offers held, and often cancels in the midst of that. */
+void account_wait_for_much(struct worker *worker) {
+    struct visit visit = begin_visit(worker, false);
+    struct request *request = &worker->requests[0];
+    /* What a notify waits for is rounded up to a class. */
+    struct entry rounding = ledger_enter(&worker->rig->bytes, 2 * LARGEST_BLOCK, true);
+    struct entry in_tenant = ledger_enter(&worker->rig->tenant_bytes, 2 * LARGEST_BLOCK, true);
+    for (bool waits = visit.account; waits && !charge_all(worker, &visit);) {
+        request_arm(request);
+        int error = weir_account_notify(visit.account, visit.in_budget.amount, &request->waiter);
+        if (error == EINPROGRESS) {
+            worker->counts[NOTIFIES]++;
+            waits = request_await(request, true);
+            error = waits ? request->error : 0;
+        } else {
+            request_disarm(request);
+        }
+        succeeds(error, "weir_account_notify");
+    }
+    end_visit(worker, &visit);
+    ledger_settle(&worker->rig->tenant_bytes, in_tenant.amount);
+    ledger_settle(&worker->rig->bytes, rounding.amount);
+}
+
+/* Named accounts come and go while their limits change and the metrics walk over them. */
+void account_churn(struct worker *worker) {
+    static const char long_name[] = "a name that is longer than a sample has room for at first";
+    struct rig *rig = worker->rig;
+    weir_account_config config = {.name = long_name + below(&worker->random, sizeof long_name),
+                                  .parent = one_in(&worker->random, 2) ? rig->tenant : NULL,
+                                  .limit = 1};
+    struct visit visit = begin_visit(worker, false);
+    weir_account *account = weir_account_open(rig->bufpool, &config);
+    succeeds(account ? 0 : errno, "weir_account_open");
+    struct request *request = &worker->requests[0];
+    request_arm(request);
+    CHECK(weir_account_notify(account, SIZE, &request->waiter) == EINPROGRESS,
+          "a notify did not wait for a limit of one byte");
+    if (one_in(&worker->random, 2))
+        succeeds(weir_account_set_limit(account, 0), "weir_account_set_limit");
+    weir_account_close(account);
+    request_await(request, false);
+    CHECK(!request->error || request->error == ECANCELED, "a close gave %s",
+          strerror(request->error));
+    end_visit(worker, &visit);
 }
 
 /* It holds nothing while it waits, so room always comes, and a lost callback hangs. */

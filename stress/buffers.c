@@ -325,11 +325,13 @@ static weir_bufpool_stats checked_stats(struct rig *rig) {
     return stats;
 }
 
-/* Spends the budget first. Parcels leave more than `resume_bytes` free, so room always comes. */
+/* Spends the budget first. Parcels leave more than `resume_bytes` free, so room always comes. Room
+ * may be kept for it until that much is free, so that is what it enters. */
 void buffer_notify(struct worker *worker) {
     struct rig *rig = worker->rig;
     struct request *request = &worker->requests[0];
     size_t n = take_buffers(worker, below(&worker->random, 2) * MOST_BUFFERS, true);
+    struct entry entry = ledger_enter(&rig->bytes, 2 * LARGEST, true);
     request_arm(request);
     int error = weir_bufpool_notify(rig->bufpool, some_size(worker), &request->waiter);
     give_buffers(worker, n);
@@ -340,6 +342,8 @@ void buffer_notify(struct worker *worker) {
     } else {
         request_disarm(request);
     }
+    weir_waiter_cancel(&request->waiter); /* passes its turn on */
+    ledger_settle(&rig->bytes, entry.amount);
     fence(); /* pairs with the one in shut_down() */
     succeeds(error == ECANCELED && relaxed_load(&rig->closing) ? 0 : error, "weir_bufpool_notify");
 }

@@ -109,8 +109,9 @@ void heap_wait(struct worker *worker) {
 void heap_notify(struct worker *worker) {
     struct request *request = &worker->requests[0];
     size_t n = allocate_many(worker, MOST_HELD, true);
+    struct entry entry = ledger_enter(&worker->rig->heap_bytes, some_size(worker), true);
     request_arm(request);
-    int error = weir_heap_notify(worker->rig->heap, some_size(worker), &request->waiter);
+    int error = weir_heap_notify(worker->rig->heap, entry.amount, &request->waiter);
     let_many_go(worker, n);
     if (error == EINPROGRESS) {
         worker->counts[NOTIFIES]++;
@@ -118,6 +119,8 @@ void heap_notify(struct worker *worker) {
     } else {
         request_disarm(request);
     }
+    weir_waiter_cancel(&request->waiter); /* passes its turn on */
+    ledger_settle(&worker->rig->heap_bytes, entry.amount);
     succeeds(error, "weir_heap_notify");
 }
 

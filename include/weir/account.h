@@ -37,7 +37,7 @@ typedef struct weir_account_stats {
     uint64_t guaranteed;    /* as in its config */
     uint64_t bytes_in_use;  /* its blocks, its charges, and what the accounts within it cost */
     uint64_t bytes_charged; /* of that, by weir_account_charge() */
-    uint64_t waiters;       /* waiting now, in weir_account_notify() on this account */
+    uint64_t waiters;       /* waiting now, on this account or on those within it */
     uint64_t exhausted;     /* requests, its own or from within it, that its limit refused */
 } weir_account_stats;
 
@@ -71,7 +71,8 @@ WEIR_API_ void weir_account_close(weir_account *account);
  * Within a guarantee it never fails for want of budget, even while room is kept for a waiter.
  *
  * @return 0, or an error of weir_buf_acquire(). ENOBUFS also means that the block would pass the
- *         limit of the account or of a parent: weir_account_refused_by() says which.
+ *         limit of the account or of a parent, or take room that one keeps for a waiter:
+ *         weir_account_refused_by() says which.
  */
 WEIR_API_ int weir_account_acquire(weir_account *account, size_t size, weir_buf *out);
 
@@ -124,13 +125,18 @@ WEIR_API_ int weir_account_uncharge(weir_account *account, size_t bytes);
 WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
 
 /**
- * Asks to be told when weir_account_acquire() would find room for `size` bytes.
+ * Asks to be told when an account has room for `size` bytes.
  *
- * It works as weir_bufpool_notify(), except that `resume_bytes` does not apply. A waiter that only
- * a limit holds back costs other accounts nothing. One whose block costs more than a limit waits
- * until that is raised. `ready` gets ECANCELED if the account is closed.
+ * That is one buffer, or above the largest class, a weir_chain_add() or a weir_account_charge(). It
+ * works as weir_bufpool_notify(), except that `resume_bytes` does not apply. Accounts that have the
+ * same parent take turns. Once an account has been told and has found the room gone, the room is
+ * held for it whenever it is told.
  *
- * @return As weir_bufpool_notify(), or ENOMEM.
+ * A waiter that only a limit holds back costs other accounts nothing. One whose block costs more
+ * than a limit waits until that is raised. `ready` gets ECANCELED if the account is closed.
+ *
+ * @return As weir_bufpool_notify(); EMSGSIZE also if `size` is above both the largest class and the
+ *         limit of the account or of a parent; or ENOMEM.
  */
 WEIR_API_ int weir_account_notify(weir_account *account, size_t size, weir_waiter *waiter);
 

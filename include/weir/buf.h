@@ -154,17 +154,20 @@ WEIR_API_ size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes);
 WEIR_API_ void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool_stats *stats);
 
 /**
- * Asks to be told when the budget has room for a buffer of `size` bytes.
+ * Asks to be told when the budget has room for `size` bytes.
  *
- * It checks and queues the waiter in one step, so no release is missed. It reserves nothing: the
- * next acquire may still fail, and the caller then asks again. Locks, and may drain.
+ * That is one buffer, or above the largest class, the blocks of a weir_chain_add(). It checks and
+ * queues the waiter in one step, so no release is missed. The next acquire may still fail, and the
+ * caller then asks again with the same waiter. Locks, and may drain and run `ready` callbacks.
  *
- * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the buffer fits and
- * at least `resume_bytes` are free, or all that guarantees leave; or with ECANCELED.
- * weir_waiter_cancel() withdraws the request.
+ * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the bytes fit, at
+ * least `resume_bytes` are free or all that guarantees leave, and it is this waiter's turn; or with
+ * ECANCELED, or EMSGSIZE if the budget is lowered past it. A release tells about as many waiters as
+ * it has room for. So one that is told and will not acquire calls weir_waiter_cancel(), which
+ * passes its turn on. Otherwise the first acquire, release or weir_maintain() after 100 ms does.
  *
- * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE above the largest
- *         class; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.
+ * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE above the whole
+ *         budget; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.
  */
 WEIR_API_ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter);
 
@@ -175,7 +178,7 @@ WEIR_API_ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *
  * other classes to make room, and so lock and make system calls; never waits for a release.
  *
  * @return 0, or with `*out` zeroed: ENOBUFS if, at some instant of the call, the blocks in use left
- *         too little of the budget, or the rest was kept for a thread in weir_buf_acquire_timed();
+ *         too little of the budget, or the rest was kept for a waiter;
  *         EMSGSIZE above the largest class; ENOMEM; or ECANCELED.
  */
 WEIR_API_ int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out);
@@ -183,10 +186,9 @@ WEIR_API_ int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out);
 /**
  * Takes a buffer, waiting for room in the budget if need be.
  *
- * Room goes to the oldest blocked thread whose buffer fits in it, whatever `resume_bytes` is. Once
- * 16 others have overtaken the oldest of all, room is kept for it until it fits or leaves. Kept
- * room counts as in use, so a thread that holds a buffer must not wait without limit for another.
- * None is kept for a buffer that is larger than what the accounts' guarantees leave.
+ * Room goes to the oldest waiter that fits in it, whatever `resume_bytes` is. Once 16 others have
+ * overtaken the oldest of all, room is kept for it, and counts as in use. That lasts only while
+ * releases keep adding to it, so a waiter that cannot fit does not stop the others.
  *
  * The clock is monotonic, and signals do not end the wait. It is a cancellation point. With a
  * timeout of 0 or less this is weir_buf_acquire().
@@ -410,8 +412,8 @@ WEIR_API_ int weir_chain_pullup(weir_chain *chain, size_t n, const void **out);
  * It then copies them to memory from malloc(3). Those `n` bytes count against the budget, and the
  * chain's account, until the last of them is released. So does the original while they are copied.
  *
- * @return 0; or, changing nothing, an error of weir_chain_pullup() other than EMSGSIZE, EOVERFLOW,
- *         or EINVAL if the chain's account is so deep that it cannot be a parent.
+ * @return 0; or, changing nothing, an error of weir_chain_pullup() other than EMSGSIZE, or
+ *         EOVERFLOW.
  */
 WEIR_API_ int weir_chain_pullup_large(weir_chain *chain, size_t n, const void **out);
 

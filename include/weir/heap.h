@@ -111,15 +111,18 @@ WEIR_API_ void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *stats
 /**
  * Asks to be told when the budget has room for an allocation of `size` bytes.
  *
- * It checks and queues the waiter in one step, so no free is missed. It reserves nothing: the next
- * allocation may still fail, and the caller then asks again. Locks, and may drain.
+ * It checks and queues the waiter in one step, so no free is missed. The next allocation may still
+ * fail, and the caller then asks again with the same waiter. Locks, and may drain and run `ready`
+ * callbacks.
  *
- * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the allocation fits
- * and at least `resume_bytes` are free; or with ECANCELED, or EMSGSIZE if the budget is lowered
- * past it. weir_waiter_cancel() withdraws the request.
+ * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the allocation fits,
+ * at least `resume_bytes` are free, and it is this waiter's turn; or with ECANCELED, or EMSGSIZE if
+ * the budget is lowered past it. A free tells about as many waiters as it has room for. So one that
+ * is told and will not allocate calls weir_waiter_cancel(), which passes its turn on. Otherwise the
+ * first allocation, free or weir_maintain() after 100 ms does.
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE if it costs more
- *         than the whole budget; EOVERFLOW; ENOMEM; ECANCELED; EINVAL if `ready` is NULL; or EBUSY
+ *         than the whole budget; EOVERFLOW; ECANCELED; EINVAL if `ready` is NULL; or EBUSY
  *         if the waiter is already waiting.
  */
 WEIR_API_ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter);
@@ -131,8 +134,8 @@ WEIR_API_ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter
  * make room, and so lock and make system calls; never waits for a free.
  *
  * @return The memory, or NULL with errno set: ENOBUFS if, at some instant of the call, what was
- *         allocated left too little of the budget, or the rest was kept for a thread in
- *         weir_alloc_timed(); EOVERFLOW above SIZE_MAX / 4; ENOMEM; or ECANCELED.
+ *         allocated left too little of the budget, or the rest was kept for a waiter;
+ *         EOVERFLOW above SIZE_MAX / 4; ENOMEM; or ECANCELED.
  */
 WEIR_API_ void *weir_alloc(weir_heap *heap, size_t size);
 
@@ -159,9 +162,9 @@ WEIR_API_ void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t siz
 /**
  * Allocates `size` bytes, waiting for room in the budget if need be.
  *
- * Room goes to the oldest blocked thread whose request fits in it. Once 16 others have overtaken
- * the oldest of all, room is kept for it until it fits or leaves. Kept room counts as in use, so a
- * thread that holds memory must not wait without limit for more.
+ * Room goes to the oldest waiter that fits in it. Once 16 others have overtaken the oldest of all,
+ * room is kept for it, and counts as in use. That lasts only while frees keep adding to it, so a
+ * waiter that cannot fit does not stop the others.
  *
  * The clock is monotonic, and signals do not end the wait. It is a cancellation point. With a
  * timeout of 0 or less this is weir_alloc() without errno.

@@ -250,7 +250,7 @@ typedef struct weir_stats {
 typedef struct weir_waiter {
     void (*ready)(struct weir_waiter *waiter, void *object, int error);
     void *context;
-    uint64_t private_[14];
+    uint64_t private_[28];
 } weir_waiter;
 
 /** A position in a walk over the objects in use. */
@@ -352,7 +352,8 @@ WEIR_API_ int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out
 WEIR_API_ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out);
 
 /**
- * Withdraws a waiter's request, and gives up any room that is kept for it.
+ * Withdraws a waiter's request, and gives up any room that is kept for it. If a budget has told it
+ * of room, the next waiter is told instead.
  *
  * Takes the pool's lock, and may run other waiters' `ready`. If weir_acquire_async() is running for
  * this waiter, the request goes on, and its answer comes through `ready`.

@@ -19,9 +19,21 @@
 #define WEIR_BUDGET_STEP 256
 #endif
 
-/* A budget keeps its room for the oldest blocked thread once this many have overtaken it. */
+/* A budget keeps room for its oldest waiter once this many have overtaken it, and at first gives
+ * that up once it has refused as many with nothing released. */
 #ifndef WEIR_MOST_OVERTAKEN
 #define WEIR_MOST_OVERTAKEN 16
+#endif
+
+/* How long a budget counts on a waiter to come for its room, or on a release to add to kept room.
+ */
+#ifndef WEIR_PATIENCE_NS
+#define WEIR_PATIENCE_NS 100000000
+#endif
+
+/* A budget's line of no more than this many waiters is told of room that is offered already. */
+#ifndef WEIR_FEW_WAITERS
+#define WEIR_FEW_WAITERS 2
 #endif
 
 /* Before a drain sleeps. An owner that is running leaves its cache well within this. */

@@ -1,33 +1,64 @@
-/* Accounts: shares of a budget. share.h has the counts.
+/* Accounts: shares of a budget. This has their counts, their lock and their fast paths.
  *
- * An acquire or a release takes only its family's lock, if the class has a free block, nobody waits
+ * An account without a parent and all those within it are a family, which has one lock. To its
+ * parent an account costs the larger of `used` and `guaranteed`. What the root costs, beyond the
+ * family's blocks, is what the family is `owed`: its charges and its unused guarantees. The budget
+ * holds `reserved` bytes back for that, and whenever the family's lock is free
+ *
+ *     owed <= reserved,   and they are equal unless the family is listed.
+ *
+ * So a listed family can use its guarantee, and get it back, without the budget's lock. A budget
+ * that is short settles the listed families, as it drains caches.
+ *
+ * An acquire or a release takes only the family's lock, if the class has a free block, nobody waits
  * and the budget need not know. Anything else starts again under the budget's lock. A block is
  * taken and charged, or freed and credited, under one lock, so nobody sees half of either. */
 #ifndef WEIR_BUDGET_ACCOUNT_H
 #define WEIR_BUDGET_ACCOUNT_H
 
-#include "share.h"
+#include "budget.h"
 
-/* claim.c. Each is the whole of the public call of that name, once the arguments are checked. */
+struct weir_account {
+    /* Guarded by the family's lock. Only `used`, `owed` and `charged` ever change without the
+     * budget's lock too, so either lock is enough to read the rest. */
+    _Atomic uint32_t locked; /* a root's is the family's lock */
+    bool open;               /* false in the zeros that a trim leaves, too */
+    /* Its line has a waiter or an offer. No fast path may then change `used`, so the line hears of
+     * every change, and the budget's lock is enough to read that too. It is never stale. */
+    bool waited_on;
+    bool listed; /* a root in `budget->listed`; it may stay so after `owed` has caught up */
+    size_t limit, guaranteed, used;
+    size_t owed, reserved; /* only in a root */
+    size_t charged;
+    /* Never written again. */
+    weir_account *parent, *root;
+    struct budget *budget;
+    char *name;
 
-/* As weir__class_acquire(), with no wait. */
-int weir__account_acquire(weir_account *account, struct size_class *cls, struct size_class *least,
-                          void **block);
-void weir__account_release(weir_account *account, struct size_class *cls, void *block);
-/* `from` may be NULL. */
-int weir__account_adopt(weir_account *account, weir_account *from, size_t cost);
-int weir__account_notify(weir_account *account, size_t cost, weir_waiter *waiter);
-/* weir_account_charge(), for a caller that has the budget's lock. Drops it meanwhile. */
-int weir__account_charge_locked(weir_account *account, size_t bytes);
+    /* Guarded by the budget's lock. */
+    uint64_t exhausted;
+    weir_account *refused_by;
+    size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
+    weir_account *next_listed, **listed_at;
+    struct line *line; /* NULL until it, or an account within it, first has a waiter */
+    uint32_t children;
+};
+
+/* What a name takes. It is never less than the litter that it becomes. */
+static inline size_t account_name_bytes(const char *name) {
+    return max_size(strlen(name) + 1, sizeof(struct litter));
+}
 
 /* account.c. */
 
 /* NULL, with errno set as by weir_account_open(). The caller limits the depth. */
 weir_account *weir__account_open(struct budget *budget, const weir_account_config *config);
-
+/* As weir_account_adopt(), once the arguments are checked. `from` may be NULL. */
+int weir__account_adopt(weir_account *account, weir_account *from, size_t cost);
 /* A budget's `create_accounts`. NULL if out of memory. */
 weir_pool *weir__accounts_create_pool(void);
-
+/* Needs no lock, but that no other call is in progress. */
+void weir__accounts_destroy(struct budget *budget);
 COLD int weir__account_report_closed(const weir_account *account);
 
 /* 0, or EINVAL for an account that is closed, which is reported. It needs no lock, as no call may
@@ -36,46 +67,121 @@ static inline int account_check(const weir_account *account) {
     return likely(account->open) ? 0 : weir__account_report_closed(account);
 }
 
-/* The rest need the budget's lock. */
+/* These need the budget's lock. */
 
 weir_account_stats weir__account_stats(const weir_account *account);
-/* Calls `visit` for each account until that returns false, and drops the lock between steps. */
-bool weir__accounts_visit(struct budget *budget, bool (*visit)(weir_account *, void *context),
-                          void *context);
-/* Frees an account that is closed and holds nothing, and then its parents likewise. */
-void weir__account_reap(weir_account *account);
-/* Gives ECANCELED to every account's waiters, in steps, between which it drops the lock. */
-void weir__accounts_cancel(struct budget *budget);
 /* Around a fork: no family's counts are half changed in between. */
 void weir__accounts_freeze(struct budget *budget);
 void weir__accounts_thaw(struct budget *budget, bool in_child);
-/* Needs no lock, but that no other call is in progress. */
-void weir__accounts_destroy(struct budget *budget);
+
+/* claim.c. */
+
+/* Takes back a block that an account pays for. */
+void weir__account_release(weir_account *account, struct size_class *cls, void *block);
+/* The rest of it for bytes that have come off an account's counts, under the budget's lock alone.
+ * The account is freed if it is closed and now holds nothing. */
+void weir__account_credited(weir_account *account);
+
+/* The family's lock is a word, since it is held for a few instructions. */
+
+void weir__family_await(weir_account *root);
+
+/* For a thread that has the budget's lock. */
+static inline void family_lock(const weir_account *account) {
+    uint32_t unlocked = 0;
+    /* Acquire: pairs with the release in family_unlock(). */
+    if (!likely(cas_acquire(&account->root->locked, &unlocked, 1)))
+        weir__family_await(account->root);
+}
+
+static inline void family_unlock(const weir_account *account) {
+    /* Release: pairs with the acquire in family_lock(). */
+    store_release(&account->root->locked, 0);
+}
+
+/* For any other thread. False during a fork or after a shutdown: it must then take the budget's
+ * lock first. */
+static inline bool family_enter(const weir_account *account) {
+    family_lock(account);
+    /* Pairs with the fence in weir__accounts_freeze(): it sees the lock, or we see the flag. */
+    fence_after_swap();
+    /* Acquire: pairs with the release in weir__accounts_thaw(). */
+    if (likely(!load_acquire(&account->budget->diverted)))
+        return true;
+    family_unlock(account);
+    return false;
+}
+
+/* The counts. These need the family's lock. In each, `blocks` is `bytes` if they are a block's, and
+ * otherwise 0. */
+
+static inline size_t unused_guarantee(const weir_account *account) {
+    return excess(account->guaranteed, account->used);
+}
+
+static inline void share_add(weir_account *account, size_t bytes, size_t blocks) {
+    weir_account *root = account->root;
+    for (; account && bytes; account = account->parent) {
+        size_t unused = unused_guarantee(account);
+        account->used += bytes;
+        bytes = excess(bytes, unused);
+    }
+    root->owed += bytes - blocks;
+}
+
+static inline void share_subtract(weir_account *account, size_t bytes, size_t blocks) {
+    weir_account *root = account->root;
+    for (; account && bytes; account = account->parent) {
+        size_t beyond = excess(account->used, account->guaranteed);
+        account->used -= bytes;
+        bytes = min_size(bytes, beyond);
+    }
+    root->owed += blocks - bytes;
+}
+
+/* Whether the family could be owed this much without the budget knowing. */
+static inline bool share_covers(const weir_account *root, size_t owed) {
+    return likely(owed == root->reserved) || (root->listed && owed < root->reserved);
+}
+
+/* Whether share_add() is within every limit, and concerns neither a line nor the budget. */
+static ALWAYS_INLINE bool may_add_quietly(const weir_account *account, size_t bytes,
+                                          size_t blocks) {
+    const weir_account *root = account->root;
+    for (; account && bytes; account = account->parent) {
+        if (!likely(bytes <= excess(account->limit, account->used) && !account->waited_on))
+            return false;
+        bytes = excess(bytes, unused_guarantee(account));
+    }
+    return share_covers(root, root->owed + bytes - blocks);
+}
+
+/* The same for share_subtract(). The last bytes of a closed account concern the budget. */
+static ALWAYS_INLINE bool may_subtract_quietly(const weir_account *account, size_t bytes,
+                                               size_t blocks) {
+    const weir_account *root = account->root;
+    if (!likely(account->open) && account->used == bytes)
+        return false;
+    for (; account && bytes; account = account->parent) {
+        if (!likely(!account->waited_on))
+            return false;
+        bytes = min_size(bytes, excess(account->used, account->guaranteed));
+    }
+    return share_covers(root, root->owed + blocks - bytes);
+}
 
 /* The fast paths. A function that calls them is NOINLINE: see runtime/thread.h. */
 
-/* After NULL, call weir__account_acquire(). */
+/* After NULL, call weir__claim(). */
 static ALWAYS_INLINE void *account_take_free(weir_account *account, struct size_class *cls) {
     if (!family_enter(account))
         return NULL;
-    const weir_account *root = account->root;
-    size_t cost = cls->cost, growth = cost;
+    size_t cost = cls->cost;
     void *block = NULL;
-    if (!share_refuser(account, &growth) && share_covers(root, root->owed + growth - cost) &&
-        likely(block = class_take_free(cls)))
+    if (may_add_quietly(account, cost, cost) && likely(block = class_take_free(cls)))
         share_add(account, cost, cost);
     family_unlock(account);
     return block;
-}
-
-/* Takes bytes off an account, unless the budget must know. Needs the family's lock. */
-static ALWAYS_INLINE bool account_credit(weir_account *account, size_t bytes, size_t blocks) {
-    if (likely(!share_subtract(account, bytes, blocks) &&
-               share_covers(account->root, account->root->owed) &&
-               (account->open || account->used)))
-        return true;
-    share_add(account, bytes, blocks);
-    return false;
 }
 
 /* After false, call weir__account_release(). The block is free before the family's lock is, or a
@@ -84,12 +190,16 @@ static ALWAYS_INLINE bool account_give_back(weir_account *account, struct size_c
                                             void *block) {
     if (!family_enter(account))
         return false;
-    bool done = account_credit(account, cls->cost, cls->cost), kept_drained = false;
-    /* Relaxed: as in class_release(). */
-    weir_pool *pool = load_relaxed(&cls->pool);
-    enum push push = likely(done) ? pool_push(pool, block) : PUSH_DONE;
-    if (!likely(push == PUSH_DONE))
-        weir__pool_finish_push(pool, block, push, &kept_drained);
+    size_t cost = cls->cost;
+    bool done = may_subtract_quietly(account, cost, cost), kept_drained = false;
+    if (likely(done)) {
+        share_subtract(account, cost, cost);
+        /* Relaxed: as in class_release(). */
+        weir_pool *pool = load_relaxed(&cls->pool);
+        enum push push = pool_push(pool, block);
+        if (!likely(push == PUSH_DONE))
+            weir__pool_finish_push(pool, block, push, &kept_drained);
+    }
     family_unlock(account);
     if (!likely(!kept_drained))
         weir__class_tell_release(cls);

@@ -1,4 +1,4 @@
-/* Size classes under one exact budget. The layers above include only this header and account.h.
+/* Size classes under one exact budget: what a buffer pool and a heap have in common.
  *
  * Each class is a pool of blocks that grows only when the budget says so. A block is charged when
  * it is built, not when it is acquired, so a hit is the pool's own and touches nothing shared.
@@ -8,46 +8,47 @@
  * returns, so under that lock a pool that was found empty stays so: all that is built is in use.
  * ENOBUFS is decided on that, and the same lock brings every release to the waiters.
  *
- *   ledger.c     the counts, and what they add up to
- *   share.c      what is held back for accounts
- *   blocked.c    accounts' waiters
- *   room.c       where room comes from, and who gets it
- *   trim.c       how memory goes back to the system
- *   budget.c     acquire, release and notify
- *   claim.c      the same through an account
- *   account.c    opening and closing one
- *   lifecycle.c  creation, counters, misuse, forks and destruction
+ * Each file calls only those above it here. The layers above include this header and account.h.
  *
- * Lock order: the registry, a budget, a family of accounts, a pool. */
+ *   order.c      a queue that finds the oldest entry that fits
+ *   ledger.c     the counts, what they add up to, and how free blocks become room
+ *   turns.c      the waiting lines, and the room that callbacks have been told of
+ *   wait.c       who is served, and for whom room is kept
+ *   section.c    the way into the lock and the way out, and reports of misuse
+ *   claim.c      the slow path of every request, and of every release
+ *   account.c    opening and closing an account
+ *   trim.c       giving free blocks back, on request or with age
+ *   lifecycle.c  creation, counters, forks and destruction
+ *
+ * Lock order: the registry, a budget, a family of accounts, a pool. The budget calls neither
+ * malloc() nor free() under its lock or a family's, because a fork's handler takes those, and the
+ * allocator's own handler may have run first. */
 #ifndef WEIR_BUDGET_H
 #define WEIR_BUDGET_H
 
 #include "../pool/budgeted.h"
 #include "../runtime/registry.h"
 #include "../runtime/waiters.h"
+#include "line.h"
 
-/* A block that is too large for any class is described by one of these too, made for the occasion.
- * It has an alignment and no pool, and is charged only while it is in use. */
 struct size_class {
     /* Seldom or never written. */
     size_t size;               /* the most that a request may ask of a block */
     size_t cost;               /* what a block is charged */
     _Atomic(weir_pool *) pool; /* NULL until the class is first used */
     struct budget *budget;
-    size_t batch;           /* the most blocks that a miss builds ahead, while there is room */
-    size_t large_alignment; /* 0 in a class that has a pool */
+    size_t batch; /* the most blocks that a miss builds ahead, while there is room */
 
-    /* Guarded by the budget's lock. The counts are in blocks, and ledger.c explains them. */
+    /* Guarded by the budget's lock. The counts are in blocks, and ledger.h explains them. */
     _Alignas(CACHE_LINE) size_t built;
     size_t peak_built;
     size_t built_at_start, unneeded; /* for ageing: see trim.c */
     struct chain idle;
     size_t given_back; /* since the last trim, and not needed again yet */
-    struct queue threads, callbacks;
-    struct size_class *next_waited_on;
 };
 
-/* What makes a block of an object of the class's pool. None may run the user's code. */
+/* What a block is, which is all that a buffer pool and a heap differ in. None may run the user's
+ * code. */
 struct class_hooks {
     /* Makes the pool, by weir__create_part(), with WEIR_GROW_NEVER and no hooks; NULL if out of
      * memory. No lock is held. Two threads may do so at once, and one's pool is then destroyed. */
@@ -56,7 +57,8 @@ struct class_hooks {
      * first two, and `give_back`, are NULL if an object is a block as it stands. */
     bool (*construct)(struct size_class *, void *block);
     void (*destruct)(struct size_class *, void *block);
-    void *(*construct_large)(const struct size_class *);
+    /* A large block is in no class, and is charged only while it is in use. */
+    void *(*construct_large)(struct budget *, size_t cost, size_t alignment);
     /* Takes back a large block, and calls weir__budget_uncharge_large(). No lock is held. */
     void (*release_large)(struct budget *, void *block);
     /* Gives the system the pages that `destruct` has freed. No lock is held. */
@@ -65,38 +67,60 @@ struct class_hooks {
     size_t (*other_bytes)(struct budget *);
 };
 
+/* Memory that a critical section has finished with, and that is freed after it. */
+struct litter {
+    struct litter *next;
+    size_t bytes;
+};
+
+enum { CALLBACKS, THREADS };
+
 struct budget {
-    /* Set by the owner before weir__budget_init(), as are each class's size and cost. */
+    /* Never written again. */
     const struct class_hooks *hooks;
     struct size_class *smallest, *largest; /* the ends of an array, by rising cost */
     size_t resume_room;                    /* the least room that a callback is told of */
     int64_t max_idle_ns;                   /* the length of an interval of ageing, or 0 for none */
-    const char *name;
+    char *name;
     void (*on_misuse)(const weir_misuse *, void *context);
     void *context;
-
     /* A pointer, as the hooks are, so that every part belongs to the copy of the library that made
      * the budget: another copy may be unloaded first. */
     weir_pool *(*create_accounts)(void);
 
-    _Atomic uint32_t diverted; /* accounts must come to the lock: it is forking, or shut down */
+    /* Sends every call on an account to the budget's lock. It is set during a fork, and for good by
+     * a shutdown. A call that overlaps the shutdown may miss it, and then counts as earlier. */
+    _Atomic uint32_t diverted;
     _Alignas(8) _Atomic uint64_t misuses;
 
     struct member member;
     _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
-    size_t limit;                                /* the owner sets it too; SIZE_MAX for none */
-    size_t spent, large, reserved, idle, slack;  /* in bytes; see ledger.c */
-    size_t making_room;                          /* calls that are midway through it */
-    struct size_class *waited_on;                /* a list of the classes that have waiters */
-    struct size_class *spare_classes;            /* large ones that have had waiters */
-    bool shut_down;
+    size_t limit;                                /* SIZE_MAX for none */
+    size_t spent, large, reserved, idle, slack;  /* in bytes: see ledger.h */
+    size_t promised;                             /* the sum of the guarantees */
+    /* Calls that have dropped the lock midway through making room. While there are any, releases
+     * add to the room and no class leaves its drain, or those calls might never end. */
+    size_t making_room;
+    /* Every class that has blocks is kept drained, and no family is listed, so the room is exact
+     * and every release comes to the lock. It must be set before the lock is dropped with anyone in
+     * `line` who could be served, and is cleared as soon as that line is empty. */
+    bool exact;
+    bool shut_down; /* never cleared */
     uint64_t exhausted;
+    struct litter *litter;
 
-    weir_pool *accounts;          /* NULL until the first is opened */
-    struct weir_account *listed;  /* families that may have more reserved than they are owed */
-    struct weir_account *blocked; /* the first family that waits for room */
-    bool blocked_drained;         /* every free block has been found for those */
-    size_t promised;              /* the sum of the guarantees */
+    /* turns.c and wait.c change these. */
+    struct line line;
+    struct queue waiters[2]; /* all CALLBACKS and all THREADS, whichever line they are in */
+    struct waiter
+        *unchecked[2]; /* of each, the first that a lowered limit may have left hopeless */
+    struct line *first_due, *last_due;
+    uint64_t last_ticket;
+    uint64_t overtakes;       /* requests served past the oldest waiter of some line */
+    struct claimant *resting; /* is to go to the back, once no family's lock is held; or NULL */
+
+    weir_pool *accounts;  /* NULL until the first is opened */
+    weir_account *listed; /* families that may have more reserved than they are owed */
     size_t account_count, named_accounts;
     size_t peak_accounts;   /* in this interval of ageing */
     size_t peak_built;      /* in bytes */
@@ -105,6 +129,27 @@ struct budget {
 
 #define for_each_class(cls, budget)                                                                \
     for (struct size_class * (cls) = (budget)->smallest; (cls) <= (budget)->largest; (cls)++)
+
+static inline weir_pool *class_pool(const struct size_class *cls) {
+    /* Acquire: pairs with the release in open_class(). */
+    return load_acquire(&cls->pool);
+}
+
+/* lifecycle.c. */
+
+/* The fields that the configs of a buffer pool and of a heap share, with their meanings. */
+struct budget_config {
+    const char *name;
+    size_t budget, resume_bytes;
+    int64_t max_idle_ns;
+    void (*on_misuse)(const weir_misuse *, void *context);
+    void *context;
+};
+
+#define BUDGET_CONFIG(given, default_name)                                                         \
+    ((struct budget_config){(given)->name ? (given)->name : (default_name), (given)->budget,       \
+                            (given)->resume_bytes, (given)->max_idle_ns, (given)->on_misuse,       \
+                            (given)->context})
 
 /* In bytes, up to `waiters`. */
 struct budget_stats {
@@ -116,54 +161,111 @@ struct budget_stats {
     uint64_t exhausted, misuses;
 };
 
-/* The rest of `budget` and its classes is zero. False if out of memory, with nothing to undo. */
-bool weir__budget_init(struct budget *budget);
-/* The owner's last step in creating itself. From then on it is visited, measured and maintained. */
-void weir__budget_list(struct budget *budget, weir_kind kind, void *owner);
+/* Returns what is wrong, or NULL. */
+const char *weir__budget_config_error(struct budget_config config);
+/* The owner's last step in creating itself: from then on it is visited, measured and maintained.
+ * `budget` is zero but for `hooks`, `smallest` and `largest`, and the classes have their sizes.
+ * False if out of memory, with nothing to undo. */
+bool weir__budget_start(struct budget *budget, struct budget_config config, weir_kind kind,
+                        void *owner);
 /* Makes every waiter, and every later acquire, fail with ECANCELED. */
 void weir__budget_shut_down(struct budget *budget);
-/* The owner's first step in destroying itself. Returns how many blocks were in use. */
-size_t weir__budget_destroy(struct budget *budget);
+/* The owner's first step in destroying itself. Returns how many blocks were in use, and reports
+ * them if `leaks_are_misuse`. */
+size_t weir__budget_destroy(struct budget *budget, bool leaks_are_misuse);
+struct budget_stats weir__budget_stats(struct budget *budget);
+/* As weir_heap_set_budget(), or EBUSY if that is less than accounts are guaranteed. */
+int weir__budget_set_limit(struct budget *budget, size_t limit);
+
+/* trim.c. */
+
 /* Unbuilds all but `keep` bytes of free blocks, keeping small ones first. Returns their cost. */
 size_t weir__budget_trim(struct budget *budget, size_t keep);
-struct budget_stats weir__budget_stats(struct budget *budget);
-/* 0, or EBUSY if that is less than accounts are guaranteed. */
-int weir__budget_set_limit(struct budget *budget, size_t limit);
+/* One round of ageing, for a budget that has `max_idle_ns`. Needs the lock, and pauses. Returns as
+ * weir_maintain(). */
+int64_t weir__budget_age(struct budget *budget);
+
+/* section.c. */
+
+/* Takes the lock. Until the matching budget_leave(), this thread runs no callback. */
+static inline void budget_enter(struct budget *budget) {
+    weir__defer_callbacks(true);
+    weir__lock_take(&budget->monitor.lock);
+}
+
+void weir__budget_leave(struct budget *budget);
+
+/* The one way out. It serves the waiters, gives memory back if too much is idle, unlocks, and runs
+ * callbacks, which are any of the user's code: the budget may be gone when it returns. */
+static inline void budget_leave(struct budget *budget) {
+    weir__budget_leave(budget);
+}
+
+/* Serves the waiters and lets other threads have the lock, between two steps of a long call. */
+void weir__budget_pause(struct budget *budget);
+/* Gives the memory of a class's idle blocks to the system. Needs the lock, and pauses. */
+void weir__class_give_back(struct size_class *cls);
 /* Tells `on_misuse`, or else stderr. The caller gives the kind, the pointer and the count, and
  * holds no lock. `budget` is NULL if a trim has zeroed what would say whose it was. */
 void weir__budget_report(struct budget *budget, weir_misuse misuse, const char *what);
 
-static inline void budget_lock(struct budget *budget) {
-    weir__lock_take(&budget->monitor.lock);
-}
+/* claim.c. */
 
-/* For a caller that has the lock. It is dropped, and waiters are served. */
-void weir__budget_uncharge_large(struct budget *budget, size_t bytes);
+enum claim_kind {
+    CLAIM_BLOCK,    /* a block of `cls`, or a large one if that is NULL */
+    CLAIM_CHARGE,   /* bytes of the user's own */
+    CLAIM_ADOPTION, /* the cost of a block that exists */
+    CLAIM_NOTICE,   /* nothing yet: `waiter` is to be told when the rest would succeed */
+};
 
-static inline weir_pool *class_pool(const struct size_class *cls) {
-    /* Acquire: pairs with the release in weir__class_open(). */
-    return load_acquire(&cls->pool);
-}
+/* A request for room. Fields that its kind has no use for are zero. */
+struct claim {
+    enum claim_kind kind;
+    weir_account *account; /* which is to pay, or NULL for the budget alone */
+    size_t cost;
+    struct size_class *cls;
+    struct size_class *least; /* a class down to this one will do, and a wait is for this one */
+    size_t alignment;         /* of a large block */
+    int64_t timeout_ns;       /* for a block that has no account */
+    weir_account *from;       /* which pays for the adopted block so far, or NULL */
+    weir_waiter *waiter;
 
-/* The fast path of an acquire. After NULL, call weir__class_acquire(). A function that calls this
- * or class_release() is NOINLINE: see runtime/thread.h. */
-static ALWAYS_INLINE void *class_take_free(struct size_class *cls) {
-    weir_pool *pool = class_pool(cls);
-    return likely(pool) ? pool_take_free(pool) : NULL;
-}
+    void *block; /* the result */
+};
 
-/* Gives a class its pool, with no lock held. False if out of memory. */
-bool weir__class_open(struct size_class *cls);
+/* The one slow path. Returns as the public call of its kind: weir_alloc_timed(),
+ * weir_account_charge(), weir_account_adopt() or weir_heap_notify(). */
+int weir__claim(struct budget *budget, struct claim *claim);
+/* The same for one that does not wait, from a caller that has the lock. It may pause. */
+int weir__claim_locked(struct budget *budget, struct claim *claim);
+/* Makes `wanted` bytes of room, or else leaves the room exact and returns false. Needs the lock,
+ * and pauses. `cls` is the class that is short, or NULL. */
+bool weir__budget_make_room(struct budget *budget, struct size_class *cls, size_t wanted);
+
 /* Takes a block of `cls`, or failing that of the largest class down to `least` that has room. If
- * none has, waits up to `timeout_ns` for `least`. Returns as weir_alloc_timed(). */
-int weir__class_acquire(struct size_class *cls, struct size_class *least, int64_t timeout_ns,
-                        void **block);
-/* As weir_bufpool_notify(). */
-int weir__class_notify(struct size_class *cls, weir_waiter *waiter);
+ * none has, waits up to `timeout_ns` for `least`. */
+static inline int weir__class_acquire(struct size_class *cls, struct size_class *least,
+                                      int64_t timeout_ns, void **block) {
+    struct claim claim = {.cost = cls->cost, .cls = cls, .least = least, .timeout_ns = timeout_ns};
+    int error = weir__claim(cls->budget, &claim);
+    *block = claim.block;
+    return error;
+}
+
 /* Follows weir__pool_finish_push() into a class that is kept drained. */
 void weir__class_tell_release(struct size_class *cls);
 /* 0, or the error of a misuse that the class's pool has reported. */
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push);
+/* Needs the lock. */
+void weir__budget_uncharge_large(struct budget *budget, size_t bytes);
+
+/* The fast paths. A function that calls them is NOINLINE: see runtime/thread.h. */
+
+/* After NULL, call weir__claim(). */
+static ALWAYS_INLINE void *class_take_free(struct size_class *cls) {
+    weir_pool *pool = class_pool(cls);
+    return likely(pool) ? pool_take_free(pool) : NULL;
+}
 
 static ALWAYS_INLINE int class_release(struct size_class *cls, void *block) {
     /* Relaxed: whoever holds a block has seen its pool. */

@@ -1,266 +1,444 @@
-/* Whatever takes bytes through an account, or gives them back, and needs the budget's lock. */
-#include "account.h"
-#include "blocked.h"
-#include "room.h"
-#include "trim.h"
+/* The one slow path. A block, a charge, an adoption and a notify are all claims to room, with an
+ * account or without, and each goes the same way:
+ *
+ *   1. It takes back the offer that it may have come for.
+ *   2. It tries: the limits from its account upwards, then a free block, then the budget's room.
+ *   3. If only the budget lacked room, it makes what room there is to make, and tries again.
+ *   4. If a smaller class will do, it tries that.
+ *   5. It is refused, or it joins its line. The lock has been held since the room was found to be
+ *      exact, so no release can fall between the refusal and the wait.
+ *
+ * The releases that need the lock follow. */
+#include "../base/tuning.h"
+#include "../os/memory.h"
+#include "wait.h"
 
 #include <errno.h>
 
-struct claim {
-    weir_account *account;
-    size_t bytes;
-    /* Runs under the budget's lock and the families', and changes nothing unless it returns 0. */
-    int (*attempt)(struct claim *);
-    struct size_class *cls; /* of the block that is wanted, if any */
-    void *block;
-    weir_account *from; /* which pays for the block so far, if it is to be adopted */
+/* In place of an error number: the claim can go on once its class has a pool. */
+enum { CLASS_NOT_OPEN = -1 };
 
-    weir_account *refuser; /* after ENOBUFS; NULL if it was the budget */
-    size_t room_wanted;    /* in that case */
+/* What a claim has found out, since it last took the lock. */
+struct attempt {
+    struct budget *budget;
+    struct claim *claim;
+    struct invitation invitation;
+    /* After ENOBUFS: */
+    weir_account *refuser; /* NULL if it was the budget */
+    bool kept;             /* the room was there, but was kept or held for a waiter */
+    size_t room_wanted;    /* of the budget */
 };
 
-static void note_refusal(const struct claim *claim) {
-    claim->account->refused_by = claim->refuser;
-    ++*(claim->refuser ? &claim->refuser->exhausted : &claim->account->budget->exhausted);
-}
+/* Step 2. These have the budget's lock and the families', and change nothing unless they succeed.
+ */
 
-/* Whether the limits allow it. If so, the root would cost `*growth` more. */
-static bool is_within_limits(struct claim *claim, size_t *growth) {
-    *growth = claim->bytes;
-    return !(claim->refuser = share_refuser(claim->account, growth));
-}
-
-/* Whether the budget has that much room, counting what the family has over. */
-static bool finds_room(struct claim *claim, size_t bytes) {
-    struct budget *budget = claim->account->budget;
-    claim->room_wanted = bytes;
-    if (bytes > weir__room_free(budget))
-        weir__share_settle(claim->account->root);
-    return bytes <= weir__room_free(budget);
-}
-
-/* Needs the budget's lock, and drops it while it makes room. */
-static int make_claim(struct claim *claim) {
-    weir_account *account = claim->account;
-    struct budget *budget = account->budget;
-    for (size_t lacking = SIZE_MAX; !budget->shut_down;) {
-        bool two_families = claim->from && claim->from->root != account->root;
-        family_lock(account);
-        if (two_families) /* nobody takes two of them without the budget's lock */
-            family_lock(claim->from);
-        int error = claim->attempt(claim);
-        if (two_families)
-            family_unlock(claim->from);
-        family_unlock(account);
-        if (error != ENOBUFS || claim->refuser || claim->room_wanted >= lacking)
-            return error;
-        error = weir__room_make(budget, claim->cls, claim->room_wanted);
-        lacking = error ? claim->room_wanted : SIZE_MAX;
+/* Whether the accounts allow it. If so, their root would cost `*growth` more. */
+static bool is_within_limits(struct attempt *attempt, size_t *growth) {
+    *growth = attempt->claim->cost;
+    for (weir_account *account = attempt->claim->account; account && *growth;
+         account = account->parent) {
+        bool fits = *growth <= excess(account->limit, account->used);
+        attempt->kept = fits && account->waited_on &&
+                        *growth > weir__line_open_room(account->line, attempt->invitation.bytes);
+        if (!fits || attempt->kept) {
+            attempt->refuser = account;
+            return false;
+        }
+        *growth = excess(*growth, unused_guarantee(account));
     }
-    return ECANCELED;
+    return true;
 }
 
-static int attempt_block(struct claim *claim) {
+static size_t open_room(const struct attempt *attempt) {
+    return weir__line_open_room(&attempt->budget->line, attempt->invitation.bytes);
+}
+
+/* Whether the budget has that much room, counting what the claim's own family has over. That comes
+ * last, or the family's next release would have to lock too. */
+static bool finds_room(struct attempt *attempt, size_t bytes) {
+    if (bytes > open_room(attempt) && attempt->claim->account)
+        weir__share_settle(attempt->claim->account->root);
+    attempt->room_wanted = bytes;
+    attempt->kept = bytes > open_room(attempt) && bytes <= budget_room(attempt->budget);
+    return bytes <= open_room(attempt);
+}
+
+static int try_block(struct attempt *attempt, size_t growth) {
+    struct claim *claim = attempt->claim;
     struct size_class *cls = claim->cls;
-    weir_account *root = claim->account->root;
-    size_t growth;
-    if (!is_within_limits(claim, &growth))
+    bool must_settle = false;
+    if (cls && class_pool(cls))
+        claim->block = weir__class_find_free(cls);
+    if (!claim->block && !finds_room(attempt, growth))
         return ENOBUFS;
-    /* The family's own reserve comes last, or its release would have to lock too. */
-    bool in_reserve = false;
-    if (!(claim->block = weir__room_find_free(cls))) {
-        weir__room_glean(cls);
-        if (!finds_room(claim, growth))
-            return ENOBUFS;
-        in_reserve = cls->cost > weir__room_free(cls->budget);
-        if (!(claim->block = weir__room_use(cls, growth)))
+    if (cls && !class_pool(cls))
+        return CLASS_NOT_OPEN;
+    weir__wait_overtake(attempt->budget, claim->account, claim->cost);
+    if (!claim->block) {
+        /* A guarantee pays for the part that the room does not. */
+        must_settle = claim->cost > open_room(attempt);
+        if (!(claim->block =
+                  weir__ledger_build(attempt->budget, cls, claim->cost, claim->alignment)))
             return ENOMEM;
+        if (cls)
+            weir__class_build_ahead(cls);
     }
-    share_add(claim->account, cls->cost, cls->cost);
-    if (in_reserve)
-        weir__share_settle(root);
-    else
-        weir__share_balance(root);
+    if (claim->account) {
+        share_add(claim->account, claim->cost, claim->cost);
+        (must_settle ? weir__share_settle : weir__share_balance)(claim->account->root);
+    }
     return 0;
 }
 
-int weir__account_acquire(weir_account *account, struct size_class *cls, struct size_class *least,
-                          void **block) {
-    struct budget *budget = account->budget;
-    struct claim claim = {.account = account, .attempt = attempt_block, .cls = cls};
-    budget_lock(budget);
-    int error;
-    for (;; claim.cls--) {
-        if (!class_pool(claim.cls)) {
-            budget_unlock_and_serve(budget);
-            if (!weir__class_open(claim.cls))
-                return ENOMEM;
-            budget_lock(budget);
-        }
-        claim.bytes = claim.cls->cost;
-        if ((error = make_claim(&claim)) != ENOBUFS || claim.cls == least)
-            break;
-    }
-    if (error == ENOBUFS)
-        note_refusal(&claim);
-    weir__budget_give_back_excess(budget);
-    budget_unlock_and_serve(budget);
-    *block = claim.block;
-    return error;
+static int try_charge(struct attempt *attempt, size_t growth) {
+    struct claim *claim = attempt->claim;
+    if (!finds_room(attempt, growth))
+        return ENOBUFS;
+    weir__wait_overtake(attempt->budget, claim->account, claim->cost);
+    share_add(claim->account, claim->cost, 0);
+    claim->account->charged += claim->cost;
+    weir__share_balance(claim->account->root);
+    return 0;
 }
 
-/* Needs both locks. */
-static void follow_credit(weir_account *account) {
-    weir__share_balance(account->root);
-    weir__blocked_update(account);
-}
-
-/* The block becomes room, since the family's guarantee or a waiter may need just that. */
-void weir__account_release(weir_account *account, struct size_class *cls, void *block) {
-    struct budget *budget = account->budget;
-    budget_lock(budget);
-    size_t surplus = budget_surplus(budget);
-    weir__class_unbuild(cls, block);
-    family_lock(account);
-    share_subtract(account, cls->cost, cls->cost);
-    follow_credit(account);
-    family_unlock(account);
-    weir__account_reap(account);
-    weir__budget_end_release(budget, surplus);
-}
-
-/* The fast path of a charge, or of adopting a block that no account pays for. */
-static bool add_quickly(weir_account *account, size_t bytes, size_t blocks) {
-    if (!family_enter(account))
-        return false;
-    size_t growth = bytes;
-    bool done = !share_refuser(account, &growth) &&
-                share_covers(account->root, account->root->owed + growth - blocks);
-    if (done) {
-        share_add(account, bytes, blocks);
-        account->charged += bytes - blocks;
-    }
-    family_unlock(account);
-    return done;
-}
-
-static int attempt_adoption(struct claim *claim) {
-    weir_account *account = claim->account, *from = claim->from;
-    size_t cost = claim->bytes, made_good = 0, growth;
+/* The block is paid for already. But if it was within its old account's guarantee, the budget must
+ * make that good. It comes off the old account first, since the two may share a limit. */
+static int try_adoption(struct attempt *attempt) {
+    weir_account *account = attempt->claim->account, *from = attempt->claim->from;
+    size_t cost = attempt->claim->cost, made_good = 0, growth;
     if (from) {
         size_t owed = from->root->owed;
         weir__share_settle(from->root);
         share_subtract(from, cost, cost);
         made_good = from->root->owed - owed;
     }
-    bool allowed = is_within_limits(claim, &growth);
-    claim->room_wanted = excess(growth + made_good, cost);
-    if (!allowed || claim->room_wanted > weir__room_free(account->budget)) {
+    bool allowed = is_within_limits(attempt, &growth);
+    attempt->room_wanted = excess(growth + made_good, cost);
+    if (!allowed || attempt->room_wanted > open_room(attempt)) {
+        attempt->kept |= allowed && attempt->room_wanted <= budget_room(attempt->budget);
         if (from)
             share_add(from, cost, cost);
         return ENOBUFS;
     }
+    weir__wait_overtake(attempt->budget, account, cost);
     share_add(account, cost, cost);
     if (made_good)
         weir__share_settle(account->root);
     weir__share_balance(account->root);
     if (from)
-        follow_credit(from);
+        weir__share_balance(from->root);
     return 0;
 }
 
-int weir__account_adopt(weir_account *account, weir_account *from, size_t cost) {
-    if (!from && add_quickly(account, cost, cost))
-        return 0;
-    struct claim claim = {
-        .account = account, .bytes = cost, .attempt = attempt_adoption, .from = from};
-    budget_lock(account->budget);
-    int error = make_claim(&claim);
-    if (error == ENOBUFS)
-        note_refusal(&claim);
-    else if (!error && from)
-        weir__account_reap(from);
-    budget_unlock_and_serve(account->budget);
-    return error;
-}
-
-static int attempt_nothing(struct claim *claim) {
+static int try_locked(struct attempt *attempt) {
+    enum claim_kind kind = attempt->claim->kind;
     size_t growth;
-    return is_within_limits(claim, &growth) && finds_room(claim, growth) ? 0 : ENOBUFS;
+    attempt->refuser = NULL;
+    attempt->kept = false;
+    if (kind == CLAIM_ADOPTION)
+        return try_adoption(attempt);
+    if (!is_within_limits(attempt, &growth))
+        return ENOBUFS;
+    if (kind == CLAIM_NOTICE)
+        return finds_room(attempt, growth) ? 0 : ENOBUFS;
+    return kind == CLAIM_BLOCK ? try_block(attempt, growth) : try_charge(attempt, growth);
 }
 
-static int attempt_charge(struct claim *claim) {
-    int error = attempt_nothing(claim);
-    if (!error) {
-        weir__room_overtake(claim->account->budget, claim->room_wanted);
-        share_add(claim->account, claim->bytes, 0);
-        claim->account->charged += claim->bytes;
-        weir__share_balance(claim->account->root);
-    }
-    return error;
-}
-
-int weir__account_charge_locked(weir_account *account, size_t bytes) {
-    struct claim claim = {.account = account, .bytes = bytes, .attempt = attempt_charge};
-    int error = make_claim(&claim);
-    if (error == ENOBUFS)
-        note_refusal(&claim);
-    return error;
-}
-
-int weir_account_charge(weir_account *account, size_t bytes) {
-    if (account_check(account))
-        return EINVAL;
-    if (add_quickly(account, bytes, 0))
-        return 0;
-    budget_lock(account->budget);
-    int error = weir__account_charge_locked(account, bytes);
-    weir__budget_give_back_excess(account->budget);
-    budget_unlock_and_serve(account->budget);
-    return error;
-}
-
-int weir_account_uncharge(weir_account *account, size_t bytes) {
-    if (account_check(account))
-        return EINVAL;
-    if (family_enter(account)) {
-        bool done = bytes <= account->charged && account_credit(account, bytes, 0);
-        account->charged -= done ? bytes : 0;
+static int try_once(struct attempt *attempt) {
+    weir_account *account = attempt->claim->account, *from = attempt->claim->from;
+    bool two_families = account && from && from->root != account->root;
+    if (account)
+        family_lock(account);
+    if (two_families) /* nobody takes two of them without the budget's lock */
+        family_lock(from);
+    int error = try_locked(attempt);
+    if (two_families)
+        family_unlock(from);
+    if (account)
         family_unlock(account);
-        if (done)
-            return 0;
-    }
-    budget_lock(account->budget);
-    size_t surplus = budget_surplus(account->budget);
-    family_lock(account);
-    int error = bytes > account->charged ? EINVAL : 0;
-    if (!error) {
-        account->charged -= bytes;
-        share_subtract(account, bytes, 0);
-        follow_credit(account);
-    }
-    family_unlock(account);
-    weir__budget_end_release(account->budget, surplus);
     return error;
 }
 
-int weir__account_notify(weir_account *account, size_t cost, weir_waiter *waiter) {
+/* Step 3. */
+
+bool weir__budget_make_room(struct budget *budget, struct size_class *cls, size_t wanted) {
+    while (!budget->shut_down && wanted <= budget->limit) {
+        size_t steps = WEIR_BUDGET_STEP;
+        weir__ledger_gather(budget, cls, wanted, &steps);
+        if (budget_room(budget) >= wanted || steps)
+            return budget_room(budget) >= wanted;
+        /* Others may build in our room meanwhile. What they release becomes room again at once, so
+         * the free blocks only grow fewer, and this loop ends. */
+        weir__ledger_drain_all(budget);
+        budget->making_room++;
+        weir__budget_pause(budget);
+        budget->making_room--;
+    }
+    return false;
+}
+
+/* The family's lock is dropped while room is made, and the counts may change. So even after that
+ * has failed it tries again, and gives up only if it wants no less than was lacking. */
+static int try_and_make_room(struct attempt *attempt) {
+    struct budget *budget = attempt->budget;
+    for (size_t lacking = SIZE_MAX; !budget->shut_down;) {
+        int error = try_once(attempt);
+        if (error != ENOBUFS || attempt->refuser || attempt->room_wanted > budget->limit ||
+            (budget->line.starved && !attempt->invitation.bytes))
+            return error;
+        size_t wanted = attempt->room_wanted +
+                        min_size(budget->line.held, budget->limit - attempt->room_wanted);
+        if (wanted >= lacking || wanted <= budget_room(budget))
+            return error;
+        lacking = weir__budget_make_room(budget, attempt->claim->cls, wanted) ? SIZE_MAX : wanted;
+    }
+    return ECANCELED;
+}
+
+/* Steps 2 to 4. */
+static int try_each_class(struct attempt *attempt) {
+    struct claim *claim = attempt->claim;
+    int error;
+    while ((error = try_and_make_room(attempt)) == ENOBUFS && claim->cls != claim->least)
+        claim->cost = (--claim->cls)->cost;
+    return error;
+}
+
+/* What a claim may need to allocate. Both drop the lock to do so, and so the claim starts again. */
+
+static bool open_class(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    size_t limit = budget->limit;
+    budget_leave(budget);
+    int saved = errno; /* a caller that can do without the class goes on to succeed */
+    weir_pool *pool = budget->hooks->create_pool(cls, limit);
+    errno = saved;
+    budget_enter(budget);
+    if (pool && !class_pool(cls)) {
+        pool->depot.gauged = budget->max_idle_ns;
+        /* Release: pairs with the acquire in class_pool(). */
+        store_release(&cls->pool, pool);
+    } else if (pool) {
+        budget_leave(budget);
+        weir_destroy(pool);
+        budget_enter(budget);
+    }
+    return class_pool(cls);
+}
+
+static void discard_later(struct budget *budget, void *memory, size_t bytes) {
+    struct litter litter = {budget->litter, bytes};
+    budget->litter = memcpy(memory, &litter, sizeof litter);
+}
+
+/* Gives a line to the outermost that lacks one, of an account and its parents. */
+static bool open_line(weir_account *account) {
     struct budget *budget = account->budget;
-    int error = weir__waiter_begin(&budget->monitor, waiter);
+    while (account->parent && !account->parent->line)
+        account = account->parent;
+    budget_leave(budget);
+    struct line *line = weir__alloc(sizeof *line);
+    budget_enter(budget);
+    if (line && account->line)
+        discard_later(budget, line, sizeof *line);
+    else if (line)
+        weir__line_init(account->line = line, budget, account);
+    return account->line;
+}
+
+/* Step 5. */
+
+static bool would_wait(const struct claim *claim) {
+    return claim->kind == CLAIM_NOTICE || claim->timeout_ns > 0;
+}
+
+/* `counts` is false for a thread that has been refused before, and has only come back. */
+static void note_refusal(const struct attempt *attempt, bool counts) {
+    struct budget *budget = attempt->budget;
+    const struct claim *claim = attempt->claim;
+    if (claim->account)
+        claim->account->refused_by = attempt->refuser;
+    if (counts && claim->kind != CLAIM_NOTICE)
+        ++*(attempt->refuser ? &attempt->refuser->exhausted : &budget->exhausted);
+    if (attempt->kept)
+        weir__line_lose_patience(line_of(budget, attempt->refuser));
+}
+
+/* Steps 1 to 4, and all that a wait needs. After ENOBUFS, the claim can join its line. */
+static int decide(struct budget *budget, struct claim *claim, bool counts) {
+    struct attempt attempt = {.budget = budget, .claim = claim};
+    int error;
+    for (;;) {
+        attempt.invitation = weir__line_arrive(budget, claim->account, claim->cost);
+        weir__wait_expire(budget); /* only now, so that one that comes late still has its offer */
+        error = try_each_class(&attempt);
+        bool waits = error == ENOBUFS && would_wait(claim);
+        if (waits && claim->cost > budget->limit) {
+            error = EMSGSIZE;
+            break;
+        }
+        bool lacks_pool =
+            claim->cls && (error == CLASS_NOT_OPEN || (waits && !class_pool(claim->cls)));
+        if (!lacks_pool && !(waits && !line_of(budget, claim->account)))
+            break;
+        /* Or others would be told of that room while the lock is free. */
+        weir__line_put_back(budget, claim->account, attempt.invitation);
+        if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
+            return ENOMEM;
+    }
+    if (error == ENOBUFS)
+        note_refusal(&attempt, counts);
+    weir__line_depart(budget, claim, attempt.invitation, error ? 0 : claim->cost, error == ENOBUFS);
+    if (!error && claim->from)
+        weir__account_credited(claim->from);
+    return error;
+}
+
+int weir__claim_locked(struct budget *budget, struct claim *claim) {
+    return decide(budget, claim, true);
+}
+
+static struct waiter *describe_wait(struct claimant *claimant, struct budget *budget,
+                                    const struct claim *claim) {
+    claimant->line = line_of(budget, claim->account);
+    claimant->place.need = claim->cost;
+    claimant->cls = claim->cls;
+    claimant->alignment = claim->alignment;
+    return &claimant->waiter;
+}
+
+/* A blocked thread was cancelled after it had been given a block. */
+static void release_unwanted(struct monitor *monitor, void *block) {
+    struct budget *budget = container_of(monitor, struct budget, monitor);
+    struct size_class *cls = budget->smallest;
+    while (cls <= budget->largest && !(class_pool(cls) && weir_owns(class_pool(cls), block)))
+        cls++;
+    if (cls <= budget->largest)
+        weir__class_finish_release(cls, block, PUSH_NOT_TRIED);
+    else
+        budget->hooks->release_large(budget, block);
+}
+
+/* Starts and ends with the lock. A thread that has callbacks to run leaves the line with ENOBUFS
+ * to do so, and then decides again. */
+static NOINLINE int wait_for_block(struct budget *budget, struct claim *claim) {
+    struct claimant thread = {.waiter.comes_back = true};
+    int64_t deadline = weir__deadline(claim->timeout_ns);
+    int error;
+    do {
+        weir__defer_callbacks(false); /* the thread may be cancelled in its sleep */
+        error = weir__queue_block(&budget->waiters[THREADS], describe_wait(&thread, budget, claim),
+                                  deadline, release_unwanted);
+        claim->block = error ? NULL : thread.waiter.object;
+        budget_enter(budget);
+    } while (error == ENOBUFS && (error = decide(budget, claim, false)) == ENOBUFS);
+    weir__waiter_stay_away(&budget->monitor, &thread.waiter);
+    return error;
+}
+
+int weir__claim(struct budget *budget, struct claim *claim) {
+    weir_waiter *callback = claim->waiter;
+    int error = claim->kind == CLAIM_NOTICE ? weir__waiter_begin(&budget->monitor, callback) : 0;
     if (error)
         return error;
-    struct claim claim = {.account = account, .bytes = cost, .attempt = attempt_nothing};
-    budget_lock(budget);
-    error = make_claim(&claim);
-    if (error == ENOBUFS && !weir__blocked_add(account, waiter_of(waiter), cost))
-        error = ENOMEM;
-    if (error == ENOBUFS) {
-        account->refused_by = claim.refuser;
-        /* This goes by the counts as they are now, so it catches a release that came between. */
-        family_lock(account);
-        weir__blocked_update(account);
-        family_unlock(account);
+    budget_enter(budget);
+    error = decide(budget, claim, true);
+    if (error == ENOBUFS && callback) {
+        struct claimant *claimant = container_of(waiter_of(callback), struct claimant, waiter);
+        weir__queue_add(&budget->waiters[CALLBACKS], describe_wait(claimant, budget, claim));
+        error = EINPROGRESS;
+    } else if (error == ENOBUFS && would_wait(claim)) {
+        error = wait_for_block(budget, claim);
     }
-    budget_unlock_and_serve(budget);
-    return error != ENOBUFS && weir__waiter_end(waiter, NULL, error) ? error : EINPROGRESS;
+    budget_leave(budget);
+    return !callback || error == EINPROGRESS || weir__waiter_end(callback, NULL, error)
+               ? error
+               : EINPROGRESS;
+}
+
+/* Releases. Each only changes the counts, and leaves the waiters to budget_leave(). */
+
+/* Closed accounts go with their last byte, and then their parents likewise. */
+static void reap(weir_account *account) {
+    for (weir_account *parent; account && !account->open && !account->children; account = parent) {
+        struct budget *budget = account->budget;
+        parent = account->parent;
+        family_lock(account);
+        bool empty = !account->used;
+        if (empty && !parent)
+            weir__share_settle(account);
+        family_unlock(account);
+        if (!empty)
+            return;
+        if (parent)
+            parent->children--;
+        budget->account_count--;
+        if (account->name) {
+            budget->named_accounts--;
+            discard_later(budget, account->name, account_name_bytes(account->name));
+        }
+        if (account->line) {
+            weir__line_drop(account->line);
+            discard_later(budget, account->line, sizeof *account->line);
+        }
+        weir_release(budget->accounts, account);
+    }
+}
+
+void weir__account_credited(weir_account *account) {
+    weir__line_follow(account->budget, account);
+    weir__wait_expire(account->budget);
+    reap(account);
+}
+
+/* The block becomes room, since the family's guarantee or a waiter may need just that. */
+void weir__account_release(weir_account *account, struct size_class *cls, void *block) {
+    struct budget *budget = account->budget;
+    budget_enter(budget);
+    weir__class_unbuild(cls, block);
+    family_lock(account);
+    share_subtract(account, cls->cost, cls->cost);
+    weir__share_balance(account->root);
+    family_unlock(account);
+    weir__account_credited(account);
+    budget_leave(budget);
+}
+
+static void end_release(struct size_class *cls) {
+    weir__class_note_release(cls);
+    weir__wait_expire(cls->budget);
+    budget_leave(cls->budget);
+}
+
+void weir__class_tell_release(struct size_class *cls) {
+    budget_enter(cls->budget);
+    end_release(cls);
+}
+
+/* While the budget is short the block is to become room, so it need not pass through its pool. */
+static void finish_push_with_lock(struct size_class *cls) {
+    void *block;
+    budget_enter(cls->budget);
+    if (!budget_is_short(cls->budget))
+        weir__pool_finish_push(class_pool(cls), NULL, PUSH_REFUSED, &(bool){false});
+    else if ((block = weir__pool_take_back(class_pool(cls))))
+        weir__class_unbuild(cls, block);
+    end_release(cls);
+}
+
+int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
+    if (push == PUSH_REFUSED && pool_is_kept_drained(class_pool(cls))) {
+        finish_push_with_lock(cls);
+        return 0;
+    }
+    bool kept_drained;
+    int error = weir__pool_finish_push(class_pool(cls), block, push, &kept_drained);
+    if (!error && kept_drained)
+        weir__class_tell_release(cls);
+    return error;
+}
+
+void weir__budget_uncharge_large(struct budget *budget, size_t bytes) {
+    weir__ledger_forget_large(budget, bytes);
+    weir__wait_expire(budget);
 }

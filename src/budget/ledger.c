@@ -1,19 +1,8 @@
-/* Whenever a budget's lock is free:
- *
- *     spent             =  the sum of built * cost, + large + reserved
- *     idle              =  the sum of idle * cost
- *     a pool's objects  =  its class's built + idle
- *
- * The room is the limit less what is spent. That passes the limit only if the limit was lowered.
- *
- * A built block is free or in use. An idle one has been unbuilt: it is not charged and cannot be
- * acquired, but still has its memory, so building it again takes no more than counting. Idle blocks
- * may hold memory above the limit by `slack`. With none, a full budget would make system calls
- * whenever room moved from one class to another.
- *
- * A call that drops the lock midway holds no room, and no block but the one that it is to return,
- * so the child of a fork has nothing to undo. */
+/* Builds and unbuilds blocks, holds bytes back for families, and turns both into room. */
 #include "ledger.h"
+
+#include "../base/tuning.h"
+#include "../os/os.h"
 
 /* The slack starts at this part of the limit. */
 enum { FIRST_SLACK_DIVISOR = 32 };
@@ -47,24 +36,47 @@ static void spend(struct budget *budget, size_t cost) {
     budget->peak_built = max_size(budget->peak_built, budget->spent - budget->reserved);
 }
 
-static void *build_large(const struct size_class *cls) {
-    void *block = cls->budget->hooks->construct_large(cls);
-    if (block) {
-        cls->budget->large += cls->cost;
-        spend(cls->budget, cls->cost);
-    }
-    return block;
-}
-
-void *weir__class_build(struct size_class *cls) {
-    if (cls->large_alignment)
-        return build_large(cls);
+static void *build_in_class(struct size_class *cls) {
     void *block = cls->idle.count ? take_idle(cls) : construct_block(cls);
     if (block) {
         cls->peak_built = max_size(cls->peak_built, ++cls->built);
         spend(cls->budget, cls->cost);
     }
     return block;
+}
+
+void *weir__ledger_build(struct budget *budget, struct size_class *cls, size_t cost,
+                         size_t alignment) {
+    void *block;
+    if (!cls) {
+        if ((block = budget->hooks->construct_large(budget, cost, alignment))) {
+            budget->large += cost;
+            spend(budget, cost);
+        }
+        return block;
+    }
+    /* A class that had no blocks was left out of the drain. */
+    if (budget_is_short(budget))
+        weir__pool_keep_drained(class_pool(cls), true);
+    block = build_in_class(cls);
+    /* The system has no more, but other threads' caches may. */
+    return block || !cls->built || !weir_acquire_timed(class_pool(cls), 0, &block) ? block : NULL;
+}
+
+/* Small blocks then lie beside their thread's others, and that seldom needs the lock. A class that
+ * is little used builds few. */
+void weir__class_build_ahead(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    weir_pool *pool = class_pool(cls);
+    if (!cls->batch || budget_is_short(budget) || budget->making_room || pool_is_kept_drained(pool))
+        return;
+    void *blocks[WEIR_BUDGET_STEP];
+    size_t most = clamp_size(cls->built, 4 * CACHE_LINE / cls->cost, cls->batch), n = 0;
+    size_t room = excess(budget_room(budget), budget->line.held);
+    most = min_size(min_size(most, WEIR_BUDGET_STEP), room / cls->cost);
+    while (n < most && (blocks[n] = build_in_class(cls)))
+        n++;
+    weir_release_many(pool, blocks, n);
 }
 
 void weir__class_unbuild(struct size_class *cls, void *block) {
@@ -82,30 +94,149 @@ void weir__class_destruct_idle(struct size_class *cls) {
     cls->given_back++;
 }
 
-void weir__budget_reserve(struct budget *budget, size_t before, size_t after) {
-    budget->reserved += after - before;
-    budget->spent += after - before;
-}
-
-void weir__budget_forget_large(struct budget *budget, size_t bytes) {
+void weir__ledger_forget_large(struct budget *budget, size_t bytes) {
     budget->large -= bytes;
     budget->spent -= bytes;
 }
 
-void weir__budget_reset_slack(struct budget *budget) {
+void weir__ledger_reset_slack(struct budget *budget) {
     budget->slack = budget->limit / FIRST_SLACK_DIVISOR;
     for_each_class (cls, budget)
         cls->given_back = 0;
 }
 
-bool weir__budget_balances(const struct budget *budget) {
+bool weir__ledger_balances(const struct budget *budget) {
     size_t built = 0, idle = 0;
     for_each_class (cls, budget) {
-        size_t objects = class_pool(cls) ? weir__pool_built(class_pool(cls)) : 0;
-        if (objects != cls->built + cls->idle.count)
+        weir_pool *pool = class_pool(cls);
+        if ((pool ? weir__pool_built(pool) : 0) != cls->built + cls->idle.count ||
+            (budget->exact && cls->built && !pool_is_kept_drained(pool)))
             return false;
         built += cls->built * cls->cost;
         idle += cls->idle.count * cls->cost;
     }
-    return budget->spent == built + budget->large + budget->reserved && budget->idle == idle;
+    return budget->spent == built + budget->large + budget->reserved && budget->idle == idle &&
+           !(budget->exact && budget->listed);
+}
+
+/* What is held back for families. account.h has the rule that these keep. */
+
+/* Sleeps rather than yields: the holder may be queued on another core, or have a lower priority. */
+void weir__family_await(weir_account *root) {
+    for (unsigned tries = 0;; tries++) {
+        uint32_t locked = load_relaxed(&root->locked);
+        /* Acquire: as in family_lock(). */
+        if (!locked && cas_acquire(&root->locked, &locked, 1))
+            return;
+        if (tries < WEIR_DRAIN_SPINS)
+            cpu_relax();
+        else
+            weir__os_nap();
+    }
+}
+
+static void set_listed(weir_account *root, bool listed) {
+    if (root->listed == listed)
+        return;
+    root->listed = listed;
+    struct budget *budget = root->budget;
+    if (listed) {
+        root->listed_at = &budget->listed;
+        root->next_listed = budget->listed;
+        budget->listed = root;
+    } else {
+        *root->listed_at = root->next_listed;
+    }
+    if (root->next_listed)
+        root->next_listed->listed_at = listed ? &root->next_listed : root->listed_at;
+}
+
+void weir__share_settle(weir_account *root) {
+    root->budget->reserved += root->owed - root->reserved;
+    root->budget->spent += root->owed - root->reserved;
+    root->reserved = root->owed;
+    set_listed(root, false);
+}
+
+void weir__share_balance(weir_account *root) {
+    struct budget *budget = root->budget;
+    if (root->owed > root->reserved || budget_is_short(budget) || budget->making_room)
+        weir__share_settle(root);
+    else if (root->owed < root->reserved)
+        set_listed(root, true);
+}
+
+void weir__share_settle_one(struct budget *budget) {
+    weir_account *root = budget->listed;
+    family_lock(root);
+    weir__share_settle(root);
+    family_unlock(root);
+}
+
+/* Where room comes from. */
+
+void weir__ledger_drain_all(struct budget *budget) {
+    for_each_class (cls, budget)
+        if (class_pool(cls))
+            weir__pool_keep_drained(class_pool(cls), true);
+}
+
+/* Unbuilds a class's free blocks until the room is `wanted`, or `*steps` runs out. */
+static ALWAYS_INLINE void unbuild_free(struct size_class *cls, size_t wanted, bool drain,
+                                       size_t *steps) {
+    for (; cls->built && budget_room(cls->budget) < wanted && *steps; --*steps) {
+        if (pool_is_bare(class_pool(cls)))
+            return;
+        if (drain)
+            weir__pool_keep_drained(class_pool(cls), true);
+        void *block = weir__pool_reclaim(class_pool(cls));
+        if (!block)
+            return;
+        weir__class_unbuild(cls, block);
+    }
+}
+
+/* The same for all classes but `cls`. Large blocks go first, since few of them make much room. */
+static void unbuild_others(struct budget *budget, const struct size_class *cls, size_t wanted,
+                           bool drain, size_t *steps) {
+    for (struct size_class *other = budget->largest + 1;
+         other > budget->smallest && budget_room(budget) < wanted;)
+        if (--other != cls)
+            unbuild_free(other, wanted, drain, steps);
+}
+
+/* A drain closes caches, so it comes last, and starts with the class that is short. */
+void weir__ledger_gather(struct budget *budget, struct size_class *cls, size_t wanted,
+                         size_t *steps) {
+    unbuild_others(budget, cls, wanted, false, steps);
+    for (; budget->listed && budget_room(budget) < wanted && *steps; --*steps)
+        weir__share_settle_one(budget);
+    if (cls)
+        unbuild_free(cls, wanted, true, steps);
+    unbuild_others(budget, cls, wanted, true, steps);
+}
+
+void *weir__class_find_free(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    size_t steps = WEIR_BUDGET_STEP;
+    if (budget_is_short(budget)) {
+        /* Without the heavy fence, a miss may have emptied a cache that no drain could. */
+        unbuild_free(cls, SIZE_MAX, false, &steps);
+        return NULL;
+    }
+    void *block = weir__pool_reclaim(class_pool(cls));
+    if (!block && budget_room(budget) < cls->cost)
+        unbuild_others(budget, cls, cls->cost * (1 + cls->batch), false, &steps);
+    return block;
+}
+
+/* A class stays drained after the need has passed, until its next release comes here. */
+void weir__class_note_release(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    if (budget_is_short(budget))
+        unbuild_free(cls, SIZE_MAX, false, &(size_t){WEIR_BUDGET_STEP});
+    else if (budget->making_room)
+        unbuild_free(cls, SIZE_MAX, false, &(size_t){1});
+    else if (!budget->shut_down)
+        weir__pool_keep_drained(class_pool(cls), false);
 }

@@ -1,45 +1,10 @@
-/* Gives memory back to the system. Blocks go in steps under the budget's lock, and their pages go
- * without it. Each loop stops at as many as there were at first, or it could go on for ever beside
+/* Gives free blocks back to the system: when the user asks, and when they have not been needed for
+ * an interval. Each loop stops at as many as there were at first, or it could go on for ever beside
  * a busy thread. */
-#include "trim.h"
-
+#include "../base/tuning.h"
 #include "../os/os.h"
 #include "../pool/maintain.h"
-#include "room.h"
-
-static void give_back_idle(struct size_class *cls) {
-    struct budget *budget = cls->budget;
-    for (size_t most = cls->idle.count, done = 0; done < most && cls->idle.count;) {
-        weir__class_destruct_idle(cls);
-        if (++done % WEIR_BUDGET_STEP == 0)
-            budget_let_others_in(budget);
-    }
-    budget_unlock_and_serve(budget);
-    weir_trim(class_pool(cls), SIZE_MAX); /* keeps every object, and only gives pages back */
-    if (budget->hooks->give_back)
-        budget->hooks->give_back(cls);
-    budget_lock(budget);
-}
-
-void weir__budget_give_back_excess(struct budget *budget) {
-    if (!budget_is_over(budget))
-        return;
-    /* Callbacks come last in the call, as they do when nothing is given back. */
-    bool deferred = weir__defer_callbacks(true);
-    for_each_class (cls, budget)
-        if (cls->idle.count)
-            give_back_idle(cls);
-    weir__defer_callbacks(deferred);
-}
-
-/* The slack goes by the new limit, and may be tiny. This keeps the system calls few. */
-enum { SURPLUS_DIVISOR = 32 };
-
-void weir__budget_end_release(struct budget *budget, size_t surplus) {
-    if (surplus && budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR)
-        weir__budget_give_back_excess(budget);
-    budget_unlock_and_serve(budget);
-}
+#include "ledger.h"
 
 static size_t free_blocks(const struct size_class *cls) {
     return excess(cls->built, weir_in_use(class_pool(cls)));
@@ -55,7 +20,7 @@ static size_t trim_class(struct size_class *cls, size_t keep, size_t most) {
         weir__class_unbuild(cls, block);
         weir__class_destruct_idle(cls); /* at once, or an acquire might take the work on */
         if (++trimmed % WEIR_BUDGET_STEP == 0) {
-            budget_let_others_in(cls->budget);
+            weir__budget_pause(cls->budget);
             most = min_size(most, trimmed + excess(free_blocks(cls), keep));
         }
     }
@@ -64,17 +29,17 @@ static size_t trim_class(struct size_class *cls, size_t keep, size_t most) {
 
 size_t weir__budget_trim(struct budget *budget, size_t keep) {
     size_t trimmed = 0;
-    budget_lock(budget);
+    budget_enter(budget);
     for_each_class (cls, budget) {
         if (!class_pool(cls))
             continue;
         trimmed += trim_class(cls, keep / cls->cost, SIZE_MAX) * cls->cost;
         keep -= min_size(free_blocks(cls), keep / cls->cost) * cls->cost;
-        give_back_idle(cls);
+        weir__class_give_back(cls);
     }
-    weir__budget_reset_slack(budget);
+    weir__ledger_reset_slack(budget);
     weir_pool *accounts = budget->accounts;
-    budget_unlock_and_serve(budget);
+    budget_leave(budget);
     if (accounts)
         weir_trim(accounts, 0);
     return trimmed;
@@ -107,7 +72,7 @@ static bool trim_unneeded(struct budget *budget) {
         if (most && trim_class(cls, 0, most) < most)
             cls->unneeded = 0; /* they are needed after all */
         if (most || cls->idle.count)
-            give_back_idle(cls);
+            weir__class_give_back(cls);
         if (cls->unneeded)
             return true;
     }
@@ -122,9 +87,9 @@ static bool trim_closed_accounts(struct budget *budget) {
     if (built <= stay)
         return false;
     size_t keep = stay - budget->account_count;
-    budget_unlock_and_serve(budget);
+    budget_leave(budget);
     bool trimmed = weir_trim(accounts, keep);
-    budget_lock(budget);
+    budget_enter(budget);
     return trimmed && stay > budget->peak_accounts;
 }
 
@@ -139,9 +104,7 @@ static void start_interval(struct budget *budget) {
     }
 }
 
-int64_t weir__budget_maintain(struct member *member) {
-    struct budget *budget = container_of(member, struct budget, member);
-    budget_lock(budget);
+int64_t weir__budget_age(struct budget *budget) {
     if (budget->interval_start && weir__os_now() - budget->interval_start >= budget->max_idle_ns)
         end_interval(budget);
     /* A trim drops the lock, so another call may have started the next interval. */
@@ -150,6 +113,5 @@ int64_t weir__budget_maintain(struct member *member) {
         start_interval(budget);
     int64_t start = budget->interval_start;
     int64_t left = start ? budget->max_idle_ns - (weir__os_now() - start) : 0;
-    budget_unlock_and_serve(budget);
     return earlier(later(left, 0), MAINTAIN_AT_LEAST_EVERY_NS);
 }

@@ -1,4 +1,5 @@
-/* Buffers through accounts. The budget does the counting, and a block remembers who pays for it. */
+/* Buffers through accounts, and asking to be told of room. The budget does the counting, and a
+ * block remembers who pays for it. */
 #include "../budget/account.h"
 #include "../os/os.h"
 #include "buffer.h"
@@ -32,13 +33,14 @@ static NOINLINE int acquire_charged_slowly(weir_account *account, size_t size, w
     if (size > pool->largest->size)
         return refuse_buf(EMSGSIZE, out);
     struct size_class *cls = class_holding(pool, size);
-    void *taken = size < pool->quick_below ? NULL : account_take_free(account, cls);
-    int error =
-        taken ? 0 : weir__account_acquire(account, cls, whole ? cls : pool->classes, &taken);
+    struct claim claim = {
+        .account = account, .cost = cls->cost, .cls = cls, .least = whole ? cls : pool->classes};
+    claim.block = size < pool->quick_below ? NULL : account_take_free(account, cls);
+    int error = claim.block ? 0 : weir__claim(&pool->budget, &claim);
     if (error)
         return refuse_buf(error, out);
-    ((struct block *)taken)->account = account;
-    return hand_out_any_block(taken, size, out);
+    ((struct block *)claim.block)->account = account;
+    return hand_out_any_block(claim.block, size, out);
 }
 
 static ALWAYS_INLINE int acquire_charged(weir_account *account, size_t size, weir_buf *out,
@@ -77,11 +79,42 @@ int weir_account_adopt(weir_account *account, weir_buf *buf) {
     return error;
 }
 
-int weir_account_notify(weir_account *account, size_t size, weir_waiter *waiter) {
-    if (account_check(account))
-        return EINVAL;
-    weir_bufpool *pool = weir_account_pool(account);
-    if (size > pool->largest->size)
+/* The least of the budget and the limits above an account, which may be NULL. */
+static size_t tightest_limit(weir_bufpool *pool, const weir_account *account) {
+    budget_enter(&pool->budget);
+    size_t limit = pool->budget.limit;
+    for (; account; account = account->parent)
+        limit = min_size(limit, account->limit);
+    budget_leave(&pool->budget);
+    return limit;
+}
+
+/* Above the largest class, `size` may be for a charge, which costs just that, or for a chain's
+ * blocks, which cost more. It waits for the blocks, unless those could never fit. */
+static int notify_of_room(weir_bufpool *pool, weir_account *account, size_t size,
+                          weir_waiter *waiter) {
+    const struct size_class *largest = pool->largest;
+    struct claim claim = {.kind = CLAIM_NOTICE, .account = account, .waiter = waiter};
+    if (size <= largest->size) {
+        claim.cost = class_holding(pool, size)->cost;
+        return weir__claim(&pool->budget, &claim);
+    }
+    size_t limit = min_size(tightest_limit(pool, account), PTRDIFF_MAX);
+    if (size > limit)
         return EMSGSIZE;
-    return weir__account_notify(account, class_holding(pool, size)->cost, waiter);
+    size_t rest = size % largest->size, last = rest ? class_holding(pool, rest)->cost : 0;
+    bool fits = !product_overflows(size / largest->size, largest->cost, &claim.cost) &&
+                claim.cost <= limit && last <= limit - claim.cost;
+    claim.cost = fits ? claim.cost + last : size;
+    return weir__claim(&pool->budget, &claim);
+}
+
+int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter) {
+    return notify_of_room(pool, NULL, size, waiter);
+}
+
+int weir_account_notify(weir_account *account, size_t size, weir_waiter *waiter) {
+    return account_check(account)
+               ? EINVAL
+               : notify_of_room(weir_account_pool(account), account, size, waiter);
 }

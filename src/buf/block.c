@@ -41,7 +41,7 @@ static bool open_storage(struct size_class *cls, weir_config config) {
 static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     weir_bufpool *pool = bufpool_of(cls);
     char name[128];
-    snprintf(name, sizeof name, "%.100s/%zu", pool->name, cls->size);
+    snprintf(name, sizeof name, "%.100s/%zu", pool->budget.name, cls->size);
     weir_config config;
     memset(&config, 0, sizeof config);
     config.name = name;

@@ -5,7 +5,6 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include <errno.h>
-#include <stdio.h>
 
 #define DEFAULT_SMALLEST_CLASS ((size_t)256)
 #define DEFAULT_LARGEST_CLASS ((size_t)64 << 10)
@@ -59,16 +58,13 @@ static const char *plan_bufpool(struct bufpool_plan *plan, const weir_bufpool_co
         return "sizes and size_count must be given together";
     if (config->size_count > WEIR_MAX_CLASSES)
         return "size_count must be at most 32";
-    if (config->budget && config->resume_bytes > config->budget)
-        return "resume_bytes must be at most the budget";
-    if (config->max_idle_ns < 0)
-        return "max_idle_ns must not be negative";
+    const char *error = weir__budget_config_error(BUDGET_CONFIG(config, "buffers"));
+    if (error)
+        return error;
 
-    config->name = config->name ? config->name : "buffers";
     config->alignment = max_size(config->alignment, 1);
     config->headroom = round_up(config->headroom, config->alignment);
-    const char *error = plan_given_classes(plan);
-    if (error)
+    if ((error = plan_given_classes(plan)))
         return error;
     if (!config->size_count)
         plan_default_classes(plan);
@@ -91,26 +87,26 @@ static void index_classes(weir_bufpool *pool) {
     }
 }
 
-/* The classes, and then the name, lie behind it. */
-static size_t bufpool_bytes(size_t classes, const char *name) {
-    return sizeof(weir_bufpool) + classes * sizeof(struct size_class) + strlen(name) + 1;
+/* The classes lie behind it. */
+static size_t bufpool_bytes(size_t classes) {
+    return sizeof(weir_bufpool) + classes * sizeof(struct size_class);
 }
 
 size_t weir__bufpool_own_bytes(const weir_bufpool *pool) {
-    return bufpool_bytes((size_t)(pool->largest - pool->classes) + 1, pool->name);
+    return bufpool_bytes((size_t)(pool->largest - pool->classes) + 1);
 }
 
 static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     const weir_bufpool_config *config = &plan->config;
-    weir_bufpool *pool = weir__alloc(bufpool_bytes(config->size_count, config->name));
+    weir_bufpool *pool = weir__alloc(bufpool_bytes(config->size_count));
     if (!pool)
         return NULL;
     pool->largest = &pool->classes[config->size_count - 1];
-    pool->name = memcpy(pool->largest + 1, config->name, strlen(config->name) + 1);
     pool->alignment = max_size(config->alignment, CACHE_LINE);
     pool->lead = round_up(config->headroom, CACHE_LINE) - config->headroom;
     pool->flags = config->flags;
-    pool->watched = weir__annotate_checks_memory() || weir__annotate_checks_races();
+    pool->watched = weir__annotate_checks_memory() || weir__annotate_checks_races() ||
+                    weir__annotate_checks_writes();
     for (size_t i = 0; i < config->size_count; i++) {
         pool->classes[i].size = plan->sizes[i];
         pool->classes[i].cost = config->headroom + plan->sizes[i];
@@ -121,13 +117,8 @@ static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     pool->budget.hooks = weir__block_hooks();
     pool->budget.smallest = pool->classes;
     pool->budget.largest = pool->largest;
-    pool->budget.limit = config->budget ? config->budget : SIZE_MAX;
-    pool->budget.resume_room = config->resume_bytes;
-    pool->budget.name = pool->name;
-    pool->budget.on_misuse = config->on_misuse;
-    pool->budget.context = config->context;
-    pool->budget.max_idle_ns = config->max_idle_ns;
-    if (weir__budget_init(&pool->budget))
+    if (weir__budget_start(&pool->budget, BUDGET_CONFIG(config, "buffers"), WEIR_KIND_BUFPOOL,
+                           pool))
         return pool;
     weir__free(pool, weir__bufpool_own_bytes(pool));
     return NULL;
@@ -137,9 +128,7 @@ weir_bufpool *weir_bufpool_create(const weir_bufpool_config *config) {
     struct bufpool_plan plan;
     bool valid = !plan_bufpool(&plan, config);
     weir_bufpool *pool = valid ? create_bufpool(&plan) : NULL;
-    if (pool)
-        weir__budget_list(&pool->budget, WEIR_KIND_BUFPOOL, pool);
-    else
+    if (!pool)
         weir__os_set_errno(valid ? ENOMEM : EINVAL);
     return pool;
 }
@@ -151,14 +140,7 @@ void weir_bufpool_shutdown(weir_bufpool *pool) {
 size_t weir_bufpool_destroy(weir_bufpool *pool) {
     if (!pool)
         return 0;
-    size_t in_use = weir__budget_destroy(&pool->budget);
-    if (in_use) {
-        char what[96];
-        snprintf(what, sizeof what, "destroyed with %zu block%s still in use", in_use,
-                 in_use == 1 ? "" : "s");
-        weir__budget_report(&pool->budget,
-                            (weir_misuse){.kind = WEIR_MISUSE_LEAKED, .count = in_use}, what);
-    }
+    size_t in_use = weir__budget_destroy(&pool->budget, true);
     for_each_class (cls, &pool->budget)
         weir_destroy(storage_of(cls));
     weir__free(pool, weir__bufpool_own_bytes(pool));
@@ -166,26 +148,20 @@ size_t weir_bufpool_destroy(weir_bufpool *pool) {
 }
 
 int weir_bufpool_set_budget(weir_bufpool *pool, size_t budget) {
-    if (budget && budget < max_size(pool->largest->cost, pool->budget.resume_room))
+    if (budget && budget < pool->largest->cost)
         return EINVAL;
-    return weir__budget_set_limit(&pool->budget, budget ? budget : SIZE_MAX);
+    return weir__budget_set_limit(&pool->budget, budget);
 }
 
 size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes) {
     return weir__budget_trim(&pool->budget, keep_bytes);
 }
 
-int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter) {
-    if (size > pool->largest->size)
-        return EMSGSIZE;
-    return weir__class_notify(class_holding(pool, size), waiter);
-}
-
 void weir_bufpool_get_stats(const weir_bufpool *reader, weir_bufpool_stats *out) {
     weir_bufpool *pool = (weir_bufpool *)reader; /* only to lock it */
     struct budget_stats counts = weir__budget_stats(&pool->budget);
     weir_bufpool_stats stats = {
-        .name = pool->name,
+        .name = pool->budget.name,
         .budget = counts.limit,
         .bytes_in_use = counts.in_use,
         .bytes_built = counts.built,

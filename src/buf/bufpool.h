@@ -40,7 +40,6 @@ struct weir_bufpool {
     unsigned flags;
     size_t alignment;
     size_t lead; /* from a block's storage to its `start`, so that `data` is aligned */
-    char *name;
     _Atomic(weir_pool *) storage[WEIR_MAX_CLASSES]; /* NULL until the class is first used */
     struct budget budget;
     struct size_class classes[];

@@ -29,6 +29,7 @@ static weir_buf init_outside(struct outside *outside, const void *bytes, size_t 
 /* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
 static void finish_outside(struct outside *outside, void (*release)(void *), void *context) {
     struct os_caller caller = weir__os_enter_hook();
+    weir__annotate_arguments();
     if (release)
         release(context);
     free(outside);
@@ -98,9 +99,9 @@ static int charge_large(struct byte_chain *chain, size_t n, weir_account **out) 
     int error = *out ? weir_account_charge(*out, n) : errno;
     errno = saved;
     if (error == ENOBUFS && *out && chain->account) {
-        budget_lock(&chain->pool->budget);
+        budget_enter(&chain->pool->budget);
         chain->account->refused_by = (*out)->refused_by;
-        lock_drop(&chain->pool->budget.monitor.lock); /* no waiter can have gained */
+        budget_leave(&chain->pool->budget);
     }
     return error;
 }
@@ -124,5 +125,6 @@ int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
     weir__chain_gather(chain, n,
                        init_outside(&large->outside, large->bytes, n, release_large, large));
     *out = large->bytes;
+    weir__annotate_written(out, sizeof *out);
     return 0;
 }

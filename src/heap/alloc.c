@@ -9,21 +9,13 @@
 #define LARGEST_SIZE (SIZE_MAX / 4)
 #define LARGEST_HEAP_ALIGNMENT ((size_t)1 << 30)
 
-/* The class for a request. `large` is filled in and returned if none holds it. NULL on overflow. */
-static ALWAYS_INLINE struct size_class *classify(weir_heap *heap, size_t size, size_t alignment,
-                                                 struct size_class *large) {
-    if (size > LARGEST_SIZE)
-        return NULL;
+/* The class for a request, or NULL if it takes a large block. */
+static ALWAYS_INLINE struct size_class *classify(weir_heap *heap, size_t size, size_t alignment) {
     /* The class of a multiple of the alignment is one too, and is aligned to that. */
     size_t rounded = round_up(max_size(size, 1), alignment);
-    if (likely(rounded <= LARGEST_CLASS && alignment <= MOST_CLASS_ALIGNMENT))
-        return class_for(heap, rounded);
-    *large = (struct size_class){
-        .cost = round_up(max_size(size, 1), weir__os_page_size()),
-        .budget = &heap->budget,
-        .large_alignment = alignment,
-    };
-    return large;
+    return likely(rounded <= LARGEST_CLASS && alignment <= MOST_CLASS_ALIGNMENT)
+               ? class_for(heap, rounded)
+               : NULL;
 }
 
 /* Any thread's, with a place or not; or NULL. Its caller is NOINLINE: see runtime/thread.h. */
@@ -51,11 +43,13 @@ static ALWAYS_INLINE int take_missed(struct size_class *cls, struct weir_front_ 
 
 static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
                              void **out) {
-    struct size_class large, *cls = classify(heap, size, alignment, &large);
     *out = NULL;
-    if (!cls)
+    if (size > LARGEST_SIZE)
         return EOVERFLOW;
-    struct weir_front_ *front = cls == &large ? NULL : front_of_class(heap, cls);
+    struct size_class *cls = classify(heap, size, alignment);
+    if (!cls)
+        return weir__large_allocate(heap, size, alignment, timeout_ns, out);
+    struct weir_front_ *front = front_of_class(heap, cls);
     return front && weir_take_(front, out, true) ? 0 : take_missed(cls, front, timeout_ns, out);
 }
 
@@ -105,8 +99,12 @@ int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns, void **ou
 }
 
 int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter) {
-    struct size_class large, *cls = classify(heap, size, WEIR_HEAP_ALIGNMENT, &large);
-    return cls ? weir__class_notify(cls, waiter) : EOVERFLOW;
+    if (size > LARGEST_SIZE)
+        return EOVERFLOW;
+    const struct size_class *cls = classify(heap, size, WEIR_HEAP_ALIGNMENT);
+    size_t cost = cls ? cls->cost : weir__large_cost(size);
+    return weir__claim(&heap->budget,
+                       &(struct claim){.kind = CLAIM_NOTICE, .cost = cost, .waiter = waiter});
 }
 
 static bool class_has(const struct size_class *cls, const void *pointer) {

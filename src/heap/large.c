@@ -3,10 +3,9 @@
 #include "layout.h"
 
 #include "../os/annotate.h"
-#include "../os/memory.h"
 #include "../os/os.h"
 
-enum { SMALLEST_TABLE = 8 };
+enum { SMALLEST_TABLE = 128 };
 
 struct large_block {
     void *start;   /* NULL in an entry that was never filled */
@@ -23,8 +22,14 @@ static struct large_block *find_entry(const struct large_table *table, const voi
     }
 }
 
+/* The table grows under the budget's lock, so it comes from the system and not from malloc(). */
+static size_t table_bytes(const struct large_table *table) {
+    return round_up(table->capacity * sizeof *table->entries, weir__os_page_size());
+}
+
 static void free_table(const struct large_table *table) {
-    weir__free(table->entries, table->capacity * sizeof *table->entries);
+    if (table->entries)
+        weir__os_unreserve(table->entries, table_bytes(table));
 }
 
 static bool provide_entry(struct large_table *table) {
@@ -34,7 +39,7 @@ static bool provide_entry(struct large_table *table) {
         .capacity = SMALLEST_TABLE, .filled = table->live, .live = table->live};
     while (new.capacity < 3 * table->live)
         new.capacity *= 2;
-    if (!(new.entries = weir__alloc(new.capacity * sizeof *new.entries)))
+    if (!(new.entries = weir__os_map(table_bytes(&new))))
         return false;
     for (size_t i = 0; i < table->capacity; i++)
         if (table->entries[i].cost)
@@ -60,29 +65,42 @@ static void unmap_block(struct large_block block) {
 }
 
 /* A mapping touches no page, so it is quick enough for the lock. */
-void *weir__large_construct(const struct size_class *request) {
-    struct large_table *table = &heap_of(request->budget)->large;
-    void *start = provide_entry(table) ? map_block(request->cost, request->large_alignment) : NULL;
+void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment) {
+    struct large_table *table = &heap_of(budget)->large;
+    void *start = provide_entry(table) ? map_block(cost, alignment) : NULL;
     if (!start)
         return NULL;
     struct large_block *entry = find_entry(table, start);
     table->filled += !entry->start;
     table->live++;
-    *entry = (struct large_block){start, request->cost, request->cost};
-    weir__annotate_add_root(start, request->cost);
+    *entry = (struct large_block){start, cost, cost};
+    weir__annotate_add_root(start, cost);
     return start;
+}
+
+size_t weir__large_cost(size_t size) {
+    return round_up(max_size(size, 1), weir__os_page_size());
+}
+
+int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
+                         void **out) {
+    struct claim claim = {
+        .cost = weir__large_cost(size), .alignment = alignment, .timeout_ns = timeout_ns};
+    int error = weir__claim(&heap->budget, &claim);
+    *out = claim.block;
+    return error;
 }
 
 /* Returns with the budget's lock, unless it fails. */
 static int lock_entry(weir_heap *heap, const void *block, size_t size, struct large_block **entry) {
-    budget_lock(&heap->budget);
+    budget_enter(&heap->budget);
     *entry = heap->large.capacity ? find_entry(&heap->large, block) : NULL;
     int error = !*entry || !(*entry)->start ? EINVAL
                 : !(*entry)->cost           ? EALREADY
                 : (*entry)->cost < size     ? EINVAL
                                             : 0;
     if (error)
-        lock_drop(&heap->budget.monitor.lock); /* nothing has changed */
+        budget_leave(&heap->budget);
     return error;
 }
 
@@ -91,7 +109,7 @@ int weir__large_size(weir_heap *heap, const void *block, size_t *size) {
     int error = lock_entry(heap, block, 0, &entry);
     if (!error) {
         *size = entry->cost;
-        lock_drop(&heap->budget.monitor.lock); /* nothing has changed */
+        budget_leave(&heap->budget);
     }
     return error;
 }
@@ -106,30 +124,31 @@ int weir__large_free(weir_heap *heap, void *block, size_t size) {
     entry->cost = 0;
     heap->large.live--;
     /* A callback may allocate, or destroy the heap. */
-    bool deferred = weir__defer_callbacks(true);
+    weir__defer_callbacks(true);
     weir__budget_uncharge_large(&heap->budget, freed.cost);
+    budget_leave(&heap->budget);
     unmap_block(freed);
-    weir__defer_callbacks(deferred);
-    if (!deferred)
-        weir__run_owed_callbacks();
+    weir__defer_callbacks(false);
+    weir__run_due_callbacks();
     return 0;
 }
 
 /* The mapping stays whole, as some systems release it only so. */
 void weir__large_shrink(weir_heap *heap, void *block, size_t old_size, size_t size) {
     struct large_block *entry;
-    size = round_up(max_size(size, 1), weir__os_page_size());
+    size = weir__large_cost(size);
     if (size == old_size || !weir__os_give_back((char *)block + size, old_size - size) ||
         lock_entry(heap, block, old_size, &entry))
         return;
     entry->cost = size;
     weir__budget_uncharge_large(&heap->budget, old_size - size);
+    budget_leave(&heap->budget);
 }
 
 size_t weir__large_table_bytes(weir_heap *heap) {
-    budget_lock(&heap->budget);
-    size_t bytes = heap->large.capacity * sizeof *heap->large.entries;
-    lock_drop(&heap->budget.monitor.lock); /* nothing has changed */
+    budget_enter(&heap->budget);
+    size_t bytes = table_bytes(&heap->large);
+    budget_leave(&heap->budget);
     return bytes;
 }
 

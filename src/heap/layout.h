@@ -41,7 +41,6 @@ struct weir_heap {
     struct budget budget;
     struct large_table large;
     struct size_class classes[HEAP_CLASSES];
-    char name[];
 };
 
 static inline weir_heap *heap_of(const struct budget *budget) {
@@ -71,9 +70,13 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread);
 /* After the classes' pools have gone. */
 void weir__rows_destroy(weir_heap *heap);
 
-/* large.c. All but the first take the budget's lock. */
+/* large.c. All but the first two take the budget's lock. */
 
-void *weir__large_construct(const struct size_class *request);
+size_t weir__large_cost(size_t size);
+void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment);
+/* Returns as weir_alloc_timed(). */
+int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
+                         void **out);
 /* These return 0; EALREADY if it is known to have been freed; or EINVAL, also if it has fewer than
  * `size` bytes. None reports a misuse. */
 int weir__large_size(weir_heap *heap, const void *block, size_t *size);

@@ -29,7 +29,7 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     size_t cached = min_size(limit / CACHED_PART, CACHED_BYTES) / cls->size;
     weir_config config;
     memset(&config, 0, sizeof config);
-    config.name = heap->name;
+    config.name = heap->budget.name;
     config.object_size = cls->size;
     config.alignment = min_size(cls->size & -cls->size, MOST_CLASS_ALIGNMENT);
     config.cache_size = clamp_size(cached, 2, CACHED_BLOCKS);
@@ -47,14 +47,10 @@ static void free_unwanted(struct budget *budget, void *block) {
     weir__large_free(heap_of(budget), block, 0);
 }
 
-static size_t heap_bytes(const char *name) {
-    return sizeof(weir_heap) + strlen(name) + 1;
-}
-
 static size_t bytes_beside_classes(struct budget *budget) {
     weir_heap *heap = heap_of(budget);
     size_t untouched = (WEIR_ROWS_ - weir__place_count()) * sizeof *heap->start.rows;
-    return heap_bytes(budget->name) - untouched + load_relaxed(&heap->row_bytes) +
+    return sizeof *heap - untouched + load_relaxed(&heap->row_bytes) +
            weir__large_table_bytes(heap);
 }
 
@@ -65,24 +61,12 @@ static const struct class_hooks heap_hooks = {
     .other_bytes = bytes_beside_classes,
 };
 
-/* Returns what is wrong, or NULL. */
-static const char *read_heap_config(weir_heap_config *config, const weir_heap_config *given) {
-    if (!given)
+const char *weir_heap_config_error(const weir_heap_config *config) {
+    if (!config)
         return "config must not be NULL";
-    *config = *given;
     if (config->flags & ~(unsigned)HEAP_FLAGS)
         return "flags may have only WEIR_WIPE and WEIR_NO_MEMBARRIER";
-    if (config->budget && config->resume_bytes > config->budget)
-        return "resume_bytes must be at most the budget";
-    if (config->max_idle_ns < 0)
-        return "max_idle_ns must not be negative";
-    config->name = config->name ? config->name : "heap";
-    return NULL;
-}
-
-const char *weir_heap_config_error(const weir_heap_config *given) {
-    weir_heap_config config;
-    return read_heap_config(&config, given);
+    return weir__budget_config_error(BUDGET_CONFIG(config, "heap"));
 }
 
 static void lay_out_classes(weir_heap *heap) {
@@ -97,7 +81,7 @@ static void lay_out_classes(weir_heap *heap) {
 }
 
 static weir_heap *create_heap(const weir_heap_config *config) {
-    weir_heap *heap = weir__alloc(heap_bytes(config->name));
+    weir_heap *heap = weir__alloc(sizeof *heap);
     if (!heap)
         return NULL;
     heap->flags = config->flags;
@@ -107,24 +91,15 @@ static weir_heap *create_heap(const weir_heap_config *config) {
     budget->hooks = &heap_hooks;
     budget->smallest = heap->classes;
     budget->largest = &heap->classes[HEAP_CLASSES - 1];
-    budget->limit = config->budget ? config->budget : SIZE_MAX;
-    budget->resume_room = config->resume_bytes;
-    budget->name = memcpy(heap->name, config->name, strlen(config->name) + 1);
-    budget->on_misuse = config->on_misuse;
-    budget->max_idle_ns = config->max_idle_ns;
-    budget->context = config->context;
-    if (!weir__budget_init(budget)) {
-        weir__free(heap, heap_bytes(heap->name));
-        return NULL;
-    }
-    weir__budget_list(budget, WEIR_KIND_HEAP, heap);
-    return heap;
+    if (weir__budget_start(budget, BUDGET_CONFIG(config, "heap"), WEIR_KIND_HEAP, heap))
+        return heap;
+    weir__free(heap, sizeof *heap);
+    return NULL;
 }
 
-weir_heap *weir_heap_create(const weir_heap_config *given) {
-    weir_heap_config config;
-    bool valid = !read_heap_config(&config, given);
-    weir_heap *heap = valid ? create_heap(&config) : NULL;
+weir_heap *weir_heap_create(const weir_heap_config *config) {
+    bool valid = !weir_heap_config_error(config);
+    weir_heap *heap = valid ? create_heap(config) : NULL;
     if (!heap)
         weir__os_set_errno(valid ? ENOMEM : EINVAL);
     return heap;
@@ -137,17 +112,15 @@ void weir_heap_shutdown(weir_heap *heap) {
 size_t weir_heap_destroy(weir_heap *heap) {
     if (!heap)
         return 0;
-    size_t left = weir__budget_destroy(&heap->budget);
+    size_t left = weir__budget_destroy(&heap->budget, false);
     left += weir__large_destroy(heap);
     weir__rows_destroy(heap);
-    weir__free(heap, heap_bytes(heap->name));
+    weir__free(heap, sizeof *heap);
     return left;
 }
 
 int weir_heap_set_budget(weir_heap *heap, size_t budget) {
-    if (budget && budget < heap->budget.resume_room)
-        return EINVAL;
-    return weir__budget_set_limit(&heap->budget, budget ? budget : SIZE_MAX);
+    return weir__budget_set_limit(&heap->budget, budget);
 }
 
 size_t weir_heap_trim(weir_heap *heap, size_t keep_bytes) {
@@ -158,7 +131,7 @@ void weir_heap_get_stats(const weir_heap *reader, weir_heap_stats *out) {
     weir_heap *heap = (weir_heap *)reader; /* only to lock it */
     struct budget_stats counts = weir__budget_stats(&heap->budget);
     weir_heap_stats stats = {
-        .name = heap->name,
+        .name = heap->budget.name,
         .budget = counts.limit,
         .bytes_in_use = counts.in_use,
         .bytes_built = counts.built,

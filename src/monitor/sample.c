@@ -5,6 +5,8 @@
 #include "../os/memory.h"
 #include <errno.h>
 
+enum { USUAL_NAME_BYTES = 40 };
+
 /* With the monitor's lock, so that the histogram agrees with its sum. */
 static void sample_waits(struct sample *sample, const struct monitor *monitor) {
     sample->waits = monitor->record;
@@ -47,7 +49,7 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
     };
     sample->accounts = counts.accounts;
     sample->reserved = counts.reserved;
-    weir__lock_take(&budget->monitor.lock);
+    budget_enter(budget);
     sample->stats.peak_built = budget->peak_built;
     sample_waits(sample, &budget->monitor);
     for_each_class (cls, budget) {
@@ -60,34 +62,56 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
         blocks->peak_built += cls->peak_built;
         sample->real_fences |= has_real_fences(pool);
     }
-    lock_drop(&budget->monitor.lock); /* nothing has changed */
+    budget_leave(budget);
 }
 
-static size_t account_sample_bytes(const char *name) {
-    return sizeof(struct account_sample) + strlen(name) + 1;
+/* The next open account that has a name, or NULL. Needs the budget's lock, and pauses. */
+static weir_account *next_named(struct budget *budget, weir_iter *iter, weir_iter *before) {
+    for (size_t seen = 1;; seen++) {
+        *before = *iter;
+        weir_account *account = weir_next(iter);
+        if (!account || (account->name && account->open))
+            return account;
+        if (seen % WEIR_BUDGET_STEP == 0)
+            weir__budget_pause(budget);
+    }
 }
 
-static bool sample_account(weir_account *account, void *context) {
-    struct account_sample ***end = context, *sample;
-    if (!account->name || !account->open)
-        return true;
-    if (!(sample = weir__alloc(account_sample_bytes(account->name))))
-        return false;
-    sample->stats = weir__account_stats(account);
-    sample->number = weir_index_of(account->budget->accounts, account);
-    memcpy(sample->name, account->name, strlen(account->name) + 1);
-    **end = sample;
-    *end = &sample->next;
-    return true;
-}
-
+/* Each sample is allocated before the lock is taken. If the name then proves too long for it, the
+ * walk takes that step again with a larger one. */
 static int sample_accounts(struct sample *sample, struct budget *budget) {
+    budget_enter(budget);
+    bool any = budget->named_accounts;
+    weir_iter iter = any ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}}, before;
+    budget_leave(budget);
     struct account_sample **end = &sample->named;
-    budget_lock(budget);
-    bool done =
-        !budget->named_accounts || weir__accounts_visit(budget, sample_account, (void *)&end);
-    lock_drop(&budget->monitor.lock); /* nothing has changed */
-    return done ? 0 : ENOMEM;
+    for (size_t name_bytes = USUAL_NAME_BYTES; any;) {
+        size_t bytes = sizeof **end + name_bytes;
+        struct account_sample *next = weir__alloc(bytes);
+        if (!next)
+            return ENOMEM;
+        budget_enter(budget);
+        weir_account *account = next_named(budget, &iter, &before);
+        size_t needed = account ? strlen(account->name) + 1 : 0;
+        bool fits = account && needed <= name_bytes;
+        if (fits) {
+            next->stats = weir__account_stats(account);
+            next->number = weir_index_of(budget->accounts, account);
+            next->bytes = bytes;
+            memcpy(next->name, account->name, needed);
+        }
+        budget_leave(budget);
+        any = account;
+        name_bytes = fits ? USUAL_NAME_BYTES : needed;
+        if (fits) {
+            *end = next;
+            end = &next->next;
+        } else {
+            iter = before;
+            weir__free(next, bytes);
+        }
+    }
+    return 0;
 }
 
 static int sample_member(struct member *member, void *context) {
@@ -128,7 +152,7 @@ void weir__samples_free(struct sample *first) {
         next = first->next;
         for (struct account_sample *account; (account = first->named);) {
             first->named = account->next;
-            weir__free(account, account_sample_bytes(account->name));
+            weir__free(account, account->bytes);
         }
         weir__free(first, first->bytes);
     }

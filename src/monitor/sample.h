@@ -16,6 +16,7 @@ struct account_sample {
     weir_account_stats stats;
     uint64_t number; /* no other account of its budget has it at the same time */
     struct account_sample *next;
+    size_t bytes; /* of this allocation */
     char name[];
 };
 

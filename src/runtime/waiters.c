@@ -3,6 +3,7 @@
 
 #include "../os/annotate.h"
 #include "../os/os.h"
+#include "registry.h"
 #include <errno.h>
 
 _Static_assert(sizeof(struct waiter) <= sizeof((weir_waiter *)0)->private_, "a waiter must fit");
@@ -11,7 +12,8 @@ _Static_assert(sizeof(struct waiter) <= sizeof((weir_waiter *)0)->private_, "a w
  * here, so the stack does not grow with the length of the queue. */
 struct owed {
     struct waiter *first, *last;
-    bool running;
+    bool running; /* the thread is inside one, and will come to the rest when that returns */
+    int deferred; /* how many weir__defer_callbacks() are in force */
 };
 
 enum { EXTENSION_NS = 1000000 };
@@ -103,16 +105,13 @@ void weir__run_owed_callbacks(void) {
     weir__os_leave_hook(caller);
 }
 
-bool weir__defer_callbacks(bool defer) {
-    struct owed *owed = own_callbacks();
-    bool was = owed->running;
-    owed->running = defer;
-    return was;
+void weir__defer_callbacks(bool defer) {
+    own_callbacks()->deferred += defer ? 1 : -1;
 }
 
-static void run_callbacks_unless_in_one(void) {
+void weir__run_due_callbacks(void) {
     struct owed *owed = own_callbacks();
-    if (owed->first && !owed->running)
+    if (owed->first && !owed->running && !owed->deferred)
         weir__run_owed_callbacks();
 }
 
@@ -126,7 +125,7 @@ void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve) {
     while (serve(monitor))
         pause_for_others(monitor);
     lock_drop(&monitor->lock);
-    run_callbacks_unless_in_one();
+    weir__run_due_callbacks();
 }
 
 void weir__let_others_in(struct monitor *monitor, serve_function *serve) {
@@ -144,6 +143,8 @@ static void link_waiter(struct queue *queue, struct waiter *waiter, struct waite
     queue->monitor->linked++;
     queue->callbacks += !waiter->sleeper;
     set_queue(waiter, queue);
+    if (queue->monitor->moved)
+        queue->monitor->moved(queue->monitor, waiter, true);
 }
 
 static void end_wait(struct monitor *monitor, struct waiter *waiter, int64_t now) {
@@ -173,6 +174,8 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_
     queue->count--;
     queue->monitor->linked--;
     queue->callbacks -= !waiter->sleeper;
+    if (queue->monitor->moved)
+        queue->monitor->moved(queue->monitor, waiter, false);
 }
 
 /* Those that come back mostly do so in the order in which they left, so the search for a place
@@ -276,8 +279,7 @@ bool weir__waiter_is_in_a_queue(struct waiter *waiter) {
 /* Another thread may move the waiter on at any time, so this looks again until it has a state that
  * it can answer for. Its queue and its state are not one snapshot: the second look at the queue is
  * for a waiter that was queued, and then answered with room kept, between the two loads. */
-bool weir_waiter_cancel(weir_waiter *whole) {
-    struct waiter *waiter = waiter_of(whole);
+static bool withdraw_request(struct waiter *waiter) {
     for (;; cpu_relax()) {
         struct queue *queue = queue_of(waiter);
         uint32_t state = state_of(waiter);
@@ -300,6 +302,35 @@ bool weir_waiter_cancel(weir_waiter *whole) {
     }
 }
 
+struct declined {
+    const struct member *by;
+    void *detail;
+};
+
+static int decline_if_member(struct member *member, void *context) {
+    const struct declined *declined = context;
+    if (member == declined->by && member->decline)
+        member->decline(member, declined->detail);
+    return member == declined->by;
+}
+
+bool weir_waiter_cancel(weir_waiter *whole) {
+    struct waiter *waiter = waiter_of(whole);
+    if (withdraw_request(waiter))
+        return true;
+    /* Relaxed: these are only compared with what exists. The budget may have been destroyed since
+     * it answered, so it is looked for in the registry. */
+    struct declined declined = {swap_relaxed(&waiter->offered_by, NULL),
+                                load_relaxed(&waiter->offered_to)};
+    if (declined.by) {
+        weir__defer_callbacks(true);
+        weir__registry_visit(MAINTAINED, decline_if_member, &declined);
+        weir__defer_callbacks(false);
+        weir__run_due_callbacks();
+    }
+    return false;
+}
+
 int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
     if (!whole || !whole->ready)
         return EINVAL;
@@ -313,6 +344,7 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
         weir_waiter_cancel(whole);
     if (!comes_for_room)
         waiter->ticket = 0;
+    store_relaxed(&waiter->offered_by, NULL);
     set_state(waiter, WAITER_ASKING);
     return 0;
 }
@@ -324,7 +356,7 @@ bool weir__waiter_end(weir_waiter *whole, void *object, int error) {
     waiter->object = object;
     waiter->error = error;
     weir__owe_callback(waiter);
-    run_callbacks_unless_in_one();
+    weir__run_due_callbacks();
     return false;
 }
 

@@ -43,8 +43,12 @@ struct MAY_ALIAS waiter {
     struct waiter *next, *previous; /* in that queue */
     struct waiter *next_owed;
     sync_cond *sleeper; /* NULL for a callback */
-    size_t wanted;      /* for the owner's use */
+    size_t wanted;      /* for a pool's use */
     const void *site;   /* likewise */
+    /* Set if a budget's answer counts on this waiter to come for its room. A cancel then calls that
+     * member's `decline` with `offered_to`. Either may be stale, so neither is ever followed. */
+    _Atomic(struct member *) offered_by;
+    _Atomic(void *) offered_to;
     int64_t since;
     int64_t wake_at;           /* if not 0, a blocked thread runs `serve` again at this time */
     uint64_t ticket;           /* its place in the order, which it keeps if it must queue again */
@@ -58,8 +62,8 @@ struct MAY_ALIAS waiter {
 struct queue {
     struct monitor *monitor;
     struct waiter *first, *last;
-    size_t count;
-    size_t callbacks;    /* how many of them are not blocked threads */
+    uint32_t count;
+    uint32_t callbacks;  /* how many of them are not blocked threads */
     int64_t first_since; /* when `first` became so */
 };
 
@@ -73,6 +77,8 @@ struct monitor {
     struct owed *(*owed_by_serve)(void); /* where that leaves the calling thread's callbacks */
     /* Runs with no lock, before a callback. False if it has queued the waiter again instead. */
     bool (*screen)(struct monitor *, struct waiter *);
+    /* Runs with the lock, after a waiter has joined or left any of its queues. May be NULL. */
+    void (*moved)(struct monitor *, struct waiter *, bool joined);
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
     bool expiring;                /* and its time is up; `serve` may clear this to extend it */
     struct waiter *came_back;     /* the last to take its old place, or one ahead of it, or NULL */
@@ -100,6 +106,11 @@ bool weir__waiter_end(weir_waiter *whole, void *object, int error);
 bool weir__waiter_is_in_a_queue(struct waiter *waiter);
 /* Runs the callbacks that this thread has put off because it is inside one. */
 void weir__run_owed_callbacks(void);
+/* The same, unless it is inside one or has deferred them. */
+void weir__run_due_callbacks(void);
+/* Between true and false, this thread's unlocks run no callbacks, as they must not while it holds
+ * an outer lock. Such pairs nest. Neither call runs any. */
+void weir__defer_callbacks(bool defer);
 
 /* The rest need the lock. */
 
@@ -110,10 +121,6 @@ void weir__owe_callback(struct waiter *waiter);
 void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);
 /* The same between two steps of a long call, which has the lock again afterwards. */
 void weir__let_others_in(struct monitor *monitor, serve_function *serve);
-
-/* Sets whether this thread's unlocks put callbacks off, as they must while it holds an outer lock.
- * Returns what it was. */
-bool weir__defer_callbacks(bool defer);
 
 /* A waiter that has a ticket gets its old place. If it had an answer, it begins another wait. */
 void weir__queue_add(struct queue *queue, struct waiter *waiter);

@@ -1,4 +1,6 @@
-/* The model predicts every result exactly: who refuses a request, and when each waiter is told. */
+/* The model predicts every result exactly: who refuses a request, and when each waiter is told. For
+ * that, a waiter that is told declines its room, and none stays for long enough to be starved.
+ * turns.c has the tests of those two. */
 #include "account_model.h"
 
 #include "buffers.h"
@@ -21,6 +23,7 @@ struct model {
     struct input input;
     weir_bufpool *pool;
     struct node nodes[NODES + 1];
+    size_t adoptions;
 
     struct {
         weir_buf buf;
@@ -30,7 +33,8 @@ struct model {
     struct {
         struct request request;
         int owner;
-        size_t cost; /* 0 unless it waits */
+        size_t cost;   /* 0 unless it waits */
+        int overtaken; /* at most so often */
     } waiting[WAITERS];
 };
 
@@ -161,6 +165,7 @@ static void adopt(struct model *model, int index) {
     check_result(model, index, error,
                  expected == BUDGET && used(model, BUDGET) <= before ? ALLOWED : expected);
     model->nodes[index].blocks -= cost;
+    model->adoptions += !error;
     *owner = error ? *owner : index;
     model->nodes[*owner].blocks += cost;
 }
@@ -198,6 +203,7 @@ static void notify_or_cancel(struct model *model, int payer) {
         return;
     }
     request_init(request);
+    model->waiting[slot].overtaken = 0;
     int error = payer == BUDGET
                     ? weir_bufpool_notify(model->pool, cost, &request->waiter)
                     : weir_account_notify(model->nodes[payer].account, cost, &request->waiter);
@@ -205,6 +211,26 @@ static void notify_or_cancel(struct model *model, int payer) {
     check_result(model, payer, error ? ENOBUFS : 0, refuser(model, payer, cost));
     model->waiting[slot].owner = payer;
     model->waiting[slot].cost = error ? cost : 0;
+}
+
+static void leave_no_offer(struct model *model) {
+    for (size_t round = 0; round < WAITERS; round++)
+        for (size_t i = 0; i < WAITERS; i++)
+            if (model->waiting[i].request.answers)
+                CHECK(!weir_waiter_cancel(&model->waiting[i].request.waiter));
+}
+
+/* Follows a call that took room. A waiter may be overtaken in each line above it. */
+static void leave_nobody_starved(struct model *model) {
+    for (size_t i = 0; i < WAITERS; i++) {
+        int lines = 1;
+        for (int j = model->waiting[i].owner; model->waiting[i].cost && j != BUDGET; lines++)
+            j = model->nodes[j].parent;
+        if (model->waiting[i].cost && (model->waiting[i].overtaken += lines) + lines >= 16) {
+            CHECK(weir_waiter_cancel(&model->waiting[i].request.waiter));
+            model->waiting[i].cost = 0;
+        }
+    }
 }
 
 static size_t check_waiters(struct model *model) {
@@ -276,6 +302,13 @@ static void make_a_call(struct model *model) {
         charge_or_uncharge(model, payer);
 }
 
+static size_t taken(const struct model *model) {
+    size_t sum = model->adoptions;
+    for (int i = 0; i <= NODES; i++)
+        sum += model->nodes[i].blocks + model->nodes[i].charged + model->nodes[i].guaranteed;
+    return sum;
+}
+
 void account_model_run(const uint8_t *data, size_t size) {
     struct model model = {.input = {data, size}};
     size_t budget = model.nodes[BUDGET].limit = some_budget(&model);
@@ -283,10 +316,14 @@ void account_model_run(const uint8_t *data, size_t size) {
                          .budget = budget + (budget == SIZE_MAX),
                          .flags = choose(&model, 4) ? 0 : WEIR_NO_MEMBARRIER);
     while (model.input.left) {
+        size_t before = taken(&model);
         make_a_call(&model);
+        leave_no_offer(&model);
         size_t waiters = check_waiters(&model), accounts = forget_closed_accounts(&model);
         if (!choose(&model, 16)) /* seldom, since it settles the families */
             check_counts(&model, accounts, waiters);
+        if (taken(&model) > before)
+            leave_nobody_starved(&model);
     }
     weir_bufpool_shutdown(model.pool);
     for (size_t i = 0; i < WAITERS; i++)

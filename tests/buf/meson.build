@@ -13,6 +13,23 @@ buf_tests = executable('buf_tests',
   dependencies: [weir_dep, criterion_dep],
 )
 test('buf', buf_tests, args: criterion_args, protocol: 'tap', env: test_env, kwargs: buf_test)
+buf_turns = executable('buf_turns', 'turns.c',
+  include_directories: support_include,
+  dependencies: weir_static_dep,
+  link_args: '-Wl,--wrap=clock_gettime',
+)
+foreach case : [
+  'a_release_wakes_as_many_as_it_serves', 'equals_get_equal_shares',
+  'a_running_neighbour_does_not_rob_an_account_for_ever', 'tenants_take_turns',
+  'a_turn_that_is_not_used_passes_on', 'all_are_told_when_no_release_can_come',
+  'a_turn_that_a_guarantee_makes_needless_passes_on',
+  'a_large_request_is_served_among_small_ones', 'a_hopeless_waiter_costs_others_little',
+  'a_holder_that_needs_more_gets_it', 'any_amount_can_be_waited_for',
+  'a_guarantee_is_served_whatever_is_kept', 'a_tenant_counts_the_waiters_within_it',
+  'a_lower_budget_refuses_those_that_cannot_fit', 'no_mix_of_waiters_comes_to_a_stop',
+]
+  test('turns ' + case, buf_turns, args: case, env: test_env, kwargs: buf_test)
+endforeach
 test('buf threads', executable('buf_threads', 'threads.c', kwargs: buf_program),
   env: test_env, kwargs: buf_test)
 
@@ -27,16 +44,19 @@ buf_work = executable('buf_work', 'work.c',
   link_args: [
     '-Wl,--wrap=pthread_mutex_unlock,--wrap=weir_discard,--wrap=weir__pool_set_aside',
     '-Wl,--wrap=madvise,--wrap=mprotect,--wrap=mmap64',
+    '-Wl,--wrap=weir__os_alloc,--wrap=weir__os_free',
   ],
 )
 foreach case : [
   'a_pool_that_has_calmed_down_takes_no_lock',
   'a_load_that_moves_between_classes_makes_no_system_call',
+  'accounts_allocate_and_free_without_the_lock',
+  'a_cancelled_wait_leaves_no_lock_behind',
   'long_work_goes_in_steps',
   'pages_are_given_back_without_the_lock',
-  'a_release_touches_only_the_waiter_that_it_answers',
+  'a_release_touches_few_of_the_budgets_waiters',
   'a_walk_over_the_accounts_passes_by_those_that_have_gone',
-  'a_credit_touches_only_the_waiter_that_it_answers',
+  'a_release_touches_few_of_an_accounts_waiters',
   'a_large_acquire_ends_beside_a_busy_neighbour',
   'a_fork_at_any_unlock_leaves_a_whole_budget',
 ]

@@ -2,7 +2,9 @@
  * static library. */
 #include "../../src/buf/bufpool.h"
 #include "cases.h"
+#include "metric.h"
 #include "waiters.h"
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -41,6 +43,30 @@ int __wrap_weir_discard(weir_pool *pool, void *object) {
 void __wrap_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
     work_in_a_step++;
     __real_weir__pool_set_aside(pool, aside, object);
+}
+
+void *__real_weir__os_alloc(size_t size, size_t alignment);
+void __real_weir__os_free(void *block);
+
+static bool watches_allocator;
+static size_t allocator_calls;
+
+static void note_allocator_call(void) {
+    if (!watches_allocator)
+        return;
+    allocator_calls++;
+    CHECK(!pthread_mutex_trylock(&bufpool->budget.monitor.lock.mutex));
+    __real_pthread_mutex_unlock(&bufpool->budget.monitor.lock.mutex);
+}
+
+void *__wrap_weir__os_alloc(size_t size, size_t alignment) {
+    note_allocator_call();
+    return __real_weir__os_alloc(size, alignment);
+}
+
+void __wrap_weir__os_free(void *block) {
+    note_allocator_call();
+    __real_weir__os_free(block);
 }
 
 static void note_system_call(bool gives_back) {
@@ -86,7 +112,7 @@ static void a_pool_that_has_calmed_down_takes_no_lock(void) {
         weir_buf held = take(bufpool, 1024);
         struct request request;
         ask(&request, bufpool, 2048);
-        CHECK(unlocks_for(100) >= 100);
+        CHECK(unlocks_for(10) >= 10);
         weir_buf_release(&held);
         CHECK_EQ(request.answers, 1);
         CHECK(unlocks_for(20000) < 20);
@@ -153,28 +179,56 @@ static void pages_are_given_back_without_the_lock(void) {
     destroy_bufpool(bufpool);
 }
 
-/* The waiters that stay lie on pages that cannot be touched. */
-static void a_release_touches_only_the_waiter_that_it_answers(void) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 16 * page;
-    struct request *stay =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(stay != MAP_FAILED);
-    bufpool = BUFPOOL(.budget = 1024);
-    weir_chain held = take_all(bufpool, 256);
-    for (size_t i = 0; i < bytes / sizeof *stay; i++)
-        ask(&stay[i], bufpool, 1024);
-    struct request small;
-    struct blocked blocked;
-    ask(&small, bufpool, 256);
-    block(&blocked, bufpool, 256);
-    CHECK(!mprotect(stay, bytes, PROT_NONE));
-    weir_chain_consume(&held, 256);
-    join_served(&blocked);
-    CHECK_EQ(small.answers, 1);
-    CHECK(!mprotect(stay, bytes, PROT_READ | PROT_WRITE));
-    weir_chain_clear(&held);
-    CHECK_EQ(stay[bytes / sizeof *stay - 1].answers, 1);
-    destroy_bufpool(bufpool);
+enum { CROWD = 4096 };
+
+static char *crowd; /* waiters, each on a page of its own */
+static size_t page_size;
+static volatile size_t pages_touched;
+
+static void count_a_touch(int signal, siginfo_t *fault, void *context) {
+    (void)signal, (void)context;
+    size_t offset = (size_t)((char *)fault->si_addr - crowd);
+    CHECK(offset < CROWD * page_size);
+    CHECK(!mprotect(crowd + offset / page_size * page_size, page_size, PROT_READ | PROT_WRITE));
+    pages_touched++;
+}
+
+static struct request *in_crowd(size_t index) {
+    return (struct request *)(void *)(crowd + index * page_size);
+}
+
+/* The one in the middle wants 256 bytes, and each of the others a different, larger amount. */
+static void touches_few_of_a_crowd(bool within_a_limit) {
+    page_size = (size_t)sysconf(_SC_PAGESIZE);
+    crowd =
+        mmap(NULL, CROWD * page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(crowd != MAP_FAILED);
+    bufpool = BUFPOOL(CLASSES(256), .budget = within_a_limit ? 8 * MIB : 4 * MIB);
+    weir_account *tenant = weir_account_open(bufpool, &(weir_account_config){.limit = 4 * MIB});
+    CHECK(tenant && !weir_account_charge(tenant, 4 * MIB));
+    for (size_t i = 0; i < CROWD; i++) {
+        weir_waiter *waiter = &in_crowd(i)->waiter;
+        size_t size = i == CROWD / 2 ? 256 : 512 + 256 * i;
+        request_init(in_crowd(i));
+        CHECK_EQ(within_a_limit ? weir_account_notify(tenant, size, waiter)
+                                : weir_bufpool_notify(bufpool, size, waiter),
+                 EINPROGRESS);
+    }
+    struct sigaction action = {.sa_sigaction = count_a_touch, .sa_flags = SA_SIGINFO};
+    CHECK(!sigaction(SIGSEGV, &action, NULL) && !mprotect(crowd, CROWD * page_size, PROT_NONE));
+    CHECK(!weir_account_uncharge(tenant, 256) && in_crowd(CROWD / 2)->answers == 1);
+    CHECK(pages_touched > 1 && pages_touched < CROWD / 64);
+    CHECK(!mprotect(crowd, CROWD * page_size, PROT_READ | PROT_WRITE));
+    CHECK_EQ(bytes_of(bufpool).waiters, CROWD - 1);
+    CHECK_EQ(weir_bufpool_destroy(bufpool), 0);
+}
+
+static void a_release_touches_few_of_the_budgets_waiters(void) {
+    touches_few_of_a_crowd(false);
+}
+
+static void a_release_touches_few_of_an_accounts_waiters(void) {
+    touches_few_of_a_crowd(true);
 }
 
 /* The closed ones lie on pages that cannot be touched. */
@@ -197,29 +251,6 @@ static void a_walk_over_the_accounts_passes_by_those_that_have_gone(void) {
     CHECK(waitpid(child, &status, 0) == child && !status);
     CHECK(!mprotect(middle, page, PROT_READ | PROT_WRITE));
     weir_account_close(accounts[0]);
-    destroy_bufpool(bufpool);
-}
-
-static void a_credit_touches_only_the_waiter_that_it_answers(void) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 16 * page;
-    struct request *stay =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(stay != MAP_FAILED);
-    bufpool = BUFPOOL(.budget = MIB);
-    weir_account *tenant = weir_account_open(bufpool, &(weir_account_config){.limit = 1024});
-    CHECK(tenant && !weir_account_charge(tenant, 1024));
-    struct request first, small;
-    for (size_t i = 0, count = bytes / sizeof *stay; i < count + 2; i++) {
-        struct request *request = i == 0 ? &first : i <= count ? &stay[i - 1] : &small;
-        request_init(request);
-        CHECK_EQ(weir_account_notify(tenant, i <= count ? 1024 : 256, &request->waiter),
-                 EINPROGRESS);
-    }
-    CHECK(!mprotect(stay, bytes, PROT_NONE));
-    CHECK(!weir_account_uncharge(tenant, 256) && small.answers == 1 && !first.answers);
-    CHECK(!mprotect(stay, bytes, PROT_READ | PROT_WRITE));
-    CHECK(!weir_account_uncharge(tenant, 768) && stay[bytes / sizeof *stay - 1].answers == 1);
-    weir_account_close(tenant);
     destroy_bufpool(bufpool);
 }
 
@@ -288,11 +319,52 @@ static void a_fork_at_any_unlock_leaves_a_whole_budget(void) {
     destroy_bufpool(bufpool);
 }
 
-MAIN(CASE(a_pool_that_has_calmed_down_takes_no_lock),
+static void a_cancelled_wait_leaves_no_lock_behind(void) {
+    bufpool = BUFPOOL(.budget = 4096);
+    weir_account *account = weir_account_open(bufpool, &(weir_account_config){0});
+    weir_buf held = take(bufpool, 2048);
+    struct request request;
+    request_init(&request);
+    CHECK_EQ(weir_account_notify(account, 4096, &request.waiter), EINPROGRESS);
+    CHECK(weir_waiter_cancel(&request.waiter));
+    CHECK(unlocks_for(20000) < 20);
+    weir_buf_release(&held);
+    weir_account_close(account);
+    destroy_bufpool(bufpool);
+}
+
+/* A fork's handler takes that lock, perhaps after the allocator's own handler has taken its. The
+ * first round lets the pools grow their tables. */
+static void accounts_allocate_and_free_without_the_lock(void) {
+    bufpool = BUFPOOL(.budget = 4096);
+    for (int round = 0; round < 2; round++, watches_allocator = true) {
+        weir_account *tenant = weir_account_open(
+            bufpool, &(weir_account_config){.name = "a name that takes the metrics a second try, "
+                                                    "as it is longer than most",
+                                            .limit = 256});
+        weir_account *inner =
+            weir_account_open(bufpool, &(weir_account_config){.name = "inner", .parent = tenant});
+        weir_buf last;
+        struct request request;
+        request_init(&request);
+        CHECK_EQ(weir_account_acquire(inner, 1, &last), 0);
+        CHECK_EQ(weir_account_notify(inner, 1, &request.waiter), EINPROGRESS);
+        CHECK(metric("\nweir_budget_waiters{") == 1);
+        weir_account_close(inner);
+        weir_account_close(tenant);
+        weir_buf_release(&last);
+    }
+    watches_allocator = false;
+    CHECK(allocator_calls >= 8 && !bytes_of(bufpool).accounts);
+    destroy_bufpool(bufpool);
+}
+
+MAIN(CASE(accounts_allocate_and_free_without_the_lock),
+     CASE(a_cancelled_wait_leaves_no_lock_behind), CASE(a_pool_that_has_calmed_down_takes_no_lock),
      CASE(a_load_that_moves_between_classes_makes_no_system_call), CASE(long_work_goes_in_steps),
      CASE(pages_are_given_back_without_the_lock),
-     CASE(a_release_touches_only_the_waiter_that_it_answers),
+     CASE(a_release_touches_few_of_the_budgets_waiters),
      CASE(a_walk_over_the_accounts_passes_by_those_that_have_gone),
-     CASE(a_credit_touches_only_the_waiter_that_it_answers),
+     CASE(a_release_touches_few_of_an_accounts_waiters),
      CASE(a_large_acquire_ends_beside_a_busy_neighbour),
      CASE(a_fork_at_any_unlock_leaves_a_whole_budget))

@@ -1,4 +1,5 @@
 /* The model predicts every result, cost and callback exactly, and checks every allocation's ends.
+ * For that, a waiter that is told declines its room, and none stays for long enough to be starved.
  */
 #include "heap_model.h"
 
@@ -16,13 +17,14 @@ struct allocation {
 struct model {
     struct input input;
     weir_heap *heap;
-    size_t budget, used, misuses, reported;
+    size_t budget, used, given, misuses, reported;
     bool wipes;
     struct allocation blocks[BLOCKS];
 
     struct {
         struct request request;
-        size_t cost; /* 0 unless it waits */
+        size_t cost;  /* 0 unless it waits */
+        size_t since; /* `given` when it began */
     } asking[ASKING];
 };
 
@@ -55,6 +57,7 @@ static void record(struct model *model, struct allocation *block, void *start, s
     CHECK((uintptr_t)start % WEIR_HEAP_ALIGNMENT == 0);
     CHECK_EQ(weir_usable_size(model->heap, start), cost);
     model->used += cost - block->cost;
+    model->given++;
     *block = (struct allocation){start, size, cost, (unsigned char)choose(model, 256)};
     memset(start, block->byte, least(cost, EDGE));
     memset(block->start + cost - least(cost, EDGE), block->byte, least(cost, EDGE));
@@ -148,11 +151,15 @@ static void notify_or_cancel(struct model *model) {
     if (expected == ENOBUFS)
         expected = documented_cost(size, 1) > model->budget ? EMSGSIZE : EINPROGRESS;
     request_init(request);
+    model->asking[slot].since = model->given;
     CHECK_EQ(weir_heap_notify(model->heap, size, &request->waiter), expected);
     model->asking[slot].cost = expected == EINPROGRESS ? documented_cost(size, 1) : 0;
 }
 
 static void check_state(struct model *model) {
+    for (size_t turn = 0; turn < ASKING * ASKING; turn++)
+        if (model->asking[turn % ASKING].request.answers)
+            CHECK(!weir_waiter_cancel(&model->asking[turn % ASKING].request.waiter));
     size_t waiters = 0;
     for (size_t i = 0; i < ASKING; i++) {
         size_t cost = model->asking[i].cost;
@@ -161,6 +168,8 @@ static void check_state(struct model *model) {
         bool due = model->used + cost <= model->budget || cost > model->budget;
         CHECK_EQ(model->asking[i].request.answers, due);
         CHECK_EQ(model->asking[i].request.error, cost > model->budget ? EMSGSIZE : 0);
+        if (!due && (due = model->given - model->asking[i].since == 15))
+            CHECK(weir_waiter_cancel(&model->asking[i].request.waiter));
         model->asking[i].cost *= !due;
         waiters += !due;
     }

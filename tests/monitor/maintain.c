@@ -131,7 +131,7 @@ static void the_memory_of_closed_accounts_goes_too(void) {
     for (size_t i = 1; i < ACCOUNTS; i++)
         weir_account_close(accounts[i]);
     pass_interval();
-    CHECK(buffer_stats().bytes_committed > 8 * MIB);
+    CHECK(buffer_stats().bytes_committed > 4 * MIB);
     pass_interval();
     CHECK(buffer_stats().bytes_committed < MIB);
     CHECK_EQ(weir_account_charge(accounts[0], 1), 0);

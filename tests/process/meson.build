@@ -206,5 +206,7 @@ msan_user = custom_target('msan_user',
 )
 command = ['setarch', '-R', msan_user]
 test('msan passes correct_use', env, args: [command, 'correct_use'], kwargs: test_options)
+test('msan passes correct_use_of_budgets', env, args: [command, 'correct_use_of_budgets'],
+  kwargs: test_options)
 test('msan reports uninitialised_copy', expect_report,
   args: ['use-of-uninitialized-value', command, 'uninitialised_copy'], kwargs: test_options)

@@ -155,7 +155,7 @@ auto async_acquire(recycler<T> &from, Resume resume) {
     return awaitable(detail::borrow_request<T>(from.get()), std::move(resume));
 }
 
-/** Waits for a buffer of `size` bytes, with weir_bufpool_notify(), so in no fixed order. */
+/** Waits for a buffer of `size` bytes, with weir_bufpool_notify(). */
 template <class Resume>
 auto async_acquire(buffer_pool &from, Resume resume, std::size_t size) {
     using request =

@@ -1,6 +1,6 @@
 /* Accounts: limits and guarantees stay exact, waiters are told, and a fork finds whole counts. */
+#include "budget/account.h"
 #include "common.h"
-#include <weir/account.h>
 
 enum { BLOCK = 8 };
 
@@ -149,6 +149,45 @@ static void take_turns(int index) {
 CHECK(a_release_reaches_the_waiters_of_every_account, 3, room_for_one_at_either_level, take_turns,
       closing_all_frees_the_budget)
 
+/* Blocks lie free, so that the fast path decides. */
+static void room_for_one_among_free_blocks(void) {
+    create_tenant(3, 1);
+    weir_buf all[8];
+    for (int n = take_the_rest(all); n--;)
+        weir_buf_release(&all[n]);
+    for (int i = 0; i < 2 * WEIR_CALM_OPERATIONS; i++) {
+        REQUIRE(!weir_buf_acquire(buffers, BLOCK, all));
+        weir_buf_release(all);
+    }
+}
+
+static void try_to_take_one(int index) {
+    for (int rounds = between(1, 3); rounds--;) {
+        weir_buf buf;
+        if (!weir_buf_acquire(buffers, BLOCK, &buf))
+            weir_buf_release(&buf);
+        if (!weir_account_acquire(accounts[index], BLOCK, &buf))
+            hold_and_release(&buf, 1);
+    }
+}
+
+CHECK(free_blocks_do_not_pass_a_limit, 2, room_for_one_among_free_blocks, try_to_take_one,
+      closing_all_frees_the_budget)
+
+static void try_to_charge_one(int index) {
+    for (int rounds = between(1, 3); rounds--;) {
+        if (weir_account_charge(accounts[index], BLOCK))
+            continue;
+        REQUIRE(model_tally(&blocks_held, 1) == 1);
+        model_step();
+        model_tally(&blocks_held, -1);
+        REQUIRE(!weir_account_uncharge(accounts[index], BLOCK));
+    }
+}
+
+CHECK(charges_do_not_pass_the_budget_or_a_limit, 2, room_for_one_at_either_level, try_to_charge_one,
+      closing_all_frees_the_budget)
+
 static weir_buf slices[2];
 
 static void a_block_is_shared(void) {
@@ -200,3 +239,47 @@ static void abandon_buffers(void) {
 }
 
 CHECK(a_fork_finds_a_familys_counts_whole, 2, the_class_has_been_used, use_or_fork, abandon_buffers)
+
+static void one_block_is_free(void) {
+    create_tenant(2, 0);
+    weir_buf buf;
+    REQUIRE(!weir_account_acquire(accounts[0], BLOCK, &buf));
+    weir_buf_release(&buf);
+}
+
+/* A fork copies the counts without their lock, and the model's own fork orders too much to show
+ * that. So this reads them between the two handlers: a call that is still at work races with it. */
+static void use_or_freeze(int index) {
+    weir_account *account = accounts[0];
+    if (index) {
+        for (weir_buf buf; index++ < 3; weir_buf_release(&buf))
+            REQUIRE(!weir_account_acquire(account, BLOCK, &buf));
+        return;
+    }
+    model_stall_within(8);
+    budget_enter(account->budget);
+    weir__accounts_freeze(account->budget);
+    REQUIRE(account->used == tenant->used);
+    model_stall();
+    REQUIRE(account->used == tenant->used);
+    weir__accounts_thaw(account->budget, false);
+    budget_leave(account->budget);
+}
+
+CHECK(no_count_changes_while_a_fork_copies_it, 2, one_block_is_free, use_or_freeze,
+      closing_all_frees_the_budget)
+
+/* The other thread is stopped within its first few steps, so sometimes with the family's lock. */
+static void start_a_call_or_fork(int index) {
+    if (index) {
+        while (!load_relaxed(&tenant->budget->diverted))
+            model_spin();
+        model_stall_within(3);
+        REQUIRE(!weir_account_charge(accounts[0], 0));
+        return;
+    }
+    model_fork(true);
+    REQUIRE(!weir_account_charge(accounts[0], 0));
+}
+
+CHECK(a_child_finds_no_family_locked, 2, one_block_is_free, start_a_call_or_fork, abandon_buffers)

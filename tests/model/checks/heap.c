@@ -87,3 +87,44 @@ static void the_lower_budget_is_free(void) {
 
 CHECK(a_lowered_budget_takes_back_what_is_freed, 3, a_page_for_each, lower_or_wait,
       the_lower_budget_is_free)
+
+static void room_for_a_page(void) {
+    create_heap(PAGE);
+}
+
+/* Only a size above the largest class can wait for a large block, so this one is held by a thread
+ * that does not wait. */
+static void hold_a_page_or_wait(int index) {
+    void *page = index ? NULL : weir_alloc_aligned(heap, FAR_APART, 1);
+    if (!page) {
+        wait_for_memory(index);
+        return;
+    }
+    model_stall();
+    fill_and_free(page, PAGE);
+}
+
+CHECK(a_large_free_reaches_a_thread_that_waits, 2, room_for_a_page, hold_a_page_or_wait,
+      the_whole_heap_is_free)
+
+static void *contested;
+static int frees;
+
+static void ignore_misuse(const weir_misuse *misuse, void *context) {
+    REQUIRE(misuse->kind == WEIR_MISUSE_NOT_IN_USE && !context);
+}
+
+static void one_page_is_held(void) {
+    budget = PAGE;
+    heap = weir_heap_create(&(weir_heap_config){.budget = PAGE, .on_misuse = ignore_misuse});
+    REQUIRE(heap && (contested = weir_alloc_aligned(heap, FAR_APART, 1)));
+}
+
+static void free_the_same_page(int index) {
+    (void)index;
+    int error = weir_free(heap, contested);
+    REQUIRE(error == EALREADY || (!error && model_tally(&frees, 1) == 1));
+}
+
+CHECK(a_large_block_is_freed_only_once, 2, one_page_is_held, free_the_same_page,
+      the_whole_heap_is_free)

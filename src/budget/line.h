@@ -1,0 +1,74 @@
+/* The waiting line of a budget or of an account. turns.c and wait.c explain and change it. */
+#ifndef WEIR_BUDGET_LINE_H
+#define WEIR_BUDGET_LINE_H
+
+#include "../runtime/waiters.h"
+#include "order.h"
+#include <weir/account.h>
+
+/* A blocked thread or a callback that waits for room. It is the private part of a weir_waiter. */
+struct MAY_ALIAS claimant {
+    struct waiter waiter;
+    struct place place; /* its need is the cost; a ticket of 0 is none */
+    struct line *line;
+    struct size_class *cls; /* of a thread's block; NULL for a large one */
+    size_t alignment;       /* of a large one */
+    uint64_t overtakes;     /* the budget's count of them when it got its ticket */
+    uint8_t failures;       /* times that room was kept for it in vain */
+    bool keeps_place;       /* it is being told with no offer, so its turn is still to come */
+    bool told_before;       /* never cleared: see `trusted` */
+};
+
+_Static_assert(sizeof(struct claimant) <= sizeof((weir_waiter *)0)->private_, "it must fit");
+
+/* Room that `count` callbacks have been told of, and have not come for yet. */
+struct offer {
+    size_t bytes, count;
+    size_t above; /* the part of `bytes` that the line above counts, as no guarantee covered it */
+};
+
+enum { SOFT, FIRM };
+
+enum { MOST_FAILURES = 15 }; /* that are counted; each doubles the patience */
+
+enum { OWN_CALLBACKS, OWN_THREADS, INNER_LINES, KINDS_IN_LINE };
+
+/* Guarded by the budget's lock. */
+struct line {
+    struct budget *budget;
+    weir_account *account; /* NULL in the budget's own line */
+    struct line *above;    /* likewise */
+    struct place *queues[KINDS_IN_LINE];
+    size_t waiters; /* in it and in the lines within it, whether or not those have a place in it */
+
+    /* Its place in the line above, unless `place.need` is UNSERVABLE. */
+    struct place place;
+    uint64_t ticket; /* for that place; 0 sends it to the back */
+
+    struct offer own[2]; /* SOFT and FIRM, to its own callbacks */
+    /* The part of its room that is offered, here or within, and the part of that which is firm.
+     * They are estimates. Too low only wakes more waiters, and too high lasts only until `due`. */
+    size_t offered, held;
+    bool insists;     /* its own callbacks get firm offers, because one came for nothing */
+    bool told_before; /* one of its own has been told; never cleared */
+    /* The latest offer went to a waiter or an account that has been told before and came back. */
+    bool trusted;
+
+    struct claimant *starved; /* for whom all of its room is kept, or NULL */
+    size_t best_room;         /* the most that there has been since that began */
+    int64_t progress_at;      /* when that last rose */
+    size_t patience; /* refusals until it stops keeping or holding room; 0 if none are counted */
+    uint64_t served; /* requests that have taken its room while anybody waited */
+    /* By a waiter's `failures`: the value of `served` from which it may keep room for that one. */
+    uint64_t rest_until[MOST_FAILURES + 1];
+    uint8_t missed; /* starved waiters in a row that did not come before its patience ran out */
+    /* A callback has been told only so that it asks again. It is cleared by anything that may be
+     * that callback, so it may be clear too early, which costs one more such call. */
+    bool polling;
+
+    /* While anything is offered or kept, it is in the budget's list, in order of `due`. */
+    int64_t due; /* 0 if it is not */
+    struct line *next_due, *previous_due;
+};
+
+#endif

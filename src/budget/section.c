@@ -1,0 +1,79 @@
+/* How a critical section of a budget ends, and what must wait until its lock is free: the system
+ * calls that give memory back, free(), callbacks, and the user's handler for misuse.
+ *
+ * Every section ends in budget_leave(), even one that only read. So no path can forget to wake a
+ * waiter, or to keep the memory near the limit. A thread that goes to sleep leaves through
+ * weir__queue_block(), which serves in the same way. */
+#include "../base/tuning.h"
+#include "../os/annotate.h"
+#include "../os/memory.h"
+#include "../os/os.h"
+#include "../pool/misuse.h"
+#include "wait.h"
+#include <stdio.h>
+
+void weir__budget_pause(struct budget *budget) {
+    weir__let_others_in(&budget->monitor, weir__wait_serve);
+}
+
+/* Blocks go in steps under the lock, and their pages go without it. The loop stops at as many as
+ * there were at first, or it could go on for ever beside a busy thread. */
+void weir__class_give_back(struct size_class *cls) {
+    struct budget *budget = cls->budget;
+    for (size_t most = cls->idle.count, done = 0; done < most && cls->idle.count;) {
+        weir__class_destruct_idle(cls);
+        if (++done % WEIR_BUDGET_STEP == 0)
+            weir__budget_pause(budget);
+    }
+    weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+    weir_trim(class_pool(cls), SIZE_MAX); /* keeps every object, and only gives pages back */
+    if (budget->hooks->give_back)
+        budget->hooks->give_back(cls);
+    weir__lock_take(&budget->monitor.lock);
+}
+
+/* Under a lowered limit every release adds idle memory that is above it, and the slack may be tiny.
+ * Waiting for this part of the surplus keeps the system calls few. */
+enum { SURPLUS_DIVISOR = 32 };
+
+static bool has_too_much_idle(const struct budget *budget) {
+    return excess(budget->idle, budget_room(budget)) > budget->slack &&
+           budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR;
+}
+
+void weir__budget_leave(struct budget *budget) {
+    if (has_too_much_idle(budget))
+        for_each_class (cls, budget)
+            if (cls->idle.count)
+                weir__class_give_back(cls);
+    struct litter *litter = budget->litter;
+    budget->litter = NULL;
+    weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+    for (struct litter *next; litter; litter = next) {
+        next = litter->next;
+        weir__free(litter, litter->bytes);
+    }
+    weir__defer_callbacks(false);
+    weir__run_due_callbacks();
+}
+
+void weir__budget_report(struct budget *budget, weir_misuse misuse, const char *what) {
+    static char some_name[] = "a buffer pool";
+    static struct budget unknown = {.name = some_name};
+    budget = budget ? budget : &unknown;
+    bool first = add_relaxed(&budget->misuses, 1) == 0;
+    char name[256], message[sizeof name + 128];
+    weir__quote_name(name, sizeof name, budget->name);
+    snprintf(message, sizeof message, "weir: %s: %s", name, what);
+    misuse.name = budget->name;
+    misuse.message = message;
+
+    struct os_caller caller = weir__os_enter_hook();
+    weir__annotate_written(&misuse, sizeof misuse);
+    weir__annotate_arguments();
+    if (budget->on_misuse)
+        budget->on_misuse(&misuse, budget->context);
+    else if (first || misuse.kind == WEIR_MISUSE_LEAKED)
+        fprintf(stderr, "%s\n", message);
+    weir__os_leave_hook(caller);
+}

@@ -1,0 +1,461 @@
+/* Who is served when room is short. Each case runs in all four places where one can wait, on one
+ * thread, with a clock that stands still: nothing here may depend on time passing. */
+#include "buffers.h"
+#include "cases.h"
+#include "fake_clock.h"
+#include <weir/account.h>
+#include <weir/heap.h>
+#include <weir/monitor.h>
+
+enum { BLOCK = 1024, BLOCKS = 64, ROOM = BLOCKS * BLOCK, MOST_PEERS = 1000 };
+
+enum place { IN_BUFPOOL, IN_HEAP, IN_ACCOUNTS, IN_TENANT, PLACES };
+
+/* A block of either kind. */
+struct piece {
+    weir_buf buf;
+    void *memory;
+    size_t size;
+};
+
+static struct peer {
+    weir_waiter waiter;
+    weir_account *account;
+    size_t size, served, woken;
+    bool waiting;
+} peers[MOST_PEERS];
+
+/* The peers that have been told and are yet to run, and the blocks that are out, oldest first. */
+static struct {
+    enum place place;
+    weir_bufpool *pool;
+    weir_heap *heap;
+    weir_account *tenant;
+    struct peer *told[MOST_PEERS];
+    size_t told_count, wakes;
+    struct piece out[4 * BLOCKS];
+    size_t first_out, end_out;
+} world;
+
+#define for_each_place(first) for (enum place place = (first); place < PLACES; place++)
+
+static void wake(weir_waiter *waiter, void *object, int error) {
+    struct peer *peer = waiter->context;
+    CHECK(!object && (!error || error == ECANCELED) && peer->waiting);
+    peer->waiting = false;
+    peer->woken++;
+    world.wakes++;
+    world.told[world.told_count++] = peer;
+}
+
+static weir_account *open_account(weir_account_config config) {
+    weir_account *account = weir_account_open(world.pool, &config);
+    CHECK(account);
+    return account;
+}
+
+static void begin(enum place place) {
+    memset(&world, 0, sizeof world);
+    world.place = place;
+    if (place == IN_HEAP)
+        CHECK((world.heap = weir_heap_create(&(weir_heap_config){.budget = ROOM})));
+    else
+        world.pool = BUFPOOL(.budget = place == IN_TENANT ? 4 * ROOM : ROOM);
+    if (place == IN_TENANT)
+        world.tenant = open_account((weir_account_config){.limit = ROOM});
+    for (struct peer *peer = peers; peer < peers + MOST_PEERS; peer++) {
+        *peer = (struct peer){.waiter = {.ready = wake, .context = peer}, .size = BLOCK};
+        if (place >= IN_ACCOUNTS)
+            peer->account = open_account((weir_account_config){.parent = world.tenant});
+    }
+}
+
+static bool take_piece(struct peer *peer, struct piece *piece) {
+    *piece = (struct piece){.size = peer->size};
+    int error = world.heap      ? weir_alloc_timed(world.heap, peer->size, 0, &piece->memory)
+                : peer->account ? weir_account_acquire(peer->account, peer->size, &piece->buf)
+                                : weir_buf_acquire(world.pool, peer->size, &piece->buf);
+    CHECK(!error || error == ENOBUFS);
+    peer->served += !error;
+    return !error;
+}
+
+static void give_piece(struct piece *piece) {
+    if (world.heap)
+        CHECK_EQ(weir_free(world.heap, piece->memory), 0);
+    weir_buf_release(&piece->buf);
+}
+
+static bool take_one(struct peer *peer) {
+    bool taken = take_piece(peer, &world.out[world.end_out % LENGTH(world.out)]);
+    world.end_out += taken;
+    return taken;
+}
+
+static void release_oldest(size_t count) {
+    for (; count && world.first_out < world.end_out; count--)
+        give_piece(&world.out[world.first_out++ % LENGTH(world.out)]);
+}
+
+/* False if there is room now. */
+static bool ask(struct peer *peer) {
+    peer->waiting = true;
+    int error = world.heap      ? weir_heap_notify(world.heap, peer->size, &peer->waiter)
+                : peer->account ? weir_account_notify(peer->account, peer->size, &peer->waiter)
+                                : weir_bufpool_notify(world.pool, peer->size, &peer->waiter);
+    CHECK(!error || error == EINPROGRESS);
+    peer->waiting &= error != 0;
+    return error;
+}
+
+/* As the manual has it: read until ENOBUFS, and then ask to be told. */
+static void read_until_refused(struct peer *peer) {
+    do
+        while (take_one(peer))
+            continue;
+    while (!ask(peer));
+}
+
+/* One turn of an event loop. Those that are told meanwhile run in the next. */
+static void run_told(void (*run)(struct peer *)) {
+    static struct peer *turn[MOST_PEERS];
+    size_t count = world.told_count;
+    memcpy(turn, world.told, count * sizeof(struct peer *));
+    world.told_count = 0;
+    for (size_t i = 0; i < count; i++)
+        run(turn[i]);
+}
+
+/* The last peer spends the room, and the first `count` wait. */
+static void begin_spent(enum place place, size_t count) {
+    begin(place);
+    while (take_one(&peers[MOST_PEERS - 1]))
+        continue;
+    for (size_t i = 0; i < count; i++)
+        CHECK(ask(&peers[i]));
+}
+
+static void end(void) {
+    for (struct peer *peer = peers; peer < peers + MOST_PEERS; peer++)
+        weir_waiter_cancel(&peer->waiter);
+    release_oldest(SIZE_MAX);
+    CHECK(!weir_bufpool_destroy(world.pool) && !weir_heap_destroy(world.heap));
+    memset(&world, 0, sizeof world);
+}
+
+static void read_once(struct peer *peer) {
+    CHECK(take_one(peer));
+}
+
+static void a_release_wakes_as_many_as_it_serves(void) {
+    for_each_place(IN_BUFPOOL) {
+        begin_spent(place, 900);
+        for (size_t burst = 1, expected = 0; burst < BLOCKS; burst *= 2) {
+            release_oldest(burst);
+            CHECK_EQ(world.wakes, expected += burst);
+            CHECK(world.told[0] == &peers[burst - 1]);
+            run_told(read_once);
+        }
+        end();
+    }
+}
+
+/* Without accounts, the first to run takes all of a burst, as nothing tells it from the others. */
+static void equals_get_equal_shares(void) {
+    for_each_place(IN_BUFPOOL) {
+        for (size_t burst = 1; burst <= (place >= IN_ACCOUNTS ? BLOCKS : 1); burst *= 4) {
+            begin_spent(place, 128);
+            for (size_t blocks = 0; blocks < 128 * 100; blocks += burst) {
+                release_oldest(burst);
+                run_told(read_until_refused);
+            }
+            for (size_t i = 0; i < 128; i++)
+                CHECK(peers[i].served >= 80);
+            CHECK(world.wakes <= 128 * 120);
+            end();
+        }
+    }
+}
+
+static void a_running_neighbour_does_not_rob_an_account_for_ever(void) {
+    for_each_place(IN_ACCOUNTS) {
+        begin_spent(place, 10);
+        for (int turn = 0; turn < 1000; turn++) {
+            release_oldest(1);
+            take_one(&peers[10]);
+            run_told(read_until_refused);
+        }
+        for (size_t i = 0; i < 10; i++)
+            CHECK(peers[i].served >= 90);
+        end();
+    }
+}
+
+static void tenants_take_turns(void) {
+    begin_spent(IN_ACCOUNTS, 0);
+    weir_account *tenants[] = {peers[0].account, peers[1].account};
+    for (size_t i = 0; i < 100; i++) {
+        peers[i].account = open_account((weir_account_config){.parent = tenants[i >= 5]});
+        CHECK(ask(&peers[i]));
+    }
+    for (int turn = 0; turn < 1900; turn++) {
+        release_oldest(1);
+        run_told(read_until_refused);
+    }
+    for (size_t i = 0; i < 100; i++)
+        CHECK_EQ(peers[i].served, i < 5 ? 190 : 10);
+    end();
+}
+
+static void a_turn_that_is_not_used_passes_on(void) {
+    for_each_place(IN_BUFPOOL) {
+        begin_spent(place, 10);
+        release_oldest(1);
+        CHECK(!weir_waiter_cancel(&peers[0].waiter) && peers[1].woken && world.wakes == 2);
+        CHECK(weir_maintain(NULL) <= 100 * MILLISECOND && world.wakes == 2);
+        advance_clock(100 * MILLISECOND);
+        weir_maintain(NULL);
+        CHECK(peers[2].woken && world.wakes == 3);
+        advance_clock(100 * MILLISECOND);
+        release_oldest(1);
+        CHECK_EQ(world.wakes, 5);
+        weir_account_close(peers[4].account);
+        CHECK_EQ(world.wakes, place >= IN_ACCOUNTS ? 6 : 5);
+        end();
+        CHECK(!weir_waiter_cancel(&peers[3].waiter)); /* though its budget has gone */
+    }
+}
+
+/* It was told of the budget's room, but by the time that it comes its guarantee is free again. */
+static void a_turn_that_a_guarantee_makes_needless_passes_on(void) {
+    for_each_place(IN_ACCOUNTS) {
+        begin(place);
+        peers[0].account =
+            open_account((weir_account_config){.parent = world.tenant, .guaranteed = BLOCK});
+        struct piece own;
+        CHECK(take_piece(peers, &own));
+        while (take_one(&peers[10]))
+            continue;
+        for (size_t i = 0; i < 10; i++)
+            CHECK(ask(&peers[i]));
+        release_oldest(1);
+        give_piece(&own);
+        CHECK(world.wakes == 1 && take_one(peers) && peers[1].woken);
+        end();
+    }
+}
+
+static void all_are_told_when_no_release_can_come(void) {
+    for_each_place(IN_BUFPOOL) {
+        begin_spent(place, 900);
+        release_oldest(BLOCKS - 1);
+        CHECK_EQ(world.wakes, BLOCKS - 1);
+        release_oldest(1);
+        CHECK_EQ(world.wakes, 900);
+        /* They have now shown that they come back. */
+        run_told(read_until_refused);
+        release_oldest(BLOCKS);
+        CHECK_EQ(world.wakes, 900 + BLOCKS);
+        end();
+    }
+}
+
+/* The small ones either wait their turns too, or only try. A loop may turn often between releases.
+ */
+static void a_large_request_is_served_among_small_ones(void) {
+    for_each_place(IN_BUFPOOL) {
+        for (size_t turns = 0; turns <= 64; turns = turns ? 8 * turns : 1) {
+            begin_spent(place, turns ? 20 : 0);
+            struct peer *large = &peers[20];
+            large->size = ROOM / 2;
+            CHECK(ask(large));
+            for (size_t releases = 0; !large->served; releases++) {
+                CHECK(releases < (turns == 64 ? 5000 : turns == 8 ? 500 : 100));
+                release_oldest(1);
+                take_one(&peers[21]);
+                for (size_t turn = 0; turn == 0 || turn < turns; turn++)
+                    run_told(read_until_refused);
+            }
+            end();
+        }
+    }
+}
+
+static void a_hopeless_waiter_costs_others_little(void) {
+    for_each_place(IN_BUFPOOL) {
+        begin(place);
+        CHECK(take_one(&peers[0]));
+        for (size_t i = 1; i <= 100; i++) {
+            peers[i].size = ROOM;
+            CHECK(ask(&peers[i]));
+        }
+        for (int tries = 0; tries < 20000; tries++) {
+            struct piece piece;
+            if (take_piece(&peers[0], &piece))
+                give_piece(&piece);
+        }
+        CHECK(peers[0].served > 18500 && peers[0].served < 20000);
+        end();
+    }
+}
+
+/* No release ever comes but the holder's own, so only its own calls can end the keeping. */
+static void a_holder_that_needs_more_gets_it(void) {
+    for_each_place(IN_BUFPOOL) {
+        begin(place);
+        struct peer *holder = &peers[0], *large = &peers[1];
+        large->size = ROOM;
+        CHECK(take_one(holder) && ask(large));
+        for (int frames = 0; frames < 2000; frames++) {
+            struct piece more;
+            while (!take_piece(holder, &more)) {
+                CHECK(!ask(holder) || world.told_count == 1);
+                world.told_count = 0;
+            }
+            give_piece(&more);
+        }
+        CHECK(holder->woken > 0 && holder->woken < 200 && !large->woken);
+        release_oldest(1);
+        CHECK(large->woken && take_one(large));
+        end();
+    }
+}
+
+static void any_amount_can_be_waited_for(void) {
+    static const char reply[10 * BLOCK + 1];
+    world.pool = BUFPOOL(CLASSES(256, BLOCK), .budget = ROOM);
+    weir_account *account = open_account((weir_account_config){.limit = ROOM / 2 + 1});
+    weir_chain chain;
+    weir_chain_init_account(&chain, account);
+    struct peer *peer = peers;
+    *peer = (struct peer){{.ready = wake, .context = peer}, account, .size = sizeof reply};
+    CHECK(!weir_account_charge(account, ROOM / 2 + 1) && ask(peer));
+    while (!peer->woken) {
+        CHECK_EQ(weir_chain_add(&chain, reply, sizeof reply), ENOBUFS);
+        CHECK_EQ(weir_account_uncharge(account, 128), 0);
+    }
+    CHECK_EQ(weir_chain_add(&chain, reply, sizeof reply), 0);
+    weir_chain_clear(&chain);
+
+    /* No blocks of this size would fit, but a charge does. */
+    peer->size = ROOM / 2 + 1;
+    CHECK(ask(peer));
+    weir_account_stats stats;
+    weir_account_get_stats(account, &stats);
+    CHECK(!weir_account_uncharge(account, stats.bytes_charged) && peer->woken == 2);
+    CHECK_EQ(weir_account_charge(account, peer->size), 0);
+    CHECK_EQ(weir_account_notify(account, peer->size + 1, &peer->waiter), EMSGSIZE);
+    CHECK_EQ(weir_bufpool_notify(world.pool, ROOM, &peer->waiter), EINPROGRESS);
+    CHECK_EQ(weir_bufpool_notify(world.pool, ROOM + 1, &peers[1].waiter), EMSGSIZE);
+    end();
+}
+
+static void a_guarantee_is_served_whatever_is_kept(void) {
+    for_each_place(IN_ACCOUNTS) {
+        begin(place);
+        struct peer *sure = &peers[0], *large = &peers[1], *small = &peers[2];
+        sure->account =
+            open_account((weir_account_config){.parent = world.tenant, .guaranteed = BLOCK});
+        struct piece own;
+        CHECK(take_piece(sure, &own));
+        while (take_one(small))
+            continue;
+        large->size = ROOM / 2;
+        CHECK(ask(large) && ask(small));
+        do
+            release_oldest(1);
+        while (take_one(&peers[3]));
+        for (size_t turn = 1; turn <= 100; turn++) {
+            CHECK(turn > 1 || ask(sure));
+            give_piece(&own);
+            CHECK(sure->woken && take_piece(sure, &own));
+        }
+        CHECK(!take_one(&peers[3]) && !large->woken);
+        give_piece(&own);
+        end();
+    }
+}
+
+static void a_tenant_counts_the_waiters_within_it(void) {
+    begin_spent(IN_TENANT, 20);
+    weir_account_stats stats;
+    weir_account_get_stats(world.tenant, &stats);
+    CHECK_EQ(stats.waiters, 20);
+    CHECK(weir_waiter_cancel(&peers[7].waiter));
+    release_oldest(2);
+    weir_account_get_stats(world.tenant, &stats);
+    CHECK_EQ(stats.waiters, 17);
+    end();
+}
+
+/* More of them than are looked at in one step. */
+static void a_lower_budget_refuses_those_that_cannot_fit(void) {
+    static struct request requests[1000];
+    world.pool = BUFPOOL(CLASSES(BLOCK), .budget = ROOM);
+    weir_account *account = open_account((weir_account_config){0});
+    CHECK_EQ(weir_account_charge(account, ROOM), 0);
+    for (size_t i = 0; i < LENGTH(requests); i++) {
+        request_init(&requests[i]);
+        CHECK_EQ(weir_account_notify(account, i % 2 ? ROOM : BLOCK, &requests[i].waiter),
+                 EINPROGRESS);
+    }
+    CHECK_EQ(weir_bufpool_set_budget(world.pool, ROOM / 2), 0);
+    for (size_t i = 0; i < LENGTH(requests); i++)
+        CHECK_EQ(requests[i].error, i % 2 ? EMSGSIZE : 0);
+    end();
+}
+
+static size_t draw(uint64_t *random, size_t bound) {
+    *random = *random * 6364136223846793005U + 1442695040888963407U;
+    return (size_t)(*random >> 33) % bound;
+}
+
+/* Peers of many sizes, in nested accounts with limits and guarantees, beside room that never comes
+ * back. Whenever nothing is out, somebody must have been told, and each that can fit gets an
+ * eighth of an equal share of the bytes, or more. */
+static void no_mix_of_waiters_comes_to_a_stop(void) {
+    enum { COUNT = 24 };
+
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        uint64_t random = seed;
+        enum place place = (enum place)(seed % PLACES);
+        begin(place);
+        struct piece stalled;
+        peers[COUNT].size = ROOM / 4;
+        CHECK(take_piece(&peers[COUNT], &stalled));
+        for (size_t i = 0; i < COUNT; i++) {
+            peers[i].size = i ? (size_t)BLOCK << draw(&random, 5) : ROOM;
+            if (place < IN_ACCOUNTS || !i)
+                continue;
+            peers[i].account = open_account((weir_account_config){
+                .parent =
+                    draw(&random, 2) ? world.tenant : peers[COUNT + 1 + draw(&random, 3)].account,
+                .limit = draw(&random, 3) * peers[i].size,
+                .guaranteed = draw(&random, 2) * BLOCK / 2,
+            });
+        }
+        for (size_t i = 0; i < COUNT; i++)
+            read_until_refused(&peers[i]);
+        for (int turn = 0; turn < 20000; turn++) {
+            CHECK(world.told_count || world.first_out < world.end_out);
+            release_oldest(draw(&random, 3));
+            run_told(read_until_refused);
+        }
+        size_t bytes = 0;
+        for (size_t i = 1; i < COUNT; i++)
+            bytes += peers[i].served * peers[i].size;
+        for (size_t i = 1; i < COUNT; i++)
+            CHECK(peers[i].served * peers[i].size >= bytes / COUNT / 8);
+        give_piece(&stalled);
+        end();
+    }
+}
+
+MAIN(CASE(a_turn_that_a_guarantee_makes_needless_passes_on),
+     CASE(a_release_wakes_as_many_as_it_serves), CASE(equals_get_equal_shares),
+     CASE(a_running_neighbour_does_not_rob_an_account_for_ever), CASE(tenants_take_turns),
+     CASE(a_turn_that_is_not_used_passes_on), CASE(all_are_told_when_no_release_can_come),
+     CASE(a_large_request_is_served_among_small_ones), CASE(a_hopeless_waiter_costs_others_little),
+     CASE(a_holder_that_needs_more_gets_it), CASE(any_amount_can_be_waited_for),
+     CASE(a_guarantee_is_served_whatever_is_kept), CASE(a_tenant_counts_the_waiters_within_it),
+     CASE(a_lower_budget_refuses_those_that_cannot_fit), CASE(no_mix_of_waiters_comes_to_a_stop))
