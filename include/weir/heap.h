@@ -3,6 +3,7 @@
  * A request is rounded up to a size class: to a multiple of 16 bytes up to 128, and then by a
  * quarter or less up to 128 KiB. A larger one is rounded up to pages, which come from the system.
  * That rounded size is what an allocation costs of the budget, and all of it may be used.
+ * The heap's room is how many more bytes its budget allows.
  *
  * Any calls on one heap may overlap, and any thread may free what another allocated. A call that
  * frees may run `ready` callbacks. A cache hit in weir_alloc(), weir_free() and weir_free_sized()
@@ -43,7 +44,7 @@ typedef struct weir_heap_stats {
     uint64_t bytes_built;     /* the cost of allocations and of free blocks */
     uint64_t bytes_committed; /* memory held, bookkeeping included */
     uint64_t waiters;         /* waiting now */
-    uint64_t exhausted;       /* requests that found the budget spent; only rises */
+    uint64_t exhausted;       /* requests that found too little room; only rises */
     uint64_t misuses;         /* calls refused; only rises */
 } weir_heap_stats;
 
@@ -75,6 +76,9 @@ WEIR_API_ void weir_heap_shutdown(weir_heap *heap);
  *
  * Every other call on it must have returned. Waiters get ECANCELED. Allocations that are left are
  * no misuse, and are not reported. NULL does nothing.
+ *
+ * Nothing may be freed to it afterwards. So if a library allocates from it, and frees at exit as
+ * OpenSSL does, shut that library down first or do not destroy the heap.
  *
  * @return How many allocations were left.
  */
@@ -192,7 +196,8 @@ WEIR_API_ void *weir_realloc(weir_heap *heap, void *pointer, size_t size);
  *
  * Up to 128 KiB it is lock-free, except after a shortage and while anyone waits. Above that it
  * locks and makes a system call, as any free may while a lowered budget is passed. A second free
- * goes unnoticed if the memory is in use again.
+ * goes unnoticed if the memory is in use again, if its first 8 bytes were overwritten while it was
+ * free, or if it overlaps a trim of that block.
  *
  * @return 0; or, changing nothing and telling `on_misuse`, EINVAL if `pointer` is not the start of
  *         one of this heap's blocks, or EALREADY if that block is free.
