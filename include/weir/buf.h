@@ -308,7 +308,8 @@ WEIR_API_ int weir_chain_vprintf(weir_chain *chain, const char *format, va_list 
  * Gives room at the end of a chain in which to write at least `n` contiguous bytes.
  *
  * `room->len` is all that there is, and never 0. It is the rest of the last piece's block if that
- * is enough, and otherwise a new block, acquired as by weir_buf_acquire().
+ * is enough, and otherwise a new block, acquired as by weir_buf_acquire(). If that is refused, it
+ * may be an unused part of another of the chain's blocks.
  *
  * The room is a buffer of the caller's, so it stays valid whatever happens to the chain. Pass it to
  * weir_chain_commit(), or give it up with weir_buf_release().

@@ -42,8 +42,8 @@ WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, weir_iovec *vector, s
 /**
  * Reads up to `max` bytes to the end of a chain, with one read.
  *
- * It fills the last piece's block, then new ones, or if none is to be had, the consumed part of the
- * first piece's block. It asks for less than `max` if the budget is short, or if that is more than
+ * It fills the last piece's block, then new ones, or if none is to be had, unused parts of the
+ * chain's own blocks. It asks for less than `max` if the budget is short, or if that is more than
  * 16 blocks of the largest class. A read that gets nothing keeps no block, and one that gets little
  * is copied to a small block if the budget has room for that.
  *

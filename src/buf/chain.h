@@ -121,9 +121,9 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
     return buf_room(last);
 }
 
-/* For a chain that has been refused a block: the consumed bytes of its first piece's block, which
- * it is paying for, as a new reference. The chain then wraps round in that block, so no byte has to
- * move. Its `len` is 0, and it is no reference, if there are fewer than `least`. */
+/* For a chain that has been refused a block: unused bytes of a block that it is paying for already,
+ * as a new reference. The chain then wraps round in that block, so no byte has to move. Its `len`
+ * is 0, and it is no reference, if there are fewer than `least`, which is not 0. */
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least);
 
 /* Takes in `n` bytes that were written to the room after the last piece. */

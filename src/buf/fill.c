@@ -243,7 +243,7 @@ int weir_chain_commit(weir_chain *queue, weir_buf *room, size_t n) {
         return commit_piece(chain, room, n);
     chain_fill(chain, n);
     *room = (weir_buf){NULL, 0, NULL};
-    if (likely(refs_pair(&block->refs)))
+    if (likely(refs_are(&block->refs, 2)))
         refs_set(&block->refs, 1);
     else
         block_release(block);

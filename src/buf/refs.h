@@ -31,11 +31,11 @@ static inline bool refs_sole(const struct refs *refs) {
     return load_acquire(&refs->count) == 1;
 }
 
-/* Whether there are just two, for a caller that holds two. Nobody else can then change the count.
+/* Whether there are just `count`, for a caller that holds as many. Nobody else can then change it.
  */
-static inline bool refs_pair(const struct refs *refs) {
+static inline bool refs_are(const struct refs *refs, size_t count) {
     /* Acquire: as in refs_sole(). */
-    return load_acquire(&refs->count) == 2;
+    return load_acquire(&refs->count) == count;
 }
 
 /* Gives up a reference. True if it was the last. */

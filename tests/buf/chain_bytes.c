@@ -257,3 +257,40 @@ Test(chain_bytes, a_chain_that_is_refused_a_block_wraps_round_in_the_one_that_it
     weir_account_close(sure);
     destroy_bufpool(own);
 }
+
+/* The rest of the budget comes and goes, so that the chain wraps round in every state. */
+Test(chain_bytes, a_chain_that_holds_little_can_always_take_a_little_more) {
+    weir_bufpool *own = BUFPOOL(CLASSES(256, 4 * KIB), .budget = 8 * KIB);
+    weir_account *sure = weir_account_open(own, &(weir_account_config){.guaranteed = KIB});
+    weir_chain chain, others = chain_on(own);
+    weir_chain_init_account(&chain, sure);
+    unsigned char bytes[4 * KIB], expected[4 * KIB];
+    size_t added = 0, consumed = 0;
+    uint64_t random = 1;
+    for (int turn = 0; turn < 100000; turn++) {
+        random = random * 6364136223846793005U + 1442695040888963407U;
+        size_t choice = (random >> 60), n = 1 + (random >> 33) % 40;
+        bool in_bulk = choice < 8 && !others.len && !chain.len;
+        n = in_bulk ? 4 * KIB - n : n;
+        for (size_t i = 0; i < n; i++)
+            bytes[i] = (unsigned char)((added + i) % 251);
+        CHECK_EQ(weir_chain_add(&chain, bytes, n), 0);
+        added += n;
+        if (chain.len > 300 || choice == 1) {
+            size_t keep = choice == 1 ? 0 : (random >> 20) % 200;
+            consumed += chain.len - keep;
+            weir_chain_consume(&chain, chain.len - keep);
+        }
+        for (size_t i = 0; i < chain.len; i++)
+            expected[i] = (unsigned char)((consumed + i) % 251);
+        check_bytes(&chain, expected, added - consumed);
+        if (choice == 2 || (choice == 1 && turn % 2))
+            weir_chain_clear(&others);
+        else if (choice < 6 && !others.len)
+            others = take_all(own, 256);
+    }
+    weir_chain_clear(&chain);
+    weir_chain_clear(&others);
+    weir_account_close(sure);
+    destroy_bufpool(own);
+}
