@@ -4,7 +4,7 @@
 enum { MOST_HELD = 32 };
 
 weir_pool *pool;
-int failing_constructs;
+int failing_constructs, turn;
 
 static weir_cache *caches[MODEL_THREADS + 1];
 static bool hooked, abandoned;
@@ -29,7 +29,7 @@ void create_as_given(weir_config config) {
     if (!config.object_size)
         config.object_size = one_in(2) ? sizeof(struct object) : 64;
     if (one_in(16))
-        config.alignment = 256; /* which moves the generations to a table */
+        config.alignment = 256; /* which moves the marks to a table */
     config.on_misuse = misused;
     pool = weir_create(&config);
     REQUIRE(pool);
@@ -182,4 +182,10 @@ void *collect(mailbox *box) {
     while (!(message = load_acquire(box)))
         model_spin();
     return message;
+}
+
+/* Not model_spin(), after which no load is stale. */
+void await_turn(int awaited) {
+    for (; model_tally(&turn, 0) < awaited; model_step())
+        model_stall();
 }

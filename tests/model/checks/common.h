@@ -34,7 +34,7 @@ bool one_in(int n);
 /* Creates `pool`. Draws the cache size unless it is given, the kind of fence, how objects are
  * marked free, which threads use explicit caches, and where the free objects lie at first. */
 void create(weir_config config);
-/* The same, but always with generations, and so with handles. */
+/* The same, but never unchecked or compact, and so with handles. */
 void create_checked(weir_config config);
 /* The same, but with the flags and the cache size as given. */
 void create_as_given(weir_config config);
@@ -70,5 +70,9 @@ void abandon(void);
 typedef _Atomic(void *) mailbox;
 void post(mailbox *box, void *message);
 void *collect(mailbox *box);
+
+/* Lets threads take turns with nothing to order them: one adds to `turn` with model_tally(). */
+extern int turn;
+void await_turn(int awaited);
 
 #endif

@@ -348,3 +348,83 @@ static void outgrow_the_array_or_look(int index) {
 
 CHECK(a_cache_keeps_its_objects_when_its_array_grows, 3, large_caches, outgrow_the_array_or_look,
       give_the_held_one)
+
+static void with_real_fences(void) {
+    create_as_given((weir_config){.initial = 3,
+                                  .capacity = 3,
+                                  .cache_size = (size_t)between(2, 4),
+                                  .flags = WEIR_NO_MEMBARRIER});
+    held = take();
+}
+
+/* The owner's cache is open when the drain begins, so every move that meets it is a fenced hit. */
+static void fenced_hit_or_drain(int index) {
+    if (index == 0) {
+        await_turn(1);
+        force_a_drain();
+        cycle(1);
+        return;
+    }
+    cycle(1);
+    struct object *object = one_in(2) ? take() : NULL;
+    model_tally(&turn, 1);
+    model_stall_within(8);
+    if (object)
+        give(object);
+    for (int rounds = between(0, 2); rounds--;)
+        cycle(1);
+}
+
+CHECK(a_fenced_hit_and_a_drain_see_each_other, 2, with_real_fences, fenced_hit_or_drain,
+      give_the_held_one)
+
+static void four_and_no_ids_taken(void) {
+    REQUIRE((pool = weir_create(&(weir_config){.object_size = sizeof(struct object),
+                                               .initial = 4,
+                                               .capacity = 4,
+                                               .cache_size = (size_t)between(1, 3),
+                                               .flags = one_in(3) ? WEIR_NO_MEMBARRIER : 0})));
+}
+
+/* Two threads get places, one an id only, and one neither. The second id outgrows the table of
+ * threads' caches, which the others are reading. None exits early, so no id is used twice. */
+static void arrive_and_hit(int index) {
+    if (one_in(2))
+        model_stall();
+    cycle(1);
+    model_tally(&turn, 1);
+    for (int rounds = between(1, 3); rounds--;) {
+        if (index == 0 && one_in(2))
+            model_fork(false);
+        cycle(1);
+    }
+    await_turn(MODEL_THREADS);
+}
+
+CHECK(threads_with_a_place_an_id_or_neither_share_a_pool, 4, four_and_no_ids_taken, arrive_and_hit,
+      nothing_is_lost)
+
+/* Its batches hold two objects while one cache is open, and one from the next drain with more. */
+static void sized_by_its_capacity(void) {
+    create_as_given((weir_config){.initial = 9, .capacity = 9});
+    held = take();
+    cycle(between(0, 8));
+}
+
+static void exchange_batches_or_drain(int index) {
+    for (int rounds = between(1, 2); rounds--;) {
+        if (index) {
+            cycle(between(3, 4));
+            continue;
+        }
+        model_stall();
+        force_a_drain();
+    }
+    if (index) {
+        calm_down();
+        cycle(4);
+    }
+}
+
+CHECK(batches_change_their_size_only_while_nobody_exchanges_them, 3, sized_by_its_capacity,
+      exchange_batches_or_drain, give_the_held_one)

@@ -65,7 +65,7 @@ static void alone_in_its_chunk(void) {
     handle = weir_handle_of(pool, take());
 }
 
-/* The loser may be about to write to the generation, when the winner's trim comes to its page. */
+/* The loser may be about to write to the mark, when the winner's trim comes to its page. */
 static void claim_and_trim(int index) {
     if (index)
         model_stall_within(12);
@@ -78,3 +78,94 @@ static void claim_and_trim(int index) {
 }
 
 CHECK(a_claim_never_writes_to_a_decommitted_page, 2, alone_in_its_chunk, claim_and_trim, one_won)
+
+static weir_handle made[MODEL_THREADS][3];
+
+static void one_held(void) {
+    create_checked((weir_config){.capacity = 3});
+    held = take();
+}
+
+static void name_it(int index) {
+    REQUIRE((made[index][0] = weir_handle_of(pool, held)));
+}
+
+static void all_agree(void) {
+    REQUIRE(made[0][0] == made[1][0] && made[1][0] == made[2][0]);
+    REQUIRE(weir_resolve(pool, made[0][0]) == held);
+    give(held);
+    nothing_is_lost();
+}
+
+CHECK(threads_that_name_one_object_get_one_handle, 3, one_held, name_it, all_agree)
+
+static void try_to_name_it(int index) {
+    made[index][0] = weir_handle_of(pool, held);
+    REQUIRE(made[index][0] || errno == EALREADY);
+}
+
+static void release_or_name_it(int index) {
+    model_stall_within(6);
+    if (index)
+        try_to_name_it(index);
+    else
+        give(held);
+}
+
+static void it_is_free_and_has_no_handle(void) {
+    REQUIRE(!weir_handle_of(pool, held));
+    REQUIRE(!weir_resolve(pool, made[1][0]) && !weir_resolve(pool, made[2][0]));
+    nothing_is_lost();
+}
+
+CHECK(a_handle_that_races_with_the_release_ends_void, 3, one_held, release_or_name_it,
+      it_is_free_and_has_no_handle)
+
+static void alone_and_never_named(void) {
+    create_checked((weir_config){.object_size = 64, .capacity = 2});
+    held = take();
+}
+
+/* The pool's first handle may be asked for at any step of the trim, or after it but unordered. Then
+ * the second learns of the trim only through the flag that the first has set. */
+static void trim_or_name_it(int index) {
+    if (index == 0) {
+        REQUIRE(weir_discard(pool, held) == 0);
+        weir_trim(pool, 0);
+    } else if (one_in(2)) {
+        await_turn(index);
+        try_to_name_it(index);
+    } else {
+        model_stall_within(8);
+        try_to_name_it(index);
+    }
+    model_tally(&turn, 1);
+}
+
+CHECK(a_new_handle_is_never_written_to_a_decommitted_page, 3, alone_and_never_named,
+      trim_or_name_it, it_is_free_and_has_no_handle)
+
+static void only_one(void) {
+    create_checked((weir_config){.capacity = 1});
+}
+
+/* Each cache draws two stamps at a time here, and a thread with no cache draws one. */
+static void name_the_only_slot(int index) {
+    if (one_in(4))
+        model_refuse_exit_hook();
+    for (int round = 0; round < 3; round++) {
+        void *object;
+        REQUIRE(weir_acquire_timed(pool, WEIR_FOREVER, &object) == 0);
+        REQUIRE((made[index][round] = weir_handle_of(pool, object)));
+        REQUIRE(weir_release(pool, object) == 0);
+    }
+}
+
+static void all_differ(void) {
+    for (int i = 0; i < 3 * 3; i++)
+        for (int j = 0; j < i; j++)
+            REQUIRE(made[i / 3][i % 3] != made[j / 3][j % 3]);
+    nothing_is_lost();
+}
+
+CHECK(no_two_uses_of_a_slot_get_one_handle, 3, only_one, name_the_only_slot, all_differ)

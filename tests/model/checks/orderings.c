@@ -2,14 +2,6 @@
  * turns through a tally, which orders nothing. */
 #include "common.h"
 
-static int turn;
-
-/* Not model_spin(), after which no load is stale. */
-static void await_turn(int awaited) {
-    for (; model_tally(&turn, 0) < awaited; model_step())
-        model_stall();
-}
-
 static void two_unbuilt_and_no_caches(void) {
     create((weir_config){
         .capacity = 2, .cache_size = WEIR_NO_CACHE, .growth = WEIR_GROW_STEP, .grow_step = 1});

@@ -82,8 +82,15 @@ def check_probes(compiler: str, binary: Path) -> Iterator[Result]:
         return sum("%fs:" in instruction for instruction in code("fiber.c", *flags))
 
     # Only clang merges the two reads when it may.
-    can_fail = compiler != "clang" or reads("-DWITHOUT_VOLATILE") < 2
-    yield reads() >= 2 and can_fail, "a hit after a call reads the thread afresh"
+    for kind in ("-fPIE", "-fPIC"):
+        can_fail = compiler != "clang" or reads(kind, "-DWITHOUT_VOLATILE") < 2
+        yield reads(kind) >= 2 and can_fail, f"a hit after a call reads the thread afresh ({kind})"
+
+    code("fiber.c", "-fPIC")
+    needs_tls = re.search("TLS|TPOFF", output("objdump", "-r", binary))
+    code("fiber.c")
+    can_fail = "TPOFF" in output("objdump", "-r", binary)
+    yield can_fail and not needs_tls, "a hit with -fPIC has no thread-local relocation"
 
 
 def check_hits(compiler: str, binary: Path) -> Iterator[Result]:
