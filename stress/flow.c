@@ -54,6 +54,23 @@ void squeeze(struct worker *worker) {
         trim(worker);
 }
 
+/* Many caches come and go, and the drain that follows each change resizes the batches. */
+void swarm(struct worker *worker) {
+    struct rig *rig = worker->rig;
+    weir_cache *caches[64];
+    size_t count = one_in(&worker->random, 2) ? LENGTH(caches) : 0;
+    for (size_t i = 0; i < count; i++)
+        succeeds((caches[i] = weir_cache_open(rig->pool)) ? 0 : errno, "weir_cache_open");
+    struct entry entry = ledger_enter(&rig->objects, rig->objects.limit + 1, true);
+    give(worker, take(worker, entry));
+    ledger_settle(&rig->objects, entry.amount);
+    while (count)
+        weir_cache_close(caches[--count]);
+    for (size_t turns = 3; turns; turns--)
+        hammer(worker); /* until the caches have reopened */
+    burst(worker);
+}
+
 void bulk(struct worker *worker) {
     struct rig *rig = worker->rig;
     struct entry entry = ask_for_some(worker);

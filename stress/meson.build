@@ -1,5 +1,5 @@
 stress_sources = files('accounts.c', 'buffers.c', 'control.c', 'flow.c', 'heap.c', 'hold.c',
-  'litmus.c', 'main.c', 'monitor.c', 'options.c', 'process.c', 'rig.c', 'run.c', 'scenarios.c',
+  'litmus.c', 'main.c', 'marks.c', 'monitor.c', 'options.c', 'process.c', 'rig.c', 'run.c', 'scenarios.c',
   'soak.c', 'upkeep.c', 'waiting.c')
 if system == 'windows'
   stress_sources += files('os/windows.c')

@@ -7,6 +7,10 @@ static void fix_cache_size(struct rig *rig) {
     rig->config.cache_size = 32;
 }
 
+static void size_caches_by_capacity(struct rig *rig) {
+    rig->config.cache_size = 0;
+}
+
 static void never_grow(struct rig *rig) {
     rig->config.growth = WEIR_GROW_NEVER;
     rig->config.initial = 1;
@@ -52,6 +56,11 @@ static void maybe_real_fences(struct rig *rig) {
         use_real_fences(rig);
 }
 
+static void vary_demand_and_fences(struct rig *rig) {
+    maybe_greedy(rig);
+    maybe_real_fences(rig);
+}
+
 static void vary_everything(struct rig *rig) {
     vary_traits(rig);
     maybe_real_fences(rig);
@@ -84,6 +93,9 @@ const struct scenario scenarios[] = {
     {"batches", "bursts larger than a cache exchange batches with the depot",
      .capacity = 2048, .burst = 600, .traits = PLAIN, .reaches = ACQUIRED,
      .steps = {burst, produce, consume}},
+    {"rebatch", "drains resize the batches as caches come and go, while threads exchange them",
+     .capacity = 1024, .burst = 300, .traits = PLAIN, .reaches = DRAINS,
+     .configure = size_caches_by_capacity, .lead = {swarm}, .steps = {burst, bulk}},
     {"one-way", "producers acquire, one consumer releases, and the pool stays small",
      .traits = PLAIN | ONE_WAY, .reaches = HANDOFFS,
      .configure = fix_cache_size, .lead = {consume}, .steps = {produce}},
@@ -104,7 +116,12 @@ const struct scenario scenarios[] = {
      .lead = {trim, watch, consume, burst, hammer}, .steps = {short_thread, borrow_cache, watch}},
     {"crowd", "more threads than a pool has places for inline hits",
      .capacity = 1024, .burst = 48, .traits = PLAIN, .threads = 80, .reaches = DRAINS,
-     .configure = maybe_greedy, .steps = {burst, burst, bulk, hammer, trim, watch, short_thread}},
+     .configure = vary_demand_and_fences,
+     .steps = {burst, burst, bulk, hammer, trim, watch, short_thread}},
+    {"crowd-bytes", "the same on a heap and a buffer pool",
+     .capacity = 1, .traits = PLAIN | HEAP | BUFFERS, .threads = 80, .reaches = HANDOFFS,
+     .configure = vary_demand_and_fences,
+     .steps = {heap_burst, heap_exchange, heap_exchange, heap_trim, buffer_hammer, buffer_burst}},
     {"hooks", "every third construct fails, and every fifth reset discards",
      .capacity = 16, .burst = 16, .traits = HOOKS, .reaches = DISCARDED,
      .configure = maybe_greedy, .steps = {burst, bulk, discard, watch}},
@@ -143,7 +160,17 @@ const struct scenario scenarios[] = {
      .capacity = 8192, .burst = HAND_SIZE, .traits = RESIZED, .reaches = TRIMMED,
      .configure = use_small_objects, .lead = {resize, resize, reserve},
      .steps = {bulk, burst, trim, reserve_half, wait_timed, discard}},
-    {"decommit", "claims and walks read slots while a trim gives their pages back",
+    {"compact", "windows are aimed beside trims and refills, and no blank page passes for in use",
+     .capacity = 256, .burst = 128, .traits = PLAIN | CHECKED, .reaches = TRIMMED,
+     .configure = expect_second_releases, .settle = release_all_again,
+     .lead = {trim, trim, reserve}, .steps = {show_burst, borrow_cache, borrow_cache, trim}},
+    {"decommit", "walks, and then a pool's first handle, meet a trim that decommits their pages",
+     .burst = 600, .traits = CHECKED, .reaches = TRIMMED,
+     .configure = use_large_objects, .lead = {flood_unnamed}, .steps = {name_late}},
+    {"naming", "handles are made for an object while its holder names and releases it",
+     .capacity = 16, .traits = CHECKED, .reaches = TRIMMED,
+     .lead = {name_own, name_own, trim}, .steps = {name_own, name_shown}},
+    {"give-back", "claims and walks read slots while a trim gives their pages back",
      .burst = 600, .traits = CHECKED, .reaches = TRIMMED,
      .configure = use_large_objects, .lead = {flood, flood, offer_handle},
      .steps = {steal_handle, steal_handle, scan}},

@@ -118,6 +118,7 @@ struct rig {
     void *_Atomic mailbox[MAILBOX_SIZE];
     void *_Atomic caches[4];
     _Atomic weir_handle handles[4];
+    void *_Atomic shown[16]; /* objects that were in use once, and may be still */
 
     weir_bufpool *bufpool;
     size_t headroom;
@@ -231,7 +232,7 @@ void *collect(void *_Atomic *slot);
 void succeeds(int error, const char *call);
 
 /* The steps, by file: flow.c, waiting.c, control.c, process.c with os/, and buffers.c. */
-step burst, hammer, squeeze, bulk, overreach, produce, consume, borrow_cache, discard;
+step burst, hammer, squeeze, bulk, overreach, produce, consume, borrow_cache, discard, swarm;
 step wait_timed, wait_then_meet, wait_async, wait_in_order, wait_forever, ask_again, hog, shut_down;
 step trim, reserve, reserve_half, resize, flood, offer_handle, steal_handle, walk, scan, watch;
 step short_thread, cancel_thread, fork_child, refuse_membarrier, sandboxed_thread;
@@ -269,6 +270,10 @@ rig_function with_validation, with_lifetimes, with_ageing, with_pacing, with_all
     with_any_objects, with_few_waiters, with_leak_records, with_live_bits, upkeep_settle;
 step inspect_one, retire, maintain, run_constructions, shrink, wait_until_idle, queue_up,
     report_leaks, walk_in_bulk;
+
+/* marks.c */
+rig_function expect_second_releases, release_all_again;
+step show_burst, name_own, name_shown, flood_unnamed, name_late;
 
 /* monitor.c */
 step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;
