@@ -27,6 +27,14 @@ uint64_t weir__os_thread_number(void) {
     return 1;
 }
 
+size_t weir__os_cpu_count(void) {
+    return 1;
+}
+
+void weir__os_locate_thread(struct weir_head_ *head, bool has_places) {
+    (void)head, (void)has_places;
+}
+
 static void *expect_id(void *id) {
     for (int call = 0; call < 2; call++)
         CHECK_EQ(weir__runtime.identify(0), *(size_t *)id);
@@ -44,7 +52,7 @@ int main(void) {
     for (int i = 0; i < 3; i++)
         run_thread(1);
     for (size_t id = 1; id < WEIR_MAX_THREADS; id++)
-        CHECK(weir__thread_take_id(id));
+        CHECK(weir__runtime.take_id(id));
     run_thread(0);
     return 0;
 }
