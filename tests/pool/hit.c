@@ -21,6 +21,49 @@ Test(hit, the_inline_calls_are_functions_too) {
     }
 }
 
+static bool memory_is_short;
+
+static void *allocate_unless_short(size_t size, size_t alignment, void *context) {
+    (void)context;
+    return memory_is_short
+               ? NULL
+               : aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
+}
+
+static void deallocate(void *block, size_t size, size_t alignment, void *context) {
+    (void)size, (void)alignment, (void)context;
+    free(block);
+}
+
+static void *exhaust_twice(void *pool) {
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 10000; i++)
+            use_once(pool);
+        check_room(pool, 100);
+    }
+    return NULL;
+}
+
+/* Each pop moves the place's `top` in vain. It is all zeros at first, and later has had a cache. */
+Test(hit, a_place_that_gets_no_cache_stays_shut) {
+    static const unsigned flags[] = {0, WEIR_COMPACT, WEIR_UNCHECKED, WEIR_NO_MEMBARRIER};
+    static const weir_allocator allocator = {allocate_unless_short, deallocate, NULL};
+    for (size_t i = 0; i < LENGTH(flags); i++) {
+        weir_pool *pool =
+            CREATE(.initial = 100, .capacity = 100, .flags = flags[i], .allocator = &allocator);
+        for (int had_a_cache = 0; had_a_cache < 2; had_a_cache++) {
+            memory_is_short = true;
+            on_new_thread(exhaust_twice, pool);
+            memory_is_short = false;
+            on_new_thread(exhaust_twice, pool);
+            on_new_thread(use_once, pool);
+            weir_trim(pool, 99); /* its drain closes the cache of a thread that has gone */
+            CHECK_EQ(weir_reserve(pool, 100), 0);
+        }
+        destroy(pool);
+    }
+}
+
 static size_t stride_of(weir_config config) {
     config.capacity = config.initial = 16;
     weir_pool *pool = create(config);

@@ -148,6 +148,94 @@ Test(handle, one_that_was_never_made_resolves_to_nothing) {
     destroy(pool);
 }
 
+/* A free object's mark is 0, and that of one with no handle is a small number. */
+Test(handle, no_mark_passes_for_one) {
+    static const weir_config configs[] = {{.object_size = 8},
+                                          {.object_size = 64},
+                                          {.object_size = 1000},
+                                          {.object_size = 64, .alignment = 256}};
+    for (size_t i = 0; i < LENGTH(configs); i++) {
+        weir_config config = configs[i];
+        config.capacity = 1100;
+        weir_pool *pool = create(config);
+        void **objects = acquire_each(pool, 1100);
+        for (int in_use = 1; in_use >= 0; in_use--) {
+            for (weir_handle mark = 0; mark <= 1024; mark++)
+                CHECK(!weir_resolve(pool, mark) && !weir_claim(pool, mark));
+            if (in_use)
+                release_each(pool, objects, 1100);
+        }
+        destroy(pool);
+    }
+}
+
+static int compare_handles(const void *a, const void *b) {
+    weir_handle x = *(const weir_handle *)a, y = *(const weir_handle *)b;
+    return (x > y) - (x < y);
+}
+
+/* Each use gets a handle, through a cache that draws stamps in blocks, or with none. */
+Test(handle, it_stays_void_however_its_slot_is_used_again) {
+    enum { USES = 200000 };
+
+    static weir_handle handles[USES];
+    for (int cached = 0; cached < 2; cached++) {
+        weir_pool *pool = CREATE(.capacity = 1, .cache_size = cached ? 0 : WEIR_NO_CACHE);
+        for (size_t use = 0; use < USES; use++) {
+            void *object = acquire(pool);
+            CHECK(!use || !weir_resolve(pool, handles[use - 1]));
+            CHECK((handles[use] = weir_handle_of(pool, object)));
+            CHECK(use % 3 || weir_claim(pool, handles[use]) == object);
+            CHECK_EQ((use % 1000 ? weir_release : weir_discard)(pool, object), 0);
+        }
+        qsort(handles, USES, sizeof *handles, compare_handles);
+        for (size_t use = 1; use < USES; use++)
+            CHECK(handles[use - 1] != handles[use]);
+        destroy(pool);
+    }
+}
+
+/* An index takes 10, 16, 22 or 28 bits of a handle. */
+Test(handle, it_works_on_both_sides_of_each_width_of_index) {
+    enum { COUNT = (1 << 22) + 2 };
+
+    weir_pool *pool = CREATE(.object_size = 8, .capacity = COUNT);
+    void **objects = calloc(COUNT, sizeof *objects);
+    CHECK(objects && !weir_acquire_many(pool, objects, COUNT));
+    for (size_t width = 1 << 10; width < COUNT; width <<= 6) {
+        for (size_t index = width - 2; index < width + 2; index++) {
+            void *object = weir_object_at(pool, index);
+            weir_handle handle = weir_handle_of(pool, object);
+            CHECK(object && handle && weir_resolve(pool, handle) == object);
+            for (int bit = 0; bit < 64; bit++)
+                CHECK(!weir_resolve(pool, handle ^ UINT64_C(1) << bit));
+            CHECK(weir_claim(pool, handle) == object && !weir_resolve(pool, handle));
+            CHECK(weir_handle_of(pool, object) != handle);
+        }
+    }
+    CHECK_EQ(weir_release_many(pool, objects, COUNT), 0);
+    free(objects);
+    destroy(pool);
+}
+
+Test(handle, another_pool_with_the_same_history_finds_it_void) {
+    weir_pool *pools[50];
+    void *objects[LENGTH(pools)];
+    weir_handle handles[LENGTH(pools)];
+    for (size_t i = 0; i < LENGTH(pools); i++) {
+        pools[i] = CREATE(.capacity = 1, .flags = i % 10   ? 0
+                                                  : i % 20 ? WEIR_COMPACT
+                                                           : WEIR_UNCHECKED);
+        handles[i] = weir_handle_of(pools[i], objects[i] = acquire(pools[i]));
+    }
+    for (size_t i = 0; i < LENGTH(pools); i++) {
+        for (size_t j = 0; j < LENGTH(pools); j++)
+            CHECK(weir_resolve(pools[i], handles[j]) == (i == j && i % 10 ? objects[i] : NULL));
+        release(pools[i], objects[i]);
+        destroy(pools[i]);
+    }
+}
+
 Test(handle, claim_voids_it_and_leaves_the_object_in_use) {
     weir_pool *pool = CREATE(.capacity = 1);
     void *object = acquire(pool);
@@ -178,5 +266,28 @@ Test(handle, of_racing_claims_exactly_one_wins) {
         contested[i] = weir_handle_of(pool, acquire(pool));
     on_threads(4, claim_and_release, pool);
     CHECK_EQ(wins, LENGTH(contested));
+    destroy(pool);
+}
+
+static void *unnamed[LENGTH(contested)];
+
+static void *name_each(void *pool) {
+    weir_handle *handles = calloc(LENGTH(unnamed), sizeof *handles);
+    CHECK(handles);
+    for (size_t i = 0; i < LENGTH(unnamed); i++)
+        handles[i] = weir_handle_of(pool, unnamed[i]);
+    return handles;
+}
+
+Test(handle, threads_that_name_one_object_get_the_same) {
+    weir_pool *pool = CREATE(.name = "jobs");
+    CHECK_EQ(weir_acquire_many(pool, unnamed, LENGTH(unnamed)), 0);
+    pthread_t other = thread_start(name_each, pool);
+    weir_handle *ours = name_each(pool), *theirs = thread_join(other);
+    for (size_t i = 0; i < LENGTH(unnamed); i++)
+        CHECK(ours[i] == theirs[i] && weir_resolve(pool, ours[i]) == unnamed[i]);
+    free(ours);
+    free(theirs);
+    CHECK_EQ(weir_release_all(pool), LENGTH(unnamed));
     destroy(pool);
 }

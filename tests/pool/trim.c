@@ -98,6 +98,25 @@ static bool mapping_has(const void *address, const char *flag) {
     return strstr(line, flag);
 }
 
+Test(trim, the_lowest_slots_are_filled_first) {
+    enum { COUNT = 5000, STEP = 7919 };
+
+    weir_pool *pool = CREATE(.capacity = COUNT, .cache_size = WEIR_NO_CACHE,
+                             .growth = WEIR_GROW_STEP, .grow_step = 1);
+    void **objects = acquire_each(pool, COUNT);
+    for (size_t every = 2; every <= 200; every *= 10) {
+        /* In a scattered order, and so that some stay. */
+        for (size_t i = 0; i < COUNT; i++)
+            if (i * STEP % COUNT % every)
+                release(pool, objects[i * STEP % COUNT]);
+        CHECK_EQ(weir_trim(pool, 0), COUNT - COUNT / every);
+        for (size_t i = 0; i < COUNT; i++)
+            CHECK(i % every == 0 || acquire(pool) == objects[i]);
+    }
+    release_each(pool, objects, COUNT);
+    destroy(pool);
+}
+
 Test(trim, huge_pages_are_used_only_if_asked_for) {
     if (access("/sys/kernel/mm/transparent_hugepage", F_OK))
         cr_skip_test("this kernel has no transparent huge pages");

@@ -280,7 +280,6 @@ static void a_long_queue_of_waiters(void) {
 static void hit(weir_pool *pool, weir_cache *cache) {
     void *object = cache ? weir_cache_acquire(cache) : weir_acquire(pool);
     CHECK(object);
-    memset(object, 1, 8); /* zeros could be those of a trimmed compact object, and take the call */
     CHECK_EQ(cache ? weir_cache_release(cache, object) : weir_release(pool, object), 0);
 }
 
@@ -296,11 +295,11 @@ static void a_hit_is_inline(void) {
 #endif
     static const unsigned flags[] = {0, WEIR_COMPACT, WEIR_UNCHECKED};
     /* Enough pools that the later ones start in a small extent, and then outgrow it. */
-    for (size_t i = 0; i < 300; i++) {
+    for (size_t i = 0; i < 1800; i++) {
         weir_pool *pool = CREATE(.flags = flags[i % 3], .capacity = i % 2 ? 0 : 20000);
         weir_cache *cache = weir_cache_open(pool);
         use_once(pool);
-        if (i % 50 >= 6)
+        if (i % 350 >= 6)
             continue;
         for (int stage = 0; stage < 3; stage++) {
             check_hits_are_inline(pool, NULL);

@@ -96,6 +96,43 @@ static void one_thread_on_many_processors(void) {
     check_one_thread_gets_a_large_cache();
 }
 
+/* They are larger than any cache, so batches go to and fro. */
+static size_t blocks_for_long_bursts(weir_pool *pool) {
+    size_t blocks = 0;
+    for (int round = 0; round < 20; round++)
+        blocks = METERED(release_each(pool, acquire_each(pool, 768), 768)).blocks;
+    return blocks;
+}
+
+/* Under a quota, a container may run on every processor of its host. */
+static void batches_do_not_follow_the_processors(void) {
+    size_t blocks[2];
+    for (int large = 0; large < 2; large++) {
+        cpus_of_host = cpus_allowed = large ? 128 : 2;
+        weir_pool *pool = CREATE(.capacity = 1024);
+        blocks[large] = blocks_for_long_bursts(pool);
+        destroy(pool);
+    }
+    CHECKF(blocks[1] <= blocks[0] + blocks[0] / 2, "%zu blocks, then %zu", blocks[0], blocks[1]);
+}
+
+static void batches_follow_the_open_caches(void) {
+    weir_cache *caches[60];
+    weir_pool *pool = CREATE(.capacity = 1024);
+    size_t alone = blocks_for_long_bursts(pool);
+    for (size_t i = 0; i < LENGTH(caches); i++)
+        CHECK((caches[i] = weir_cache_open(pool)));
+    check_room(pool, 1024);
+    size_t crowded = blocks_for_long_bursts(pool);
+    for (size_t i = 0; i < LENGTH(caches); i++)
+        weir_cache_close(caches[i]);
+    check_room(pool, 1024);
+    size_t again = blocks_for_long_bursts(pool);
+    CHECKF(crowded > 2 * alone && again <= alone + alone / 2, "%zu blocks, %zu, then %zu", alone,
+           crowded, again);
+    destroy(pool);
+}
+
 /* Caches as large as one thread's would hold all that there is, and the pool would keep draining.
  */
 static void many_threads_share_a_small_capacity(void) {
@@ -137,6 +174,18 @@ static void huge_pages_of_32_mib(void) {
     huge_pages_of(32 * MIB);
 }
 
+/* Both kinds of hit are inline, so only the gate tells them apart: see <weir/inline.h>. */
+static bool hits_have_real_fences(weir_pool *pool) {
+#ifdef WEIR_HAS_INLINE_THREAD_
+    struct weir_front_ *front;
+    CHECK(bursts_hit(pool) && weir_find_front_(pool, &front));
+    return front->floor > front->ceiling;
+#else
+    (void)pool;
+    skip("hits are not inline here");
+#endif
+}
+
 static void check_recovery(int error, int failures, int trims) {
     enum { CAPACITY = 2000 };
 
@@ -154,11 +203,13 @@ static void check_recovery(int error, int failures, int trims) {
         weir_trim(pool, 0);
     }
     CHECK(fences_to_fail < failures);
+    /* The worker may still be in a hit with no fence, until its next call. */
+    worker_call(&worker, burst_on_thread, pool);
+    CHECK(!fences_to_fail || hits_have_real_fences(pool));
     fences_to_fail = 0;
-    for (int64_t start = now_ns(); !bursts_hit(pool);) {
-        CHECK(now_ns() - start < 20000 * MILLISECOND);
-        worker_call(&worker, burst_on_thread, pool);
-    }
+    burst(pool);
+    CHECK(weir_trim(pool, 0)); /* each drain tries the heavy fence again */
+    CHECK(!hits_have_real_fences(pool));
     worker_call(&worker, burst_on_thread, pool);
     check_room(pool, CAPACITY);
     worker_stop(&worker);
@@ -177,5 +228,6 @@ static void membarrier_fails_for_a_while(void) {
 }
 
 MAIN(CASE(a_container_on_a_large_host), CASE(one_thread_on_many_processors),
+     CASE(batches_do_not_follow_the_processors), CASE(batches_follow_the_open_caches),
      CASE(many_threads_share_a_small_capacity), CASE(huge_pages_of_1_mib),
      CASE(huge_pages_of_32_mib), CASE(membarrier_fails_once), CASE(membarrier_fails_for_a_while))

@@ -70,6 +70,8 @@ foreach name, cases : {
     'small_calls_in_a_large_pool', 'long_calls_go_in_steps', 'caches_that_are_gone_cost_nothing',
     'a_hit_is_inline', 'a_long_queue_of_waiters', 'a_long_call_ends_beside_a_busy_neighbour',
   ],
+  'cliffs': ['threads_beyond_the_places', 'late_pools', 'after_a_trim', 'with_no_heavy_fence'],
+  'addresses': ['of_39_bits', 'of_39_bits_upwards', 'of_47_bits_upwards'],
   'preempt': [
     'a_drain_does_not_wait_for_a_thread_in_a_hit', 'a_real_time_drain_lets_the_owner_run',
     'a_trim_may_come_in_the_middle_of_a_claim_or_a_walk',
@@ -77,6 +79,7 @@ foreach name, cases : {
   ],
   'machine': [
     'a_container_on_a_large_host', 'one_thread_on_many_processors',
+    'batches_do_not_follow_the_processors', 'batches_follow_the_open_caches',
     'many_threads_share_a_small_capacity', 'huge_pages_of_1_mib', 'huge_pages_of_32_mib',
     'membarrier_fails_once', 'membarrier_fails_for_a_while',
   ],
@@ -84,7 +87,7 @@ foreach name, cases : {
   wrap_machine = '-Wl,--wrap=sysconf,--wrap=sched_getaffinity,--wrap=open64,--wrap=syscall'
   program = executable(name, name + '.c', 'meter.c',
     link_with: metered_library,
-    link_args: [wrap_locks, name == 'machine' ? wrap_machine : []],
+    link_args: [wrap_locks, {'machine': wrap_machine, 'addresses': '-Wl,--wrap=mmap64'}.get(name, [])],
     kwargs: own_copy_options,
   )
   foreach case : cases
@@ -130,6 +133,22 @@ foreach linkage, dependency : {'shared': weir_dep, 'static': weir_static_dep}
     test(case + ' ' + linkage, host, args: case, depends: [plugin, filler],
       env: {'PLUGIN': plugin.full_path(), 'FILLER': filler.full_path()}, kwargs: test_options)
   endforeach
+endforeach
+
+foreach linkage, dependency : {'shared': weir_dep, 'static': weir_static_dep}
+  plugin = shared_module('hit_plugin_' + linkage, 'hit_plugin.c',
+    include_directories: support_include, dependencies: dependency,
+    link_args: ['-Wl,--exclude-libs=ALL', '-Wl,@' + meson.current_source_dir() / 'hit_plugin.wrap'],
+    override_options: 'optimization=2')
+  foreach case : ['hits_are_inline', 'hits_take_one_call_with_no_static_tls']
+    test(case + ' ' + linkage, host, args: case, depends: [plugin, filler],
+      env: {'PLUGIN': plugin.full_path(), 'FILLER': filler.full_path()}, kwargs: test_options)
+  endforeach
+endforeach
+
+foreach compiler, language : {'gcc': 'c', 'clang': 'c', 'g++': 'c++', 'clang++': 'c++'}
+  test('unusual builds under ' + compiler, find_program('builds.sh'),
+    args: [weir_shared, compiler, language], protocol: 'tap', kwargs: test_options)
 endforeach
 
 plugin = shared_module('copy_plugin', 'copy_plugin.c',
