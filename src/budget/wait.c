@@ -78,7 +78,7 @@ static bool is_waited_on(const struct line *line) {
 
 /* A request passes the oldest in a line that it takes room from. It also passes the oldest in each
  * line that it came through, since it has used their turn. */
-static bool take_from(struct line *line, const struct line *own) {
+static bool take_from_line(struct line *line, const struct line *own) {
     bool overtakes = false;
     line->served++;
     for (; own != line->above; own = own->above)
@@ -95,10 +95,10 @@ void weir__wait_overtake(struct budget *budget, weir_account *account, size_t co
     for (; account && cost; account = account->parent) {
         cost = excess(cost, unused_guarantee(account));
         if (cost && account->waited_on)
-            overtakes |= take_from(account->line, own);
+            overtakes |= take_from_line(account->line, own);
     }
     if (cost)
-        overtakes |= take_from(&budget->line, own);
+        overtakes |= take_from_line(&budget->line, own);
     budget->overtakes += overtakes;
 }
 

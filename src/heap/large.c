@@ -32,7 +32,7 @@ static void free_table(const struct large_table *table) {
         weir__os_unreserve(table->entries, table_bytes(table));
 }
 
-static bool provide_entry(struct large_table *table) {
+static bool provide_place(struct large_table *table) {
     if (2 * table->filled < table->capacity)
         return true;
     struct large_table new = {
@@ -67,7 +67,7 @@ static void unmap_block(struct large_block block) {
 /* A mapping touches no page, so it is quick enough for the lock. */
 void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment) {
     struct large_table *table = &heap_of(budget)->large;
-    void *start = provide_entry(table) ? map_block(cost, alignment) : NULL;
+    void *start = provide_place(table) ? map_block(cost, alignment) : NULL;
     if (!start)
         return NULL;
     struct large_block *entry = find_entry(table, start);
