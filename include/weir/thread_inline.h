@@ -29,7 +29,8 @@ struct weir_head_ {
     uint32_t key; /* the lower half of that, if only in the creating thread; never 0 */
 };
 
-/* Inline code then reads the word at the thread pointer, which is even and so matches no key. */
+/* On x86-64, inline code then reads the word at the thread pointer, which is even and matches no
+ * key. */
 #define WEIR_NOWHERE_ 1
 
 #ifdef WEIR_PUBLIC_INLINE_
@@ -61,7 +62,12 @@ extern "C" {
 #if defined(__PIC__) && !defined(__PIE__)
 #define WEIR_WHERE_(head, where) ((where) = (head)->where)
 #define WEIR_BIAS_ 1
+#ifdef __x86_64__
 #define WEIR_KEY_(head, where) WEIR_NUMBER_(uint32_t, where)
+#else /* with musl, that word can be another library's variable */
+#define WEIR_KEY_(head, where)                                                                     \
+    ((where) == WEIR_NOWHERE_ ? UINT64_MAX : WEIR_NUMBER_(uint32_t, where))
+#endif
 #else
 #define WEIR_WHERE_(head, where) __asm__(WEIR_FROM_LINKER_ : "=r"(where))
 #define WEIR_BIAS_ 0

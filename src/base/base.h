@@ -8,12 +8,14 @@
 #endif
 
 #include "compiler.h"
+#include "list.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #define CACHE_LINE 64
+#define SMALLEST_PAGE 4096
 
 /* Checked only in the project's own test builds. */
 #if defined(INVARIANT) /* by the model checker */

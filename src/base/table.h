@@ -13,16 +13,14 @@
 
 struct table {
     size_t entry_size;
-    const struct weir_allocator *allocator; /* or NULL */
-    uint32_t first_bits;                    /* the first segment has 2^first_bits entries */
-    uint32_t held;      /* how many entries the segments have in all; only for its grower */
-    char *segments[29]; /* segments[n] has 2^n */
+    struct memory *memory;
+    uint32_t first_bits; /* the first segment has 2^first_bits entries */
+    uint32_t held;       /* how many entries the segments have in all; only for its grower */
+    char *segments[29];  /* segments[n] has 2^n */
 };
 
-static inline struct table table_of(size_t entry_size, uint32_t first_bits,
-                                    const struct weir_allocator *allocator) {
-    return (struct table){
-        .entry_size = entry_size, .allocator = allocator, .first_bits = first_bits};
+static inline struct table table_of(size_t entry_size, uint32_t first_bits, struct memory *memory) {
+    return (struct table){.entry_size = entry_size, .memory = memory, .first_bits = first_bits};
 }
 
 static inline void *table_at(const struct table *table, uint32_t index) {
@@ -33,6 +31,7 @@ static inline void *table_at(const struct table *table, uint32_t index) {
 
 /* Makes room for `count` entries. False if out of memory, or for more than 2^28. */
 bool weir__table_grow(struct table *table, size_t count);
+/* Leaves it empty. */
 void weir__table_free(struct table *table);
 
 #endif

@@ -13,17 +13,12 @@ static weir_iter walk_accounts(const struct budget *budget) {
     return budget->accounts ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}};
 }
 
-static void ignore_open_accounts(const weir_misuse *misuse, void *context) {
-    (void)misuse, (void)context;
-}
-
 weir_pool *weir__accounts_create_pool(void) {
     return weir__create_part(&(weir_config){
         .object_size = sizeof(weir_account),
         .alignment = _Alignof(weir_account),
         .cache_size = WEIR_NO_CACHE,
         .flags = WEIR_TRACK_LIVE, /* so that a walk does not cost what there were at the peak */
-        .on_misuse = ignore_open_accounts,
     });
 }
 

@@ -26,7 +26,7 @@
 #ifndef WEIR_BUDGET_H
 #define WEIR_BUDGET_H
 
-#include "../pool/budgeted.h"
+#include "../pool/part.h"
 #include "../runtime/registry.h"
 #include "../runtime/waiters.h"
 #include "line.h"
@@ -42,7 +42,7 @@ struct size_class {
     /* Guarded by the budget's lock. The counts are in blocks, and ledger.h explains them. */
     _Alignas(CACHE_LINE) size_t built;
     size_t peak_built;
-    size_t built_at_start, unneeded; /* for ageing: see trim.c */
+    struct demand demand;
     struct chain idle;
     size_t given_back; /* since the last trim, and not needed again yet */
 };
@@ -114,7 +114,11 @@ struct budget {
     struct queue waiters[2]; /* all CALLBACKS and all THREADS, whichever line they are in */
     struct waiter
         *unchecked[2]; /* of each, the first that a lowered limit may have left hopeless */
-    struct line *first_due, *last_due;
+
+    struct {
+        struct line *first, *last;
+    } due;
+
     uint64_t last_ticket;
     uint64_t overtakes;       /* requests served past the oldest waiter of some line */
     struct claimant *resting; /* is to go to the back, once no family's lock is held; or NULL */

@@ -3,7 +3,6 @@
 #include "../base/tuning.h"
 #include "../os/memory.h"
 #include "../os/os.h"
-#include "../pool/maintain.h"
 #include "wait.h"
 #include <stdio.h>
 
@@ -55,7 +54,7 @@ const char *weir__budget_config_error(struct budget_config config) {
 
 static void free_budget(struct budget *budget) {
     weir__free(budget->name, strlen(budget->name) + 1);
-    sync_mutex_destroy(&budget->monitor.lock.mutex);
+    weir__lock_destroy(&budget->monitor.lock);
 }
 
 bool weir__budget_start(struct budget *budget, struct budget_config config, weir_kind kind,

@@ -5,12 +5,9 @@
  * waiter, or to keep the memory near the limit. A thread that goes to sleep leaves through
  * weir__queue_block(), which serves in the same way. */
 #include "../base/tuning.h"
-#include "../os/annotate.h"
 #include "../os/memory.h"
-#include "../os/os.h"
-#include "../pool/misuse.h"
+#include "../runtime/misuse.h"
 #include "wait.h"
-#include <stdio.h>
 
 void weir__budget_pause(struct budget *budget) {
     weir__let_others_in(&budget->monitor, weir__wait_serve);
@@ -61,19 +58,7 @@ void weir__budget_report(struct budget *budget, weir_misuse misuse, const char *
     static char some_name[] = "a buffer pool";
     static struct budget unknown = {.name = some_name};
     budget = budget ? budget : &unknown;
-    bool first = add_relaxed(&budget->misuses, 1) == 0;
-    char name[256], message[sizeof name + 128];
-    weir__quote_name(name, sizeof name, budget->name);
-    snprintf(message, sizeof message, "weir: %s: %s", name, what);
-    misuse.name = budget->name;
-    misuse.message = message;
-
-    struct os_caller caller = weir__os_enter_hook();
-    weir__annotate_written(&misuse, sizeof misuse);
-    weir__annotate_arguments();
-    if (budget->on_misuse)
-        budget->on_misuse(&misuse, budget->context);
-    else if (first || misuse.kind == WEIR_MISUSE_LEAKED)
-        fprintf(stderr, "%s\n", message);
-    weir__os_leave_hook(caller);
+    weir__report_misuse(
+        (struct reporter){budget->name, budget->on_misuse, budget->context, &budget->misuses},
+        misuse, what);
 }

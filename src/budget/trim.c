@@ -3,7 +3,6 @@
  * a busy thread. */
 #include "../base/tuning.h"
 #include "../os/os.h"
-#include "../pool/maintain.h"
 #include "ledger.h"
 
 static size_t free_blocks(const struct size_class *cls) {
@@ -45,7 +44,7 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
     return trimmed;
 }
 
-/* Ageing. Blocks that stayed in their class's depot for a whole interval were not needed. */
+/* Ageing: see `struct demand`. */
 
 /* What one call of weir_maintain() gives back, or one block if that is more. */
 #define MOST_AGED_BYTES ((size_t)32 << 20)
@@ -56,8 +55,7 @@ static void end_interval(struct budget *budget) {
     budget->interval_start = 0;
     for_each_class (cls, budget)
         if (class_pool(cls))
-            cls->unneeded = excess(min_size(cls->built_at_start, cls->built),
-                                   weir__pool_most_needed(class_pool(cls)));
+            demand_end(&cls->demand, &class_pool(cls)->depot, cls->built);
 }
 
 /* True if some are left for the next call. */
@@ -65,15 +63,15 @@ static bool trim_unneeded(struct budget *budget) {
     size_t bytes = MOST_AGED_BYTES, blocks = MOST_AGED_BLOCKS;
     for_each_class (cls, budget) {
         size_t most =
-            min_size(min_size(cls->unneeded, blocks), (bytes + cls->cost - 1) / cls->cost);
-        cls->unneeded -= most;
+            min_size(min_size(cls->demand.unneeded, blocks), (bytes + cls->cost - 1) / cls->cost);
+        cls->demand.unneeded -= most;
         blocks -= most;
         bytes = excess(bytes, most * cls->cost);
         if (most && trim_class(cls, 0, most) < most)
-            cls->unneeded = 0; /* they are needed after all */
+            cls->demand.unneeded = 0; /* they are needed after all */
         if (most || cls->idle.count)
             weir__class_give_back(cls);
-        if (cls->unneeded)
+        if (cls->demand.unneeded)
             return true;
     }
     return false;
@@ -98,9 +96,10 @@ static void start_interval(struct budget *budget) {
     budget->interval_start = weir__os_now();
     budget->peak_accounts = budget->account_count;
     for_each_class (cls, budget) {
-        cls->built_at_start = cls->built;
         if (cls->built)
-            weir__pool_measure_need(class_pool(cls));
+            weir__pool_empty_caches(class_pool(cls));
+        if (class_pool(cls))
+            demand_begin(&cls->demand, &class_pool(cls)->depot, cls->built);
     }
 }
 

@@ -45,14 +45,10 @@ static void set_due(struct line *line, bool due) {
     struct budget *budget = line->budget;
     if (due && !line->due) {
         line->due = weir__deadline(WEIR_PATIENCE_NS);
-        line->next_due = NULL;
-        line->previous_due = budget->last_due;
-        *(budget->last_due ? &budget->last_due->next_due : &budget->first_due) = line;
-        budget->last_due = line;
+        list_insert(&budget->due, line, budget->due.last, next_due, previous_due);
     } else if (!due && line->due) {
         line->due = 0;
-        *(line->previous_due ? &line->previous_due->next_due : &budget->first_due) = line->next_due;
-        *(line->next_due ? &line->next_due->previous_due : &budget->last_due) = line->previous_due;
+        list_remove(&budget->due, line, next_due, previous_due);
     }
 }
 

@@ -13,7 +13,7 @@ static inline struct line *line_of(struct budget *budget, const weir_account *ac
 
 /* Whether any line has a waiter, an offer or kept room. If not, a call can leave them alone. */
 static inline bool lines_are_busy(const struct budget *budget) {
-    return budget->line.waiters || budget->first_due;
+    return budget->line.waiters || budget->due.first;
 }
 
 static inline struct claimant *claimant_of(struct waiter *waiter) {

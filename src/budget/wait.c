@@ -126,12 +126,12 @@ void weir__line_lose_patience(struct line *line) {
 }
 
 void weir__wait_expire(struct budget *budget) {
-    if (!budget->first_due)
+    if (!budget->due.first)
         return;
     int64_t now = weir__os_now();
     struct line *line;
     for (size_t steps = WEIR_BUDGET_STEP;
-         steps-- && (line = budget->first_due) && line->due <= now;) {
+         steps-- && (line = budget->due.first) && line->due <= now;) {
         if (line->starved &&
             now - line->progress_at >=
                 WEIR_PATIENCE_NS + (now - line->starved->waiter.since) / REST_FACTOR)
@@ -143,8 +143,8 @@ void weir__wait_expire(struct budget *budget) {
 void weir__wait_forget(struct budget *budget) {
     weir__queue_forget(&budget->waiters[CALLBACKS]);
     weir__queue_forget(&budget->waiters[THREADS]);
-    while (budget->first_due)
-        weir__line_lapse(budget->first_due);
+    while (budget->due.first)
+        weir__line_lapse(budget->due.first);
     budget->exact = false;
 }
 
@@ -256,7 +256,7 @@ void weir__wait_check_all(struct budget *budget) {
 /* The oldest blocked thread wakes when the first line is due. */
 static void set_alarm(struct budget *budget) {
     struct waiter *oldest = budget->waiters[THREADS].first;
-    const struct line *line = budget->first_due;
+    const struct line *line = budget->due.first;
     if (!oldest || !line || (oldest->wake_at && oldest->wake_at <= line->due))
         return;
     oldest->wake_at = line->due;

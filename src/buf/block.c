@@ -2,7 +2,6 @@
 #include "bufpool.h"
 
 #include "../os/annotate.h"
-#include <stdio.h>
 
 /* What one thread may cache of one class. */
 #define CLASS_CACHE_BYTES ((size_t)2 << 20)
@@ -12,11 +11,6 @@
 static size_t class_cache_size(const struct size_class *cls, size_t limit) {
     size_t bytes = min_size(limit / 8, CLASS_CACHE_BYTES);
     return clamp_size(bytes / cls->cost, 2, CLASS_CACHE_BLOCKS);
-}
-
-/* The buffer pool reports a leak, once. */
-static void ignore_leaked_blocks(const weir_misuse *misuse, void *context) {
-    (void)misuse, (void)context;
 }
 
 static bool open_storage(struct size_class *cls, weir_config config) {
@@ -40,12 +34,8 @@ static bool open_storage(struct size_class *cls, weir_config config) {
 
 static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     weir_bufpool *pool = bufpool_of(cls);
-    char name[128];
-    snprintf(name, sizeof name, "%.100s/%zu", pool->budget.name, cls->size);
     weir_config config;
     memset(&config, 0, sizeof config);
-    config.name = name;
-    config.on_misuse = ignore_leaked_blocks;
     /* The count of references does the checking. */
     config.flags = WEIR_UNCHECKED | (pool->flags & WEIR_NO_MEMBARRIER);
     if (!storage_of(cls) && !open_storage(cls, config))
@@ -90,7 +80,7 @@ static void give_storage_back(struct size_class *cls) {
 }
 
 static size_t bytes_beside_blocks(struct budget *budget) {
-    size_t bytes = weir__bufpool_own_bytes(bufpool_of(budget->smallest));
+    size_t bytes = bufpool_own_bytes(bufpool_of(budget->smallest));
     for_each_class (cls, budget)
         if (storage_of(cls))
             bytes += weir__pool_bytes(storage_of(cls));

@@ -65,7 +65,16 @@ int weir__account_acquire_some(weir_account *account, size_t size, weir_buf *out
 void weir__block_release_slowly(struct block *block);
 /* class_release() as a call, for callers that may themselves be inlined. */
 void weir__block_free(struct block *block);
-void weir__outside_release(struct block *block);
+
+/* A block whose memory is not a buffer pool's: see outside.c. */
+struct outside {
+    struct block block;
+    void (*release)(void *context);
+    void *context;
+};
+
+/* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
+void weir__outside_finish(struct outside *outside, void (*release)(void *), void *context);
 
 /* Gives up a reference. True if the block is then the caller's to free. */
 static ALWAYS_INLINE bool block_drop(struct block *block) {

@@ -87,15 +87,6 @@ static void index_classes(weir_bufpool *pool) {
     }
 }
 
-/* The classes lie behind it. */
-static size_t bufpool_bytes(size_t classes) {
-    return sizeof(weir_bufpool) + classes * sizeof(struct size_class);
-}
-
-size_t weir__bufpool_own_bytes(const weir_bufpool *pool) {
-    return bufpool_bytes((size_t)(pool->largest - pool->classes) + 1);
-}
-
 static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     const weir_bufpool_config *config = &plan->config;
     weir_bufpool *pool = weir__alloc(bufpool_bytes(config->size_count));
@@ -120,7 +111,7 @@ static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     if (weir__budget_start(&pool->budget, BUDGET_CONFIG(config, "buffers"), WEIR_KIND_BUFPOOL,
                            pool))
         return pool;
-    weir__free(pool, weir__bufpool_own_bytes(pool));
+    weir__free(pool, bufpool_own_bytes(pool));
     return NULL;
 }
 
@@ -143,7 +134,7 @@ size_t weir_bufpool_destroy(weir_bufpool *pool) {
     size_t in_use = weir__budget_destroy(&pool->budget, true);
     for_each_class (cls, &pool->budget)
         weir_destroy(storage_of(cls));
-    weir__free(pool, weir__bufpool_own_bytes(pool));
+    weir__free(pool, bufpool_own_bytes(pool));
     return in_use;
 }
 

@@ -46,8 +46,15 @@ struct weir_bufpool {
 };
 
 const struct class_hooks *weir__block_hooks(void);
-/* The size of the struct, with what lies behind it. */
-size_t weir__bufpool_own_bytes(const weir_bufpool *pool);
+
+/* The classes lie behind it. */
+static inline size_t bufpool_bytes(size_t classes) {
+    return sizeof(weir_bufpool) + classes * sizeof(struct size_class);
+}
+
+static inline size_t bufpool_own_bytes(const weir_bufpool *pool) {
+    return bufpool_bytes((size_t)(pool->largest - pool->classes) + 1);
+}
 
 static inline weir_bufpool *bufpool_of(const struct size_class *cls) {
     return container_of(cls->budget, weir_bufpool, budget);

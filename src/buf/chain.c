@@ -252,7 +252,8 @@ void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to) {
     weir_buf old = *chain_first(chain);
     if (to.data != old.data)
         memmove(to.data, old.data, old.len);
-    size_t missing = weir_chain_peek((weir_chain *)chain, old.len, to.data + old.len, n - old.len);
+    size_t missing = n - old.len;
+    copy_out(chain_first(chain) + 1, 0, to.data + old.len, missing);
     /* Set the first piece aside, drop what it has gained, and put the whole in its place. */
     chain->head++;
     drop_bytes(chain, missing);

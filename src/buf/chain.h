@@ -147,4 +147,13 @@ static inline void chain_take_in(struct byte_chain *chain, weir_buf *buf, size_t
     *buf = (weir_buf){NULL, 0, NULL};
 }
 
+/* Copies `n` bytes that the chain has, from `offset` in `piece` on. */
+static ALWAYS_INLINE void copy_out(const weir_buf *piece, size_t offset, void *to, size_t n) {
+    for (size_t done = 0; done < n; piece++, offset = 0) {
+        size_t part = min_size(piece->len - offset, n - done);
+        memcpy((unsigned char *)to + done, piece->data + offset, part);
+        done += part;
+    }
+}
+
 #endif

@@ -5,14 +5,8 @@
 #include "chain.h"
 
 #include "../budget/account.h"
-#include "../os/os.h"
+#include <errno.h>
 #include <stdlib.h>
-
-struct outside {
-    struct block block;
-    void (*release)(void *context);
-    void *context;
-};
 
 static weir_buf init_outside(struct outside *outside, const void *bytes, size_t n,
                              void (*release)(void *), void *context) {
@@ -26,26 +20,6 @@ static weir_buf init_outside(struct outside *outside, const void *bytes, size_t 
     return (weir_buf){start, n, &outside->block};
 }
 
-/* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
-static void finish_outside(struct outside *outside, void (*release)(void *), void *context) {
-    struct os_caller caller = weir__os_enter_hook();
-    weir__annotate_arguments();
-    if (release)
-        release(context);
-    free(outside);
-    weir__os_leave_hook(caller);
-}
-
-void weir__outside_release(struct block *block) {
-    weir__annotate_happens_before(block);
-    /* Release: pairs with the acquire of the last holder, whose callback may free the bytes. */
-    if (add_acq_rel(&block->refs.count, SIZE_MAX) != 2)
-        return;
-    weir__annotate_happens_after(block);
-    struct outside *outside = container_of(block, struct outside, block);
-    finish_outside(outside, outside->release, outside->context);
-}
-
 static void *allocate_outside(size_t size) {
     int saved = errno;
     void *memory = malloc(size);
@@ -57,7 +31,7 @@ int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*relea
                     void *context) {
     struct byte_chain *chain = chain_of(queue);
     if (!n) {
-        finish_outside(NULL, release, context);
+        weir__outside_finish(NULL, release, context);
         return 0;
     }
     if (!bytes)

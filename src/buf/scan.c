@@ -2,15 +2,6 @@
  */
 #include "chain.h"
 
-/* Copies `n` bytes that the chain has, from `offset` in `piece` on. */
-static ALWAYS_INLINE void copy_out(const weir_buf *piece, size_t offset, void *to, size_t n) {
-    for (size_t done = 0; done < n; piece++, offset = 0) {
-        size_t part = min_size(piece->len - offset, n - done);
-        memcpy((unsigned char *)to + done, piece->data + offset, part);
-        done += part;
-    }
-}
-
 /* Most searches begin in the first piece. */
 static ALWAYS_INLINE const weir_buf *piece_at(struct byte_chain *chain, size_t *offset) {
     const weir_buf *first = chain_first(chain);

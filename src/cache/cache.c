@@ -2,7 +2,6 @@
 #include "cache.h"
 
 #include "../base/tuning.h"
-#include "../os/memory.h"
 #include "../os/os.h"
 
 enum { SCRATCH = -1 }; /* where a parked cache's `top` stays: a drain may be reading the rest */
@@ -51,13 +50,12 @@ void weir__front_clear(struct weir_front_ *front) {
 }
 
 static void **new_array(const weir_cache *cache, uint32_t allocated) {
-    void **block =
-        weir__alloc_from(cache->depot->batches.allocator, (allocated + 2) * sizeof *block);
+    void **block = weir__memory_take(cache->depot->slots->memory, (allocated + 2) * sizeof *block);
     return block ? block + 1 : NULL;
 }
 
 static void free_array(const weir_cache *cache, void **array, uint32_t allocated) {
-    weir__free_to(cache->depot->batches.allocator, array - 1, (allocated + 2) * sizeof *array);
+    weir__memory_give(cache->depot->slots->memory, array - 1, (allocated + 2) * sizeof *array);
 }
 
 bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t allocated) {
@@ -134,8 +132,9 @@ static ALWAYS_INLINE void leave(weir_cache *cache, const struct miss *miss) {
     set_top(cache, (ptrdiff_t)miss->count);
     if (miss->no_hits)
         shut_gate(cache_front(cache));
-    else if (miss->fenced)
-        set_gate(cache_front(cache), (uintptr_t)(array + miss->size), (uintptr_t)array);
+    else if (miss->fenced) /* its size may have shrunk, and no pop may pass the first look */
+        set_gate(cache_front(cache), (uintptr_t)(array + max_size(miss->size, miss->count)),
+                 (uintptr_t)array);
     else
         set_gate(cache_front(cache), (uintptr_t)array, (uintptr_t)(array + miss->size));
     set_cache_state(cache, miss->no_hits || miss->fenced ? CACHE_FENCED : CACHE_OPEN);
@@ -164,7 +163,7 @@ static size_t spill(weir_cache *cache, size_t count, size_t size) {
     struct depot *depot = cache->depot;
     void **array = cache_array(cache);
     /* Giving up the newest saves moving the rest. But a trim must find costly objects in order. */
-    bool oldest = depot->slots->settings->costly || depot->slots->settings->config.destruct;
+    bool oldest = depot->slots->settings->supplied || depot->slots->settings->config.destruct;
     size_t given = 0, half = size / 2;
     for (size_t n; count - given > half; given += n) {
         n = count - given >= depot->batch ? depot->batch : count - given - half;
@@ -249,17 +248,18 @@ void weir__cache_enlarge(weir_cache *cache, uint32_t allocated) {
     }
     memcpy(array, old, miss.count * sizeof *old);
     store_relaxed(&cache->block, array - 1);
-    free_array(cache, old, cache->allocated);
+    uint32_t old_length = cache->allocated;
     cache->allocated = allocated;
     miss.size = min_size(load_relaxed(cache->size), allocated);
     leave(cache, &miss);
+    free_array(cache, old, old_length);
 }
 
 void weir__cache_aim(weir_cache *cache, const struct extent *extent, uint32_t index) {
     const struct slots *slots = cache->depot->slots;
     struct weir_front_ *front = cache_front(cache);
     _Atomic uintptr_t *limit = as_atomic_address(&front->limit);
-    size_t end = min_size(extent->first + extent_used(extent), slots_first_blank(slots));
+    size_t end = min_size(extent->first + extent_used(extent), load_relaxed(&slots->first_blank));
     uintptr_t old = load_relaxed(limit), new = end - extent->first;
     /* Releases that go to two extents by turns would otherwise never find theirs. */
     bool stays =
@@ -271,7 +271,8 @@ void weir__cache_aim(weir_cache *cache, const struct extent *extent, uint32_t in
     if (!slots->settings->layout.compact)
         return;
     /* Pairs with the fence in weir__caches_expect_blank_pages(): either that closes this window, or
-     * we see that it reaches too far. */
+     * we see that it reaches too far. It also pairs with the release in fill_vacancy(), which has
+     * marked the slots below `first_blank`. */
     full_fence();
     if (load_relaxed(&slots->first_blank) < end)
         cache_close_window(cache);

@@ -1,8 +1,6 @@
 /* Moves objects between arrays of pointers, the shelves and the loose stack. */
 #include "depot.h"
 
-#include "../os/memory.h"
-
 enum { FEWEST_SHELVES = 4, MOST_SHELVES = 128 };
 
 struct batch {
@@ -25,8 +23,8 @@ static uint32_t batches_provided(const struct depot *depot) {
 
 static void use_batches_of(struct depot *depot, size_t batch) {
     depot->batch = (uint32_t)batch;
-    depot->batches = table_of(sizeof(struct batch) + batch * sizeof(void *), 0,
-                              depot->slots->settings->config.allocator);
+    depot->batches =
+        table_of(sizeof(struct batch) + batch * sizeof(void *), 0, depot->slots->memory);
 }
 
 static void clear_shelves(struct depot *depot) {
@@ -40,7 +38,7 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
     stack_init(&depot->loose);
     stack_init(&depot->for_waiters);
     depot->slots = slots;
-    depot->gauged = slots->settings->config.max_idle_ns && !slots->settings->timed;
+    depot->gauged = slots->settings->gauged;
     use_batches_of(depot, slots->settings->batch);
     /* Enough for running threads to have one each, and few enough to search. */
     depot->shelf_count = FEWEST_SHELVES;
@@ -50,8 +48,8 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
 
 void weir__depot_destroy(struct depot *depot) {
     weir__table_free(&depot->batches);
-    weir__free_to(depot->batches.allocator, depot->shelves,
-                  depot->shelf_count * sizeof(struct shelf));
+    weir__memory_give(depot->slots->memory, depot->shelves,
+                      depot->shelf_count * sizeof(struct shelf));
 }
 
 /* One word for each object, links included. The few batches that find no room go loose. */
@@ -62,8 +60,8 @@ bool weir__depot_provide(struct depot *depot, size_t objects) {
     if (batches <= load_relaxed(&depot->batches_provided))
         return true;
     if (!depot->shelves) {
-        if (!(depot->shelves = weir__alloc_from(depot->batches.allocator,
-                                                depot->shelf_count * sizeof(struct shelf))))
+        if (!(depot->shelves = weir__memory_take(depot->slots->memory,
+                                                 depot->shelf_count * sizeof(struct shelf))))
             return false;
         clear_shelves(depot);
     }
@@ -76,13 +74,13 @@ bool weir__depot_provide(struct depot *depot, size_t objects) {
 
 /* Only a cache's owner in a miss uses the shelves without the lock, and only if the mode is open.
  */
-void weir__depot_set_batch(struct depot *depot, size_t batch, size_t objects) {
-    weir__table_free(&depot->batches);
+void weir__depot_set_batch(struct depot *depot, size_t batch) {
+    struct table old = depot->batches;
     store_relaxed(&depot->batches_used, 0);
     store_relaxed(&depot->batches_provided, 0);
     clear_shelves(depot);
     use_batches_of(depot, batch);
-    weir__depot_provide(depot, objects);
+    weir__table_free(&old);
 }
 
 static uint32_t find_empty_batch(struct depot *depot, uint32_t own) {

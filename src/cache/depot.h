@@ -9,19 +9,33 @@
 #include "../base/stack.h"
 #include "../store/slots.h"
 
-/* The mode word: what a thread may conclude without the lock. pool/ledger.c writes it. */
+/* The mode: one word that says what a thread may conclude without the pool's lock. pool/ledger.c
+ * writes it before the lock is dropped, so only a thread that lacks the lock can see it stale. */
 enum {
-    MODE_OPEN = 0,     /* caches may be used */
-    MODE_DRAINING = 1, /* they may not, but some of them and the shelves may still hold objects */
-    MODE_DRAINED = 2,  /* they and the shelves are empty */
-    MODE_PHASE = 3,    /* the mask for those three */
-    MODE_FULL = 4,     /* the lock would get an acquire nothing more */
-    MODE_SHUT_DOWN = 8,
+    /* The phase. It leaves MODE_OPEN before any gate is shut, so a miss that reads MODE_OPEN while
+     * its cache is BUSY may open its gate: the drain waits for it, and shuts that afterwards. */
+    MODE_OPEN = 0,
+    MODE_DRAINING = 1, /* no cache may be used, but some and the shelves may still hold objects */
+    MODE_DRAINED =
+        2, /* they are all empty, so the loose stack and the ledger have all that is free */
+    MODE_PHASE = 3, /* the mask for those three */
+    /* The pool cannot grow, and has no free object under its lock. If it is drained too, an acquire
+     * that finds the loose stack empty can fail without locking. So this must be cleared before any
+     * call moves objects from that stack to the ledger. Left clear, it only costs time. */
+    MODE_FULL = 4,
+    MODE_SHUT_DOWN = 8, /* never cleared */
+    /* Somebody is queued. A release that finds the stack marked needs no such bit; it is for one
+     * that lands on an object that was left there for a waiter. */
     MODE_WAITERS = 16,
-    MODE_NO_HEAVY_FENCE = 32, /* each hit pays for a real fence */
-    MODE_RETIRING = 64, /* there are no hits at all while some objects must not be used again, */
-    MODE_SURPLUS = 128, /* or more exist than the capacity allows */
-    MODE_EPOCH = 256,   /* every change adds this */
+    /* Each gate that opens from now on has a real fence. Whichever a miss sees, a drain is safe,
+     * since it goes by each cache's state. */
+    MODE_NO_HEAVY_FENCE = 32,
+    /* Some objects must not be used again; or more exist than the capacity allows. Both keep gates
+     * shut, so that the library judges every object. A drain follows the setting of either, and a
+     * release looks at them again after its push, so no object slips past. */
+    MODE_RETIRING = 64,
+    MODE_SURPLUS = 128,
+    MODE_EPOCH = 256, /* every change adds this, so that an equal mode means no change between */
 };
 
 struct shelf {
@@ -60,13 +74,31 @@ static inline void depot_gauge(struct depot *depot, size_t n) {
     }
 }
 
+/* Ageing by intervals, as in libumem: objects that stayed in a gauged depot for a whole interval
+ * were not needed. Its owner's lock guards it. */
+struct demand {
+    size_t built;    /* when this interval began */
+    size_t unneeded; /* in the last one, and yet to be trimmed */
+};
+
+/* What lies in a cache counts as needed, so the caller has just emptied them all. */
+static inline void demand_begin(struct demand *demand, struct depot *depot, size_t built) {
+    demand->built = built;
+    store_relaxed(&depot->peak_out, load_relaxed(&depot->out));
+}
+
+/* Objects that have gone since the interval began need not be trimmed again. */
+static inline void demand_end(struct demand *demand, const struct depot *depot, size_t built) {
+    demand->unneeded = excess(min_size(demand->built, built), load_relaxed(&depot->peak_out));
+}
+
 void weir__depot_init(struct depot *depot, const struct slots *slots);
 void weir__depot_destroy(struct depot *depot);
 /* Makes room to shelve so many objects, with the pool's lock. False if out of memory. */
 bool weir__depot_provide(struct depot *depot, size_t objects);
-/* Changes the size of a batch, with the pool's lock and in MODE_DRAINED. If memory is short, the
- * depot does without shelves until the pool next grows. */
-void weir__depot_set_batch(struct depot *depot, size_t batch, size_t objects);
+/* Changes the size of a batch, with the pool's lock and in MODE_DRAINED. The depot then has no room
+ * on its shelves until the next weir__depot_provide(). */
+void weir__depot_set_batch(struct depot *depot, size_t batch);
 
 /* Both move one batch. False if there is no room for it, or none to be had. */
 bool weir__depot_shelve(struct depot *depot, const struct shelf_choice *choice,

@@ -19,23 +19,16 @@ enum {
     BATCH_AHEAD_BLOCKS = 128,
 };
 
-/* The heap words its own reports. */
-static void ignore_misuse(const weir_misuse *misuse, void *context) {
-    (void)misuse, (void)context;
-}
-
 static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     weir_heap *heap = heap_of(cls->budget);
     size_t cached = min_size(limit / CACHED_PART, CACHED_BYTES) / cls->size;
     weir_config config;
     memset(&config, 0, sizeof config);
-    config.name = heap->budget.name;
     config.object_size = cls->size;
     config.alignment = min_size(cls->size & -cls->size, MOST_CLASS_ALIGNMENT);
     config.cache_size = clamp_size(cached, 2, CACHED_BLOCKS);
     config.flags = WEIR_COMPACT | heap->flags;
     config.growth = WEIR_GROW_NEVER;
-    config.on_misuse = ignore_misuse;
     config.context = cls;
     weir_pool *pool = weir__create_part(&config);
     if (pool)

@@ -53,7 +53,7 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread) {
     weir_heap *heap = heap_of(cls->budget);
     char **entry = &heap->start.rows[thread];
     if (!*entry || *entry == heap->shut_row) {
-        struct row *row = weir__alloc(sizeof *row);
+        struct row *row = weir__map_block(sizeof *row); /* the pool is locked */
         if (!row)
             return NULL;
         for (size_t i = 0; i < WEIR_ZONES_; i++)
@@ -69,7 +69,7 @@ void weir__rows_destroy(weir_heap *heap) {
     size_t left = load_relaxed(&heap->row_bytes) / sizeof(struct row);
     for (char **entry = heap->start.rows; left; entry++) {
         if (*entry && *entry != heap->shut_row) {
-            weir__free(*entry, sizeof(struct row));
+            weir__unmap_block(*entry, sizeof(struct row));
             left--;
         }
     }

@@ -1,7 +1,7 @@
 /* Maintenance of the whole process. Members that never need any are not even looked at. */
 #include "maintain.h"
 
-#include "../pool/maintain.h"
+#include "../pool/pool.h"
 
 /* Among thousands of pools one is always about to be due, and every round asks them all. */
 enum { REST_PER_MEMBER_NS = 10000 };
@@ -25,5 +25,8 @@ struct round weir__maintain_all(void) {
 }
 
 int64_t weir_maintain(weir_pool *pool) {
-    return pool ? weir__maintain_pool(pool) : weir__maintain_all().next_ns;
+    if (!pool)
+        return weir__maintain_all().next_ns;
+    return pool->member.maintain ? pool->member.maintain(&pool->member)
+                                 : MAINTAIN_AT_LEAST_EVERY_NS;
 }

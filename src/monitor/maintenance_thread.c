@@ -21,6 +21,7 @@ static struct {
     const void *self;  /* its weir__thread_self(), while it is RUNNING and has begun */
     bool more_members; /* since its last round began */
     bool unloading;
+    bool creating; /* a start has dropped the lock to create it, and no other call may go on yet */
     bool has_conds;
     sync_cond wake;    /* it sleeps on this, */
     sync_cond settled; /* and stops on this; each that wakes passes the signal on */
@@ -70,6 +71,7 @@ static void wake_for_new_member(void) {
 /* If one of the thread's own hooks forked, the child is that thread, and exits after its round. */
 static void forget_thread_in_child(void) {
     keeper.starts = 0;
+    keeper.creating = false;
     keeper.has_conds = false; /* they may list sleepers that the child lacks */
     if (keeper.self != weir__thread_self()) {
         keeper.phase = ABSENT;
@@ -88,9 +90,34 @@ static bool prepare_to_start(void) {
     return keeper.has_conds && weir__registry_watch(&watcher);
 }
 
+static void lock_keeper(void) {
+    for (sync_lock(weir__registry_mutex()); keeper.creating; sync_lock(weir__registry_mutex())) {
+        sync_unlock(weir__registry_mutex());
+        weir__os_nap();
+    }
+}
+
+/* Creating a thread allocates, which must not be done under a lock that a fork takes. The start is
+ * counted first, or the new thread would find none. */
+static int create_thread(void) {
+    enum phase before = keeper.phase;
+    uintptr_t handle;
+    keeper.phase = RUNNING;
+    keeper.starts = keeper.creating = true;
+    sync_unlock(weir__registry_mutex());
+    int error = weir__os_start_thread(&handle, keep_maintaining);
+    sync_lock(weir__registry_mutex());
+    keeper.starts = keeper.creating = false;
+    if (error)
+        keeper.phase = before;
+    else
+        keeper.handle = handle;
+    return error;
+}
+
 /* This needs no pin, so the thread's own hooks do not wait for the loader. */
 static bool count_further_start(void) {
-    sync_lock(weir__registry_mutex());
+    lock_keeper();
     bool further = keeper.starts;
     keeper.starts += further;
     sync_unlock(weir__registry_mutex());
@@ -102,17 +129,17 @@ int weir_start_maintenance(void) {
         return 0;
     if (!weir__os_pin_library())
         return EAGAIN;
-    sync_lock(weir__registry_mutex());
+    lock_keeper();
     uintptr_t old = keeper.handle;
     bool started = false, replaced = false;
     int error = keeper.unloading ? ECANCELED : prepare_to_start() ? 0 : ENOMEM;
     if (!error && keeper.phase != RUNNING) {
-        error = weir__os_start_thread(&keeper.handle, keep_maintaining);
+        bool finished = keeper.phase == FINISHED;
+        error = create_thread();
         started = !error;
-        replaced = started && keeper.phase == FINISHED;
+        replaced = started && finished;
     }
     if (!error) {
-        keeper.phase = RUNNING;
         keeper.starts++;
         sync_signal(&keeper.settled);
     }
@@ -146,7 +173,7 @@ static void unlock_and_settle(void) {
 }
 
 int weir_stop_maintenance(void) {
-    sync_lock(weir__registry_mutex());
+    lock_keeper();
     int error = keeper.starts ? 0 : EALREADY;
     keeper.starts -= !error;
     unlock_and_settle();
@@ -157,7 +184,7 @@ int weir_stop_maintenance(void) {
 AT_UNLOAD(stop_at_unload) {
     if (!load_relaxed(&ever_started))
         return;
-    sync_lock(weir__registry_mutex());
+    lock_keeper();
     keeper.unloading = true;
     keeper.starts = 0;
     unlock_and_settle();

@@ -52,6 +52,8 @@ bool weir__os_decommit(void *start, size_t size, bool *locked);
 bool weir__os_has_heavy_fence(void);
 /* Acts as a full fence on every thread of the process. A sandbox can refuse it at any time. */
 bool weir__os_heavy_fence(void);
+/* The same by slower means, for once that has been refused. These too can be. */
+bool weir__os_slow_fence(void);
 
 /* Monotonic nanoseconds. */
 int64_t weir__os_now(void);

@@ -1,28 +1,20 @@
-/* The acquires that never wait. One that misses goes through this file from top to bottom: its
- * cache, which refills from the shelves; the loose stack; and then, under the lock, growth and a
- * drain. It fails only if at some instant too few objects were free, with no room for the rest. */
+/* The acquires that never wait. One that misses goes through this file from top to bottom:
+ *
+ *  1. its own cache, which refills from the depot;
+ *  2. the loose stack, still with no lock;
+ *  3. under the lock: the ledger, growth, and a drain of every other cache;
+ *  4. a look at whether the object is fit, in the few pools and moments where it may not be.
+ *
+ * It fails only if at some instant too few objects were free, with no room for the rest. Step 3
+ * shows that by draining. Step 2 can show it again from the mode, so a spent pool refuses with no
+ * lock. */
 #include "acquire.h"
 
-#include "../os/annotate.h"
 #include "../os/os.h"
-#include "budgeted.h"
-#include "caches.h"
-#include "construct.h"
-#include "growth.h"
+#include "grow.h"
 #include "object.h"
-#include "observe.h"
-
-enum { UNDECIDED = -1 };
-
-struct request {
-    void **out;
-    size_t least, most;
-    size_t taken;
-    weir_cache *cache; /* the caller's own, or NULL; a fiber may lose it during a hook */
-    size_t moved; /* by how many objects the caller has moved its `top` in vain, if it has one */
-    struct waiter *kept; /* a waiter whose kept room this request uses up, or NULL */
-    struct asker *asker;
-};
+#include "part.h"
+#include "shrink.h"
 
 /* How many to go for at once: a step's worth, if the request allows that. */
 static size_t step_of(const struct request *request) {
@@ -36,7 +28,7 @@ static ALWAYS_INLINE int take_cached(weir_pool *pool, struct request *request) {
         request->taken =
             weir__cache_take(cache, request->moved, request->out, request->least, step_of(request));
     /* A pool that has waiters to serve is not for a real-time thread. */
-    if (request->asker->reach != REACH_REAL_TIME || (cache && cache->must_serve))
+    if (request->caller->reach != REACH_REAL_TIME || (cache && cache->must_serve))
         tend_caches(pool, cache);
     return request->taken ? 0 : UNDECIDED;
 }
@@ -47,7 +39,7 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
     uint64_t mode = load_acquire(&pool->depot.mode);
     if (mode & MODE_SHUT_DOWN)
         return ECANCELED;
-    bool goes_on = request->asker->reach == REACH_ALL;
+    bool goes_on = request->caller->reach == REACH_ALL;
     if (request->least > 1 || (!goes_on && pool_is_kept_drained(pool)))
         return UNDECIDED;
     request->taken =
@@ -86,100 +78,74 @@ static void take_gathered(weir_pool *pool, struct call *call, struct request *re
     }
 }
 
-/* Too few are free, and the caller cannot build the rest itself. Returns the reason. */
-static int refuse(weir_pool *pool, size_t missing) {
-    size_t on_the_way = pool->settings.config.start_construct ? pool->ledger.held[CONSTRUCTING] : 0;
-    if (missing > weir__ledger_room_to_grow(pool) + on_the_way)
-        return ENOBUFS;
-    if (pool->settings.config.start_construct)
-        weir__start_constructions(pool, pool->waiters.count + missing);
-    return EAGAIN;
+/* Moves objects from the depot to the ledger, unless that has enough. True if it found any. */
+static bool gather_for(weir_pool *pool, struct call *call, const struct request *request) {
+    weir__call_hold(pool, call, WANTING, request->least > 1 ? request->least : 0);
+    weir__call_hold(pool, call, GATHERING, 1);
+    /* Cold objects are on their way out, so we look elsewhere before we count on them. */
+    size_t hot = min_size(weir__ledger_ready(pool), pool->ledger.hot.count);
+    size_t wanted = step_of(request);
+    return hot < wanted && weir__gather(pool, call, &pool->ledger.hot, wanted - hot);
 }
 
-/* A slow `construct` could never keep up with neighbours that took what it built, and discarded it.
- * So while there is room, they leave a bulk acquire its objects and build their own. */
-static bool should_leave_to_bulk(const weir_pool *pool) {
-    return pool->ledger.held[WANTING] >= weir__ledger_available(pool) &&
-           pool->settings.config.construct && weir__ledger_room_to_grow(pool) &&
-           weir__may_construct(pool);
-}
-
-static int build_own(weir_pool *pool, struct call *call, struct request *request) {
-    int error = weir__grow_one(pool, call, request->out);
-    if (!error)
-        pool_draw(pool, NULL, request->taken = 1);
-    return error;
-}
-
-/* 3. Under the lock. Each turn gathers what it can, and then takes the first way that is open: be
- * done, gather more, place, drain, refuse or grow. */
+/* 3. Under the lock. Each turn gathers what it can, and then takes the first way that is open.
+ * Growing comes before draining, since it disturbs nobody. */
 static int take_locked(weir_pool *pool, struct call *call, struct request *request) {
-    const weir_config *config = &pool->settings.config;
-    struct ledger *ledger = &pool->ledger;
-    size_t least = request->least, wanted = step_of(request);
     /* Neighbours in memory go to one cache, which then seldom needs the lock. */
     size_t refill_size = request->cache ? request->cache->refill_size : 0;
-    /* Nobody constructs an object while one lies idle in another thread's cache. */
-    bool drains_first = config->growth == WEIR_GROW_DEFAULT;
-    bool drained = false; /* since the lock was last taken */
+    if (pool->waiters.first) /* they come first */
+        serve_all(pool);
+    request->drained = false;
+    request->error = 0;
 
-    while (pool->waiters.first && weir__serve(&pool->monitor)) /* they come first */
-        weir__let_others_in(&pool->monitor, weir__serve);
-    /* Room that was kept for us is ours for as long as we keep the lock. */
-    bool kept = request->kept && weir__queue_remove(&pool->kept, request->kept);
-
-    for (int error = 0; !pool->shut_down; kept = false) {
-        if (least > weir__ledger_limit(pool))
+    while (!pool->shut_down) {
+        if (request->least > weir__ledger_limit(pool))
             return ENOBUFS;
-        weir__call_hold(pool, call, WANTING, least > 1 ? least : 0);
-        weir__call_hold(pool, call, GATHERING, 1);
-        /* Cold objects are on their way out, so we look elsewhere before we count on them. */
-        size_t hot = min_size(weir__ledger_ready(pool), ledger->hot.count);
-        bool found = hot < wanted && weir__gather(pool, call, &ledger->hot, wanted - hot);
-        size_t ready = weir__ledger_ready(pool);
-        size_t missing = excess(least, weir__ledger_available(pool));
-        bool can_grow = !error && missing <= weir__ledger_room_to_grow(pool) &&
-                        !config->start_construct && (kept || weir__may_construct(pool));
-        bool builds_own =
-            least == 1 && !error &&
-            (ready ? should_leave_to_bulk(pool) : can_grow && (kept || (drains_first && drained)));
+        bool found_more = gather_for(pool, call, request);
+        int result = pool->settings.supplied ? pool->upkeep->supply(pool, call, request, found_more)
+                                             : UNDECIDED;
+        if (result >= 0)
+            return result;
+        size_t ready = weir__ledger_ready(pool), wanted = step_of(request);
+        size_t missing = excess(request->least, weir__ledger_available(pool));
+        bool can_grow = !pool->settings.supplied && !request->error &&
+                        missing <= weir__ledger_room_to_grow(pool);
 
-        if (builds_own) {
-            if (!(error = build_own(pool, call, request)))
-                return 0;
-            drained = false;
-        } else if (ready >= least) {
+        if (result == LOOK_AGAIN) {
+            request->drained = false;
+        } else if (ready >= request->least) {
             take_gathered(pool, call, request, min_size(ready, wanted));
             return 0;
-        } else if (found) {
-            drained &= !end_step(pool, call);
-        } else if (!missing) {
-            error = weir__place(pool, call, max_size(wanted - ready, refill_size)) ? error : ENOMEM;
-            drained &= !end_step(pool, call);
-        } else if (!drained && (drains_first || !can_grow)) {
-            if (!(drained = weir__drain(pool, call, &ledger->hot)))
+        } else if (found_more || !missing) { /* there are more to gather, or they lack only slots */
+            if (!found_more && !weir__place(pool, call, max_size(wanted - ready, refill_size)))
+                request->error = ENOMEM;
+            request->drained &= !end_step(pool, call);
+        } else if (can_grow) {
+            request->error = weir__grow(pool, call, missing);
+            request->drained = false;
+        } else if (!request->drained) {
+            if (!(request->drained = weir__drain(pool, call, &pool->ledger.hot)))
                 end_step(pool, call);
-        } else if (!can_grow) {
-            return error ? error : refuse(pool, missing);
+            if (pool->drain.phase == MODE_DRAINED) /* caches may have been too large for so many */
+                weir__caches_fit_batches(pool);
         } else {
-            error = weir__grow(pool, call, missing);
-            drained = false;
+            return request->error ? request->error : ENOBUFS;
         }
     }
     return ECANCELED;
 }
 
 static NOINLINE int lock_and_take(weir_pool *pool, struct request *request) {
-    asker_may_build(pool, request->asker);
+    caller_may_build(pool, request->caller);
     for (bool first = true;; first = false) {
         struct call call;
-        weir__call_begin(pool, &call);
+        begin_call(pool, &call);
         uint32_t serial = load_relaxed(&pool->serial);
         int error = take_locked(pool, &call, request);
         if (error == ENOBUFS)
             add_relaxed(&pool->exhausted, 1);
-        weir__call_end(pool, &call);
-        /* A `start_construct` may have finished at once. */
+        end_call(pool, &call);
+        /* What the upkeep was to build later may have been built as the call ended. */
         if (error != EAGAIN || !first || load_relaxed(&pool->serial) == serial)
             return error;
         request->cache = NULL;
@@ -202,14 +168,25 @@ static ALWAYS_INLINE void begin_uses(weir_pool *pool, void *const *objects, size
 
 /* Steps 1 to 3. Returns 0, having taken from `least` to `most` objects, or an error and none. */
 static ALWAYS_INLINE int take(weir_pool *pool, struct request *request) {
-    int error = request->kept ? UNDECIDED : take_cached(pool, request);
-    if (error == UNDECIDED && !request->kept)
+    int error = request->promised_to ? UNDECIDED : take_cached(pool, request);
+    if (error == UNDECIDED && !request->promised_to)
         error = take_loose(pool, request);
     if (error == UNDECIDED)
-        error = request->asker->reach == REACH_ALL ? lock_and_take(pool, request) : ENOBUFS;
+        error = request->caller->reach == REACH_ALL ? lock_and_take(pool, request) : ENOBUFS;
     if (!error)
         begin_uses(pool, request->out, request->taken);
     return error;
+}
+
+enum verdict weir__judge(weir_pool *pool, struct slot slot, const struct caller *caller) {
+    enum verdict verdict = weir__judge_by_mode(pool, slot);
+    return verdict == FIT && pool->upkeep ? pool->upkeep->judge(pool, slot, caller) : verdict;
+}
+
+void weir__accept(weir_pool *pool, struct slot slot, const struct caller *caller) {
+    object_track(pool, slot, true);
+    if (pool->settings.observed && pool->upkeep)
+        pool->upkeep->acquired(pool, slot, caller);
 }
 
 /* 4. Gets rid of those that are unfit, and takes others in their place if it must. */
@@ -219,12 +196,12 @@ static NOINLINE int screen(weir_pool *pool, struct request *request) {
     for (size_t taken = request->taken;;) {
         for (size_t i = fit; i < taken; i++) {
             struct slot slot = slot_of(pool, out[i]);
-            enum verdict verdict = weir__judge_acquired(pool, slot, request->asker);
+            enum verdict verdict = weir__judge(pool, slot, request->caller);
             if (verdict == FIT) {
                 out[fit++] = slot.object;
                 continue;
             }
-            asker_may_build(pool, request->asker);
+            caller_may_build(pool, request->caller);
             weir__reject(pool, slot, verdict);
         }
         if (fit >= request->least)
@@ -233,8 +210,8 @@ static NOINLINE int screen(weir_pool *pool, struct request *request) {
                                .least = request->least - fit,
                                .most = request->least - fit,
                                .cache =
-                                   request->asker->reach == REACH_ALL ? thread_cache(pool) : NULL,
-                               .asker = request->asker};
+                                   request->caller->reach == REACH_ALL ? thread_cache(pool) : NULL,
+                               .caller = request->caller};
         int error = take(pool, &more);
         if (error) {
             while (fit--)
@@ -244,39 +221,41 @@ static NOINLINE int screen(weir_pool *pool, struct request *request) {
         taken = fit + more.taken;
     }
     for (size_t i = 0; i < fit; i++)
-        weir__accept(pool, slot_of(pool, out[i]), request->asker);
+        weir__accept(pool, slot_of(pool, out[i]), request->caller);
     request->taken = fit;
     return 0;
 }
 
 static ALWAYS_INLINE int acquire(weir_pool *pool, struct request *request) {
     int error = take(pool, request);
-    return error || likely(!needs_screening(pool)) ? error : screen(pool, request);
+    return error || likely(!pool->settings.observed && !pool_has_unfit(pool))
+               ? error
+               : screen(pool, request);
 }
 
 /* For an object that a hit has popped. While any is unfit by the mode, there are no hits. */
-static ALWAYS_INLINE int hand_out(weir_pool *pool, struct asker *asker, void **object) {
+static ALWAYS_INLINE int hand_out(weir_pool *pool, struct caller *caller, void **object) {
     weir__object_begin_use(pool, *object);
     if (!pool->settings.observed)
         return 0;
     struct slot slot = slot_of(pool, *object);
-    enum verdict verdict = weir__judge_acquired(pool, slot, asker);
+    enum verdict verdict = weir__judge(pool, slot, caller);
     if (likely(verdict == FIT)) {
-        weir__observe_acquired(pool, slot, asker->site);
+        weir__accept(pool, slot, caller);
         return 0;
     }
-    asker_may_build(pool, asker);
+    caller_may_build(pool, caller);
     weir__reject(pool, slot, verdict);
-    return screen(pool, &(struct request){.out = object, .least = 1, .most = 1, .asker = asker});
+    return screen(pool, &(struct request){.out = object, .least = 1, .most = 1, .caller = caller});
 }
 
 /* Finishes every acquire of one object that a hit could not. The hit has tried to pop on `front`,
  * unless that is NULL, and has got `*object`, unless that is. With no `cache` it is the thread's.
  */
 static NOINLINE int finish_miss(weir_pool *pool, weir_cache *cache, struct weir_front_ *front,
-                                struct asker *asker, void **object) {
+                                struct caller *caller, void **object) {
     if (*object)
-        return hand_out(pool, asker, object);
+        return hand_out(pool, caller, object);
     if (!cache)
         cache = find_thread_cache(pool);
     bool moved = cache && cache_front(cache) == front;
@@ -285,16 +264,18 @@ static NOINLINE int finish_miss(weir_pool *pool, weir_cache *cache, struct weir_
         store_relaxed(as_atomic_address(&front->top), 0);
     if (!cache)
         cache = weir__open_thread_cache(pool);
-    return acquire(
-        pool,
-        &(struct request){
-            .out = object, .least = 1, .most = 1, .cache = cache, .moved = moved, .asker = asker});
+    return acquire(pool, &(struct request){.out = object,
+                                           .least = 1,
+                                           .most = 1,
+                                           .cache = cache,
+                                           .moved = moved,
+                                           .caller = caller});
 }
 
 static NOINLINE void *object_or_errno(weir_pool *pool, weir_cache *cache, struct weir_front_ *front,
                                       void *object, const void *site, enum reach reach) {
     int error =
-        finish_miss(pool, cache, front, &(struct asker){.site = site, .reach = reach}, &object);
+        finish_miss(pool, cache, front, &(struct caller){.site = site, .reach = reach}, &object);
     if (error && reach == REACH_ALL)
         weir__os_set_errno(error);
     return error ? NULL : object;
@@ -363,35 +344,35 @@ static ALWAYS_INLINE int deliver(const weir_pool *pool, int error, void *object,
 }
 
 static NOINLINE int deliver_miss(weir_pool *pool, struct weir_front_ *front, void *object,
-                                 struct asker *asker, void **out) {
-    int error = finish_miss(pool, NULL, front, asker, &object);
+                                 struct caller *caller, void **out) {
+    int error = finish_miss(pool, NULL, front, caller, &object);
     return deliver(pool, error, object, out);
 }
 
-NOINLINE int weir__acquire_one(weir_pool *pool, struct asker *asker, void **out) {
+NOINLINE int weir__acquire_one(weir_pool *pool, struct caller *caller, void **out) {
     struct weir_front_ *front = own_front(pool);
     void *object = NULL;
     if (!front || !weir_take_(front, &object, false))
-        return deliver_miss(pool, front, object, asker, out);
+        return deliver_miss(pool, front, object, caller, out);
     *out = object;
     return 0;
 }
 
-int weir__acquire_again(weir_pool *pool, struct waiter *waiter, struct asker *asker, void **out) {
+int weir__acquire_again(weir_pool *pool, struct waiter *waiter, struct caller *caller, void **out) {
     if (!weir__waiter_is_in_a_queue(waiter))
-        return weir__acquire_one(pool, asker, out);
+        return weir__acquire_one(pool, caller, out);
     void *object = NULL;
     int error = acquire(
-        pool,
-        &(struct request){.out = &object, .least = 1, .most = 1, .kept = waiter, .asker = asker});
+        pool, &(struct request){
+                  .out = &object, .least = 1, .most = 1, .promised_to = waiter, .caller = caller});
     return deliver(pool, error, object, out);
 }
 
 static NOINLINE int acquire_several(weir_pool *pool, struct request *request, const void *site) {
-    struct asker asker = {.site = site};
+    struct caller caller = {.site = site};
     struct request whole = *request;
     whole.cache = thread_cache(pool);
-    whole.asker = &asker;
+    whole.caller = &caller;
     int error = acquire(pool, &whole);
     request->taken = whole.taken;
     return error;

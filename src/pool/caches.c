@@ -1,10 +1,15 @@
-/* Opens, sizes and closes a pool's caches. */
+/* Caches belong to the pool, not to threads. A thread's is found by its id, so the next thread with
+ * that id inherits it, and a thread that exits has nothing to do.
+ *
+ * Caches that could hold most of a bounded pool would make it drain all the time. So they share
+ * half of the capacity, and each gets less as more are opened. */
 #include "caches.h"
 
-#include "../os/memory.h"
-#include "../os/os.h"
-
 enum { SMALLEST_ARRAY = 14 }; /* with its spare places, two cache lines */
+
+static struct weir_front_ *place_of(weir_pool *pool, size_t id) {
+    return (void *)((char *)(pool + 1) + place_offset(id, pool->caches.places));
+}
 
 /* Each cache gets a share of a bounded pool, and no thread's has room for more than exist. */
 static void resize_caches(weir_pool *pool) {
@@ -27,9 +32,10 @@ void weir__caches_fit_batches(weir_pool *pool) {
            2 * batch * caches_count(pool) > settings->shared_out)
         batch /= 2;
     if (batch != pool->depot.batch) {
-        weir__depot_set_batch(&pool->depot, batch, pool->slots.used - pool->slots.vacant);
+        weir__depot_set_batch(&pool->depot, batch);
         resize_caches(pool);
     }
+    weir__depot_provide(&pool->depot, pool->slots.used - pool->slots.vacant);
 }
 
 void weir__caches_expect_blank_pages(weir_pool *pool) {
@@ -50,9 +56,19 @@ void weir__caches_follow_slots(weir_pool *pool) {
 void weir__caches_init(weir_pool *pool, size_t places) {
     pool->head = weir__head(places);
     pool->caches.places = (uint32_t)places;
-    pool->caches.open =
-        table_of(sizeof(weir_cache *), WEIR_TABLE_FIRST_BITS / 2, pool->settings.config.allocator);
+    pool->caches.open = table_of(sizeof(weir_cache *), WEIR_TABLE_FIRST_BITS / 2, &pool->memory);
     resize_caches(pool);
+}
+
+/* A thread that vanished may have popped from a place that had no cache, and not yet put that
+ * right. */
+void weir__caches_repair_places(weir_pool *pool) {
+    for (size_t id = 1; id <= pool->caches.places; id++) {
+        struct weir_front_ *place = place_of(pool, id);
+        if (!load_relaxed(as_atomic_address(&place->floor)) &&
+            load_relaxed(as_atomic_address(&place->top)))
+            store_relaxed(as_atomic_address(&place->top), 0);
+    }
 }
 
 static size_t thread_table_bytes(size_t length) {
@@ -62,17 +78,17 @@ static size_t thread_table_bytes(size_t length) {
 void weir__caches_destroy(weir_pool *pool) {
     for (uint32_t i = caches_count(pool); i--;) {
         weir__cache_finish(caches_at(pool, i));
-        weir__free_to(pool->settings.config.allocator, caches_at(pool, i), sizeof(weir_cache));
+        weir__memory_give(&pool->memory, caches_at(pool, i), sizeof(weir_cache));
     }
     for (weir_cache *cache; (cache = pool->caches.closed);) {
         pool->caches.closed = cache->next_closed;
-        weir__free_to(pool->settings.config.allocator, cache, sizeof *cache);
+        weir__memory_give(&pool->memory, cache, sizeof *cache);
     }
     weir__table_free(&pool->caches.open);
     for (struct thread_table *table = load_relaxed(&pool->caches.by_thread), *older; table;
          table = older) {
         older = table->older;
-        weir__free_to(pool->settings.config.allocator, table, thread_table_bytes(table->length));
+        weir__memory_give(&pool->memory, table, thread_table_bytes(table->length));
     }
 }
 
@@ -87,17 +103,17 @@ static struct weir_front_ *choose_front(weir_pool *pool, weir_cache *cache, size
     if (thread && pool->caches.lend_front)
         front = pool->caches.lend_front(pool, thread);
     else if (thread && thread <= pool->caches.places)
-        front = (void *)((char *)(pool + 1) + place_offset(thread, pool->caches.places));
+        front = place_of(pool, thread);
     return front ? front : &cache->start.front;
 }
 
-/* `thread` is an id, or 0 for an explicit cache, which may never allocate again. */
-static weir_cache *open_cache(weir_pool *pool, size_t thread) {
+/* An explicit cache gets its whole array at once, since it may never allocate again. */
+weir_cache *weir__open_cache(weir_pool *pool, size_t thread) {
     struct caches *caches = &pool->caches;
     uint32_t count = caches_count(pool);
     if (!weir__table_grow(&caches->open, count + 1) ||
         (!caches->closed &&
-         !(caches->closed = weir__alloc_from(pool->settings.config.allocator, sizeof(weir_cache)))))
+         !(caches->closed = weir__memory_take(&pool->memory, sizeof(weir_cache)))))
         return NULL;
     weir_cache *cache = caches->closed;
     cache->start.pool = pool;
@@ -126,7 +142,6 @@ size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into)
     add_relaxed(&pool->exhausted, load_relaxed(&cache->exhausted));
     store_relaxed(&cache->drawn, 0);
     store_relaxed(&cache->exhausted, 0);
-    weir__cache_finish(cache);
 
     uint32_t last = caches_count(pool) - 1;
     list_cache(pool, caches_at(pool, last), cache->position);
@@ -136,17 +151,17 @@ size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into)
     cache->next_closed = pool->caches.closed;
     pool->caches.closed = cache;
     resize_caches(pool);
+    weir__cache_finish(cache); /* last, since it may lend the lock */
     return taken.count;
 }
 
 /* NULL if out of memory. */
-static weir_cache **provide_entry(weir_pool *pool, size_t id) {
+static weir_cache **provide_thread_entry(weir_pool *pool, size_t id) {
     struct thread_table *older = load_relaxed(&pool->caches.by_thread);
     if (older && id < older->length)
         return &older->caches[id];
     size_t length = 2 * id;
-    struct thread_table *table =
-        weir__alloc_from(pool->settings.config.allocator, thread_table_bytes(length));
+    struct thread_table *table = weir__memory_take(&pool->memory, thread_table_bytes(length));
     if (!table)
         return NULL;
     table->older = older;
@@ -169,47 +184,19 @@ weir_cache *weir__open_thread_cache(weir_pool *pool) {
         weir__find_thread_cache(pool); /* the last thread with that id may have one */
     if (!id || cache || !weir__lock_try(&pool->monitor.lock))
         return cache;
-    weir_cache **entry = provide_entry(pool, id);
+    weir_cache **entry = provide_thread_entry(pool, id);
     if (entry)
-        cache = *entry = open_cache(pool, id);
+        cache = *entry = weir__open_cache(pool, id);
     lock_drop(&pool->monitor.lock); /* nothing has changed for waiters */
     return cache;
 }
 
-weir_cache *weir_cache_open(weir_pool *pool) {
-    pool_lock(pool);
-    weir_cache *cache = open_cache(pool, 0);
-    lock_drop(&pool->monitor.lock);
-    if (!cache)
-        errno = ENOMEM;
-    return cache;
-}
-
-void weir_cache_close(weir_cache *cache) {
-    if (!cache)
-        return;
-    weir_pool *pool = cache->start.pool;
-    pool_lock(pool);
-    weir__close_cache(pool, cache, &pool->ledger.hot);
-    unlock_and_serve(pool);
-}
-
-void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
-    if (cache && cache->must_serve) {
-        cache->must_serve = false;
-        pool_lock(pool);
-        unlock_and_serve(pool);
-        return;
+size_t weir_in_use(const weir_pool *pool) {
+    size_t in_use = load_relaxed(&pool->drawn);
+    for (uint32_t i = caches_count(pool); i--;) {
+        const weir_cache *cache = caches_at(pool, i);
+        in_use += load_relaxed(&cache->drawn) - weir__cache_count(cache);
     }
-    if (!weir__lock_try(&pool->monitor.lock))
-        return;
-    uint32_t array_size = load_relaxed(&pool->caches.array_size);
-    if (pool->drain.phase == MODE_OPEN) {
-        if (cache && cache->allocated < array_size)
-            weir__cache_enlarge(cache, array_size);
-    } else if (calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS) {
-        note_shortage(pool); /* so that, if they must stay shut, we do not keep trying */
-        weir__reopen_caches(pool);
-    }
-    lock_drop(&pool->monitor.lock);
+    /* While others work, the counts are of different instants, and can add up to the impossible. */
+    return in_use > SIZE_MAX / 2 ? 0 : min_size(in_use, ledger_built(&pool->ledger));
 }

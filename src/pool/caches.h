@@ -1,11 +1,11 @@
-/* A pool's caches: who has which, how large they are, and what their owners do for the pool. */
+/* A pool's caches: who has which, and how large they are. */
 #ifndef WEIR_CACHES_H
 #define WEIR_CACHES_H
 
-#include "drain.h"
+#include "pool.h"
 
 static inline uint32_t caches_count(const weir_pool *pool) {
-    /* Acquire: pairs with the release in open_cache(), which grew the table. */
+    /* Acquire: pairs with the release in weir__open_cache(), which grew the table. */
     return load_acquire(&pool->caches.count);
 }
 
@@ -36,27 +36,19 @@ static inline weir_cache *explicit_cache(const weir_pool *pool, struct weir_fron
     return is_place ? NULL : (weir_cache *)(void *)front;
 }
 
-/* What a caller does for the pool after a miss: opens the caches once a shortage is over, or gives
- * its own a longer array. Neither is worth waiting for the lock. `cache` may be NULL. */
-void weir__tend_caches(weir_pool *pool, weir_cache *cache);
-
-static ALWAYS_INLINE void tend_caches(weir_pool *pool, weir_cache *cache) {
-    bool due = load_relaxed(&pool->depot.mode) & MODE_PHASE
-                   ? calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS
-                   : cache && cache->allocated < load_relaxed(&pool->caches.array_size);
-    if (due || (cache && cache->must_serve))
-        weir__tend_caches(pool, cache);
-}
-
 /* The rest need the lock, or the pool to be unshared. */
 
 void weir__caches_init(weir_pool *pool, size_t places);
 void weir__caches_destroy(weir_pool *pool);
+/* `thread` is an id, or 0 for an explicit cache. NULL if out of memory. */
+weir_cache *weir__open_cache(weir_pool *pool, size_t thread);
 /* Its owner is out for good. Appends its objects to a chain, and returns how many. */
 size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into);
 /* After a slot is occupied. */
 void weir__caches_follow_slots(weir_pool *pool);
-/* After a drain, which is when batches can change their size. */
+/* For the child of a fork. */
+void weir__caches_repair_places(weir_pool *pool);
+/* In MODE_DRAINED, which is when batches can change their size. It may allocate. */
 void weir__caches_fit_batches(weir_pool *pool);
 /* Before pages are given back. In a compact pool, no window may cover them. */
 void weir__caches_expect_blank_pages(weir_pool *pool);

@@ -1,8 +1,10 @@
-/* The drain: change the mode, shut every gate, fence, and take what each cache holds. */
+/* The drain is what makes the capacity exact although hits take no lock. It changes the mode, so
+ * that no miss opens a gate again; shuts every gate; fences; and takes what each cache holds.
+ * Whatever is released after that goes to the loose stack, where the holder of the lock can find
+ * it. */
 #include "drain.h"
 
 #include "../os/os.h"
-#include "caches.h"
 
 static void set_phase(weir_pool *pool, unsigned phase) {
     pool->drain.phase = phase;
@@ -26,7 +28,8 @@ static void begin_drain(weir_pool *pool) {
     bool try_again = pool->no_heavy_fence && !(pool->settings.config.flags & WEIR_NO_MEMBARRIER);
     if (others_may_hit || (try_again && drain->caches_left))
         pool->no_heavy_fence = !weir__os_heavy_fence();
-    drain->hits_seen = !others_may_hit || !pool->no_heavy_fence;
+    /* From now on hits have real fences, so the slow one is needed only this once. */
+    drain->hits_seen = !others_may_hit || !pool->no_heavy_fence || weir__os_slow_fence();
     drain->skipped = false;
 }
 
@@ -79,10 +82,8 @@ bool weir__drain(weir_pool *pool, struct call *call, struct chain *into) {
     pool->drain.reopen = false;
     if (!taken || gather_batch(pool, call, into))
         return false;
-    if (!pool->drain.skipped) {
+    if (!pool->drain.skipped)
         set_phase(pool, MODE_DRAINED);
-        weir__caches_fit_batches(pool);
-    }
     return true;
 }
 

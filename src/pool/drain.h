@@ -6,7 +6,7 @@
 #ifndef WEIR_DRAIN_H
 #define WEIR_DRAIN_H
 
-#include "pool.h"
+#include "caches.h"
 
 /* Starts a drain, unless one is under way or done: no cache has a hit from now on. */
 void weir__shut_caches(weir_pool *pool);

@@ -6,7 +6,7 @@
  * counter of the pool's, so only the handles that are made use them up, and a trim has nothing to
  * save. All of it is lock-free, and orders nothing: a handle or an object must reach another thread
  * by the caller's own means. */
-#include "caches.h"
+#include "pool.h"
 #include <errno.h>
 
 /* From the lowest bit: two that say how wide the index is, the index, and the stamp. Small pools

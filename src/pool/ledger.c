@@ -1,18 +1,9 @@
 /* Changes the counts of ledger.h, and tells threads without the lock what they add up to. */
 #include "caches.h"
-#include "observe.h"
 
 void weir__call_list(weir_pool *pool, struct call *call) {
     *call = (struct call){.thread = pool->threads.runtime->self()};
-    call->next = pool->ledger.calls;
-    if (call->next)
-        call->next->previous = call;
-    pool->ledger.calls = call;
-}
-
-void weir__call_begin(weir_pool *pool, struct call *call) {
-    pool_lock(pool);
-    weir__call_list(pool, call);
+    list_insert(&pool->ledger.calls, call, NULL, next, previous);
 }
 
 void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n) {
@@ -26,19 +17,13 @@ void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size
 void weir__call_forget(weir_pool *pool, struct call *call) {
     for (int kind = 0; kind < HOLDINGS; kind++)
         pool->ledger.held[kind] -= call->holds[kind];
-    *(call->previous ? &call->previous->next : &pool->ledger.calls) = call->next;
-    if (call->next)
-        call->next->previous = call->previous;
-}
-
-void weir__call_end(weir_pool *pool, struct call *call) {
-    weir__call_forget(pool, call);
-    unlock_and_serve(pool);
+    list_remove(&pool->ledger.calls, call, next, previous);
 }
 
 static size_t promised(const weir_pool *pool) {
     const size_t *held = pool->ledger.held;
-    return ledger_built(&pool->ledger) + held[CONSTRUCTING] + pool->kept.count - held[SHEDDING];
+    size_t to_waiters = pool->upkeep ? pool->upkeep->promised(pool, false) : 0;
+    return ledger_built(&pool->ledger) + held[BUILDING] - held[SHEDDING] + to_waiters;
 }
 
 static size_t gathered(const struct ledger *ledger) {
@@ -89,7 +74,8 @@ void weir__ledger_set_capacity(weir_pool *pool, size_t capacity) {
     size_t old_limit = weir__ledger_limit(pool);
     ledger->capacity = capacity;
     size_t added = excess(weir__ledger_limit(pool), old_limit);
-    for (struct call *call = ledger->calls; added && ledger->held[SHEDDING]; call = call->next) {
+    for (struct call *call = ledger->calls.first; added && ledger->held[SHEDDING];
+         call = call->next) {
         if (call->holds[SHEDDING]) {
             weir__call_hold(pool, call, SHEDDING, 0);
             weir__call_hold(pool, call, DESTRUCTING, 1);
@@ -131,21 +117,23 @@ bool weir__ledger_place(weir_pool *pool, struct slot *slot) {
         return false;
     }
     pool->ledger.unplaced--;
-    weir__observe_built(pool, *slot);
+    if (pool->upkeep)
+        pool->upkeep->built(pool, *slot);
     return true;
 }
 
-bool weir__ledger_begin_construct(weir_pool *pool, struct call *call) {
+bool weir__ledger_begin_building(weir_pool *pool, struct call *call) {
     bool placed = occupy_slot(pool, max_size(pool->settings.config.initial, 1), &call->slot);
-    weir__call_hold(pool, call, CONSTRUCTING, placed);
+    weir__call_hold(pool, call, BUILDING, placed);
     return placed;
 }
 
-void weir__ledger_end_construct(weir_pool *pool, struct call *call, bool succeeded) {
-    weir__call_hold(pool, call, CONSTRUCTING, 0);
+void weir__ledger_end_building(weir_pool *pool, struct call *call, bool succeeded) {
+    weir__call_hold(pool, call, BUILDING, 0);
     if (succeeded) {
         count_built(pool, 1);
-        weir__observe_built(pool, call->slot);
+        if (pool->upkeep)
+            pool->upkeep->built(pool, call->slot);
     } else {
         weir__slots_vacate(&pool->slots, call->slot);
     }
@@ -181,9 +169,8 @@ void weir__ledger_return_gathered(weir_pool *pool) {
 }
 
 void weir__ledger_publish(weir_pool *pool) {
-    bool on_the_way = pool->settings.config.start_construct && pool->ledger.held[CONSTRUCTING];
     bool full = !pool->ledger.held[GATHERING] && !weir__ledger_available(pool) &&
-                !weir__ledger_room_to_grow(pool) && !on_the_way;
+                !weir__ledger_room_to_grow(pool) && !pool->ledger.held[ARRIVING];
     uint64_t facts = pool->drain.phase | (full ? MODE_FULL : 0) |
                      (pool->shut_down ? MODE_SHUT_DOWN : 0) |
                      (pool->waiters.first ? MODE_WAITERS : 0) |
@@ -203,17 +190,15 @@ void weir__ledger_check(const weir_pool *pool) {
     const size_t *held = ledger->held;
     for (int kind = 0; kind < HOLDINGS; kind++) {
         size_t sum = 0;
-        for (const struct call *call = ledger->calls; call; call = call->next)
+        for (const struct call *call = ledger->calls.first; call; call = call->next)
             sum += call->holds[kind];
         INVARIANT(sum == held[kind]);
     }
-    INVARIANT(ledger_built(ledger) + held[CONSTRUCTING] ==
+    INVARIANT(ledger_built(ledger) + held[BUILDING] ==
               ledger->unplaced + pool->slots.used - pool->slots.vacant);
     INVARIANT(held[TAKING] <= gathered(ledger));
     INVARIANT(!weir__ledger_surplus(pool) || held[LOWERING] ||
               load_relaxed(&pool->depot.mode) & MODE_SURPLUS);
-    INVARIANT(!pool->settings.config.max_constructing ||
-              held[CONSTRUCTING] + pool->kept.count <= pool->settings.config.max_constructing);
     INVARIANT(ledger->unplaced + gathered(ledger) + held[DESTRUCTING] + held[SHEDDING] <=
               ledger_built(ledger));
     INVARIANT(!pool->waiters.first || pool->drain.phase != MODE_OPEN);

@@ -2,8 +2,8 @@
  *
  * Whenever that lock is free:
  *
- *     built + CONSTRUCTING  =  unplaced + slots that hold an object
- *     promised              =  built + CONSTRUCTING + waiters for which room is kept - SHEDDING
+ *     built + BUILDING      =  unplaced + slots that hold an object
+ *     promised              =  built + BUILDING - SHEDDING + what the upkeep has promised waiters
  *     promised + room       =  capacity + surplus
  *     TAKING              <=  gathered
  *
@@ -23,15 +23,16 @@
 
 /* What a call can hold while it drops the lock. */
 enum holding {
-    CONSTRUCTING, /* 1: room, and the slot in which `construct` is running */
-    DESTRUCTING,  /* 1: a built object, in whose slot `destruct` is running */
-    SHEDDING,     /* 1: the same, but a lowered capacity already leaves it out */
-    TAKING,       /* so many of the gathered objects, which it is going to acquire */
-    TRIMMING,  /* so many free objects that it means to destruct, unless others take them first */
-    WANTING,   /* so many, which a bulk acquire is collecting; no trim may start on them */
-    RESERVING, /* likewise, for weir_reserve() */
-    GATHERING, /* 1: gathered objects stay gathered, and caches stay shut */
-    LOWERING,  /* 1: it has lowered the capacity, and is getting rid of the surplus */
+    BUILDING,    /* 1: room, and a slot that is being filled */
+    ARRIVING,    /* 1: as well as that, if the object is for whoever waits, and not for this call */
+    DESTRUCTING, /* 1: a built object, in whose slot `destruct` is running */
+    SHEDDING,    /* 1: the same, but a lowered capacity already leaves it out */
+    TAKING,      /* so many of the gathered objects, which it is going to acquire */
+    TRIMMING,    /* so many free objects that it means to destruct, unless others take them first */
+    WANTING,     /* so many, which a bulk acquire is collecting; no trim may start on them */
+    RESERVING,   /* likewise, for weir_reserve() */
+    GATHERING,   /* 1: gathered objects stay gathered, and caches stay shut */
+    LOWERING,    /* 1: it has lowered the capacity, and is getting rid of the surplus */
     RELEASING_ALL, /* 1: waiters are not served yet */
     MAINTAINING,   /* 1: no other call does maintenance */
     HOLDINGS,
@@ -45,7 +46,7 @@ struct call {
     size_t built;                 /* objects that it has built, if it is RESERVING */
     size_t last_pop;              /* how many its last pop of the loose stack won */
     size_t work;                  /* in objects, since it last dropped the lock */
-    _Atomic(const void *) thread; /* NULL for a construction that any thread may end */
+    _Atomic(const void *) thread; /* NULL if it is ARRIVING, and any thread may end it */
     struct call *next, *previous;
 };
 
@@ -57,13 +58,14 @@ struct ledger {
      * takes from `cold`, which stays gathered while any call is TRIMMING. Others take `hot` first.
      */
     struct chain hot, cold;
-    struct call *calls;
+
+    struct {
+        struct call *first, *last;
+    } calls;
+
     size_t held[HOLDINGS]; /* the sums over `calls` */
 };
 
-/* Takes the lock and lists a call; and unlists it, serves and unlocks. */
-void weir__call_begin(weir_pool *pool, struct call *call);
-void weir__call_end(weir_pool *pool, struct call *call);
 /* Sets how much of one kind a call holds. */
 void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n);
 /* Lists a call that holds nothing yet; and unlists one, which then holds nothing. */
@@ -97,9 +99,10 @@ void weir__ledger_remove_unplaced(weir_pool *pool, size_t n);
 /* Gives a slot to an unplaced object, which the caller then holds. Out of memory, it returns false
  * and removes all unplaced objects, since none of them can be had. */
 bool weir__ledger_place(weir_pool *pool, struct slot *slot);
-/* Takes room and a slot for a call's `construct`, or returns false for want of memory. */
-bool weir__ledger_begin_construct(weir_pool *pool, struct call *call);
-void weir__ledger_end_construct(weir_pool *pool, struct call *call, bool succeeded);
+/* Takes room and a slot for a call that is to fill that with no lock, or returns false for want of
+ * memory. */
+bool weir__ledger_begin_building(weir_pool *pool, struct call *call);
+void weir__ledger_end_building(weir_pool *pool, struct call *call, bool succeeded);
 /* Forgets an object that has been destructed. */
 void weir__ledger_remove(weir_pool *pool, struct slot slot);
 /* Takes one of the gathered objects, of which there are some. */

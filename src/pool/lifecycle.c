@@ -1,69 +1,160 @@
-/* The beginning and the end of a pool. */
-#include "../os/annotate.h"
-#include "../os/memory.h"
-#include "../os/os.h"
-#include "caches.h"
-#include "construct.h"
-#include "fork.h"
-#include "maintain.h"
-#include "misuse.h"
-#include "object.h"
-#include "observe.h"
+/* A pool as a whole: its creation, its explicit caches, its counters, forks and its end. */
+#include "lifecycle.h"
 
-/* Behind the pool lie its places, its prototype and its name. */
-static size_t pool_bytes(const weir_config *config, size_t places) {
-    return sizeof(weir_pool) + place_bytes(places) + (config->prototype ? config->object_size : 0) +
-           strlen(config->name) + 1;
+#include "../os/os.h"
+#include "object.h"
+#include "shrink.h"
+#include "wait.h"
+
+/* 1. Forks. One happens with every cache drained and every lock frozen, so the child finds each
+ * pool whole. It then undoes the calls of the threads that it lacks. No callback runs in these
+ * handlers. */
+
+static void prepare_for_fork(weir_pool *pool) {
+    lock_borrow(&pool->monitor.lock);
+    pool->drain.for_fork = true;
+    while (!weir__take_caches(pool, &(struct call){0}, &pool->ledger.hot))
+        continue;
+    pool->drain.for_fork = false;
+    weir__registry_freeze(&pool->monitor.lock);
 }
 
+/* An object that was in a hook is neither whole nor gone, so its slot is vacated with no more said.
+ */
+static void undo_call(weir_pool *pool, struct call *call) {
+    bool building = call->holds[BUILDING];
+    if (building || call->holds[DESTRUCTING] || call->holds[SHEDDING])
+        weir__object_scrub(pool, call->slot.object);
+    if (building)
+        weir__ledger_end_building(pool, call, false);
+    if (call->holds[DESTRUCTING] || call->holds[SHEDDING])
+        weir__ledger_remove(pool, call->slot);
+    weir__call_forget(pool, call);
+}
+
+static size_t higher_capacity(size_t a, size_t b) {
+    return a && b ? max_size(a, b) : 0;
+}
+
+static void forget_vanished_threads(weir_pool *pool) {
+    struct ledger *ledger = &pool->ledger;
+    weir__queue_forget(&pool->waiters);
+    weir__queue_forget(&pool->idlers);
+    weir__caches_repair_places(pool);
+    pool->monitor.serving = NULL;
+    pool->monitor.expiring = false;
+    if (pool->upkeep)
+        pool->upkeep->after_fork(pool);
+    for (struct extent *extent = slots_newest(&pool->slots); extent; extent = extent->older)
+        weir__extent_forget_locks(extent);
+    size_t old_capacity = ledger->capacity;
+    for (struct call *call = ledger->calls.first, *next; call; call = next) {
+        next = call->next;
+        if (call_is_this_threads(pool, call))
+            continue;
+        if (call->holds[LOWERING])
+            old_capacity = higher_capacity(old_capacity, call->old_capacity);
+        undo_call(pool, call);
+    }
+    if (weir__ledger_surplus(pool) && !ledger->held[LOWERING])
+        ledger->capacity = old_capacity;
+    for (uint32_t i = caches_count(pool); i--;) {
+        struct chain taken = weir__cache_abandon(caches_at(pool, i));
+        pool_draw(pool, NULL, -taken.count);
+        chain_join(&ledger->hot, &pool->slots.links, taken);
+    }
+}
+
+static void resume_after_fork(weir_pool *pool, bool in_child) {
+    weir__lock_thaw(&pool->monitor.lock, in_child);
+    if (in_child)
+        forget_vanished_threads(pool);
+    if (!pool->waiters.first && !pool->idlers.first)
+        weir__settle(pool);
+    lock_drop(&pool->monitor.lock);
+}
+
+static void process_event(struct member *member, enum process_event event) {
+    weir_pool *pool = container_of(member, weir_pool, member);
+    if (event == BEFORE_FORK)
+        prepare_for_fork(pool);
+    else if (event == PROCESS_EXIT)
+        weir__slots_reveal(&pool->slots);
+    else
+        resume_after_fork(pool, event == AFTER_FORK_IN_CHILD);
+}
+
+/* 2. Creation. */
+
 static void free_pool(weir_pool *pool) {
+    pool->memory.lock = NULL;
     weir__annotate_pool_destroyed(pool);
     weir__caches_destroy(pool);
     weir__depot_destroy(&pool->depot);
     weir__slots_destroy(&pool->slots);
-    sync_mutex_destroy(&pool->monitor.lock.mutex);
+    weir__memory_destroy(&pool->memory);
+    weir__lock_destroy(&pool->monitor.lock);
     weir_allocator allocator = pool->settings.allocator; /* the pool's own copy is about to go */
-    weir__free_to(pool->settings.config.allocator ? &allocator : NULL, pool,
-                  pool_bytes(&pool->settings.config, pool->caches.places));
+    weir__memory_give(&(struct memory){.allocator = pool->memory.allocator ? &allocator : NULL},
+                      pool, pool->bytes);
 }
 
-/* An empty pool, or NULL if out of memory. */
-static weir_pool *new_pool(struct settings *settings) {
-    weir__settings_finish(settings);
-    settings->given_name = settings->config.name;
-    if (!settings->config.name)
-        settings->config.name = "";
-    size_t places = settings->batch ? weir__place_count() : 0;
-    weir_pool *pool =
-        weir__alloc_from(settings->config.allocator, pool_bytes(&settings->config, places));
+/* Copies something to the end of what lies behind a pool. */
+static void *put_behind(weir_pool *pool, const void *from, size_t size) {
+    void *copy = from ? memcpy((char *)pool + pool->bytes, from, size) : NULL;
+    pool->bytes += from ? size : 0;
+    return copy;
+}
+
+/* Behind the pool lie its places, and copies of all that its config points to. */
+static weir_pool *allocate_pool(const struct settings *settings, size_t places,
+                                const struct upkeep_ops *upkeep, size_t upkeep_size) {
+    const weir_config *given = &settings->config;
+    const char *name = given->name ? given->name : "";
+    size_t start = sizeof(weir_pool) + place_bytes(places);
+    size_t size = start + (upkeep ? upkeep_size : 0) + (given->prototype ? given->object_size : 0) +
+                  strlen(name) + 1;
+    weir_pool *pool = weir__memory_take(&(struct memory){.allocator = given->allocator}, size);
     if (!pool)
         return NULL;
+    pool->bytes = start;
     pool->settings = *settings;
+    pool->settings.given_name = given->name;
     weir_config *config = &pool->settings.config;
-    if (config->allocator) {
-        pool->settings.allocator = *config->allocator;
+    pool->upkeep = put_behind(pool, upkeep, upkeep_size);
+    config->prototype = put_behind(pool, given->prototype, given->object_size);
+    config->name = put_behind(pool, name, strlen(name) + 1);
+    if (given->allocator) {
+        pool->settings.allocator = *given->allocator;
         config->allocator = &pool->settings.allocator;
     }
-    char *behind = (char *)(pool + 1) + place_bytes(places);
-    if (config->prototype) {
-        config->prototype = memcpy(behind, config->prototype, config->object_size);
-        behind += config->object_size;
-    }
-    config->name = memcpy(behind, config->name, strlen(config->name) + 1);
+    return pool;
+}
 
+/* A budget reaches its parts through the library, so they need no places. */
+static weir_pool *create_pool(struct settings *settings, bool is_part,
+                              const struct upkeep_ops *upkeep, size_t upkeep_size) {
+    weir__settings_finish(settings);
+    size_t places = settings->batch && !is_part ? weir__place_count() : 0;
+    weir_pool *pool = allocate_pool(settings, places, upkeep, upkeep_size);
+    if (!pool)
+        return NULL;
+    const weir_config *config = &pool->settings.config;
+    pool->memory = (struct memory){
+        .allocator = config->allocator, .lock = &pool->monitor.lock, .own_pages = is_part};
+    pool->is_part = is_part;
     pool->threads = weir__own_threads();
     /* From a random start, so that one pool's handles mean nothing to another. */
-    store_relaxed(&pool->stamps, mix_bits(pool->settings.secret));
+    store_relaxed(&pool->stamps, mix_bits(settings->secret));
     pool->ledger.capacity = config->capacity;
-    pool->drain.phase = pool->settings.batch ? MODE_OPEN : MODE_DRAINED;
+    pool->drain.phase = settings->batch ? MODE_OPEN : MODE_DRAINED;
     pool->no_heavy_fence =
-        pool->settings.batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
-    pool->waiters.monitor = pool->kept.monitor = pool->idlers.monitor = &pool->monitor;
-    pool->member.notify = weir__process_event;
-    pool->member.maintain = pool_needs_maintenance(pool) ? weir__maintain_member : NULL;
+        settings->batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
+    pool->waiters.monitor = pool->idlers.monitor = &pool->monitor;
+    pool->member.notify = process_event;
     weir__monitor_init(&pool->monitor, weir__serve);
     pool->monitor.screen = weir__screen_answer;
-    weir__slots_init(&pool->slots, &pool->settings);
+    weir__slots_init(&pool->slots, &pool->settings, &pool->memory);
     weir__depot_init(&pool->depot, &pool->slots);
     weir__caches_init(pool, places);
     weir__ledger_publish(pool);
@@ -74,41 +165,82 @@ static weir_pool *new_pool(struct settings *settings) {
     return NULL;
 }
 
-static weir_pool *create_unlisted(const weir_config *config) {
-    struct settings settings;
-    if (weir__settings_from(&settings, config)) {
-        errno = EINVAL;
-        return NULL;
-    }
-    weir_pool *pool = new_pool(&settings);
-    int error = pool ? weir_reserve(pool, settings.config.initial) : ENOMEM;
-    if (!error || error == EINPROGRESS)
-        return pool;
-    weir_destroy(pool);
-    errno = error;
-    return NULL;
+weir_pool *weir__pool_create(struct settings *settings, const struct upkeep_ops *upkeep,
+                             size_t upkeep_size) {
+    return create_pool(settings, false, upkeep, upkeep_size);
 }
 
 weir_pool *weir__create_part(const weir_config *config) {
-    weir_pool *pool = create_unlisted(config);
+    struct settings settings;
+    weir_pool *pool =
+        weir__settings_from(&settings, config) ? NULL : create_pool(&settings, true, NULL, 0);
     if (pool)
         weir__annotate_happens_before(&pool->head); /* see weir__pool_meet() */
     return pool;
 }
 
-weir_pool *weir_create(const weir_config *config) {
-    weir_pool *pool = create_unlisted(config);
-    if (pool)
-        weir__registry_list(&pool->member, WEIR_KIND_POOL, pool, pool->settings.config.name);
-    return pool;
+weir_cache *weir_cache_open(weir_pool *pool) {
+    pool_lock(pool);
+    weir_cache *cache = weir__open_cache(pool, 0);
+    lock_drop(&pool->monitor.lock);
+    if (!cache)
+        errno = ENOMEM;
+    return cache;
 }
+
+void weir_cache_close(weir_cache *cache) {
+    if (!cache)
+        return;
+    weir_pool *pool = cache->start.pool;
+    pool_lock(pool);
+    weir__close_cache(pool, cache, &pool->ledger.hot);
+    unlock_and_serve(pool);
+}
+
+/* 3. Counters. */
+
+size_t weir_object_size(const weir_pool *pool) {
+    return pool->settings.layout.size;
+}
+
+size_t weir_alignment(const weir_pool *pool) {
+    return pool->settings.layout.alignment;
+}
+
+void weir_get_stats(const weir_pool *pool, weir_stats *stats) {
+    struct lock *lock = (struct lock *)&pool->monitor.lock;
+    weir__lock_take(lock);
+    weir_stats all = pool->counts;
+    all.name = pool->settings.config.name;
+    all.capacity = pool->ledger.capacity;
+    all.built = ledger_built(&pool->ledger);
+    all.in_use = weir_in_use(pool);
+    all.waiters = pool->waiters.count;
+    all.bytes_committed = weir__slots_bytes(&pool->slots);
+    all.exhausted = load_relaxed(&pool->exhausted);
+    for (uint32_t i = caches_count(pool); i--;)
+        all.exhausted += load_relaxed(&caches_at(pool, i)->exhausted);
+    all.waits = pool->monitor.waits;
+    all.wait_ns = pool->monitor.wait_ns;
+    all.timeouts = pool->monitor.timeouts;
+    all.constructing = pool->ledger.held[BUILDING];
+    all.misuses = load_relaxed(&pool->misuses);
+    lock_drop(lock);
+    *stats = all;
+    weir__annotate_written(stats, sizeof *stats);
+}
+
+const char *weir_version(void) {
+    return WEIR_VERSION;
+}
+
+/* 4. The end. */
 
 /* An acquire that finds its gate shut looks at the mode before it takes anything. */
 void weir_shutdown(weir_pool *pool) {
     pool_lock(pool);
     pool->shut_down = true;
     weir__shut_caches(pool);
-    weir__queue_forget(&pool->kept);
     unlock_and_serve(pool);
 }
 
@@ -118,24 +250,26 @@ void weir_shutdown(weir_pool *pool) {
 static void destruct_everything(weir_pool *pool) {
     struct call call;
     struct slot slot;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     pool->ledger.hot.count = pool->ledger.cold.count = 0;
     for (uint32_t index = 0; index < pool->slots.used; index++) {
         if (slots_is_vacant(&pool->slots, index))
             continue;
         slot = slots_at(&pool->slots, index);
-        if (pool->settings.observed && weir__object_is_held(pool, slot)) {
+        bool can_tell = pool->settings.layout.marks != MARKS_NONE ||
+                        pool->settings.config.flags & WEIR_TRACK_LIVE;
+        if (pool->settings.observed && can_tell && is_in_use(pool, slot)) {
             unlock_and_serve(pool);
-            weir__observe_released(pool, slot);
+            object_released(pool, slot);
             pool_lock(pool);
         }
         object_end_use(pool, slot);
-        weir__object_destruct(pool, &call, slot, DESTRUCTING);
+        weir__destruct(pool, &call, slot, DESTRUCTING);
     }
     while (pool->settings.config.destruct && pool->ledger.unplaced &&
            weir__ledger_place(pool, &slot))
-        weir__object_destruct(pool, &call, slot, DESTRUCTING);
-    weir__call_end(pool, &call);
+        weir__destruct(pool, &call, slot, DESTRUCTING);
+    end_call(pool, &call);
 }
 
 size_t weir_destroy(weir_pool *pool) {
@@ -145,12 +279,11 @@ size_t weir_destroy(weir_pool *pool) {
     weir__run_owed_callbacks(); /* callbacks that are put off may yet release */
     weir_shutdown(pool);
     weir__run_owed_callbacks();
+    if (pool->upkeep)
+        pool->upkeep->closing(pool);
     pool_lock(pool); /* another thread may be forking, which moves objects out of the caches */
-    weir__constructions_give_up(pool);
     size_t in_use = weir_in_use(pool);
     lock_drop(&pool->monitor.lock);
-    if (in_use)
-        weir_report_leaks(pool, INT64_MIN);
     if (in_use)
         weir__misuse_leak(pool, in_use);
     if (pool->settings.config.destruct || pool->settings.config.on_release)

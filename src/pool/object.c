@@ -1,8 +1,9 @@
 /* A free object is hidden from the memory checker, except while a hook works on it. */
 #include "object.h"
 
-#include "../os/annotate.h"
-#include "../os/os.h"
+#include "../runtime/misuse.h"
+#include <errno.h>
+#include <stdio.h>
 
 void weir__object_uncover(weir_pool *pool, void *object) {
     if (pool->settings.watched) {
@@ -18,54 +19,10 @@ void weir__object_cover(weir_pool *pool, void *object) {
     }
 }
 
-int weir__object_construct(weir_pool *pool, void *object) {
-    const weir_config *config = &pool->settings.config;
-    if (!config->construct)
-        return 0;
-    struct os_caller caller = weir__os_enter_hook();
-    weir__object_uncover(pool, object);
-    weir__annotate_arguments();
-    int error = config->construct(object, config->context);
-    weir__object_cover(pool, object);
-    weir__os_leave_hook(caller);
-    /* From an acquire, these would say something about the pool. */
-    bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED;
-    return ours ? EIO : error;
-}
-
 void weir__object_scrub(weir_pool *pool, void *object) {
     weir__object_uncover(pool, object);
     wipe_and_mark(pool, object);
     weir__object_cover(pool, object);
-}
-
-static void run_destruct(weir_pool *pool, void *object) {
-    const weir_config *config = &pool->settings.config;
-    struct os_caller caller = weir__os_enter_hook();
-    weir__object_uncover(pool, object);
-    if (pool->settings.layout.compact &&
-        load_relaxed(mark_in_slot(object, 0)) == pool->settings.secret)
-        store_relaxed(mark_in_slot(object, 0), 0);
-    weir__annotate_arguments();
-    config->destruct(object, config->context);
-    weir__object_scrub(pool, object);
-    weir__os_leave_hook(caller);
-}
-
-void weir__object_destruct(weir_pool *pool, struct call *call, struct slot slot,
-                           enum holding kind) {
-    if (pool->settings.config.destruct) {
-        call->slot = slot;
-        if (pool->settings.recorded)
-            store_relaxed(&slots_record(&pool->slots, slot.index)->free_since, 0);
-        weir__call_hold(pool, call, kind, 1);
-        unlock_and_serve(pool);
-        run_destruct(pool, slot.object);
-        pool_lock(pool);
-        weir__call_hold(pool, call, call->holds[SHEDDING] ? SHEDDING : DESTRUCTING, 0);
-    }
-    weir__ledger_remove(pool, slot);
-    call->work++;
 }
 
 /* Our own pages are not read first, since that would fault them in twice. */
@@ -74,7 +31,6 @@ static void touch(const weir_pool *pool, volatile unsigned char *byte) {
 }
 
 void weir__object_page_in(weir_pool *pool, void *object) {
-    enum { SMALLEST_PAGE = 4096 };
     const struct layout *layout = &pool->settings.layout;
     unsigned char *bytes = object;
     weir__object_uncover(pool, object);
@@ -105,11 +61,6 @@ void weir__object_begin_use(weir_pool *pool, void *object) {
         memcpy(object, settings->config.prototype, layout->size);
 }
 
-bool weir__object_is_held(const weir_pool *pool, struct slot slot) {
-    bool tracked = pool->settings.config.flags & WEIR_TRACK_LIVE;
-    return (tracked || pool->settings.layout.marks != MARKS_NONE) && is_in_use(pool, slot);
-}
-
 int weir_check_slow_(weir_pool *pool, const void *object) {
     const struct extent *extent;
     struct slot slot;
@@ -118,4 +69,30 @@ int weir_check_slow_(weir_pool *pool, const void *object) {
 
 int weir_check(weir_pool *pool, const void *object) {
     return weir_check_slow_(pool, object);
+}
+
+/* The owner of a part words its own reports. */
+static void report_misuse(weir_pool *pool, weir_misuse misuse, const char *what) {
+    const weir_config *config = &pool->settings.config;
+    misuse.pool = pool;
+    if (!pool->is_part)
+        weir__report_misuse(
+            (struct reporter){config->name, config->on_misuse, config->context, &pool->misuses},
+            misuse, what);
+}
+
+int weir__misuse_pointer(weir_pool *pool, weir_misuse_kind kind, const void *pointer) {
+    bool foreign = kind == WEIR_MISUSE_FOREIGN;
+    char what[96];
+    snprintf(what, sizeof what, "%p is %s", pointer,
+             foreign ? "not one of its objects" : "not in use; was it released twice?");
+    report_misuse(pool, (weir_misuse){.kind = kind, .pointer = pointer, .count = 1}, what);
+    return foreign ? EINVAL : EALREADY;
+}
+
+void weir__misuse_leak(weir_pool *pool, size_t count) {
+    char what[96];
+    snprintf(what, sizeof what, "destroyed with %zu object%s still in use", count,
+             count == 1 ? "" : "s");
+    report_misuse(pool, (weir_misuse){.kind = WEIR_MISUSE_LEAKED, .count = count}, what);
 }

@@ -1,32 +1,24 @@
-/* What happens to one object as it is built, acquired, released and destructed: its marks, the
- * hooks, and what the tools are told. The caller holds the object, and unless it says so, no lock.
- */
+/* What happens to one object as it is acquired and released: its mark, what the tools are told, and
+ * the report if the caller has made a mistake. The caller holds the object. None of this takes the
+ * pool's lock, and all but the reports may be called under it. */
 #ifndef WEIR_OBJECT_H
 #define WEIR_OBJECT_H
 
-#include "../os/annotate.h"
-#include "misuse.h"
 #include "pool.h"
 
-/* Returns 0, or the error for the acquire. */
-int weir__object_construct(weir_pool *pool, void *object);
-/* For an object that holds nothing yet. It may be called under the lock. */
+/* For an object that holds nothing yet. */
 void weir__object_page_in(weir_pool *pool, void *object);
-
-/* Lets a hook touch a free object, and forbids that again. They may be called under the lock. */
+/* Lets a hook touch a free object, and forbids that again. */
 void weir__object_uncover(weir_pool *pool, void *object);
 void weir__object_cover(weir_pool *pool, void *object);
-
-/* From free to in use. It may be called under the lock. */
-void weir__object_begin_use(weir_pool *pool, void *object);
-/* False for a free object, and if the pool keeps no marks that could tell. */
-bool weir__object_is_held(const weir_pool *pool, struct slot slot);
-
-/* Destructs a free object and vacates its slot. Called with the lock, which it drops around the
- * hook; the call holds the object as `kind` meanwhile, so its room is not yet free. */
-void weir__object_destruct(weir_pool *pool, struct call *call, struct slot slot, enum holding kind);
-/* Clears what a `destruct` leaves, or one that never returned. It may be called under the lock. */
+/* Clears what a hook leaves in a slot that is to be vacant, even if it never returned. */
 void weir__object_scrub(weir_pool *pool, void *object);
+/* From free to in use. */
+void weir__object_begin_use(weir_pool *pool, void *object);
+
+/* Returns the error that the refused call is to return. */
+int weir__misuse_pointer(weir_pool *pool, weir_misuse_kind kind, const void *pointer);
+void weir__misuse_leak(weir_pool *pool, size_t count);
 
 /* The rest is inline, since every release of an object with hooks goes through it. */
 
@@ -57,6 +49,19 @@ static ALWAYS_INLINE int object_check(weir_pool *pool, const void *object, struc
     return likely(is_in_use(pool, *slot))
                ? 0
                : weir__misuse_pointer(pool, WEIR_MISUSE_NOT_IN_USE, object);
+}
+
+/* Only its holder changes an object's bit, so adding it sets it and subtracting it clears it. */
+static inline void object_track(weir_pool *pool, struct slot slot, bool in_use) {
+    uint64_t bit = UINT64_C(1) << slot.index % 64;
+    if (pool->settings.config.flags & WEIR_TRACK_LIVE)
+        add_relaxed(slots_live_word(&pool->slots, slot.index), in_use ? bit : -bit);
+}
+
+/* For a pool that is `observed`, as the user gives an object up. It may run hooks. */
+static inline enum verdict object_released(weir_pool *pool, struct slot slot) {
+    object_track(pool, slot, false);
+    return pool->upkeep ? pool->upkeep->released(pool, slot) : FIT;
 }
 
 /* From in use to free takes two steps, with `reset` or nothing between them. */

@@ -1,12 +1,33 @@
-/* Everything that a pool is. docs/design.md has the words, and how the parts work together. */
+/* A plain pool: objects of one size, under an exact capacity.
+ *
+ * A free object lies in a cache, in the depot, or in the ledger. Hits and most misses reach the
+ * first two with no lock. The lock guards the ledger, and whoever has it can drain the caches, so
+ * that nothing free is out of its reach. docs/design.md has the words and the whole argument.
+ *
+ * Each file calls only those before it:
+ *
+ *   caches.c     who has which cache, and how large it is
+ *   object.c     an object's marks, and the reports of misuse
+ *   ledger.c     the counts that the capacity rests on, and the mode that sums them up
+ *   drain.c      takes free objects out of every cache
+ *   serve.c      ends a critical section, by giving waiters what has come free
+ *   shrink.c     destructs objects: the unfit, and those that a trim or a lower capacity leaves out
+ *   grow.c       builds them
+ *   acquire.c    every acquire that does not wait
+ *   walk.c       finds objects, by a walk or an index; handles.c, by a handle
+ *   release.c    every way to give one back
+ *   wait.c       the acquires that wait
+ *   lifecycle.c  creation, the counters, forks and destruction
+ *   part.c       the steps of all this, one at a time, for a budget */
 #ifndef WEIR_POOL_H
 #define WEIR_POOL_H
 
 #include "../cache/cache.h"
+#include "../os/annotate.h"
 #include "../runtime/registry.h"
 #include "../runtime/thread.h"
 #include "../runtime/waiters.h"
-#include "ledger.h"
+#include "upkeep.h"
 
 /* Gives the calling thread, which has that id and the pool's lock, a front outside the pool; or
  * NULL. The pool's own inline calls then miss, and the lender makes the hits. */
@@ -32,30 +53,20 @@ struct caches {
     weir_cache *closed;       /* kept, since weir_in_use() may still be reading one */
 };
 
-/* How far a drain has got. pool/drain.c changes it, under the pool's lock. */
+/* How far a drain has got. drain.c changes it, under the pool's lock. */
 struct drain {
     unsigned phase;       /* MODE_OPEN, MODE_DRAINING or MODE_DRAINED */
     uint32_t caches_left; /* to take */
-    bool hits_seen;       /* its heavy fence worked, or was not needed */
-    bool skipped;         /* it had to leave a cache to its owner */
-    bool reopen;          /* no shortage called for it, so caches open once nobody is gathering */
-    bool for_fork;        /* so it must not call free(), whose own handler may have locked it */
-};
-
-/* pool/construct.c changes this, under the pool's lock. */
-struct pace {
-    int64_t pause;        /* between attempts, since one failed; 0 once one has succeeded */
-    int64_t next_attempt; /* if there is a pause */
-    size_t goal;          /* `start_construct` is called until so many are built; then 0 */
-    size_t idle_lacking;  /* and until so many more are, which `min_idle` lacked at the last look */
-    struct construction *spare;
-};
-
-/* When each part of maintenance is next due: see pool/maintain.c. */
-struct schedule {
-    int64_t ageing, leaks, unplaced_until;
-    size_t built; /* when this interval began */
-    size_t idle;  /* how many of those are yet to be trimmed */
+    /* The drain can see every hit that has succeeded, since its heavy fence worked or was not
+     * needed. Without this it must not touch a cache whose owner may be in a hit. */
+    bool hits_seen;
+    /* It had to leave such a cache to its owner. The phase then stays MODE_DRAINING, so that nobody
+     * fails without the lock, and the next shortage starts the drain again. */
+    bool skipped;
+    /* No shortage called for it, so the caches open as soon as nobody is gathering. Otherwise they
+     * stay shut until the pool has been calm for a while. It is false while they are open. */
+    bool reopen;
+    bool for_fork; /* so it must close no cache, since that calls the allocator */
 };
 
 struct weir_pool {
@@ -63,9 +74,12 @@ struct weir_pool {
     struct weir_head_ head;
     struct threads threads;
     struct settings settings;
+    struct upkeep_ops *upkeep; /* NULL in a plain pool */
     struct slots slots;
     struct caches caches;
-    _Atomic uint32_t kept_drained; /* by a budget: see pool/budgeted.h */
+    /* Set by a budget, under its own lock, for as long as every release must tell it. It may stay
+     * set after the need has passed; that only costs time. */
+    _Atomic uint32_t kept_drained;
 
     struct depot depot;
 
@@ -77,20 +91,22 @@ struct weir_pool {
     _Alignas(8) _Atomic uint64_t exhausted;
     _Atomic size_t drawn;
     _Alignas(8) _Atomic uint64_t stamps; /* the next for a handle */
-    _Atomic uint32_t serial; /* of the last object that was built, if they have records */
+    _Atomic uint32_t serial; /* of the last object that was built, if the upkeep counts */
 
     /* Guarded by the monitor's lock, which is the pool's lock. */
     _Alignas(CACHE_LINE) struct monitor monitor;
     struct queue waiters;
-    struct queue kept;   /* answered with EAGAIN, and room is kept for them */
     struct queue idlers; /* in weir_wait_idle() */
     struct ledger ledger;
-    struct pace pace;
-    struct schedule schedule;
     struct drain drain;
-    bool shut_down;
-    bool no_heavy_fence; /* it is not wanted, or was refused when last tried */
-    weir_stats counts;   /* those that nothing else holds */
+    bool is_part;   /* of a buffer pool or a heap; it never changes */
+    bool shut_down; /* for good; the caches are shut from the same critical section on */
+    /* The heavy fence is not wanted, or was refused at the last drain. A cache hears of a change in
+     * its next miss, so its own state says which fence its hits have. */
+    bool no_heavy_fence;
+    weir_stats counts; /* those that nothing else holds */
+    struct memory memory;
+    size_t bytes; /* of this struct, with all that lies behind it */
     struct member member;
 };
 
@@ -98,7 +114,7 @@ struct weir_pool {
  * user's code first: see runtime/thread.h. */
 static ALWAYS_INLINE weir_cache *find_thread_cache(const weir_pool *pool) {
     size_t id = thread_id(&pool->threads);
-    /* Acquire: pairs with the release in provide_entry(), which filled the table in. */
+    /* Acquire: pairs with the release in provide_thread_entry(), which filled the table in. */
     const struct thread_table *table = load_acquire(&pool->caches.by_thread);
     return likely(table) && likely(id < table->length) ? table->caches[id] : NULL;
 }
@@ -112,32 +128,34 @@ static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
     return front;
 }
 
-/* weir_create(), for a part of a buffer pool or a heap, which is not listed by itself. */
+/* An empty, plain pool that is part of a buffer pool or a heap, and so is not listed by itself.
+ * NULL if out of memory. */
 weir_pool *weir__create_part(const weir_config *config);
-
-/* Answers the waiters that can be answered, and brings the mode up to date: see pool/serve.c. */
-serve_function weir__serve;
-/* The part of that which answers nobody and runs nothing, for a pool in which nobody waits. */
-void weir__settle(weir_pool *pool);
-/* The monitor's `screen`: see pool/wait.c. */
-bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter);
 
 static inline void pool_lock(weir_pool *pool) {
     weir__lock_take(&pool->monitor.lock);
 }
 
-/* It may run callbacks, and so any of the user's code. */
-static inline void unlock_and_serve(weir_pool *pool) {
-    weir__unlock_and_serve(&pool->monitor, weir__serve);
+static inline bool pool_is_kept_drained(const weir_pool *pool) {
+    return load_relaxed(&pool->kept_drained);
 }
 
-/* Drops the lock for a moment, as above, if a call has done a step's worth of work. True if so. */
-static inline bool end_step(weir_pool *pool, struct call *call) {
-    if (call->work < WEIR_STEP)
-        return false;
-    call->work = 0;
-    weir__let_others_in(&pool->monitor, weir__serve);
-    return true;
+static inline bool call_is_this_threads(const weir_pool *pool, const struct call *call) {
+    return load_relaxed(&call->thread) == pool->threads.runtime->self();
+}
+
+/* The slot of one of the pool's own objects. */
+static inline struct slot slot_of(const weir_pool *pool, void *object) {
+    struct slot slot = {0, object};
+    slots_find(&pool->slots, object, &slot);
+    return slot;
+}
+
+/* Tells TSan that the pool's creation came first. It cannot see the atomic through which a part of
+ * a budget was found, and would take the pool's allocation and its lock for a race. */
+static inline void weir__pool_meet(const weir_pool *pool) {
+    if (!likely(!pool->settings.watched))
+        weir__annotate_happens_after(&pool->head);
 }
 
 /* Counts objects that leave the depot, or with -n enter it. `cache` is the caller's, or NULL. */

@@ -1,15 +1,16 @@
-/* Every way to give an object back. */
-#include "../os/annotate.h"
+/* Every way to give an object back.
+ *
+ * A release marks the object free, and then pushes it. If the gate refuses that, the object goes to
+ * the depot, still with no lock. Only two things make it lock: the loose stack is marked, because
+ * somebody waits; or the object is unfit, and must be destructed. */
 #include "../os/os.h"
-#include "caches.h"
-#include "capacity.h"
 #include "object.h"
-#include "observe.h"
+#include "shrink.h"
 
 static NOINLINE bool any_is_unfit(const weir_pool *pool, void *const *objects, size_t n) {
     struct slot slot;
     while (n--)
-        if (slots_find(&pool->slots, objects[n], &slot) && weir__judge_released(pool, slot) != FIT)
+        if (slots_find(&pool->slots, objects[n], &slot) && weir__judge_by_mode(pool, slot) != FIT)
             return true;
     return false;
 }
@@ -56,7 +57,7 @@ static NOINLINE void screen_and_put_back(weir_pool *pool, weir_cache *cache, voi
     for (size_t i = 0; i < n; i++) {
         struct slot slot;
         bool found = slots_find(&pool->slots, objects[i], &slot);
-        enum verdict verdict = found ? weir__judge_released(pool, slot) : FIT;
+        enum verdict verdict = found ? weir__judge_by_mode(pool, slot) : FIT;
         if (verdict != FIT)
             weir__dispose(pool, slot, verdict);
         if (verdict != FIT || !put_back(pool, cache, 0, &objects[i], 1))
@@ -86,11 +87,11 @@ NOINLINE int weir_finish_push_(weir_pool *pool, struct weir_front_ *front) {
 
 /* Checks the pointer, and ends its use. Returns 0 or the error of a misuse. */
 static ALWAYS_INLINE int begin_release(weir_pool *pool, void *object, struct slot *slot,
-                                       const struct extent **extent, bool *expired) {
+                                       const struct extent **extent, enum verdict *verdict) {
     int error = object_check(pool, object, slot, extent);
     if (error)
         return error;
-    *expired = pool->settings.observed && weir__observe_released(pool, *slot);
+    *verdict = pool->settings.observed ? object_released(pool, *slot) : FIT;
     object_end_use(pool, *slot);
     return 0;
 }
@@ -117,13 +118,14 @@ static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *obj
         return 0;
     const struct extent *extent;
     struct slot slot;
-    bool expired;
-    int error = begin_release(pool, object, &slot, &extent, &expired);
+    enum verdict verdict;
+    int error = begin_release(pool, object, &slot, &extent, &verdict);
     if (error)
         return error;
-    bool spoiled = pool->settings.config.reset && reset_spoils(pool, object);
-    if (spoiled || expired) {
-        discard_slot(pool, slot, spoiled ? SPOILED : RETIRED);
+    if (pool->settings.config.reset && reset_spoils(pool, object))
+        verdict = SPOILED;
+    if (verdict != FIT) {
+        discard_slot(pool, slot, verdict);
         return 0;
     }
     object_put_away(pool, object, false);
@@ -223,14 +225,14 @@ int weir_release_many(weir_pool *pool, void *const *objects, size_t n) {
 size_t weir_release_all(weir_pool *pool) {
     size_t released = 0;
     struct call call;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     weir__call_hold(pool, &call, RELEASING_ALL, 1);
     unlock_and_serve(pool);
     weir_iter iter = weir_iterate(pool, 0, 1);
     for (void *object; (object = weir_next(&iter));)
         released += !weir_release(pool, object);
     pool_lock(pool);
-    weir__call_end(pool, &call);
+    end_call(pool, &call);
     return released;
 }
 
@@ -239,8 +241,8 @@ int weir_discard(weir_pool *pool, void *object) {
         return 0;
     const struct extent *extent;
     struct slot slot;
-    bool expired;
-    int error = begin_release(pool, object, &slot, &extent, &expired);
+    enum verdict verdict;
+    int error = begin_release(pool, object, &slot, &extent, &verdict);
     if (!error)
         discard_slot(pool, slot, SPOILED);
     return error;

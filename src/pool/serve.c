@@ -2,15 +2,14 @@
  *
  * Waiters exist only while the caches are shut. Once they have been served, one of these holds:
  *  - nobody waits, or weir_release_all() is running and will come here when it ends;
- *  - the loose stack is marked, so whatever frees an object comes here; and there is no room, or it
- *    must wait for a construction, whose end comes here, or for a back-off, which has a timer;
+ *  - the loose stack is marked, so whatever frees an object comes here; and there is no room, or
+ * the upkeep is holding that back, and will come here when it no longer does;
  *  - one object is loose, and the oldest waiter is a thread that has been woken for it. That thread
  *    will come here, and so will whatever frees a second object, if it has heard of the waiters. */
+#include "serve.h"
+
 #include "../os/os.h"
-#include "construct.h"
-#include "drain.h"
 #include "object.h"
-#include "screen.h"
 
 enum {
     /* Handing each object to a sleeping thread costs a context switch per release. So for this long
@@ -59,25 +58,22 @@ static void grant_released_object(weir_pool *pool) {
         grant(pool, slots_at(&pool->slots, index));
 }
 
-/* No hook runs here: `construct` is left to the waiter's own thread, and `grow` is not asked. */
-static void grant_room(weir_pool *pool) {
+/* Gives the oldest waiter a new object, or its room. False if there is neither. No hook may run
+ * here, so `grow` is not asked. */
+static bool grant_room(weir_pool *pool) {
     struct slot slot;
-    if (pool->settings.config.construct) {
-        weir__attempt_begun(pool);
-        weir__waiter_answer(pool->waiters.first, NULL, EAGAIN, &pool->kept);
-        return;
-    }
-    if (!weir__ledger_available(pool))
+    if (pool->settings.supplied)
+        return pool->upkeep->offer_room(pool);
+    if (!weir__ledger_available(pool)) {
+        if (!weir__ledger_room_to_grow(pool))
+            return false;
         weir__ledger_add_unplaced(pool, 1);
+    }
     if (weir__ledger_place(pool, &slot))
         grant(pool, slot);
     else
         weir__waiter_answer(pool->waiters.first, NULL, ENOMEM, NULL);
-}
-
-static bool may_give_room(const weir_pool *pool) {
-    return weir__ledger_room_to_grow(pool) && !pool->settings.config.start_construct &&
-           weir__may_construct(pool);
+    return true;
 }
 
 enum outcome { NOBODY_WAITS, NOTHING_TO_GIVE, OFFERED, MORE_TO_DO };
@@ -97,9 +93,7 @@ static enum outcome serve_queue(weir_pool *pool) {
             if (may_be_overtaken(pool) && offer_one_object(pool))
                 return OFFERED;
             grant_released_object(pool);
-        } else if (weir__ledger_available(pool) || may_give_room(pool)) {
-            grant_room(pool);
-        } else {
+        } else if (!grant_room(pool)) {
             return NOTHING_TO_GIVE;
         }
     }
@@ -116,24 +110,11 @@ static enum outcome serve_idlers(weir_pool *pool) {
     chain_join(&ledger->hot, &pool->slots.links, chain);
     if (!stack_is_empty(&depot->for_waiters) || !stack_set_mark(&depot->loose, true))
         return MORE_TO_DO;
-    if (weir__ledger_untaken(pool) < ledger_built(ledger) || ledger->held[CONSTRUCTING])
+    if (weir__ledger_untaken(pool) < ledger_built(ledger) || ledger->held[BUILDING])
         return NOTHING_TO_GIVE;
     while (pool->idlers.first)
         weir__waiter_answer(pool->idlers.first, NULL, 0, NULL);
     return NOBODY_WAITS;
-}
-
-/* If only the back-off stands in the way, the oldest blocked thread comes back when that ends. */
-static void set_timer(weir_pool *pool) {
-    struct waiter *oldest = pool->waiters.first;
-    size_t on_the_way = pool->settings.config.start_construct ? pool->ledger.held[CONSTRUCTING] : 0;
-    int64_t at = weir__next_attempt(pool);
-    if (at == INT64_MAX || !oldest || !oldest->sleeper || oldest->wake_at == at ||
-        weir__constructions_wanted(pool, pool->waiters.count) <= on_the_way)
-        return;
-    oldest->wake_at = at;
-    if (pool->monitor.serving != oldest)
-        sync_signal(oldest->sleeper);
 }
 
 void weir__settle(weir_pool *pool) {
@@ -156,14 +137,32 @@ bool weir__serve(struct monitor *monitor) {
         monitor->expiring = false;
     if (pool->idlers.first && outcome == NOBODY_WAITS)
         outcome = serve_idlers(pool);
-    if (pool->settings.config.start_construct)
-        weir__start_constructions(pool, outcome == NOTHING_TO_GIVE ? pool->waiters.count : 0);
-    if (outcome == NOTHING_TO_GIVE)
-        set_timer(pool);
+    if (pool->upkeep)
+        pool->upkeep->served(pool, outcome == NOTHING_TO_GIVE);
     if (outcome == NOBODY_WAITS)
         weir__settle(pool);
     else
         weir__ledger_publish(pool);
     weir__ledger_check(pool);
     return outcome == MORE_TO_DO;
+}
+
+void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
+    if (cache && cache->must_serve) {
+        cache->must_serve = false;
+        pool_lock(pool);
+        unlock_and_serve(pool);
+        return;
+    }
+    if (!weir__lock_try(&pool->monitor.lock))
+        return;
+    uint32_t array_size = load_relaxed(&pool->caches.array_size);
+    if (pool->drain.phase == MODE_OPEN) {
+        if (cache && cache->allocated < array_size)
+            weir__cache_enlarge(cache, array_size);
+    } else if (calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS) {
+        note_shortage(pool); /* so that, if they must stay shut, we do not keep trying */
+        weir__reopen_caches(pool);
+    }
+    lock_drop(&pool->monitor.lock);
 }

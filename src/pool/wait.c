@@ -1,10 +1,10 @@
 /* The acquires that wait: both try as any other does, then join the queue of a drained pool. If an
  * object came free in between, the end of that critical section serves them. */
-#include "../os/annotate.h"
+#include "wait.h"
+
 #include "../os/os.h"
 #include "acquire.h"
-#include "drain.h"
-#include <errno.h>
+#include "shrink.h"
 
 enum { SHORTEST_LINGERING_NS = 1000000 }; /* lingering could overrun a shorter timeout */
 
@@ -19,7 +19,7 @@ static void drain_fully(weir_pool *pool, struct call *call) {
 /* Returns with the lock. */
 static void lock_drained(weir_pool *pool) {
     struct call call;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     drain_fully(pool, &call);
     weir__call_forget(pool, &call);
 }
@@ -29,32 +29,32 @@ static bool must_wait(int error) {
 }
 
 /* Returns with the lock, unless there are too many waiters already. */
-static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct asker *asker) {
+static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller *caller) {
     size_t limit = pool->settings.config.max_waiters;
-    asker_may_build(pool, asker);
+    caller_may_build(pool, caller);
     lock_drained(pool);
     if (limit && pool->waiters.count >= limit && !waiter->ticket) {
         pool->counts.waits_refused++;
         unlock_and_serve(pool);
         return false;
     }
-    waiter->site = asker->site;
-    waiter->wanted = asker->since;
+    waiter->site = caller->site;
+    waiter->wanted = caller->since;
     return true;
 }
 
-static struct asker asker_of(const struct waiter *waiter) {
-    return (struct asker){
-        .site = waiter->site, .building = true, .since = (uint32_t)waiter->wanted};
+static struct caller caller_of(const struct waiter *waiter) {
+    return (struct caller){
+        .site = waiter->site, .has_locked = true, .since = (uint32_t)waiter->wanted};
 }
 
 /* Whether a waiter may have the object that it was given. If not, this gets rid of it and returns
  * with the lock. The waiter gets its place back in that same step, so the room is its own. */
-static bool accept_or_lock(weir_pool *pool, void *object, const struct asker *asker) {
+static bool accept_or_lock(weir_pool *pool, void *object, const struct caller *caller) {
     struct slot slot = slot_of(pool, object);
-    enum verdict verdict = weir__judge_acquired(pool, slot, asker);
+    enum verdict verdict = weir__judge(pool, slot, caller);
     if (verdict == FIT) {
-        weir__accept(pool, slot, asker);
+        weir__accept(pool, slot, caller);
         return true;
     }
     struct call call;
@@ -66,8 +66,8 @@ static bool accept_or_lock(weir_pool *pool, void *object, const struct asker *as
 
 bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
     weir_pool *pool = container_of(monitor, weir_pool, monitor);
-    struct asker asker = asker_of(waiter);
-    if (accept_or_lock(pool, waiter->object, &asker))
+    struct caller caller = caller_of(waiter);
+    if (accept_or_lock(pool, waiter->object, &caller))
         return true;
     weir__queue_again(&pool->waiters, waiter);
     unlock_and_serve(pool);
@@ -75,15 +75,15 @@ bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
 }
 
 NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out) {
-    struct asker asker = {.site = RETURN_ADDRESS()};
+    struct caller caller = {.site = RETURN_ADDRESS()};
     void *object; /* `*out` may be gone once `ready` can run, or a cancel has returned */
     *out = NULL;
     weir__annotate_written(out, sizeof *out);
     int error = weir__waiter_begin(&pool->monitor, waiter);
     if (error)
         return error;
-    error = weir__acquire_again(pool, waiter_of(waiter), &asker, &object);
-    if (must_wait(error) && lock_to_queue(pool, waiter_of(waiter), &asker)) {
+    error = weir__acquire_again(pool, waiter_of(waiter), &caller, &object);
+    if (must_wait(error) && lock_to_queue(pool, waiter_of(waiter), &caller)) {
         weir__queue_add(&pool->waiters, waiter_of(waiter));
         unlock_and_serve(pool);
         return EINPROGRESS;
@@ -102,61 +102,61 @@ static void give_back_granted(struct monitor *monitor, void *object) {
 
 /* Starts with the lock. Returns as weir__queue_block(), but 0 only with an object that is fit. */
 static int block(weir_pool *pool, struct waiter *waiter, int64_t deadline,
-                 const struct asker *asker) {
+                 const struct caller *caller) {
     for (;;) {
         int error = weir__queue_block(&pool->waiters, waiter, deadline, give_back_granted);
-        if (error || !waiter->screen_by || accept_or_lock(pool, waiter->object, asker))
+        if (error || !waiter->screen_by || accept_or_lock(pool, waiter->object, caller))
             return error;
     }
 }
 
-static int look_again(weir_pool *pool, struct asker *asker, void **out) {
-    return stack_is_empty(&pool->depot.loose) ? ENOBUFS : weir__acquire_one(pool, asker, out);
+static int look_again(weir_pool *pool, struct caller *caller, void **out) {
+    return stack_is_empty(&pool->depot.loose) ? ENOBUFS : weir__acquire_one(pool, caller, out);
 }
 
 /* Sleeping costs more than most objects are held for, so a thread spins first. If others wait
  * already, it yields instead: those that were handed an object can then run, and the queue ends. */
-static int linger(weir_pool *pool, struct asker *asker, void **out) {
+static int linger(weir_pool *pool, struct caller *caller, void **out) {
     int error = ENOBUFS;
     for (int looks = 0; looks < WEIR_LINGER_LOOKS && error == ENOBUFS; looks++) {
         if (load_relaxed(&pool->depot.mode) & MODE_WAITERS || pool->settings.cpus == 1) {
             weir__os_yield();
-            return look_again(pool, asker, out);
+            return look_again(pool, caller, out);
         }
         for (int i = 0; i < WEIR_LINGER_SPINS; i++)
             cpu_relax();
-        error = look_again(pool, asker, out);
+        error = look_again(pool, caller, out);
     }
     return error;
 }
 
 /* `error` is that of the first try. */
 static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
-                                 struct asker *asker, void **out) {
+                                 struct caller *caller, void **out) {
     int64_t deadline = weir__deadline(timeout_ns);
     /* A thread that lingers is not counted, so `max_waiters` could not refuse it at once. */
     if (error == ENOBUFS && timeout_ns >= SHORTEST_LINGERING_NS &&
         !pool->settings.config.max_waiters)
-        error = linger(pool, asker, out);
+        error = linger(pool, caller, out);
     struct waiter waiter = {.comes_back = true};
     while (must_wait(error)) {
-        if (!lock_to_queue(pool, &waiter, asker))
+        if (!lock_to_queue(pool, &waiter, caller))
             return ENOBUFS;
-        error = block(pool, &waiter, deadline, asker);
+        error = block(pool, &waiter, deadline, caller);
         if (!error)
             *out = waiter.object;
         else if (error == EAGAIN)
-            error = weir__acquire_again(pool, &waiter, asker, out);
+            error = weir__acquire_again(pool, &waiter, caller, out);
     }
     return error;
 }
 
 NOINLINE int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out) {
-    struct asker asker = {.site = RETURN_ADDRESS()};
-    int error = weir__acquire_one(pool, &asker, out);
+    struct caller caller = {.site = RETURN_ADDRESS()};
+    int error = weir__acquire_one(pool, &caller, out);
     return likely(!must_wait(error)) || timeout_ns <= 0
                ? error
-               : wait_for_one(pool, error, timeout_ns, &asker, out);
+               : wait_for_one(pool, error, timeout_ns, &caller, out);
 }
 
 int weir_wait_idle(weir_pool *pool, int64_t timeout_ns) {

@@ -1,6 +1,5 @@
-/* Walks over the objects in use, which are found by their marks or, with WEIR_TRACK_LIVE, by
- * their bits. All of it is lock-free, and orders nothing. */
-#include "../os/annotate.h"
+/* Indices, and walks over the objects in use. A walk finds them by their marks or, with
+ * WEIR_TRACK_LIVE, by their bits. All of it is lock-free, and orders nothing. */
 #include "pool.h"
 #include <errno.h>
 
@@ -162,4 +161,20 @@ void *weir_next(weir_iter *iter) {
     if (walk->index < walk->run_end && !is_tracked(walk->pool) && scan_marks(walk, &object, 1))
         return object;
     return walk_to_next(walk);
+}
+
+uint32_t weir_index_of(const weir_pool *pool, const void *object) {
+    struct slot slot;
+    bool built =
+        slots_find(&pool->slots, object, &slot) && !slots_is_vacant(&pool->slots, slot.index);
+    return built ? slot.index : WEIR_NO_INDEX;
+}
+
+void *weir_object_at(const weir_pool *pool, uint32_t index) {
+    bool built = slots_has(&pool->slots, index) && !slots_is_vacant(&pool->slots, index);
+    return built ? slots_at(&pool->slots, index).object : NULL;
+}
+
+bool weir_owns(const weir_pool *pool, const void *pointer) {
+    return weir_index_of(pool, pointer) != WEIR_NO_INDEX;
 }

@@ -1,6 +1,7 @@
 /* Takes, shares out and freezes a lock. */
 #include "lock.h"
 
+#include "../base/tuning.h"
 #include "../os/os.h"
 
 /* A waiting thread may not be running at all, so it gets this many naps and no more. */
@@ -9,15 +10,46 @@ enum { MOST_NAPS = 8 };
 void weir__lock_init(struct lock *lock) {
     *lock = (struct lock){.frozen_by = NULL};
     sync_mutex_init(&lock->mutex);
+    sync_mutex_init(&lock->lender);
+}
+
+void weir__lock_destroy(struct lock *lock) {
+    sync_mutex_destroy(&lock->mutex);
+    sync_mutex_destroy(&lock->lender);
+}
+
+/* Drops the mutex until another one is free. */
+static void await_mutex(struct lock *lock, sync_mutex *other) {
+    sync_unlock(&lock->mutex);
+    sync_lock(other);
+    sync_unlock(other);
+    sync_lock(&lock->mutex);
 }
 
 void weir__lock_await_thaw(struct lock *lock) {
-    for (sync_mutex *fork_lock; (fork_lock = lock->frozen_by);) {
-        sync_unlock(&lock->mutex);
-        sync_lock(fork_lock);
-        sync_unlock(fork_lock);
-        sync_lock(&lock->mutex);
+    while (lock->frozen_by || lock->lent)
+        await_mutex(lock, lock->frozen_by ? lock->frozen_by : &lock->lender);
+}
+
+/* `lender` comes before the mutex, so it is only tried here. A thread that has it now has woken
+ * from an earlier loan, and is about to drop it. */
+void weir__lock_lend(struct lock *lock) {
+    for (unsigned tries = 0; !sync_trylock(&lock->lender); tries++) {
+        if (tries < WEIR_DRAIN_SPINS)
+            cpu_relax();
+        else
+            weir__os_nap();
     }
+    lock->lent = true;
+    sync_unlock(&lock->mutex);
+}
+
+void weir__lock_take_back(struct lock *lock) {
+    sync_lock(&lock->mutex);
+    while (lock->frozen_by)
+        await_mutex(lock, lock->frozen_by);
+    lock->lent = false;
+    sync_unlock(&lock->lender);
 }
 
 void weir__lock_take(struct lock *lock) {
@@ -32,7 +64,7 @@ void weir__lock_take(struct lock *lock) {
 bool weir__lock_try(struct lock *lock) {
     if (!sync_trylock(&lock->mutex))
         return false;
-    if (!lock->frozen_by)
+    if (!lock->frozen_by && !lock->lent)
         return true;
     sync_unlock(&lock->mutex);
     return false;
@@ -57,7 +89,8 @@ void weir__lock_freeze(struct lock *lock, sync_mutex *fork_lock) {
 }
 
 void weir__lock_thaw(struct lock *lock, bool in_child) {
-    /* A thread that the child lacks may have held the mutex, only to find it frozen. */
+    /* A thread that the child lacks may have held the mutex, only to find it frozen; or have
+     * lent the lock. */
     if (in_child)
         weir__lock_init(lock);
     sync_lock(&lock->mutex);

@@ -22,7 +22,10 @@ struct visit {
 
 struct registry {
     sync_mutex lock;
-    struct member *first[ROSTERS], *last[ROSTERS]; /* of JOINED, outer members come first */
+
+    struct {
+        struct member *first, *last;
+    } rosters[ROSTERS]; /* of JOINED, outer members come first */
     struct visit *visits;
     uint64_t last_id;
     const struct registry_watcher *watcher;
@@ -30,12 +33,13 @@ struct registry {
 };
 
 static struct registry registry = {.lock = SYNC_MUTEX_INIT, .thread_self = weir__thread_self};
-static bool fork_hooked, exit_hooked;
+static bool fork_hooked;
 
 static void notify_members(enum process_event event) {
     bool forwards = event == BEFORE_FORK;
-    for (struct member *member = forwards ? registry.first[JOINED] : registry.last[JOINED]; member;
-         member = forwards ? member->next[JOINED] : member->previous[JOINED])
+    for (struct member *member = forwards ? registry.rosters[JOINED].first
+                                          : registry.rosters[JOINED].last;
+         member; member = forwards ? member->next[JOINED] : member->previous[JOINED])
         member->notify(member, event);
 }
 
@@ -93,30 +97,29 @@ static void at_process_exit(void) {
     sync_unlock(&registry.lock);
 }
 
-/* Only for leak checkers. Not a destructor, and not hooked at load: both run after gcc's LSan. */
+/* Only for leak checkers. Not a destructor, and not hooked at load: both run after gcc's LSan. It
+ * may allocate, and so has no lock; if two threads both hook it, it does no harm to run twice. */
 static bool hook_exit(void) {
-    if (!exit_hooked)
-        exit_hooked = !weir__annotate_checks_memory() || !atexit(at_process_exit);
-    return exit_hooked;
+    static atomic_bool hooked;
+    if (!load_relaxed(&hooked) && (!weir__annotate_checks_memory() || !atexit(at_process_exit)))
+        store_relaxed(&hooked, true);
+    return load_relaxed(&hooked);
 }
 
 static void enrol(struct member *member, enum roster roster, bool in_front) {
-    struct member *next = member->next[roster] = in_front ? registry.first[roster] : NULL;
-    struct member *previous = member->previous[roster] = in_front ? NULL : registry.last[roster];
-    *(next ? &next->previous[roster] : &registry.last[roster]) = member;
-    *(previous ? &previous->next[roster] : &registry.first[roster]) = member;
+    list_insert(&registry.rosters[roster], member, in_front ? NULL : registry.rosters[roster].last,
+                next[roster], previous[roster]);
 }
 
 static void strike_off(struct member *member, enum roster roster) {
-    struct registry *joined = member->registry;
-    struct member *next = member->next[roster], *previous = member->previous[roster];
-    *(next ? &next->previous[roster] : &joined->last[roster]) = previous;
-    *(previous ? &previous->next[roster] : &joined->first[roster]) = next;
+    list_remove(&member->registry->rosters[roster], member, next[roster], previous[roster]);
 }
 
 bool weir__registry_join(struct member *member) {
+    if (!hook_exit())
+        return false;
     sync_lock(&registry.lock);
-    bool joined = hook_fork() && hook_exit();
+    bool joined = hook_fork();
     if (joined) {
         member->registry = &registry;
         enrol(member, JOINED, member->outer);
@@ -196,7 +199,7 @@ int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, voi
     struct os_caller caller = weir__os_enter_hook();
     struct visit visit = {.roster = roster, .thread = weir__thread_self()};
     sync_lock(&registry.lock);
-    visit.coming = registry.first[roster];
+    visit.coming = registry.rosters[roster].first;
     visit.next = registry.visits;
     registry.visits = &visit;
 

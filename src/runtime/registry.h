@@ -9,6 +9,8 @@
 #include "lock.h"
 #include <weir/monitor.h>
 
+#define MAINTAIN_AT_LEAST_EVERY_NS INT64_C(1000000000)
+
 enum process_event { BEFORE_FORK, AFTER_FORK_IN_PARENT, AFTER_FORK_IN_CHILD, PROCESS_EXIT };
 
 /* Each holds some of the one before. Only the last two are visited, and those are in order of id.

@@ -134,11 +134,8 @@ void weir__let_others_in(struct monitor *monitor, serve_function *serve) {
     weir__lock_take(&monitor->lock);
 }
 
-static void link_waiter(struct queue *queue, struct waiter *waiter, struct waiter *previous) {
-    waiter->next = previous ? previous->next : queue->first;
-    waiter->previous = previous;
-    *(waiter->next ? &waiter->next->previous : &queue->last) = waiter;
-    *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter;
+static void link_waiter(struct queue *queue, struct waiter *waiter, struct waiter *ahead) {
+    list_insert(queue, waiter, ahead, next, previous);
     queue->count++;
     queue->monitor->linked++;
     queue->callbacks += !waiter->sleeper;
@@ -167,8 +164,7 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_
         if (waiter->counted && !wait_goes_on)
             end_wait(queue->monitor, waiter, now);
     }
-    *(waiter->previous ? &waiter->previous->next : &queue->first) = waiter->next;
-    *(waiter->next ? &waiter->next->previous : &queue->last) = waiter->previous;
+    list_remove(queue, waiter, next, previous);
     if (queue->monitor->came_back == waiter)
         queue->monitor->came_back = waiter->previous;
     queue->count--;

@@ -1,11 +1,10 @@
-/* Every limit and default of weir_config. */
+/* Every limit and default of a plain pool. */
 #include "config.h"
 
 #include "../base/sync.h"
 #include "../base/tuning.h"
 #include "../os/annotate.h"
 #include "../os/os.h"
-#include "upkeep.h"
 
 #define LARGEST_OBJECT (SIZE_MAX / 8)
 #define LARGEST_POOL (SIZE_MAX / 2)
@@ -23,7 +22,6 @@ enum {
     BATCH_BYTES = 512 * 1024,
     /* At a multiple of this stride, objects compete for a few sets of the processor's cache. */
     CROWDED_STRIDE = 512,
-    SMALLEST_PAGE = 4096,
 };
 
 static const char *check_sizes(const weir_config *config) {
@@ -60,13 +58,6 @@ static const char *check_choices(const weir_config *config) {
         return "allocator must have both allocate and deallocate";
     if (config->allocator && !config->memory && config->flags & WEIR_HUGE_PAGES)
         return "flags cannot have WEIR_HUGE_PAGES with allocator, which chooses the pages";
-    bool constructs = config->construct || config->start_construct;
-    if (constructs && config->prototype)
-        return "prototype cannot be used with construct, whose work it would overwrite";
-    if (constructs && config->flags & WEIR_WIPE)
-        return "flags cannot have WEIR_WIPE with construct, whose work it would erase";
-    if (constructs && config->flags & WEIR_COMPACT)
-        return "flags cannot have WEIR_COMPACT with construct, whose work it would overwrite";
     if (config->flags & WEIR_UNCHECKED && config->flags & WEIR_COMPACT)
         return "flags cannot have both WEIR_COMPACT and WEIR_UNCHECKED";
     return NULL;
@@ -157,7 +148,7 @@ static const char *read_config(struct settings *settings, const weir_config *giv
         return "the config must not be NULL";
     *config = *given;
     const char *error = check_sizes(config);
-    if (error || (error = check_choices(config)) || (error = weir__check_upkeep(config)))
+    if (error || (error = check_choices(config)))
         return error;
 
     settings->layout = lay_out(config, may_pad && !config->memory);
@@ -220,10 +211,8 @@ static void lay_out_front(struct settings *settings) {
 
 void weir__settings_finish(struct settings *settings) {
     weir_config *config = &settings->config;
-    weir__settings_for_upkeep(settings);
-    settings->observed = settings->timed || config->leak_sample || config->on_acquire ||
-                         config->on_release || config->flags & WEIR_TRACK_LIVE;
-    if (config->growth == WEIR_GROW_DEFAULT && !settings->costly)
+    settings->observed |= !!(config->flags & WEIR_TRACK_LIVE);
+    if (config->growth == WEIR_GROW_DEFAULT && !settings->supplied)
         config->growth = WEIR_GROW_GEOMETRIC;
     settings->watched =
         settings->layout.guarded || weir__annotate_checks_races() || weir__annotate_checks_writes();
@@ -237,12 +226,7 @@ void weir__settings_finish(struct settings *settings) {
     lay_out_front(settings);
 }
 
-const char *weir_config_error(const weir_config *config) {
-    struct settings settings;
-    return weir__settings_from(&settings, config);
-}
-
-size_t weir_memory_needed(const weir_config *config) {
+size_t weir__memory_needed(const weir_config *config) {
     struct settings settings;
     if (read_config(&settings, config, false))
         return 0;

@@ -32,7 +32,7 @@ struct address_wish {
 };
 
 struct settings {
-    weir_config config; /* `growth` is WEIR_GROW_DEFAULT only if it is `costly` */
+    weir_config config; /* `growth` is WEIR_GROW_DEFAULT only if objects are `supplied` */
     struct layout layout;
     struct address_wish wish; /* none if its mask is 0 */
     size_t most_objects;      /* the highest that the capacity can be */
@@ -42,11 +42,13 @@ struct settings {
     uint32_t cache_size; /* the most; with `shared_out`, a cache may get as few as two batches */
     size_t shared_out;   /* how many objects all caches together should hold at most, or 0 */
     bool watched;        /* some tool needs annotations */
-    bool costly;         /* it has `construct` or `start_construct` */
-    bool timed;          /* each object's times are recorded */
-    bool coarse;         /* and the coarse clock is good enough for them */
-    bool recorded;       /* each slot has a record */
-    bool observed; /* every acquire and release is a call, for the records, walks or a trace */
+
+    /* The layer above the pool sets these, if it has anything to do: see pool/upkeep.h. */
+    bool supplied;      /* it builds the objects, so none is ever unplaced */
+    bool observed;      /* every acquire and release is a call; WEIR_TRACK_LIVE sets this too */
+    bool gauged;        /* the depot keeps a high-water mark of the objects that are out */
+    size_t record_size; /* of what it keeps for each slot, or 0 */
+
     const char *given_name;
     weir_allocator allocator; /* `config` points here */
     uint64_t secret;          /* random, but never like a pointer or a small number */
@@ -57,6 +59,8 @@ struct settings {
 
 /* Returns NULL, or what is wrong. Leaves the rest to weir__settings_finish(). */
 const char *weir__settings_from(struct settings *settings, const weir_config *config);
+/* weir_memory_needed(), as far as a plain pool can judge the config. */
+size_t weir__memory_needed(const weir_config *config);
 /* Fills in what depends on the machine and the tools. */
 void weir__settings_finish(struct settings *settings);
 

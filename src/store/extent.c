@@ -3,7 +3,6 @@
 
 #include "../base/tuning.h"
 #include "../os/annotate.h"
-#include "../os/memory.h"
 #include "../os/os.h"
 
 static size_t page_size(const struct extent *extent) {
@@ -33,7 +32,6 @@ static char *map_extent(const struct settings *settings, struct extent *extent) 
     size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
     extent->page_bits = lowest_bit(page);
     extent->chunk_bits = lowest_bit(max_size(page, WEIR_CHUNK_BYTES));
-    extent->chunks.entry_size = sizeof(struct chunk);
     size_t size = extent->size = round_up(extent->size, page);
     char *base = extent->kind == EXTENT_SMALL
                      ? weir__os_map(size)
@@ -45,13 +43,13 @@ static char *map_extent(const struct settings *settings, struct extent *extent) 
     return base;
 }
 
-struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
-                                   enum extent_kind kind, size_t size) {
-    const weir_allocator *allocator = settings->config.allocator;
-    struct extent *extent = weir__alloc_from(allocator, sizeof *extent);
+struct extent *weir__extent_create(const struct settings *settings, struct memory *memory,
+                                   struct extent *older, enum extent_kind kind, size_t size) {
+    struct extent *extent = weir__memory_take(memory, sizeof *extent);
     if (!extent)
         return NULL;
     extent->older = older;
+    extent->chunks = table_of(sizeof(struct chunk), 0, memory);
     extent->first = older ? older->first + extent_used(older) : 0;
     extent->kind = kind;
     extent->size = size;
@@ -59,26 +57,32 @@ struct extent *weir__extent_create(const struct settings *settings, struct exten
         extent->base = settings->config.memory;
     } else if (kind == EXTENT_ALLOCATED) {
         extent->size = extent->bytes_backed = round_up(size, allocated_alignment(settings));
-        extent->base = weir__allocator_take(allocator, extent->size, allocated_alignment(settings));
+        extent->base = weir__memory_allocate(memory, extent->size, allocated_alignment(settings));
     } else {
         extent->base = map_extent(settings, extent);
     }
     if (extent->base)
         return extent;
-    weir__free_to(allocator, extent, sizeof *extent);
+    weir__memory_give(memory, extent, sizeof *extent);
     return NULL;
 }
 
 void weir__extent_destroy(const struct settings *settings, struct extent *extent) {
-    const weir_allocator *allocator = settings->config.allocator;
+    struct memory *memory = extent->chunks.memory;
     if (extent->kind == EXTENT_ALLOCATED)
-        weir__allocator_give(allocator, extent->base, extent->size, allocated_alignment(settings));
+        weir__memory_deallocate(memory, extent->base, extent->size, allocated_alignment(settings));
     if (extent_is_mapped(extent)) {
         weir__annotate_remove_root(extent->base, extent->size);
         weir__os_unreserve(extent->base, extent->size);
     }
     weir__table_free(&extent->chunks);
-    weir__free_to(allocator, extent, sizeof *extent);
+    weir__memory_give(memory, extent, sizeof *extent);
+}
+
+void weir__extent_forget_locks(struct extent *extent) {
+    for (uint32_t i = 0; extent->has_locked && i < extent->chunks.held; i++)
+        ((struct chunk *)table_at(&extent->chunks, i))->locked = false;
+    extent->has_locked = false;
 }
 
 bool weir__extent_grow(struct extent *extent, size_t size) {
@@ -165,6 +169,7 @@ static bool decommit_chunk(struct chunk *chunk) {
         !weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
         return false;
     chunk->committed = 0;
+    chunk->extent->has_locked |= chunk->locked;
     return true;
 }
 

@@ -8,6 +8,7 @@
 
 #include "../base/sync.h"
 #include "../base/table.h"
+#include "../runtime/bookkeeping.h"
 #include "config.h"
 
 enum extent_kind {
@@ -38,6 +39,7 @@ struct extent {
 
     enum extent_kind kind;
     bool huge;
+    bool has_locked; /* some chunk may be `locked` */
     size_t size;
     unsigned page_bits, chunk_bits;
     size_t bytes_backed;
@@ -59,9 +61,11 @@ static inline struct chunk *extent_chunk(const struct extent *extent, size_t off
 }
 
 /* The extent that follows `older`, which is full or NULL. NULL if out of memory. */
-struct extent *weir__extent_create(const struct settings *settings, struct extent *older,
-                                   enum extent_kind kind, size_t size);
+struct extent *weir__extent_create(const struct settings *settings, struct memory *memory,
+                                   struct extent *older, enum extent_kind kind, size_t size);
 void weir__extent_destroy(const struct settings *settings, struct extent *extent);
+/* For the child of a fork, which inherits no locks on memory. */
+void weir__extent_forget_locks(struct extent *extent);
 /* Grows it in place, to at least `size`. False if something else lies there. */
 bool weir__extent_grow(struct extent *extent, size_t size);
 

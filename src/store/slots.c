@@ -18,17 +18,17 @@ enum {
     ASK_FIRST_BYTES = 64 << 20,
 };
 
-void weir__slots_init(struct slots *slots, const struct settings *settings) {
-    const weir_allocator *allocator = settings->config.allocator;
+void weir__slots_init(struct slots *slots, const struct settings *settings, struct memory *memory) {
     static _Atomic size_t pools_apart;
     slots->settings = settings;
+    slots->memory = memory;
     slots->pools_apart = &pools_apart;
     store_relaxed(&slots->first_blank, NO_INDEX);
-    slots->links = table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, allocator);
-    slots->marks = table_of(sizeof(weir_mark_), WEIR_TABLE_FIRST_BITS, allocator);
-    slots->groups = table_of(sizeof(struct group), WEIR_TABLE_FIRST_BITS / 2, allocator);
-    slots->records = table_of(sizeof(struct record), WEIR_TABLE_FIRST_BITS / 2, allocator);
-    slots->live = table_of(sizeof(uint64_t), WEIR_TABLE_FIRST_BITS / 2, allocator);
+    slots->links = table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, memory);
+    slots->marks = table_of(sizeof(weir_mark_), WEIR_TABLE_FIRST_BITS, memory);
+    slots->groups = table_of(sizeof(struct group), WEIR_TABLE_FIRST_BITS / 2, memory);
+    slots->records = table_of(settings->record_size, WEIR_TABLE_FIRST_BITS / 2, memory);
+    slots->live = table_of(sizeof(uint64_t), WEIR_TABLE_FIRST_BITS / 2, memory);
 }
 
 void weir__slots_reveal(const struct slots *slots) {
@@ -89,19 +89,19 @@ static struct extent *new_extent(struct slots *slots, size_t soon, size_t most) 
     const struct settings *settings = slots->settings;
     struct extent *newest = slots_newest(slots), *extent;
     if (settings->config.memory)
-        return weir__extent_create(settings, NULL, EXTENT_BORROWED,
+        return weir__extent_create(settings, slots->memory, NULL, EXTENT_BORROWED,
                                    settings->most_objects * settings->layout.stride);
     const weir_allocator *allocator = settings->config.allocator;
     size_t size = allocator ? 0 : small_extent_size(slots, soon, most);
     if (size)
-        return weir__extent_create(settings, newest, EXTENT_SMALL, size);
+        return weir__extent_create(settings, slots->memory, newest, EXTENT_SMALL, size);
     /* It may be unable to grow in place, so doubling keeps extents few. */
     size = max_size(soon, slots->used * settings->layout.stride);
     if (!allocator && !os_can_extend())
         size = max_size(size, 4 * WEIR_SMALL_EXTENT_BYTES);
     /* Where address space is short, make do with less. */
     for (size = min_size(size, most);
-         !(extent = weir__extent_create(settings, newest,
+         !(extent = weir__extent_create(settings, slots->memory, newest,
                                         allocator ? EXTENT_ALLOCATED : EXTENT_APART, size)) &&
          size > settings->layout.stride;)
         size = max_size(size / 2, settings->layout.stride);
@@ -135,7 +135,7 @@ static bool provide_fresh_slot(struct slots *slots, size_t expected, size_t limi
            weir__table_grow(&slots->links, total) &&
            weir__table_grow(&slots->groups, slots->used / GROUP_SLOTS + 1) &&
            weir__table_grow(&slots->marks, marks ? total : 0) &&
-           weir__table_grow(&slots->records, slots->settings->recorded ? total : 0) &&
+           weir__table_grow(&slots->records, slots->settings->record_size ? total : 0) &&
            weir__table_grow(&slots->live, tracked ? slots->used / 64 + 1 : 0);
 }
 
@@ -192,7 +192,7 @@ static void fill_vacancy(struct slots *slots, uint32_t index) {
         unrank_lowest_group(slots);
     slots->vacant--;
     if (load_relaxed(&slots->first_blank) == index)
-        /* Release: pairs with the acquire in slots_first_blank(). */
+        /* Release: pairs with the fence in weir__cache_aim(). */
         store_release(&slots->first_blank, lowest_vacancy(slots));
 }
 
@@ -227,8 +227,6 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
         add_relaxed(&group->retired, -(UINT32_C(1) << slot.index % GROUP_SLOTS));
         slots->retired--;
     }
-    if (slots->settings->recorded)
-        store_relaxed(&slots_record(slots, slot.index)->free_since, 0);
     struct extent *extent = slots_extent(slots, slot.index);
     size_t offset = (size_t)((char *)slot.object - extent->base);
     weir__extent_mark_dirty(extent, offset, offset + layout->stride, &slots->dirty);

@@ -19,27 +19,13 @@ struct group {
     uint32_t ranked;          /* one entry of a binary heap of the groups that have any vacant */
 };
 
-/* What a pool knows of one object, if it ages them or looks for leaks. The object's holder writes
- * it, and maintenance glances at it. It has a cache line to itself, as its neighbour's may be hot.
- */
-struct record {
-    _Alignas(CACHE_LINE) _Atomic int64_t free_since; /* 0 unless it is free */
-    _Atomic int64_t expires;
-    _Atomic int64_t held_since; /* 0 unless it is in use, and the next two say by whom */
-    _Atomic uint64_t thread;
-    _Atomic(const void *) site;
-    void *construction;        /* in progress, which `start_construct` is to end; under the lock */
-    uint32_t serial;           /* it was the pool's so-manyth object */
-    uint32_t uses;             /* it sticks at its highest bit, so it is 0 only for a new object */
-    _Atomic uint32_t reported; /* the low half of a `held_since` that was reported as a leak */
-};
-
 struct slots {
     const struct settings *settings;
+    struct memory *memory;
     _Atomic(struct extent *) newest;
     struct table links, groups;
     struct table marks;   /* only with MARKS_IN_TABLE */
-    struct table records; /* only if the settings are `recorded` */
+    struct table records; /* only if the settings have a `record_size` */
     struct table live;    /* only with WEIR_TRACK_LIVE: a word of bits for each 64 slots */
     /* In a compact pool, no slot below this lies on a page that was given back. It is lowered
      * before pages go, and raised as slots are filled. */
@@ -123,11 +109,6 @@ static inline void slots_keep_writable(struct slots *slots) {
         add_acquire(&slots->keeps_writable, 1);
 }
 
-static inline uint32_t slots_first_blank(const struct slots *slots) {
-    /* Acquire: pairs with the release in fill_vacancy(), which has marked the slots below. */
-    return load_acquire(&slots->first_blank);
-}
-
 static inline struct group *slots_group(const struct slots *slots, uint32_t index) {
     return table_at(&slots->groups, index / GROUP_SLOTS);
 }
@@ -149,15 +130,11 @@ static inline bool slots_is_retired(const struct slots *slots, uint32_t index) {
     return load_relaxed(&slots_group(slots, index)->retired) >> index % GROUP_SLOTS & 1;
 }
 
-static inline struct record *slots_record(const struct slots *slots, uint32_t index) {
-    return table_at(&slots->records, index);
-}
-
 static inline _Atomic uint64_t *slots_live_word(const struct slots *slots, uint32_t index) {
     return table_at(&slots->live, index / 64);
 }
 
-void weir__slots_init(struct slots *slots, const struct settings *settings);
+void weir__slots_init(struct slots *slots, const struct settings *settings, struct memory *memory);
 void weir__slots_destroy(struct slots *slots);
 
 /* False if the system would never give memory for `n` more objects, so that it is no use to start.

@@ -183,4 +183,20 @@ Test(cache, a_drain_leaves_a_stopped_owner_the_object_that_it_was_popping) {
     CHECK_EQ(weir_release_many(pool, objects, 2), 0);
     destroy(pool);
 }
+
+/* A pop that passed the first look would have no fence, and the drain makes no heavy one. */
+Test(cache, a_cache_that_holds_more_than_its_new_size_still_fences_every_pop) {
+    weir_pool *pool = CREATE(.capacity = 4096, .initial = 4096, .flags = WEIR_NO_MEMBARRIER);
+    void **objects = acquire_each(pool, 1000), *object;
+    release_each(pool, objects, 1000);
+    for (int i = 0; i < 6; i++)
+        open_cache(pool);
+    CHECK_EQ(weir_acquire_some(pool, &object, 1), 1);
+#ifdef WEIR_HAS_INLINE_THREAD_
+    struct weir_front_ *front;
+    CHECK(weir_find_front_(pool, &front) && front->ceiling && front->top <= front->floor);
+#endif
+    release(pool, object);
+    destroy(pool);
+}
 #endif

@@ -1,21 +1,25 @@
 #!/usr/bin/env python3
-"""Checks that each folder of src/ includes only itself and the folders beneath it, and that only
-src/os asks which system it is on."""
+"""Checks that each folder of src/ includes only itself and the folders beneath it, that only src/os
+asks which system it is on, that a plain pool knows nothing of costly objects, and that no files call
+each other in a circle. The argument is the static library."""
 
+import graphlib
 import re
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SRC = ROOT / "src"
-LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "budget", "heap", "buf", "monitor", "uring"]
+LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "upkeep", "budget", "heap", "buf", "monitor", "uring"]
 # The atomics and the system's locks are one seam for the model checker.
 SEAM = (SRC / "base/sync.h", SRC / "os/native.h")
 
 CONDITION = re.compile(r"^ *# *(?:if|ifdef|ifndef|elif)\b(?:.*\\\n)*.*", re.MULTILINE)
 SYSTEM = re.compile(r"_WIN\d|MINGW|CYGWIN|linux|APPLE|MACH|BSD|unix|ANDROID|GLIBC|__ELF|__has_include")
 SYSTEM_HEADER = re.compile(r"^#include <(sys/.*|pthread\.h|unistd\.h|win.*)>", re.MULTILINE)
+UPKEEP = re.compile(r"\b((start_)?construct|validat\w*|back-?off\w*|ageing|lifetime|\w+_idle_ns|min_idle|leak_\w+)\b")
 
 
 def layer_of(file: Path) -> str:
@@ -43,9 +47,33 @@ def conditions(file: Path) -> Iterator[str]:
                 yield f"{file} has '{condition}', which belongs in src/os"
 
 
+def upkeep_words(file: Path) -> Iterator[str]:
+    if layer_of(file) in LAYERS[: LAYERS.index("upkeep")]:
+        for word in UPKEEP.finditer(file.read_text()):
+            yield f"{file} says '{word[0]}', which belongs in src/upkeep"
+
+
+def circles(library: str) -> Iterator[str]:
+    listing = subprocess.check_output(["nm", "-A", "-g", library], text=True)
+    symbols = re.findall(r"([^:/]+)\.o:[0-9a-f ]* (\w) (weir\w+)$", listing, re.MULTILINE)
+    homes = {name: file for file, kind, name in symbols if kind == "T"}
+    calls: dict[str, set[str]] = {}
+    for file, kind, name in symbols:
+        if kind == "U" and name in homes:
+            calls.setdefault(file, set()).add(homes[name])
+    if "pool_drain.c" not in calls.get("pool_acquire.c", ()):
+        yield f"nm shows no calls between the files of {library}"
+    try:
+        graphlib.TopologicalSorter(calls).prepare()
+    except graphlib.CycleError as error:
+        yield "these call each other in a circle: " + " <- ".join(error.args[1])
+
+
 def problems() -> Iterator[str]:
+    yield from circles(sys.argv[1])
     for file in sorted(SRC.rglob("*.[ch]")):
         yield from layering(file)
+        yield from upkeep_words(file)
     for folder in ("src", "stress", "examples"):
         for file in sorted([*(ROOT / folder).rglob("*.[ch]"), *(ROOT / folder).rglob("*.[ch]pp")]):
             yield from conditions(file)

@@ -1,7 +1,7 @@
 pool_model_sources = files('pool_model.c', 'config_model.c')
 pool_model_include = include_directories('.')
 
-test('layers', find_program('layers.py'), suite: 'pool')
+test('layers', find_program('layers.py'), args: weir_static, suite: 'pool')
 
 no_inline_tests = static_library('no_inline_tests', 'cache.c',
   c_args: '-DWEIR_NO_INLINE',

@@ -120,6 +120,27 @@ static void a_cancel_in_a_plugin_runs_the_callback_that_it_answers(void) {
     CHECK_EQ(second.answers, 1);
 }
 
+static pid_t forked = -1;
+
+static int construct_by_forking(void *object, void *context) {
+    (void)object, (void)context;
+    if (forked < 0)
+        CHECK((forked = fork()) >= 0);
+    return 0;
+}
+
+/* The child must know the construction for its own thread's, whichever copy listed it. */
+static void a_construct_forks_in_a_plugins_call(void) {
+    pool = CREATE(.construct = construct_by_forking, .capacity = 2);
+    void *first = load_plugin()->acquire(pool), *second = acquire(pool);
+    CHECK(first && first != second);
+    CHECK_FAILS(weir_acquire(pool), ENOBUFS);
+    if (!forked)
+        _exit(0);
+    int status;
+    CHECK(waitpid(forked, &status, 0) == forked && !status);
+}
+
 static struct request later, withdrawn;
 
 static void cancel_in_the_plugin(weir_waiter *waiter, void *object, int error) {
@@ -162,6 +183,6 @@ static void a_plugin_runs_the_programs_callbacks_early_only_to_wait(void) {
 }
 
 MAIN(CASE(from_the_program_to_a_plugin), CASE(from_a_plugin_to_the_program),
-     CASE(an_account_outlives_the_plugin_that_opened_it),
+     CASE(a_construct_forks_in_a_plugins_call), CASE(an_account_outlives_the_plugin_that_opened_it),
      CASE(a_cancel_in_a_plugin_runs_the_callback_that_it_answers),
      CASE(a_plugin_runs_the_programs_callbacks_early_only_to_wait))

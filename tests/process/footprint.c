@@ -147,6 +147,25 @@ static void a_trim_gives_back_locked_memory(void) {
     check_trim_lowers(resident_bytes, true);
 }
 
+/* A child inherits no locks, and may have no right to any. */
+static void the_child_of_a_fork_locks_no_trimmed_page(void) {
+    weir_pool *pool = CREATE(.object_size = SIZE, .capacity = COUNT);
+    CHECK_EQ(weir_acquire_many(pool, objects, COUNT), 0);
+    if (mlockall(MCL_CURRENT))
+        skip("this process may not lock enough memory");
+    CHECK_EQ(weir_release_many(pool, objects, COUNT), 0);
+    weir_trim(pool, 0);
+    size_t locked = proc_bytes("/proc/self/status", "VmLck:");
+    pid_t child = fork();
+    CHECK(child >= 0);
+    CHECK_EQ(weir_acquire_many(pool, objects, COUNT), 0);
+    if (!child)
+        _exit(proc_bytes("/proc/self/status", "VmLck:") != 0);
+    CHECK(proc_bytes("/proc/self/status", "VmLck:") > locked + ALL * 9 / 10);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+}
+
 static void a_trim_does_not_touch_objects_that_were_never_used(void) {
     weir_pool *pool = CREATE(.object_size = 12, .growth = WEIR_GROW_STEP, .grow_step = 4000000);
     use_once(pool);
@@ -160,4 +179,5 @@ static void a_trim_does_not_touch_objects_that_were_never_used(void) {
 MAIN(CASE(an_empty_pool_takes_a_few_kib), CASE(small_pools_by_the_hundred_thousand),
      CASE(address_space_follows_use), CASE(a_pool_can_use_most_of_a_limited_address_space),
      CASE(a_trim_lowers_the_commit_charge), CASE(a_trim_gives_back_locked_memory),
+     CASE(the_child_of_a_fork_locks_no_trimmed_page),
      CASE(a_trim_does_not_touch_objects_that_were_never_used))

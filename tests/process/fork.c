@@ -86,6 +86,41 @@ static void with_objects_in_other_caches(void) {
     worker_stop(&worker);
 }
 
+#ifdef WEIR_HAS_INLINE_THREAD_
+static weir_pool *other_pool;
+
+/* As a thread's first acquire from a pool does, before the library has heard of it. */
+static void *stop_in_a_first_pop(void *unused) {
+    struct weir_front_ *place;
+    use_once(other_pool);
+    CHECK(weir_find_front_(pool, &place) && !weir_pop_(place, &unused));
+    return NULL;
+}
+
+static void *use_both(void *unused) {
+    use_once(other_pool);
+    check_room(pool, 1000);
+    return unused;
+}
+
+static void inherit_that_place(void) {
+    on_new_thread(use_both, NULL);
+}
+#endif
+
+static void in_a_threads_first_acquire(void) {
+#ifdef WEIR_HAS_INLINE_THREAD_
+    pool = CREATE(.capacity = 1000);
+    other_pool = CREATE(.capacity = 1000);
+    struct worker worker;
+    worker_start(&worker);
+    worker_call(&worker, stop_in_a_first_pop, NULL);
+    in_child(inherit_that_place);
+#else
+    skip("hits are not inline here");
+#endif
+}
+
 static void *awaited;
 
 static void release_to_nobody(void) {
@@ -207,4 +242,5 @@ static void while_an_object_is_half_built(void) {
 
 MAIN(CASE(while_threads_work), CASE(while_an_object_is_half_built),
      CASE(with_objects_in_other_caches), CASE(while_a_thread_waits), CASE(while_room_is_kept),
-     CASE(while_a_buffer_is_awaited), CASE(while_pools_come_and_go), CASE(from_a_hook))
+     CASE(while_a_buffer_is_awaited), CASE(while_pools_come_and_go), CASE(from_a_hook),
+     CASE(in_a_threads_first_acquire))

@@ -16,7 +16,7 @@ foreach name, cases : {
   'fork': [
     'while_threads_work', 'with_objects_in_other_caches', 'while_a_thread_waits',
     'while_room_is_kept', 'while_a_buffer_is_awaited', 'while_pools_come_and_go', 'from_a_hook',
-    'while_an_object_is_half_built',
+    'while_an_object_is_half_built', 'in_a_threads_first_acquire',
   ],
   'thread_end': [
     'destructors', 'no_keys_left', 'exit_handlers', 'cancel_in_a_wait',
@@ -24,6 +24,8 @@ foreach name, cases : {
   ],
   'sandbox': [
     'refused_from_the_start', 'refused_before_the_first_pool', 'refused_midway',
+    'refused_midway_with_protection_too', 'refused_midway_with_every_other_way',
+    'one_processor_yields',
     'refused_while_threads_compete', 'refused_after_an_owner_exited', 'no_membarrier_flag',
     'fast_paths_make_no_system_call',
   ],
@@ -31,6 +33,7 @@ foreach name, cases : {
     'an_empty_pool_takes_a_few_kib', 'small_pools_by_the_hundred_thousand',
     'address_space_follows_use', 'a_pool_can_use_most_of_a_limited_address_space',
     'a_trim_lowers_the_commit_charge', 'a_trim_gives_back_locked_memory',
+    'the_child_of_a_fork_locks_no_trimmed_page',
     'a_trim_does_not_touch_objects_that_were_never_used',
   ],
 }
@@ -95,6 +98,18 @@ foreach name, cases : {
   endforeach
 endforeach
 
+allocator_fork = executable('allocator_fork', 'allocator_fork.c',
+  include_directories: support_include,
+  dependencies: weir_static_dep,
+  link_args: '-Wl,--wrap=aligned_alloc,--wrap=free,--wrap=pthread_create',
+)
+foreach case : [
+  'a_pool_on_malloc', 'a_pool_on_the_users_allocator', 'a_heap', 'buffers_and_accounts',
+  'the_maintenance_thread',
+]
+  test('a fork in an allocator, ' + case, allocator_fork, args: case, kwargs: test_options)
+endforeach
+
 clock = executable('clock', 'clock.c', kwargs: program_options)
 test('clock signals_arrive', clock, args: 'signals_arrive', kwargs: test_options)
 test('clock the_date_jumps', faketime,
@@ -157,7 +172,7 @@ copies = executable('copies', 'copies.c',
   include_directories: support_include, dependencies: [weir_dep, dependency('dl')])
 foreach case : [
   'from_the_program_to_a_plugin', 'from_a_plugin_to_the_program',
-  'an_account_outlives_the_plugin_that_opened_it',
+  'an_account_outlives_the_plugin_that_opened_it', 'a_construct_forks_in_a_plugins_call',
   'a_cancel_in_a_plugin_runs_the_callback_that_it_answers',
   'a_plugin_runs_the_programs_callbacks_early_only_to_wait',
 ]

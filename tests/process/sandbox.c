@@ -5,9 +5,21 @@
 #include <linux/filter.h>
 #include <linux/membarrier.h>
 #include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <weir/buf.h>
+#include <weir/heap.h>
+
+static void install(struct sock_filter *code, unsigned short length) {
+    struct sock_fprog program = {length, code};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
+        skip("this system has no seccomp filters");
+}
 
 /* Gives one system call one verdict and all others another, on every thread. */
 static void filter(unsigned call, unsigned verdict, unsigned otherwise) {
@@ -17,10 +29,20 @@ static void filter(unsigned call, unsigned verdict, unsigned otherwise) {
         BPF_STMT(BPF_RET | BPF_K, verdict),
         BPF_STMT(BPF_RET | BPF_K, otherwise),
     };
-    struct sock_fprog program = {LENGTH(code), code};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program))
-        skip("this system has no seccomp filters");
+    install(code, LENGTH(code));
+}
+
+/* Only where it would take all access away, since pools and threads need the rest. */
+static void refuse_mprotect(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PROT_NONE, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    install(code, LENGTH(code));
 }
 
 static void refuse_membarrier(void) {
@@ -98,17 +120,77 @@ static void *use_for_a_while(void *pool) {
     return cached;
 }
 
-/* Without the fence nobody can tell whether an owner is using its cache, so that must be left alone
- * until the owner calls. From then on the pool must be exact again, and stay so. */
-static void refused_midway(void) {
-    weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
+static void need_membarrier(void) {
     /* This works only if the library has registered for it. */
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
         skip("pools here never use membarrier");
+}
+
+static weir_heap *heap;
+static weir_bufpool *buffers;
+
+/* Each of the three has room for just CAPACITY. */
+static void *use_all_of_each(void *pool) {
+    void *blocks[CAPACITY];
+    weir_buf bufs[CAPACITY];
+    check_room(pool, CAPACITY);
+    for (size_t i = 0; i < CAPACITY; i++)
+        CHECK((blocks[i] = weir_alloc(heap, KIB)) && !weir_buf_acquire(buffers, KIB, &bufs[i]));
+    for (size_t i = 0; i < CAPACITY; i++) {
+        CHECK_EQ(weir_free(heap, blocks[i]), 0);
+        weir_buf_release(&bufs[i]);
+    }
+    return NULL;
+}
+
+static void *fill_caches(void *pool) {
+    weir_buf buf;
+    CHECK(!weir_free(heap, weir_alloc(heap, KIB)) && !weir_buf_acquire(buffers, KIB, &buf));
+    weir_buf_release(&buf);
+    return use_for_a_while(pool);
+}
+
+/* The owner of the caches sleeps throughout. */
+static void check_nothing_is_lost_after(void (*refuse)(void)) {
+    weir_pool *pool = CREATE(.capacity = CAPACITY);
+    CHECK((heap = weir_heap_create(&(weir_heap_config){.budget = CAPACITY * KIB})));
+    CHECK((buffers = weir_bufpool_create(&(weir_bufpool_config){.budget = CAPACITY * KIB})));
+    need_membarrier();
+    struct worker owner;
+    worker_start(&owner);
+    worker_call(&owner, fill_caches, pool);
+    cpu_set_t before, after;
+    CHECK_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+    refuse();
+    use_all_of_each(pool);
+    CHECK(!sched_getaffinity(0, sizeof after, &after) && CPU_EQUAL(&before, &after));
+    worker_stop(&owner);
+    check_exact(pool);
+}
+
+static void refused_midway(void) {
+    check_nothing_is_lost_after(refuse_membarrier);
+}
+
+static void refuse_both(void) {
+    refuse_membarrier();
+    refuse_mprotect();
+}
+
+static void refused_midway_with_protection_too(void) {
+    check_nothing_is_lost_after(refuse_both);
+}
+
+/* Without any fence nobody can tell whether an owner is using its cache, so that must be left alone
+ * until the owner calls. From then on the pool must be exact again, and stay so. */
+static void refused_midway_with_every_other_way(void) {
+    weir_pool *pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
+    need_membarrier();
     struct worker owner;
     worker_start(&owner);
     void *cached = worker_call(&owner, use_for_a_while, pool), *objects[CAPACITY];
-    refuse_membarrier();
+    refuse_both();
+    filter(SYS_sched_setaffinity, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
     for (int i = 0; i < 3; i++) {
         size_t count = weir_acquire_some(pool, objects, CAPACITY);
         CHECK(count >= CAPACITY / 2);
@@ -191,7 +273,30 @@ static void fast_paths_make_no_system_call(void) {
     _exit(0);
 }
 
-MAIN(CASE(loaded_in_the_sandbox), CASE(refused_from_the_start), CASE(refused_before_the_first_pool),
-     CASE(refused_midway), CASE(refused_while_threads_compete), CASE(loaded_under_a_kill_filter),
+static volatile sig_atomic_t yields;
+
+static void count_yield(int signal) {
+    (void)signal;
+    yields++;
+}
+
+/* Spinning cannot help while the holder of the object is not running. */
+static void one_processor_yields(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    weir_pool *pool = CREATE(.capacity = 1);
+    void *object = acquire(pool);
+    sigaction(SIGSYS, &(struct sigaction){.sa_handler = count_yield}, NULL);
+    filter(SYS_sched_yield, SECCOMP_RET_TRAP, SECCOMP_RET_ALLOW);
+    CHECK_EQ(weir_acquire_timed(pool, 2 * MILLISECOND, &object), ETIMEDOUT);
+    CHECK_EQ(yields, 1);
+}
+
+MAIN(CASE(one_processor_yields), CASE(refused_midway_with_protection_too),
+     CASE(refused_midway_with_every_other_way), CASE(loaded_in_the_sandbox),
+     CASE(refused_from_the_start), CASE(refused_before_the_first_pool), CASE(refused_midway),
+     CASE(refused_while_threads_compete), CASE(loaded_under_a_kill_filter),
      CASE(refused_after_an_owner_exited), CASE(no_membarrier_flag),
      CASE(fast_paths_make_no_system_call))

@@ -7,6 +7,11 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
+
+size_t weir__os_page_size(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
 
 void *weir__os_alloc(size_t size, size_t alignment) {
     return KEEPING_ERRNO(aligned_alloc(alignment, size));

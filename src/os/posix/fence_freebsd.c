@@ -19,3 +19,7 @@ bool weir__os_heavy_fence(void) {
     return call_membarrier(BARRIER_PRIVATE_EXPEDITED) ||
            (weir__os_has_heavy_fence() && call_membarrier(BARRIER_PRIVATE_EXPEDITED));
 }
+
+bool weir__os_slow_fence(void) {
+    return false;
+}

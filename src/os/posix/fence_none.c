@@ -8,3 +8,7 @@ bool weir__os_has_heavy_fence(void) {
 bool weir__os_heavy_fence(void) {
     return false;
 }
+
+bool weir__os_slow_fence(void) {
+    return false;
+}

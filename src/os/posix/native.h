@@ -36,17 +36,20 @@ static inline struct timespec as_timespec(int64_t ns) {
                              .tv_nsec = (long)(ns % 1000000000)};
 }
 
-#ifdef __APPLE__ /* a condition variable cannot be given a clock, but can be given an interval */
+#ifdef __APPLE__
+/* A condition variable cannot be given a clock, and the wait that takes an interval is no
+ * cancellation point. The ordinary one turns its date into an interval before it sleeps. */
 static inline bool sync_cond_init(sync_cond *cond) {
     return !pthread_cond_init(cond, NULL);
 }
 
 static inline void wait_until(sync_cond *cond, sync_mutex *mutex, int64_t deadline) {
-    struct timespec now = {0};
+    struct timespec now = {0}, date = {0};
     clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK_REALTIME, &date);
     int64_t left = deadline - ((int64_t)now.tv_sec * 1000000000 + now.tv_nsec);
-    struct timespec interval = as_timespec(left > 0 ? left : 0);
-    pthread_cond_timedwait_relative_np(cond, mutex, &interval);
+    date = as_timespec((int64_t)date.tv_sec * 1000000000 + date.tv_nsec + (left > 0 ? left : 0));
+    pthread_cond_timedwait(cond, mutex, &date);
 }
 #else
 static inline bool sync_cond_init(sync_cond *cond) {

@@ -5,11 +5,6 @@
 #include "../../base/sync.h"
 #include "../annotate.h"
 #include <sys/mman.h>
-#include <unistd.h>
-
-size_t weir__os_page_size(void) {
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
 
 /* Without MAP_FIXED, `at` is only a wish. */
 static char *map_pages(void *at, size_t size, int access, int flags) {
@@ -98,13 +93,19 @@ bool weir__os_could_commit(size_t size) {
 
 bool weir__os_commit(void *start, size_t size, bool huge, bool lock) {
     weir__os_advise_huge(start, size, huge);
-    return make_writable(start, size) && (!lock || !KEEPING_ERRNO(mlock(start, size)));
+    if (!make_writable(start, size))
+        return false;
+    /* A process that may no longer lock memory can still use it, as it could any new mapping. */
+    if (lock)
+        KEEPING_ERRNO(mlock(start, size));
+    return true;
 }
 
 /* Private pages that were never writable are not charged, and all read from one page of zeros. */
 bool weir__os_decommit(void *start, size_t size, bool *locked) {
     struct os_caller caller = weir__os_enter_hook(); /* msync() is a cancellation point */
-    *locked |= msync(start, size, MS_ASYNC | MS_INVALIDATE) && errno == EBUSY;
+    /* POSIX has this fail for locked pages. FreeBSD refuses the quicker MS_ASYNC here. */
+    *locked |= msync(start, size, MS_SYNC | MS_INVALIDATE) && errno == EBUSY;
     weir__annotate_begin_remap();
     bool done = map_pages(start, size, PROT_READ, MAP_FIXED);
     weir__annotate_end_remap();

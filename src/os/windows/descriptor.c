@@ -24,7 +24,7 @@ static int socket_error(void) {
         {WSAESHUTDOWN, EPIPE},
         {WSAENOTCONN, ENOTCONN},
         {WSAETIMEDOUT, ETIMEDOUT},
-        {WSAEINTR, EINTR},
+        {WSAEINTR, ECANCELED}, /* the socket was closed; trying again would be wrong */
         {WSAENOTSOCK, ENOTSOCK},
         {WSANOTINITIALISED, ENOTSOCK},
         {WSAEBADF, EBADF},
@@ -56,11 +56,14 @@ enum descriptor_kind weir__descriptor_kind(weir_fd fd) {
     return weir__descriptor_is_message_socket(fd) ? DESCRIPTOR_MESSAGE_SOCKET : DESCRIPTOR_STREAM;
 }
 
-/* A socket that is shut down for reading is at its end, as on other systems. */
+/* A socket that is shut down for reading is at its end, as on other systems; and so is one for
+ * messages whose peer has begun to close it. */
 static int receive_vector(weir_fd fd, weir_iovec *vector, int count, DWORD flags, size_t *n) {
     DWORD got;
     if (WSARecv(fd, (WSABUF *)vector, (DWORD)count, &got, &flags, NULL, NULL))
-        return WSAGetLastError() == WSAESHUTDOWN ? 0 : socket_error();
+        return WSAGetLastError() == WSAESHUTDOWN || WSAGetLastError() == WSAEDISCON
+                   ? 0
+                   : socket_error();
     *n = got;
     return 0;
 }

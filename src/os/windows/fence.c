@@ -86,3 +86,7 @@ bool weir__os_heavy_fence(void) {
     FlushProcessWriteBuffers();
     return true;
 }
+
+bool weir__os_slow_fence(void) {
+    return false;
+}

@@ -21,7 +21,7 @@ FLAGS = ["-std=c11", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-iquote{ROOT
 # xchg with a memory operand is locked without saying so.
 COSTLY = re.compile(r"lock\b|xchg.*\(|[lms]fence|syscall")
 FLOOR, CEILING = 8, 16  # their offsets from `top` in struct weir_front_
-LAYERS = ("os", "runtime", "store", "cache", "pool")
+LAYERS = ("os", "runtime", "store", "cache", "pool", "upkeep")
 
 Result = tuple[bool, str]
 

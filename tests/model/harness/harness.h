@@ -75,6 +75,10 @@ void conduct_note_write(const volatile void *at, uint64_t value, bool swapped);
 /* os.c */
 
 void os_reset(void);
+void os_count_mutexes(int taken);
+/* Whether a fork left behind a thread that had lent its lock. The child cannot free what that
+ * thread had just been given by the allocator, or was giving back. */
+bool os_lost_a_lender(void);
 void os_thread_exits(void);
 void os_advance_clock(int64_t to);
 

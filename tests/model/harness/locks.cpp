@@ -12,6 +12,7 @@ struct mutex_shadow : shadow {
         if (std::exchange(held, true))
             return false;
         order.acquire(&running());
+        os_count_mutexes(1);
         return true;
     }
 };
@@ -57,6 +58,7 @@ void model_unlock(int *mutex, const char *site) {
     if (!std::exchange(held.held, false))
         model_fail("unlocking a mutex that is not locked", site);
     held.order.release(&running());
+    os_count_mutexes(-1);
     held.sleepers.unpark_all(rl::ctx(), $);
     schedule_trace(site, "unlock     %p", static_cast<void *>(mutex));
 }

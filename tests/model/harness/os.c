@@ -11,7 +11,9 @@ int model_errno[MODEL_THREADS + 1];
 
 static struct machine {
     int64_t clock, tick;
-    bool extends, heavy_fence_refused, exit_hook_refused[MODEL_THREADS + 1];
+    int mutexes_held;
+    bool lost_a_lender;
+    bool extends, has_slow_fence, heavy_fence_refused, exit_hook_refused[MODEL_THREADS + 1];
     void (*exit_hooks[MODEL_THREADS + 1])(void);
 } machine;
 
@@ -21,8 +23,18 @@ static void (*before_fork)(void), (*after_fork_in_parent)(void), (*after_fork_in
 void os_reset(void) {
     /* From 1 us to 1 ms a reading, so that a waiter may or may not outlast its first millisecond.
      */
-    machine =
-        (struct machine){.clock = 1, .tick = 1000 << model_random(11), .extends = model_random(2)};
+    machine = (struct machine){.clock = 1,
+                               .tick = 1000 << model_random(11),
+                               .extends = model_random(2),
+                               .has_slow_fence = model_random(2)};
+}
+
+void os_count_mutexes(int taken) {
+    machine.mutexes_held += taken;
+}
+
+bool os_lost_a_lender(void) {
+    return machine.lost_a_lender;
 }
 
 void os_thread_exits(void) {
@@ -64,6 +76,14 @@ void *weir__alloc(size_t size) {
 void weir__free(void *block, size_t size) {
     (void)size;
     model_free(block);
+}
+
+void *weir__map_block(size_t size) {
+    return weir__alloc(size);
+}
+
+void weir__unmap_block(void *block, size_t size) {
+    weir__free(block, size);
 }
 
 size_t weir__os_page_size(void) {
@@ -146,6 +166,14 @@ bool weir__os_heavy_fence(void) {
     return true;
 }
 
+/* Where the heavy fence is refused, this may be too. */
+bool weir__os_slow_fence(void) {
+    conduct_pay(COST_SYSTEM_CALL, NULL);
+    if (machine.has_slow_fence)
+        atomics_heavy_fence();
+    return machine.has_slow_fence;
+}
+
 int64_t weir__os_now(void) {
     return machine.clock += machine.tick;
 }
@@ -209,6 +237,7 @@ bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_c
 void model_fork(bool as_child) {
     before_fork();
     model_stall();
+    machine.lost_a_lender |= as_child && machine.mutexes_held > 1; /* one is the registry's */
     if (as_child)
         schedule_stop_others();
     (as_child ? after_fork_in_child : after_fork_in_parent)();

@@ -83,7 +83,7 @@ struct suite : rl::test_suite<suite, MODEL_THREADS> {
     static void after() {
         now.threaded = false;
         run.what->after();
-        if (!memory_all_freed())
+        if (!memory_all_freed() && !os_lost_a_lender())
             model_fail("memory was leaked", nullptr);
     }
 };

@@ -1,12 +1,93 @@
-/* Makes a pool smaller while other threads go on working: trims, lower capacities and sweeps.
+/* Makes a pool smaller while other threads go on working.
  *
- * Each gathers free objects, destructs some one by one, and gives their pages back. Until a
- * gathered object's turn comes it is still free, and an acquire that needs it takes it. */
-#include "capacity.h"
+ * A trim, a lower capacity and a sweep all gather free objects, destruct some one by one, and give
+ * their pages back. Until a gathered object's turn comes it is still free, and an acquire that
+ * needs it takes it, so none of them makes another call fail. */
+#include "shrink.h"
 
-#include "caches.h"
+#include "../os/os.h"
 #include "object.h"
-#include <errno.h>
+
+/* 1. One object. */
+
+static void run_destruct(weir_pool *pool, void *object) {
+    const weir_config *config = &pool->settings.config;
+    struct os_caller caller = weir__os_enter_hook();
+    weir__object_uncover(pool, object);
+    if (pool->settings.layout.compact &&
+        load_relaxed(mark_in_slot(object, 0)) == pool->settings.secret)
+        store_relaxed(mark_in_slot(object, 0), 0);
+    weir__annotate_arguments();
+    config->destruct(object, config->context);
+    weir__object_scrub(pool, object);
+    weir__os_leave_hook(caller);
+}
+
+void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, enum holding kind) {
+    if (pool->upkeep)
+        pool->upkeep->destructing(pool, slot);
+    if (pool->settings.config.destruct) {
+        call->slot = slot;
+        weir__call_hold(pool, call, kind, 1);
+        unlock_and_serve(pool);
+        run_destruct(pool, slot.object);
+        pool_lock(pool);
+        weir__call_hold(pool, call, call->holds[SHEDDING] ? SHEDDING : DESTRUCTING, 0);
+    }
+    weir__ledger_remove(pool, slot);
+    call->work++;
+}
+
+enum verdict weir__judge_by_mode(const weir_pool *pool, struct slot slot) {
+    if (!pool_has_unfit(pool))
+        return FIT;
+    if (slots_is_retired(&pool->slots, slot.index))
+        return RETIRED;
+    return load_relaxed(&pool->depot.mode) & MODE_SURPLUS ? SURPLUS : FIT;
+}
+
+void weir__keep_if_fit(weir_pool *pool, struct call *call, struct slot slot, enum verdict verdict) {
+    bool shedding = weir__ledger_sheds_on_release(pool);
+    if (verdict == FIT || verdict == SURPLUS)
+        verdict = slots_is_retired(&pool->slots, slot.index) ? RETIRED : shedding ? SURPLUS : FIT;
+    if (verdict == FIT) {
+        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+        return;
+    }
+    weir__destruct(pool, call, slot, shedding ? SHEDDING : DESTRUCTING);
+    pool->counts.discarded += verdict == SPOILED;
+    pool->counts.retired += verdict == RETIRED;
+    pool->counts.invalid += verdict == INVALID;
+    pool->counts.trimmed += verdict == SURPLUS;
+}
+
+static void begin_disposing(weir_pool *pool, struct call *call, struct slot slot,
+                            enum verdict verdict) {
+    begin_call(pool, call);
+    pool_draw(pool, NULL, SIZE_MAX);
+    weir__keep_if_fit(pool, call, slot, verdict);
+}
+
+void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {
+    struct call call;
+    begin_disposing(pool, &call, slot, verdict);
+    end_call(pool, &call);
+}
+
+void weir__begin_rejecting(weir_pool *pool, struct call *call, struct slot slot,
+                           enum verdict verdict) {
+    object_end_use(pool, slot);
+    object_put_away(pool, slot.object, false);
+    begin_disposing(pool, call, slot, verdict);
+}
+
+void weir__reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
+    struct call call;
+    weir__begin_rejecting(pool, &call, slot, verdict);
+    end_call(pool, &call);
+}
+
+/* 2. Many. */
 
 /* Cold objects lie beneath hot ones, so reaching them means setting the hot ones aside. For a call
  * to cost what it trims, it sets aside only so many, and so many more for each that it trims. */
@@ -62,7 +143,7 @@ static size_t destruct_some(weir_pool *pool, struct call *call, size_t most) {
     else if (unplaced && !weir__ledger_place(pool, &slot))
         count = min_size(unplaced, most); /* they never had memory, and now they are gone */
     else
-        weir__object_destruct(pool, call, unplaced ? slot : weir__ledger_take(pool, true), kind);
+        weir__destruct(pool, call, unplaced ? slot : weir__ledger_take(pool, true), kind);
     pool->counts.trimmed += count;
     return count;
 }
@@ -105,12 +186,11 @@ size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t m
 
 size_t weir_trim(weir_pool *pool, size_t keep_free) {
     struct call call;
-    weir__call_begin(pool, &call);
-    if (keep_free < pool->pace.goal)
-        pool->pace.goal = 0;
-    pool->pace.idle_lacking = min_size(pool->pace.idle_lacking, keep_free);
+    begin_call(pool, &call);
+    if (pool->upkeep)
+        pool->upkeep->trimming(pool, keep_free);
     size_t trimmed = weir__trim(pool, &call, keep_free, SIZE_MAX);
-    weir__call_end(pool, &call);
+    end_call(pool, &call);
     return trimmed;
 }
 
@@ -136,7 +216,7 @@ size_t weir__sweep(weir_pool *pool, struct call *call,
         if (verdict == FIT || !may_destruct) {
             chain_append(&ledger->hot, &pool->slots.links, slot.index);
         } else {
-            weir__object_destruct(pool, call, slot, kind);
+            weir__destruct(pool, call, slot, kind);
             destructed++;
             ++*(verdict == RETIRED ? &pool->counts.retired : &pool->counts.trimmed);
         }
@@ -159,8 +239,7 @@ static enum verdict judge_by_ledger(weir_pool *pool, struct slot slot, void *con
 void weir__purge(weir_pool *pool) {
     struct call call;
     weir__call_list(pool, &call);
-    while (weir__serve(&pool->monitor))
-        weir__let_others_in(&pool->monitor, weir__serve);
+    serve_all(pool);
     stack_touch(&pool->depot.loose);
     /* While a hook ran, another call may have moved some out of the sweep's way. */
     while (weir__sweep(pool, &call, judge_by_ledger, NULL, SIZE_MAX) &&
@@ -172,13 +251,13 @@ void weir__purge(weir_pool *pool) {
 /* The sweep's drain shuts every gate, and the mode keeps them shut while any is left. */
 void weir_retire_all(weir_pool *pool) {
     struct call call;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     for (uint32_t first = 0; first < pool->slots.used; first += GROUP_SLOTS, call.work++) {
         weir__slots_retire_group(&pool->slots, first);
         end_step(pool, &call);
     }
     weir__purge(pool);
-    weir__call_end(pool, &call);
+    end_call(pool, &call);
 }
 
 /* Gathers enough free objects to get down to a limit. False if at some instant there were too few.
@@ -209,7 +288,7 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
         capacity = pool->settings.most_objects;
 
     struct call call;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     bool was_open = pool->drain.phase == MODE_OPEN;
     bool fits = !capacity || gather_surplus(pool, &call, capacity) || even_if_in_use;
     if (fits) {
@@ -232,7 +311,7 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
             weir__purge(pool);
         give_pages_back(pool, &call);
     }
-    weir__call_end(pool, &call);
+    end_call(pool, &call);
     return fits ? 0 : EBUSY;
 }
 

@@ -5,21 +5,13 @@
  * so to its caller. Only the budget may drain it, and only under its own lock.
  *
  * A function that calls the inline ones is NOINLINE: see runtime/thread.h. */
-#ifndef WEIR_BUDGETED_H
-#define WEIR_BUDGETED_H
+#ifndef WEIR_PART_H
+#define WEIR_PART_H
 
-#include "../os/annotate.h"
 #include "pool.h"
 
-/* Tells TSan that the pool's creation came first. It cannot see the atomic that the pool was found
- * through, and would take the pool's allocation and its lock for a race. */
-static inline void weir__pool_meet(const weir_pool *pool) {
-    if (!likely(!pool->settings.watched))
-        weir__annotate_happens_after(&pool->head);
-}
-
-/* Finishes pool_take_free(), as weir_finish_acquire_() does an acquire. `front` is NULL if no pop
- * was tried. */
+/* Finishes a hit as weir_finish_acquire_() does, but goes no further than the depot. `front` is
+ * NULL if no pop was tried. It is in acquire.c. */
 void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
@@ -59,10 +51,6 @@ int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *
  * be set aside. NULL if a drain has taken it. */
 void *weir__pool_take_back(weir_pool *pool);
 
-static inline bool pool_is_kept_drained(const weir_pool *pool) {
-    return load_relaxed(&pool->kept_drained);
-}
-
 /* Whether weir__pool_reclaim() is sure to find nothing. */
 static inline bool pool_is_bare(const weir_pool *pool) {
     /* Relaxed: as in that function. The fence in weir__pool_keep_drained() orders the second. */
@@ -75,15 +63,12 @@ static inline bool pool_is_bare(const weir_pool *pool) {
  * once the pool is calm. */
 void weir__pool_keep_drained(weir_pool *pool, bool keep);
 
-/* For a pool whose depot is gauged: empties its caches, since what they hold counts as needed, and
- * starts to measure afresh; and the most objects that were needed since. */
-void weir__pool_measure_need(weir_pool *pool);
-size_t weir__pool_most_needed(const weir_pool *pool);
+/* Moves what the caches hold to the depot, and leaves them open if they were. */
+void weir__pool_empty_caches(weir_pool *pool);
 
 /* Sets what no weir_config can, in a pool that is yet to build anything. */
 static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved,
                                front_lender *lend_front) {
-    pool->head = weir__head(false);
     pool->caches.lend_front = lend_front;
     pool->settings.wish = wish;
     pool->settings.most_shelved = most_shelved;

@@ -1,10 +1,8 @@
 /* The steps of an acquire and a release, for a budget. */
-#include "budgeted.h"
+#include "part.h"
 
-#include "../os/annotate.h"
-#include "caches.h"
-#include "capacity.h"
 #include "object.h"
+#include "shrink.h"
 
 static void *take_one_loose(weir_pool *pool) {
     void *object;
@@ -17,10 +15,10 @@ static void *take_one_loose(weir_pool *pool) {
 /* Puts what one step of the drain finds on the loose stack. True if that was the last. */
 static bool drain_one_step(weir_pool *pool) {
     struct call call;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     weir__call_hold(pool, &call, GATHERING, 1);
     bool done = weir__drain(pool, &call, &pool->ledger.hot);
-    weir__call_end(pool, &call);
+    end_call(pool, &call);
     return done;
 }
 
@@ -48,8 +46,7 @@ void *weir__pool_build(weir_pool *pool) {
 }
 
 NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
-    struct slot slot = {0, object};
-    slots_find(&pool->slots, object, &slot);
+    struct slot slot = slot_of(pool, object);
     object_end_use(pool, slot);
     object_put_away(pool, object, false);
     pool_draw(pool, find_thread_cache(pool), SIZE_MAX);
@@ -94,16 +91,11 @@ void weir__pool_keep_drained(weir_pool *pool, bool keep) {
     unlock_and_serve(pool);
 }
 
-void weir__pool_measure_need(weir_pool *pool) {
+void weir__pool_empty_caches(weir_pool *pool) {
     struct call call;
-    weir__call_begin(pool, &call);
+    begin_call(pool, &call);
     weir__empty_caches(pool, &call);
-    store_relaxed(&pool->depot.peak_out, load_relaxed(&pool->depot.out));
-    weir__call_end(pool, &call);
-}
-
-size_t weir__pool_most_needed(const weir_pool *pool) {
-    return load_relaxed(&pool->depot.peak_out);
+    end_call(pool, &call);
 }
 
 size_t weir__pool_built(const weir_pool *pool) {
@@ -114,8 +106,7 @@ size_t weir__pool_built(const weir_pool *pool) {
 size_t weir__pool_bytes(weir_pool *pool) {
     weir__pool_meet(pool);
     pool_lock(pool);
-    size_t bytes = sizeof *pool + place_bytes(pool->caches.places) +
-                   weir__slots_bytes(&pool->slots) +
+    size_t bytes = pool->bytes + weir__slots_bytes(&pool->slots) +
                    pool->slots.used * pool->slots.links.entry_size +
                    load_relaxed(&pool->depot.batches_used) * pool->depot.batches.entry_size;
     for (uint32_t i = caches_count(pool); i--;)

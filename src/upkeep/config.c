@@ -1,5 +1,9 @@
-/* The limits and defaults of those fields. */
+/* Where a user's pool begins. This checks the fields that a plain pool does not know, fills in
+ * their defaults, and gives the pool an upkeep if any of them asks for one. */
 #include "upkeep.h"
+
+#include "../pool/lifecycle.h"
+#include <errno.h>
 
 #define USUAL_BACKOFF_NS INT64_C(10000000)
 #define USUAL_MAX_BACKOFF_NS INT64_C(1000000000)
@@ -46,6 +50,12 @@ static const char *check_ageing(const weir_config *config) {
 
 static const char *check_construction(const weir_config *config) {
     bool deferred = config->start_construct, costly = deferred || config->construct;
+    if (costly && config->prototype)
+        return "prototype cannot be used with construct, whose work it would overwrite";
+    if (costly && config->flags & WEIR_WIPE)
+        return "flags cannot have WEIR_WIPE with construct, whose work it would erase";
+    if (costly && config->flags & WEIR_COMPACT)
+        return "flags cannot have WEIR_COMPACT with construct, whose work it would overwrite";
     if (deferred && config->construct)
         return "start_construct cannot be used with construct";
     if (deferred && config->growth != WEIR_GROW_DEFAULT && config->growth != WEIR_GROW_NEVER)
@@ -62,13 +72,27 @@ static const char *check_construction(const weir_config *config) {
     return NULL;
 }
 
-const char *weir__check_upkeep(const weir_config *config) {
+static const char *check_upkeep(const weir_config *config) {
     const char *error = check_times(config);
     return error || (error = check_ageing(config)) ? error : check_construction(config);
 }
 
-void weir__settings_for_upkeep(struct settings *settings) {
-    weir_config *config = &settings->config;
+static const char *check_config(struct settings *settings, const weir_config *config) {
+    const char *error = weir__settings_from(settings, config);
+    return error ? error : check_upkeep(config);
+}
+
+const char *weir_config_error(const weir_config *config) {
+    struct settings settings;
+    return check_config(&settings, config);
+}
+
+size_t weir_memory_needed(const weir_config *config) {
+    return config && !check_upkeep(config) ? weir__memory_needed(config) : 0;
+}
+
+/* Returns whether the coarse clock will do. */
+static bool choose_times(weir_config *config) {
     if (config->start_construct && !config->backoff_ns)
         config->backoff_ns = config->max_backoff_ns
                                  ? earlier(USUAL_BACKOFF_NS, config->max_backoff_ns)
@@ -80,14 +104,62 @@ void weir__settings_for_upkeep(struct settings *settings) {
     int64_t *times[] = {&config->max_idle_ns,       &config->max_lifetime_ns,
                         &config->validate_after_ns, &config->leak_after_ns,
                         &config->backoff_ns,        &config->max_backoff_ns};
-    settings->coarse = true;
+    bool coarse = true;
     for (size_t i = 0; i < sizeof times / sizeof *times; i++) {
         *times[i] = earlier(*times[i], LONGEST_NS);
-        settings->coarse &= i > 2 || !*times[i] || *times[i] >= COARSE_ENOUGH_NS;
+        coarse &= i > 2 || !*times[i] || *times[i] >= COARSE_ENOUGH_NS;
     }
-    settings->costly = config->construct || config->start_construct;
-    /* Objects that no hook tells apart age as a whole, with no clock on a hit. */
-    settings->timed = config->validate || config->max_lifetime_ns ||
-                      (config->max_idle_ns && (settings->costly || config->destruct));
-    settings->recorded = settings->timed || config->leak_sample || config->start_construct;
+    return coarse;
+}
+
+static bool needs_maintenance(const weir_config *config) {
+    return config->min_idle || config->max_idle_ns || config->max_lifetime_ns ||
+           config->backoff_ns || config->leak_after_ns;
+}
+
+static void closing(weir_pool *pool) {
+    pool_lock(pool);
+    weir__constructions_give_up(pool);
+    lock_drop(&pool->monitor.lock);
+    weir_report_leaks(pool, INT64_MIN);
+}
+
+/* Tells the pool what it is to leave to the upkeep. False if that is nothing. */
+static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
+    weir_config *config = &settings->config;
+    *upkeep = (struct upkeep){.ops.closing = closing, .coarse = choose_times(config)};
+    weir__construct_ops(&upkeep->ops);
+    weir__screen_ops(&upkeep->ops);
+    settings->supplied = config->construct || config->start_construct;
+    upkeep->timed = config->validate || config->max_lifetime_ns ||
+                    (config->max_idle_ns && (settings->supplied || config->destruct));
+    settings->gauged = config->max_idle_ns && !upkeep->timed;
+    settings->observed =
+        upkeep->timed || config->leak_sample || config->on_acquire || config->on_release;
+    if (upkeep->timed || config->leak_sample || config->start_construct)
+        settings->record_size = sizeof(struct record);
+    return settings->supplied || settings->observed || needs_maintenance(config);
+}
+
+weir_pool *weir_create(const weir_config *config) {
+    struct settings settings;
+    struct upkeep upkeep;
+    if (check_config(&settings, config)) {
+        errno = EINVAL;
+        return NULL;
+    }
+    bool has_upkeep = plan_upkeep(&upkeep, &settings);
+    weir_pool *pool = weir__pool_create(&settings, has_upkeep ? &upkeep.ops : NULL, sizeof upkeep);
+    if (pool && has_upkeep) {
+        upkeep_of(pool)->promised.monitor = &pool->monitor;
+        pool->member.maintain = needs_maintenance(&settings.config) ? weir__maintain_pool : NULL;
+    }
+    int error = pool ? weir_reserve(pool, settings.config.initial) : ENOMEM;
+    if (error && error != EINPROGRESS) {
+        weir_destroy(pool);
+        errno = error;
+        return NULL;
+    }
+    weir__registry_list(&pool->member, WEIR_KIND_POOL, pool, pool->settings.config.name);
+    return pool;
 }

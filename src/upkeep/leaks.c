@@ -1,9 +1,9 @@
-/* Reads the records that observe.c keeps of who holds what, and words them. */
-#include "leaks.h"
+/* Reads the records that screen.c keeps of who holds what, and words them. */
+#include "upkeep.h"
 
 #include "../os/annotate.h"
 #include "../os/os.h"
-#include "misuse.h"
+#include "../runtime/misuse.h"
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ static int64_t held_since(const struct record *record) {
 /* False if the object has been released meanwhile. */
 static bool report_leak(weir_pool *pool, uint32_t index, int64_t since, int64_t now) {
     const weir_config *config = &pool->settings.config;
-    const struct record *record = slots_record(&pool->slots, index);
+    const struct record *record = record_of(pool, index);
     char name[256], site[512], message[sizeof name + sizeof site + 160];
     /* Acquire: both pair with the releases in record_acquire(), for the check that follows. */
     weir_leak leak = {.pool = pool,
@@ -51,7 +51,7 @@ size_t weir_report_leaks(weir_pool *pool, int64_t held_ns) {
     int64_t now = weir__os_now();
     for (uint32_t index = 0; slots_has(&pool->slots, index);
          index = slots_after(&pool->slots, index)) {
-        int64_t since = held_since(slots_record(&pool->slots, index));
+        int64_t since = held_since(record_of(pool, index));
         if (since && now - since >= held_ns)
             reported += report_leak(pool, index, since, now);
     }
@@ -62,7 +62,7 @@ int64_t weir__report_new_leaks(weir_pool *pool, int64_t now) {
     int64_t after = pool->settings.config.leak_after_ns, next = now + after;
     for (uint32_t index = 0; slots_has(&pool->slots, index);
          index = slots_after(&pool->slots, index)) {
-        struct record *record = slots_record(&pool->slots, index);
+        struct record *record = record_of(pool, index);
         int64_t since = held_since(record);
         if (!since || load_relaxed(&record->reported) == (uint32_t)since)
             continue;

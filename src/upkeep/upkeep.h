@@ -1,0 +1,87 @@
+/* The layer that looks after objects that are costly to build, such as connections.
+ *
+ * A plain pool counts objects and hands them out. This adds what only such objects need, through
+ * the seam of pool/upkeep.h. A pool whose config asks for none of it has no upkeep.
+ *
+ *   construct.c  when a constructor runs: for whom, how many at once, and after a failure
+ *   screen.c     what is noted as an object is acquired and released, and whether it is still fit
+ *   leaks.c      reports of objects that are held for long
+ *   age.c        what falls due as time passes
+ *   config.c     the fields of weir_config that ask for all this, and weir_create() */
+#ifndef WEIR_UPKEEP_H
+#define WEIR_UPKEEP_H
+
+#include "../pool/acquire.h"
+
+/* What is known of one object. Its holder writes it, and maintenance glances at it. It has a cache
+ * line to itself, as its neighbour's may be hot. */
+struct record {
+    _Alignas(CACHE_LINE) _Atomic int64_t free_since; /* 0 unless it is free */
+    _Atomic int64_t expires;
+    _Atomic int64_t held_since; /* 0 unless it is in use, and the next two say by whom */
+    _Atomic uint64_t thread;
+    _Atomic(const void *) site;
+    struct construction *construction; /* that weir_constructed() is to end; under the lock */
+    uint32_t serial;                   /* it was the pool's so-manyth object */
+    uint32_t uses;             /* it sticks at its highest bit, so it is 0 only for a new object */
+    _Atomic uint32_t reported; /* the low half of a `held_since` that was reported as a leak */
+};
+
+/* It lies behind its pool. All that changes is guarded by the pool's lock. */
+struct upkeep {
+    struct upkeep_ops ops;
+    /* Each object's times are recorded. Otherwise no hook tells objects apart, so they age as a
+     * whole, and a hit reads no clock. */
+    bool timed;
+    bool coarse; /* the coarse clock is good enough for those times */
+
+    /* Waiters that were answered with EAGAIN. Room for one object is promised to each, until it
+     * asks again or leaves. */
+    struct queue promised;
+    int64_t pause;        /* between attempts, since one failed; 0 once one has succeeded */
+    int64_t next_attempt; /* only if there is a pause */
+    size_t goal;          /* `start_construct` is called until so many are built; then 0 */
+    size_t idle_lacking;  /* and until so many more are, which `min_idle` lacked at the last look */
+    struct construction *spare;
+
+    /* When each part of maintenance is next due. Only the call that is MAINTAINING uses these. */
+    int64_t ageing_due, leaks_due, unplaced_due;
+    struct demand demand;
+};
+
+static inline struct upkeep *upkeep_of(const weir_pool *pool) {
+    return container_of(pool->upkeep, struct upkeep, ops);
+}
+
+/* Only in a pool whose settings have a `record_size`. */
+static inline struct record *record_of(const weir_pool *pool, uint32_t index) {
+    return table_at(&pool->slots.records, index);
+}
+
+/* construct.c. All but the last need the lock. */
+
+/* Whether `max_constructing` and the back-off allow one more now. Room is another matter. */
+bool weir__may_construct(const weir_pool *pool);
+/* When the back-off next allows one, or INT64_MAX if that is not what stands in the way. */
+int64_t weir__next_attempt(const weir_pool *pool);
+/* Constructs one free object, for which there is room. Drops the lock meanwhile. */
+int weir__construct_ahead(weir_pool *pool, struct call *call);
+/* Gives up the constructions that have yet to end, and frees what is kept for the next ones. */
+void weir__constructions_give_up(weir_pool *pool);
+void weir__construct_ops(struct upkeep_ops *ops);
+
+/* screen.c. */
+
+/* The clock by which objects age. It is never 0. */
+int64_t weir__ageing_now(const weir_pool *pool);
+void weir__screen_ops(struct upkeep_ops *ops);
+
+/* leaks.c. Reports each use once, if it has lasted `leak_after_ns`. Returns when the next will
+ * have. Lock-free. */
+int64_t weir__report_new_leaks(weir_pool *pool, int64_t now);
+
+/* age.c. weir_maintain() for a pool that needs any, as the `maintain` of its place in the registry.
+ */
+int64_t weir__maintain_pool(struct member *member);
+
+#endif
