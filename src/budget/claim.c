@@ -39,7 +39,7 @@ static bool is_within_limits(struct attempt *attempt, size_t *growth) {
          account = account->parent) {
         bool fits = *growth <= excess(account->limit, account->used);
         attempt->kept = fits && account->waited_on &&
-                        *growth > weir__line_open_room(account->line, attempt->invitation.bytes);
+                        *growth > open_room_of(account->line, attempt->invitation.bytes);
         if (!fits || attempt->kept) {
             attempt->refuser = account;
             return false;
@@ -50,7 +50,7 @@ static bool is_within_limits(struct attempt *attempt, size_t *growth) {
 }
 
 static size_t open_room(const struct attempt *attempt) {
-    return weir__line_open_room(&attempt->budget->line, attempt->invitation.bytes);
+    return open_room_of(&attempt->budget->line, attempt->invitation.bytes);
 }
 
 /* Whether the budget has that much room, counting what the claim's own family has over. That comes

@@ -36,13 +36,14 @@ static int64_t maintain_budget(struct member *member) {
     return next_ns;
 }
 
-/* The account may have been closed since, and its memory given to another. At worst that ends one
- * offer early. */
-static void decline_offer(struct member *member, void *account) {
+/* `offer` is the waiter's account, plus SOFT or FIRM. The account may have been closed since, and
+ * its memory given to another. At worst that ends one offer early. */
+static void decline_offer(struct member *member, uintptr_t offer) {
     struct budget *budget = container_of(member, struct budget, member);
+    weir_account *account = (weir_account *)(offer & ~(uintptr_t)FIRM);
     budget_enter(budget);
     if (!account || (budget->accounts && !weir_check(budget->accounts, account)))
-        weir__line_decline(budget, account);
+        weir__line_decline(budget, account, offer & FIRM);
     budget_leave(budget);
 }
 

@@ -54,7 +54,7 @@ struct line {
     /* The latest offer went to a waiter or an account that has been told before and came back. */
     bool trusted;
 
-    struct claimant *starved; /* for whom all of its room is kept, or NULL */
+    struct claimant *starved; /* for whom its room is kept, or NULL */
     size_t best_room;         /* the most that there has been since that began */
     int64_t progress_at;      /* when that last rose */
     size_t patience; /* refusals until it stops keeping or holding room; 0 if none are counted */

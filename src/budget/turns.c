@@ -24,17 +24,12 @@ static struct place **queue_for(const struct claimant *claimant) {
     return &claimant->line->queues[claimant->waiter.sleeper ? OWN_THREADS : OWN_CALLBACKS];
 }
 
-size_t weir__line_open_room(const struct line *line, bool invited) {
-    size_t room = line->starved && !invited ? 0 : excess(line_room(line), line->held);
-    return max_size(room, line_guarantee(line));
-}
-
 /* The least room in the line above that would have somebody in this one told. */
 static size_t need_of_line(const struct line *line) {
     size_t least = least_need(line);
     if (must_poll(line))
         return 0;
-    if (line->starved && least > guarantee_to_tell(line))
+    if (line->starved && least > room_beside_starved(line))
         least = need_in(line, line->starved);
     return need_above(line, least);
 }
@@ -82,6 +77,9 @@ static void move_place(struct line *line, size_t need) {
 /* Works out again all that a line's other fields imply. Needs its family's lock. */
 static void refresh_line(struct line *line) {
     line->offered = line_is_empty(line) ? 0 : min_size(line->offered, line_room(line));
+    /* Once a limit further down holds it back, this line's room is of no use to it. */
+    if (line->starved && need_in(line, line->starved) == UNSERVABLE)
+        line->starved = NULL;
     if (line->starved && line_room(line) > line->best_room)
         note_progress(line);
     if (!line->starved && !line->held)
@@ -272,11 +270,11 @@ void weir__line_depart(struct budget *budget, const struct claim *claim,
     weir__line_refresh(line);
 }
 
-void weir__line_decline(struct budget *budget, weir_account *account) {
+void weir__line_decline(struct budget *budget, weir_account *account, bool firm) {
     struct line *line = line_of(budget, account);
     if (!line)
         return;
-    withdraw_offer(line, !line->own[SOFT].count, false);
+    withdraw_offer(line, firm, false);
     stop_polling(line);
     weir__line_refresh(line);
 }

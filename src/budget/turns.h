@@ -94,9 +94,28 @@ static inline bool has_resumed(const struct line *line) {
            line_room(line) >= min_size(line->budget->resume_room, line_ceiling(line));
 }
 
-/* Whether it keeps room from somebody who fits, with nothing sure to come and end that. */
+/* What a starved waiter leaves of `room`, though never less than `sure`. An account's may have all
+ * that it needs there, and be waiting for a line further up. */
+static inline size_t left_by_starved(const struct line *line, size_t room, size_t sure) {
+    return max_size(line->account ? excess(room, need_in(line, line->starved)) : 0, sure);
+}
+
+/* The part of a line's room that a claim may take. One that has come for an offer is `invited`. */
+static inline size_t open_room_of(const struct line *line, bool invited) {
+    size_t room = excess(line_room(line), line->held), sure = line_guarantee(line);
+    return line->starved && !invited ? left_by_starved(line, room, sure) : max_size(room, sure);
+}
+
+/* What a line that keeps room may still tell others of. */
+static inline size_t room_beside_starved(const struct line *line) {
+    return left_by_starved(line, room_to_tell(line), guarantee_to_tell(line));
+}
+
+/* Whether it keeps room from somebody who fits, with nothing sure to come and end that. This very
+ * line refuses the one that it polls, so each poll uses up patience. */
 static inline bool must_poll(const struct line *line) {
     return line->starved && !line->polling && least_need(line) <= room_to_tell(line) &&
+           least_need(line) > open_room_of(line, false) &&
            (line->account || !line->budget->waiters[THREADS].first);
 }
 
@@ -128,14 +147,12 @@ struct invitation {
 struct invitation weir__line_arrive(struct budget *budget, weir_account *account, size_t cost);
 /* Undoes that, for a claim that must drop the lock and start again. */
 void weir__line_put_back(struct budget *budget, weir_account *account, struct invitation offer);
-/* The part of a line's room that a claim may take. Needs the lock of its family, if any. */
-size_t weir__line_open_room(const struct line *line, bool invited);
 /* Ends a claim that got `taken` bytes, or that was `refused`. */
 void weir__line_depart(struct budget *budget, const struct claim *claim,
                        struct invitation invitation, size_t taken, bool refused);
 
 /* The `decline` of the budget's member, but with the lock. */
-void weir__line_decline(struct budget *budget, weir_account *account);
+void weir__line_decline(struct budget *budget, weir_account *account, bool firm);
 
 /* For wait.c. */
 

@@ -64,6 +64,9 @@ static bool overtakes_in(struct line *line, struct claimant *oldest) {
         return false;
     if (line->budget->overtakes + 1 - oldest->overtakes < WEIR_MOST_OVERTAKEN)
         return true;
+    /* Claims with no account are told apart only by size, so one firm offer to them is the most. */
+    if (oldest->line == &line->budget->line && line->own[FIRM].count && !oldest->waiter.sleeper)
+        return true;
     if (line->served >= line->rest_until[oldest->failures]) {
         weir__line_keep_for(line, oldest);
     } else if (oldest->failures) {
@@ -163,7 +166,7 @@ static struct claimant *next_in_turn(struct budget *budget, struct line **poller
             *poller = line;
             room = room_to_tell(line);
         } else if (starved) {
-            room = guarantee_to_tell(line);
+            room = min_size(room, room_beside_starved(line));
         }
         int kind;
         struct place *place = oldest_within(line, room, &kind);
@@ -191,7 +194,8 @@ static void hand_over_block(struct budget *budget, struct claimant *thread) {
     weir__waiter_answer(&thread->waiter, block, block ? 0 : ENOMEM, NULL);
 }
 
-static void use_turn(struct claimant *callback) {
+/* Returns whether the offer is firm. */
+static bool use_turn(struct claimant *callback) {
     struct line *own = callback->line;
     bool firm = own->insists;
     for (struct line *line = own; line; line = line->above) {
@@ -204,6 +208,7 @@ static void use_turn(struct claimant *callback) {
     }
     callback->failures = 0;
     weir__line_offer(own, callback->place.need, firm);
+    return firm;
 }
 
 static void tell_callback(struct budget *budget, struct claimant *callback, struct line *poller) {
@@ -211,11 +216,10 @@ static void tell_callback(struct budget *budget, struct claimant *callback, stru
     callback->keeps_place = poller || !fits_beside_offers(callback);
     if (poller)
         poller->polling = true;
-    if (!callback->keeps_place)
-        use_turn(callback);
+    bool firm = !callback->keeps_place && use_turn(callback);
     callback->told_before = own->told_before = true;
     if (poller || !callback->keeps_place) {
-        store_relaxed(&callback->waiter.offered_to, own->account);
+        store_relaxed(&callback->waiter.offer, (uintptr_t)own->account + firm);
         store_relaxed(&callback->waiter.offered_by, &budget->member);
     }
     weir__waiter_answer(&callback->waiter, NULL, 0, NULL);

@@ -26,7 +26,7 @@ struct member {
     /* As weir_maintain(). Set before it is listed, and only if it can ever have anything to do. */
     int64_t (*maintain)(struct member *);
     /* NULL, or hears that a waiter will not come for the room that it was told of. */
-    void (*decline)(struct member *, void *offered_to);
+    void (*decline)(struct member *, uintptr_t offer);
 
     weir_listing listing;      /* `kind` is 0 unless it is listed */
     struct registry *registry; /* that of the copy of the library that it joined */

@@ -300,13 +300,13 @@ static bool withdraw_request(struct waiter *waiter) {
 
 struct declined {
     const struct member *by;
-    void *detail;
+    uintptr_t offer;
 };
 
 static int decline_if_member(struct member *member, void *context) {
     const struct declined *declined = context;
     if (member == declined->by && member->decline)
-        member->decline(member, declined->detail);
+        member->decline(member, declined->offer);
     return member == declined->by;
 }
 
@@ -317,7 +317,7 @@ bool weir_waiter_cancel(weir_waiter *whole) {
     /* Relaxed: these are only compared with what exists. The budget may have been destroyed since
      * it answered, so it is looked for in the registry. */
     struct declined declined = {swap_relaxed(&waiter->offered_by, NULL),
-                                load_relaxed(&waiter->offered_to)};
+                                load_relaxed(&waiter->offer)};
     if (declined.by) {
         weir__defer_callbacks(true);
         weir__registry_visit(MAINTAINED, decline_if_member, &declined);

@@ -46,9 +46,9 @@ struct MAY_ALIAS waiter {
     size_t wanted;      /* for a pool's use */
     const void *site;   /* likewise */
     /* Set if a budget's answer counts on this waiter to come for its room. A cancel then calls that
-     * member's `decline` with `offered_to`. Either may be stale, so neither is ever followed. */
+     * member's `decline` with `offer`. Either may be stale, so neither is ever followed. */
     _Atomic(struct member *) offered_by;
-    _Atomic(void *) offered_to;
+    _Atomic uintptr_t offer;
     int64_t since;
     int64_t wake_at;           /* if not 0, a blocked thread runs `serve` again at this time */
     uint64_t ticket;           /* its place in the order, which it keeps if it must queue again */

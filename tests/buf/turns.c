@@ -321,6 +321,63 @@ static void a_holder_that_needs_more_gets_it(void) {
     }
 }
 
+static void no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back(void) {
+    for_each_place(IN_ACCOUNTS) {
+        begin_spent(place, 0);
+        struct peer *large = &peers[0];
+        large->size = ROOM / 2;
+        CHECK(ask(large));
+        do
+            release_oldest(1);
+        while (take_one(&peers[1]));
+        CHECK(!weir_account_set_limit(large->account, BLOCK) && take_one(&peers[1]));
+        end();
+    }
+}
+
+/* The tenant's limit has starved one, and then has plenty, while the budget has nothing. */
+static void a_line_that_keeps_room_does_not_poll_for_ever(void) {
+    begin_spent(IN_TENANT, 0);
+    struct peer *large = &peers[0], *small = &peers[1];
+    large->size = ROOM / 2;
+    CHECK(ask(large));
+    do
+        release_oldest(1);
+    while (take_one(&peers[2]));
+    weir_chain rest = take_all(world.pool, BLOCK);
+    CHECK(!weir_account_set_limit(world.tenant, 2 * ROOM) && ask(small));
+    for (int turn = 0; world.told_count; turn++) {
+        CHECK(turn < 100);
+        run_told(read_until_refused);
+    }
+    weir_chain_clear(&rest);
+    CHECK(large->woken && small->woken);
+    end();
+}
+
+/* With no account, only its size shows whose claim has come. */
+static void two_starved_callbacks_both_get_their_room(void) {
+    for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
+        begin_spent(place, 0);
+        peers[0].size = 4 * BLOCK;
+        peers[1].size = 16 * BLOCK;
+        CHECK(ask(&peers[0]) && ask(&peers[1]));
+        for (int turn = 0; turn < 40; turn++) { /* while the loop is busy elsewhere */
+            release_oldest(1);
+            if (turn < 30 || turn == 35)
+                take_one(&peers[2]);
+        }
+        CHECK(peers[0].woken && take_one(&peers[0]));
+        for (int turn = 0; !peers[1].woken; turn++) {
+            CHECK(turn < 40);
+            release_oldest(1);
+            take_one(&peers[2]);
+        }
+        CHECK(take_one(&peers[1]));
+        end();
+    }
+}
+
 static void any_amount_can_be_waited_for(void) {
     static const char reply[10 * BLOCK + 1];
     world.pool = BUFPOOL(CLASSES(256, BLOCK), .budget = ROOM);
@@ -420,6 +477,8 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
         uint64_t random = seed;
         enum place place = (enum place)(seed % PLACES);
         begin(place);
+        if (place == IN_TENANT && seed % 8 > 4) /* so that both limits bind */
+            CHECK_EQ(weir_bufpool_set_budget(world.pool, ROOM + 4 * BLOCK), 0);
         struct piece stalled;
         peers[COUNT].size = ROOM / 4;
         CHECK(take_piece(&peers[COUNT], &stalled));
@@ -451,7 +510,10 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(a_turn_that_a_guarantee_makes_needless_passes_on),
+MAIN(CASE(a_line_that_keeps_room_does_not_poll_for_ever),
+     CASE(no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back),
+     CASE(two_starved_callbacks_both_get_their_room),
+     CASE(a_turn_that_a_guarantee_makes_needless_passes_on),
      CASE(a_release_wakes_as_many_as_it_serves), CASE(equals_get_equal_shares),
      CASE(a_running_neighbour_does_not_rob_an_account_for_ever), CASE(tenants_take_turns),
      CASE(a_turn_that_is_not_used_passes_on), CASE(all_are_told_when_no_release_can_come),
