@@ -56,9 +56,11 @@ void squeeze(struct worker *worker) {
 
 /* Many caches come and go, and the drain that follows each change resizes the batches. */
 void swarm(struct worker *worker) {
+    enum { SWARM = 64 };
+
     struct rig *rig = worker->rig;
-    weir_cache *caches[64];
-    size_t count = one_in(&worker->random, 2) ? LENGTH(caches) : 0;
+    weir_cache *caches[SWARM];
+    size_t count = one_in(&worker->random, 2) ? SWARM : 0;
     for (size_t i = 0; i < count; i++)
         succeeds((caches[i] = weir_cache_open(rig->pool)) ? 0 : errno, "weir_cache_open");
     struct entry entry = ledger_enter(&rig->objects, rig->objects.limit + 1, true);

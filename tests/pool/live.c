@@ -219,17 +219,19 @@ Test(handle, it_works_on_both_sides_of_each_width_of_index) {
 }
 
 Test(handle, another_pool_with_the_same_history_finds_it_void) {
-    weir_pool *pools[50];
-    void *objects[LENGTH(pools)];
-    weir_handle handles[LENGTH(pools)];
-    for (size_t i = 0; i < LENGTH(pools); i++) {
+    enum { POOLS = 50 };
+
+    weir_pool *pools[POOLS];
+    void *objects[POOLS];
+    weir_handle handles[POOLS];
+    for (size_t i = 0; i < POOLS; i++) {
         pools[i] = CREATE(.capacity = 1, .flags = i % 10   ? 0
                                                   : i % 20 ? WEIR_COMPACT
                                                            : WEIR_UNCHECKED);
         handles[i] = weir_handle_of(pools[i], objects[i] = acquire(pools[i]));
     }
-    for (size_t i = 0; i < LENGTH(pools); i++) {
-        for (size_t j = 0; j < LENGTH(pools); j++)
+    for (size_t i = 0; i < POOLS; i++) {
+        for (size_t j = 0; j < POOLS; j++)
             CHECK(weir_resolve(pools[i], handles[j]) == (i == j && i % 10 ? objects[i] : NULL));
         release(pools[i], objects[i]);
         destroy(pools[i]);

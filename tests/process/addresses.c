@@ -30,7 +30,7 @@ void *__wrap_mmap64(void *start, size_t size, int protection, int flags, int fil
     }
 }
 
-enum { COUNT = 30000, SOURCES = 8 };
+enum { COUNT = 30000, SOURCES = 8, HEAPS = 2 };
 
 static void *objects[SOURCES][COUNT];
 
@@ -53,17 +53,17 @@ static void check_pools_grow_in_place(void) {
 
 /* A free with no size is inline only if the block lies in its class's zone, and in one extent. */
 static void check_heaps_get_their_zones(void) {
-    weir_heap *heaps[2];
-    for (size_t h = 0; h < LENGTH(heaps); h++)
+    weir_heap *heaps[HEAPS];
+    for (size_t h = 0; h < HEAPS; h++)
         CHECK((heaps[h] = weir_heap_create(&(weir_heap_config){0})));
     for (size_t i = 0; i < COUNT; i++)
         for (size_t s = 0; s < SOURCES; s++)
-            CHECK((objects[s][i] = weir_alloc(heaps[s % 2], 16 << s / 2)));
+            CHECK((objects[s][i] = weir_alloc(heaps[s % HEAPS], 16 << s / HEAPS)));
     for (size_t turn = 0; turn < 2 * COUNT; turn++) {
         for (size_t s = 0; s < SOURCES; s++) {
             void *block = objects[s][turn % COUNT];
-            size_t blocks = METERED(CHECK_EQ(weir_free(heaps[s % 2], block), 0)).blocks;
-            CHECK(weir_alloc(heaps[s % 2], 16 << s / 2) == block);
+            size_t blocks = METERED(CHECK_EQ(weir_free(heaps[s % HEAPS], block), 0)).blocks;
+            CHECK(weir_alloc(heaps[s % HEAPS], 16 << s / HEAPS) == block);
             CHECK((uintptr_t)block < top && (turn < COUNT || !blocks));
         }
     }

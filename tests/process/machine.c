@@ -117,14 +117,16 @@ static void batches_do_not_follow_the_processors(void) {
 }
 
 static void batches_follow_the_open_caches(void) {
-    weir_cache *caches[60];
+    enum { CROWD = 60 };
+
+    weir_cache *caches[CROWD];
     weir_pool *pool = CREATE(.capacity = 1024);
     size_t alone = blocks_for_long_bursts(pool);
-    for (size_t i = 0; i < LENGTH(caches); i++)
+    for (size_t i = 0; i < CROWD; i++)
         CHECK((caches[i] = weir_cache_open(pool)));
     check_room(pool, 1024);
     size_t crowded = blocks_for_long_bursts(pool);
-    for (size_t i = 0; i < LENGTH(caches); i++)
+    for (size_t i = 0; i < CROWD; i++)
         weir_cache_close(caches[i]);
     check_room(pool, 1024);
     size_t again = blocks_for_long_bursts(pool);
