@@ -104,7 +104,7 @@ static int take_locked(weir_pool *pool, struct call *call, struct request *reque
         bool found_more = gather_for(pool, call, request);
         int result = pool->settings.supplied ? pool->upkeep->supply(pool, call, request, found_more)
                                              : UNDECIDED;
-        if (result >= 0)
+        if (result != UNDECIDED && result != LOOK_AGAIN)
             return result;
         size_t ready = weir__ledger_ready(pool), wanted = step_of(request);
         size_t missing = excess(request->least, weir__ledger_available(pool));

@@ -8,6 +8,7 @@
 #define WEIR_POOL_UPKEEP_H
 
 #include "ledger.h"
+#include <limits.h>
 
 struct request;
 
@@ -37,8 +38,9 @@ struct caller {
     uint32_t since;
 };
 
-/* Besides 0 and an error number, a step of an acquire can return these. */
-enum { UNDECIDED = -1, LOOK_AGAIN = -2 };
+/* Besides 0 and an error, a step of an acquire can return these. The error of a hook may be
+ * any other number, such as -1. */
+enum { UNDECIDED = INT_MIN, LOOK_AGAIN };
 
 /* These have the pool's lock, and those that are given a call may drop it meanwhile. */
 struct upkeep_ops {

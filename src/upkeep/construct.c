@@ -81,7 +81,8 @@ static int run_construct(weir_pool *pool, void *object) {
     weir__object_cover(pool, object);
     weir__os_leave_hook(caller);
     /* From an acquire, these would say something about the pool. */
-    bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED;
+    bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED ||
+                error == UNDECIDED || error == LOOK_AGAIN;
     return ours ? EIO : error;
 }
 

@@ -1,5 +1,6 @@
 /* What happens to an object's contents: construct, reset, destruct, prototypes and wiping. */
 #include "fixture.h"
+#include <limits.h>
 
 Test(hooks, without_any_an_object_keeps_what_its_last_user_left) {
     weir_config config;
@@ -57,8 +58,24 @@ Test(hooks, a_failed_construct_fails_that_acquire_with_its_error) {
     CHECK_EQ(probe.destructs, 0);
 }
 
+Test(hooks, a_negative_error_comes_back_as_it_is) {
+    for (int error = -1; error >= -3; error--) {
+        struct probe probe = {.fail_every = 1, .error = error};
+        weir_config config = {.object_size = 8, .initial = 1, HOOKED_TO(&probe)};
+        CHECK_FAILS(weir_create(&config), error);
+        weir_pool *pool = CREATE(HOOKED_TO(&probe));
+        void *objects[2];
+        CHECK_FAILS(weir_acquire(pool), error);
+        CHECK_EQ(weir_acquire_timed(pool, WEIR_FOREVER, objects), error);
+        CHECK_EQ(weir_acquire_many(pool, objects, 2), error);
+        CHECK_EQ(weir_reserve(pool, 1), error);
+        CHECK_EQ(stats_of(pool).construct_failures, 4);
+        destroy(pool);
+    }
+}
+
 Test(hooks, errors_that_mean_something_else_here_become_eio) {
-    static const int errors[] = {EINPROGRESS, EAGAIN, ENOBUFS, ECANCELED};
+    static const int errors[] = {EINPROGRESS, EAGAIN, ENOBUFS, ECANCELED, INT_MIN, INT_MIN + 1};
     for (size_t i = 0; i < LENGTH(errors); i++) {
         struct probe probe = {.fail_every = 1, .error = errors[i]};
         weir_pool *pool = CREATE(HOOKED_TO(&probe));
