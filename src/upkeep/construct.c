@@ -325,16 +325,37 @@ static size_t count_promised(const weir_pool *pool, bool only_callbacks) {
     return only_callbacks ? promised->callbacks : promised->count;
 }
 
-/* If only the back-off stands in the way, the oldest blocked thread comes back when that ends. */
+static void forget_timekeeper(struct monitor *monitor, struct waiter *waiter, bool joined) {
+    struct upkeep *upkeep = upkeep_of(container_of(monitor, weir_pool, monitor));
+    if (!joined && upkeep->timekeeper == waiter)
+        upkeep->timekeeper = NULL;
+}
+
+/* Any blocked thread will do. It is remembered, since many callbacks may be ahead of it. */
+static struct waiter *find_timekeeper(weir_pool *pool) {
+    struct upkeep *upkeep = upkeep_of(pool);
+    if (!upkeep->timekeeper && pool->waiters.count > pool->waiters.callbacks) {
+        struct waiter *waiter = pool->waiters.first;
+        while (!waiter->sleeper)
+            waiter = waiter->next;
+        upkeep->timekeeper = waiter;
+        pool->monitor.moved = forget_timekeeper;
+    }
+    return upkeep->timekeeper;
+}
+
+/* If only the back-off stands in the way, a blocked thread serves the queue when that ends. */
 static void set_timer(weir_pool *pool) {
-    struct waiter *oldest = pool->waiters.first;
     int64_t at = weir__next_attempt(pool);
-    if (at == INT64_MAX || !oldest || !oldest->sleeper || oldest->wake_at == at ||
+    if (at == INT64_MAX ||
         constructions_wanted(pool, pool->waiters.count) <= pool->ledger.held[ARRIVING])
         return;
-    oldest->wake_at = at;
-    if (pool->monitor.serving != oldest)
-        sync_signal(oldest->sleeper);
+    struct waiter *waiter = find_timekeeper(pool);
+    if (!waiter || waiter->wake_at == at)
+        return;
+    waiter->wake_at = at;
+    if (pool->monitor.serving != waiter)
+        sync_signal(waiter->sleeper);
 }
 
 static void served(weir_pool *pool, bool starved) {

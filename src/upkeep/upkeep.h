@@ -38,10 +38,11 @@ struct upkeep {
     /* Waiters that were answered with EAGAIN. Room for one object is promised to each, until it
      * asks again or leaves. */
     struct queue promised;
-    int64_t pause;        /* between attempts, since one failed; 0 once one has succeeded */
-    int64_t next_attempt; /* only if there is a pause */
-    size_t goal;          /* `start_construct` is called until so many are built; then 0 */
-    size_t idle_lacking;  /* and until so many more are, which `min_idle` lacked at the last look */
+    int64_t pause;             /* between attempts, since one failed; 0 once one has succeeded */
+    int64_t next_attempt;      /* only if there is a pause */
+    struct waiter *timekeeper; /* NULL, or a blocked thread that wakes for each `next_attempt` */
+    size_t goal;               /* `start_construct` is called until so many are built; then 0 */
+    size_t idle_lacking; /* and until so many more are, which `min_idle` lacked at the last look */
     struct construction *spare;
 
     /* When each part of maintenance is next due. Only the call that is MAINTAINING uses these. */

@@ -146,6 +146,26 @@ Test(construction, a_blocked_thread_makes_the_next_attempt_with_no_maintenance) 
     destroy(pool);
 }
 
+Test(construction, a_blocked_thread_does_so_even_behind_a_callback) {
+    weir_pool *pool = CREATE(.capacity = 1, .backoff_ns = MILLISECOND, LATER);
+    fake_now = SECOND; /* as above */
+    struct request request;
+    request_queue(&request, pool);
+    struct sleeper sleeper;
+    sleeper_start(&sleeper, pool);
+    AWAIT(stats_of(pool).waiters == 2);
+    for (size_t attempts = 1; attempts < 3; attempts++) {
+        finish(pool, ECONNREFUSED);
+        advance_clock(SECOND);
+        AWAIT(started == attempts + 1);
+    }
+    void *object = finish(pool, 0);
+    CHECK(request.answers == 1 && request.object == object);
+    release(pool, object);
+    release(pool, sleeper_join(&sleeper, 0));
+    destroy(pool);
+}
+
 Test(construction, a_wait_is_one_in_the_metrics_however_many_attempts_it_makes) {
     weir_pool *pool = CREATE(.capacity = 1, LATER);
     fake_now = SECOND; /* as above */
