@@ -14,12 +14,14 @@ static weir_iter walk_accounts(const struct budget *budget) {
 }
 
 weir_pool *weir__accounts_create_pool(void) {
-    return weir__create_part(&(weir_config){
-        .object_size = sizeof(weir_account),
-        .alignment = _Alignof(weir_account),
-        .cache_size = WEIR_NO_CACHE,
-        .flags = WEIR_TRACK_LIVE, /* so that a walk does not cost what there were at the peak */
-    });
+    return weir__create_part(
+        &(weir_config){
+            .object_size = sizeof(weir_account),
+            .alignment = _Alignof(weir_account),
+            .cache_size = WEIR_NO_CACHE,
+            .flags = WEIR_TRACK_LIVE, /* so that a walk does not cost what there were at the peak */
+        },
+        NULL);
 }
 
 /* Drops the budget's lock meanwhile, because a new pool allocates and takes the registry's. */

@@ -21,7 +21,7 @@ static bool open_storage(struct size_class *cls, weir_config config) {
     config.flags |= pool->flags & WEIR_HUGE_PAGES;
     config.growth = WEIR_GROW_STEP; /* so that no more exists than blocks have */
     config.grow_step = 1;
-    weir_pool *storage = weir__create_part(&config), *other = NULL;
+    weir_pool *storage = weir__create_part(&config, NULL), *other = NULL;
     if (!storage)
         return false;
     /* Release: pairs with the acquire in storage_of(). */
@@ -45,7 +45,7 @@ static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     config.alignment = CACHE_LINE;
     config.cache_size = class_cache_size(cls, limit);
     config.growth = WEIR_GROW_NEVER;
-    return weir__create_part(&config);
+    return weir__create_part(&config, NULL);
 }
 
 static bool attach_storage(struct size_class *cls, void *object) {

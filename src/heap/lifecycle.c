@@ -30,9 +30,9 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     config.flags = WEIR_COMPACT | heap->flags;
     config.growth = WEIR_GROW_NEVER;
     config.context = cls;
-    weir_pool *pool = weir__create_part(&config);
+    weir_pool *pool = weir__create_part(&config, weir__rows_lend_front);
     if (pool)
-        pool_adjust(pool, weir__rows_wish(cls), SHELVED_BLOCKS, weir__rows_lend_front);
+        pool_adjust(pool, weir__rows_wish(cls), SHELVED_BLOCKS);
     return pool;
 }
 

@@ -131,11 +131,10 @@ static weir_pool *allocate_pool(const struct settings *settings, size_t places,
     return pool;
 }
 
-/* A budget reaches its parts through the library, so they need no places. */
-static weir_pool *create_pool(struct settings *settings, bool is_part,
+static weir_pool *create_pool(struct settings *settings, bool is_part, front_lender *lend_front,
                               const struct upkeep_ops *upkeep, size_t upkeep_size) {
     weir__settings_finish(settings);
-    size_t places = settings->batch && !is_part ? weir__place_count() : 0;
+    size_t places = settings->batch && !lend_front ? weir__place_count() : 0;
     weir_pool *pool = allocate_pool(settings, places, upkeep, upkeep_size);
     if (!pool)
         return NULL;
@@ -143,6 +142,7 @@ static weir_pool *create_pool(struct settings *settings, bool is_part,
     pool->memory = (struct memory){
         .allocator = config->allocator, .lock = &pool->monitor.lock, .own_pages = is_part};
     pool->is_part = is_part;
+    pool->caches.lend_front = lend_front;
     pool->threads = weir__own_threads();
     /* From a random start, so that one pool's handles mean nothing to another. */
     store_relaxed(&pool->stamps, mix_bits(settings->secret));
@@ -167,13 +167,14 @@ static weir_pool *create_pool(struct settings *settings, bool is_part,
 
 weir_pool *weir__pool_create(struct settings *settings, const struct upkeep_ops *upkeep,
                              size_t upkeep_size) {
-    return create_pool(settings, false, upkeep, upkeep_size);
+    return create_pool(settings, false, NULL, upkeep, upkeep_size);
 }
 
-weir_pool *weir__create_part(const weir_config *config) {
+weir_pool *weir__create_part(const weir_config *config, front_lender *lend_front) {
     struct settings settings;
-    weir_pool *pool =
-        weir__settings_from(&settings, config) ? NULL : create_pool(&settings, true, NULL, 0);
+    weir_pool *pool = weir__settings_from(&settings, config)
+                          ? NULL
+                          : create_pool(&settings, true, lend_front, NULL, 0);
     if (pool)
         weir__annotate_happens_before(&pool->head); /* see weir__pool_meet() */
     return pool;

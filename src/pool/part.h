@@ -67,9 +67,7 @@ void weir__pool_keep_drained(weir_pool *pool, bool keep);
 void weir__pool_empty_caches(weir_pool *pool);
 
 /* Sets what no weir_config can, in a pool that is yet to build anything. */
-static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved,
-                               front_lender *lend_front) {
-    pool->caches.lend_front = lend_front;
+static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved) {
     pool->settings.wish = wish;
     pool->settings.most_shelved = most_shelved;
 }

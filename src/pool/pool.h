@@ -119,8 +119,16 @@ static ALWAYS_INLINE weir_cache *find_thread_cache(const weir_pool *pool) {
     return likely(table) && likely(id < table->length) ? table->caches[id] : NULL;
 }
 
-/* Its front, or NULL. */
+/* Its front, or NULL. If the thread has a place, this is that, even with no cache behind it: to go
+ * by the cache takes three more loads, each of which waits for the last. */
 static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
+    size_t place;
+    if (thread_place(&pool->threads, &pool->head, &place)) {
+        struct weir_front_ *front = (struct weir_front_ *)((uintptr_t)pool + place);
+        if (!front)
+            WEIR_UNREACHABLE_();
+        return front;
+    }
     weir_cache *cache = find_thread_cache(pool);
     struct weir_front_ *front = likely(cache) ? cache_front(cache) : NULL;
     if (cache && !front)
@@ -129,8 +137,8 @@ static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
 }
 
 /* An empty, plain pool that is part of a buffer pool or a heap, and so is not listed by itself.
- * NULL if out of memory. */
-weir_pool *weir__create_part(const weir_config *config);
+ * With a lender it has no places. NULL if out of memory. */
+weir_pool *weir__create_part(const weir_config *config, front_lender *lend_front);
 
 static inline void pool_lock(weir_pool *pool) {
     weir__lock_take(&pool->monitor.lock);

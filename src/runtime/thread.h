@@ -57,6 +57,21 @@ static ALWAYS_INLINE size_t thread_id(const struct threads *threads) {
 #endif
 }
 
+/* The distance from a pool to the thread's place in it, as inline code finds it. False if there is
+ * none, or it cannot be found that way. */
+static ALWAYS_INLINE bool thread_place(const struct threads *threads, const struct weir_head_ *head,
+                                       size_t *place) {
+    uint64_t word = 0;
+#ifdef WEIR_READ_LOCAL_
+    if (likely(threads->where != WEIR_NOWHERE_))
+        WEIR_READ_LOCAL_(WEIR_LOCAL_AT_(threads->where), 0 - 1, word);
+#else
+    (void)threads;
+#endif
+    *place = (size_t)(word >> 32);
+    return likely((uint32_t)word == head->key);
+}
+
 enum { MOST_PLACES = 1024 };
 
 /* Ids from 1 to this have a place. It never changes, since inline code checks no bound. */
