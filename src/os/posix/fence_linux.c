@@ -61,13 +61,14 @@ static bool fence_by_protection(void) {
 }
 
 /* Whatever was running on a processor has been switched out, which is a full fence, once we have
- * run there. Asking for all of them shows which ones the process can ever have. */
+ * run there. Another thread may be in a wider cpuset than ours, so we must be let onto them all. */
 static bool fence_by_visiting(void) {
     cpu_set_t own[8], all[8], one[8]; /* for the 8,192 processors that Linux can have */
     memset(all, 0xff, sizeof all);
     if (sched_getaffinity(0, sizeof own, own) || sched_setaffinity(0, sizeof all, all))
         return false;
-    bool done = !sched_getaffinity(0, sizeof all, all);
+    bool done = !sched_getaffinity(0, sizeof all, all) &&
+                CPU_COUNT_S(sizeof all, all) == sysconf(_SC_NPROCESSORS_ONLN);
     for (size_t cpu = 0; done && cpu < CHAR_BIT * sizeof all; cpu++) {
         if (CPU_ISSET_S(cpu, sizeof all, all)) {
             CPU_ZERO_S(sizeof one, one);
