@@ -11,8 +11,9 @@
 
 /* Whether the mode says that some objects are retired or surplus. No cache has hits meanwhile. */
 static inline bool pool_has_unfit(const weir_pool *pool) {
-    /* Acquire: pairs with the release in weir__ledger_publish(). We read the retired bits next. */
-    return load_acquire(&pool->depot.mode) & (MODE_RETIRING | MODE_SURPLUS);
+    /* Relaxed: a call that comes after a retirement sees both this and the retired bits. One that
+     * overlaps it may take an old object in any case. */
+    return load_relaxed(&pool->depot.mode) & (MODE_RETIRING | MODE_SURPLUS);
 }
 
 /* Whether a free object is one of those. */
