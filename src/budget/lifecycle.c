@@ -10,7 +10,7 @@
 static void notify_budget(struct member *member, enum process_event event) {
     struct budget *budget = container_of(member, struct budget, member);
     if (event == BEFORE_FORK) {
-        weir__lock_take(&budget->monitor.lock);
+        lock_borrow(&budget->monitor.lock);
         weir__accounts_freeze(budget);
         weir__registry_freeze(&budget->monitor.lock);
     } else if (event != PROCESS_EXIT) {

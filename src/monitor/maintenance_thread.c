@@ -9,7 +9,6 @@
  * Nobody joins it with the lock held, since the user's thread-local destructors run on it. */
 #include "../os/os.h"
 #include "../runtime/registry.h"
-#include "../runtime/thread.h"
 #include "maintain.h"
 
 enum phase { ABSENT, RUNNING, FINISHED };
@@ -18,7 +17,7 @@ static struct {
     enum phase phase;
     uint64_t starts;
     uintptr_t handle;
-    const void *self;  /* its weir__thread_self(), while it is RUNNING and has begun */
+    const void *self;  /* its weir__os_thread_self(), while it is RUNNING and has begun */
     bool more_members; /* since its last round began */
     bool unloading;
     bool creating; /* a start has dropped the lock to create it, and no other call may go on yet */
@@ -29,6 +28,13 @@ static struct {
 
 /* Lets the unloading of a program that never started it take no lock. */
 static _Atomic uint32_t ever_started;
+
+static void lock_keeper(void) {
+    for (sync_lock(weir__registry_mutex()); keeper.creating; sync_lock(weir__registry_mutex())) {
+        sync_unlock(weir__registry_mutex());
+        weir__os_nap();
+    }
+}
 
 static void sleep_after(struct round round) {
     int64_t ended = weir__os_now();
@@ -44,8 +50,8 @@ static void sleep_after(struct round round) {
 static void *keep_maintaining(void *unused) {
     sync_mutex *lock = weir__registry_mutex();
     struct os_caller caller = weir__os_enter_hook();
-    sync_lock(lock);
-    keeper.self = weir__thread_self();
+    lock_keeper();
+    keeper.self = weir__os_thread_self();
     while (keeper.starts) {
         keeper.more_members = false;
         sync_unlock(lock);
@@ -73,7 +79,7 @@ static void forget_thread_in_child(void) {
     keeper.starts = 0;
     keeper.creating = false;
     keeper.has_conds = false; /* they may list sleepers that the child lacks */
-    if (keeper.self != weir__thread_self()) {
+    if (keeper.self != weir__os_thread_self()) {
         keeper.phase = ABSENT;
         keeper.self = NULL;
     }
@@ -90,28 +96,18 @@ static bool prepare_to_start(void) {
     return keeper.has_conds && weir__registry_watch(&watcher);
 }
 
-static void lock_keeper(void) {
-    for (sync_lock(weir__registry_mutex()); keeper.creating; sync_lock(weir__registry_mutex())) {
-        sync_unlock(weir__registry_mutex());
-        weir__os_nap();
-    }
-}
-
-/* Creating a thread allocates, which must not be done under a lock that a fork takes. The start is
- * counted first, or the new thread would find none. */
+/* Creating a thread allocates, which must not be done under a lock that a fork takes. */
 static int create_thread(void) {
-    enum phase before = keeper.phase;
     uintptr_t handle;
-    keeper.phase = RUNNING;
-    keeper.starts = keeper.creating = true;
+    keeper.creating = true;
     sync_unlock(weir__registry_mutex());
     int error = weir__os_start_thread(&handle, keep_maintaining);
     sync_lock(weir__registry_mutex());
-    keeper.starts = keeper.creating = false;
-    if (error)
-        keeper.phase = before;
-    else
+    keeper.creating = false;
+    if (!error) {
+        keeper.phase = RUNNING;
         keeper.handle = handle;
+    }
     return error;
 }
 
@@ -154,7 +150,7 @@ int weir_start_maintenance(void) {
 /* With the lock, which it drops. Unless a start remains or comes, it sees the thread out. */
 static void unlock_and_settle(void) {
     sync_mutex *lock = weir__registry_mutex();
-    bool elsewhere = keeper.phase == RUNNING && keeper.self != weir__thread_self();
+    bool elsewhere = keeper.phase == RUNNING && keeper.self != weir__os_thread_self();
     if (!keeper.starts && elsewhere && keeper.has_conds) {
         struct os_caller caller = weir__os_enter_hook();
         sync_signal(&keeper.wake);

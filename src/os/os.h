@@ -85,6 +85,9 @@ void weir__os_set_errno(int error);
  */
 struct weir_head_;
 void weir__os_locate_thread(struct weir_head_ *head, bool has_places);
+/* Tells the calling thread from all others that are running, in every copy of the library. It stays
+ * the same in the child of a fork, and reads no thread-local variable of ours. */
+const void *weir__os_thread_self(void);
 /* The number by which a debugger knows the calling thread. */
 uint64_t weir__os_thread_number(void);
 /* Words the call that has a return address, as FILE+OFFSET where the system can say. */

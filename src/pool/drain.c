@@ -12,16 +12,20 @@ static void set_phase(weir_pool *pool, unsigned phase) {
     weir__ledger_publish(pool);
 }
 
+static bool is_this_threads(const weir_pool *pool, const weir_cache *cache) {
+    return cache->thread && pool->threads.runtime->has_id(cache->thread);
+}
+
 static void begin_drain(weir_pool *pool) {
     struct drain *drain = &pool->drain;
     set_phase(pool, MODE_DRAINING);
     /* Pairs with the fence in a cache's enter(): either we see it BUSY, or it sees this mode. */
     full_fence();
-    weir_cache *own = weir__find_thread_cache(pool);
     bool others_may_hit = false;
     drain->caches_left = caches_count(pool);
     for (uint32_t i = 0; i < drain->caches_left; i++)
-        others_may_hit |= weir__cache_shut(caches_at(pool, i)) && caches_at(pool, i) != own;
+        if (weir__cache_shut(caches_at(pool, i)) && !others_may_hit)
+            others_may_hit = !is_this_threads(pool, caches_at(pool, i));
     /* These pair with the real fence and the compiler fence in a hit: either we see its move, or it
      * sees its gate shut. */
     full_fence();
@@ -46,8 +50,7 @@ static void take_cache(weir_pool *pool, struct call *call, weir_cache *cache, st
         size_t id = cache->thread;
         call->work += weir__close_cache(pool, cache, into);
         pool->threads.runtime->give_id(id);
-    } else if (weir__cache_drain(cache,
-                                 pool->drain.hits_seen || cache == weir__find_thread_cache(pool),
+    } else if (weir__cache_drain(cache, pool->drain.hits_seen || is_this_threads(pool, cache),
                                  &taken)) {
         pool_draw(pool, NULL, -taken.count);
         chain_join(into, &pool->slots.links, taken);

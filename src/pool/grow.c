@@ -111,7 +111,7 @@ static int await_other_calls(weir_pool *pool, struct call *call) {
     if (pool->upkeep && pool->upkeep->promised(pool, true))
         return EBUSY;
     for (const struct call *other = pool->ledger.calls.first; other; other = other->next)
-        if (other != call && call_is_this_threads(pool, other))
+        if (other != call && call_is_this_threads(other))
             return EBUSY;
     unlock_and_serve(pool);
     weir__os_sleep(RESERVE_POLL_NS);

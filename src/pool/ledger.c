@@ -2,7 +2,7 @@
 #include "caches.h"
 
 void weir__call_list(weir_pool *pool, struct call *call) {
-    *call = (struct call){.thread = pool->threads.runtime->self()};
+    *call = (struct call){.thread = weir__os_thread_self()};
     list_insert(&pool->ledger.calls, call, NULL, next, previous);
 }
 

@@ -50,7 +50,7 @@ static void forget_vanished_threads(weir_pool *pool) {
     size_t old_capacity = ledger->capacity;
     for (struct call *call = ledger->calls.first, *next; call; call = next) {
         next = call->next;
-        if (call_is_this_threads(pool, call))
+        if (call_is_this_threads(call))
             continue;
         if (call->holds[LOWERING])
             old_capacity = higher_capacity(old_capacity, call->old_capacity);

@@ -24,6 +24,7 @@
 
 #include "../cache/cache.h"
 #include "../os/annotate.h"
+#include "../os/os.h"
 #include "../runtime/registry.h"
 #include "../runtime/thread.h"
 #include "../runtime/waiters.h"
@@ -148,8 +149,8 @@ static inline bool pool_is_kept_drained(const weir_pool *pool) {
     return load_relaxed(&pool->kept_drained);
 }
 
-static inline bool call_is_this_threads(const weir_pool *pool, const struct call *call) {
-    return load_relaxed(&call->thread) == pool->threads.runtime->self();
+static inline bool call_is_this_threads(const struct call *call) {
+    return load_relaxed(&call->thread) == weir__os_thread_self();
 }
 
 /* The slot of one of the pool's own objects. */

@@ -3,6 +3,7 @@
 
 #include "../base/tuning.h"
 #include "../os/os.h"
+#include "thread.h"
 
 /* A waiting thread may not be running at all, so it gets this many naps and no more. */
 enum { MOST_NAPS = 8 };
@@ -53,6 +54,7 @@ void weir__lock_take_back(struct lock *lock) {
 }
 
 void weir__lock_take(struct lock *lock) {
+    weir__thread_arrive();
     if (!sync_trylock(&lock->mutex)) {
         add_relaxed(&lock->asked, 1);
         sync_lock(&lock->mutex);
@@ -62,6 +64,7 @@ void weir__lock_take(struct lock *lock) {
 }
 
 bool weir__lock_try(struct lock *lock) {
+    weir__thread_arrive();
     if (!sync_trylock(&lock->mutex))
         return false;
     if (!lock->frozen_by && !lock->lent)

@@ -29,10 +29,9 @@ struct registry {
     struct visit *visits;
     uint64_t last_id;
     const struct registry_watcher *watcher;
-    const void *(*thread_self)(void); /* each copy of the library has its own names for threads */
 };
 
-static struct registry registry = {.lock = SYNC_MUTEX_INIT, .thread_self = weir__thread_self};
+static struct registry registry = {.lock = SYNC_MUTEX_INIT};
 static bool fork_hooked;
 
 static void notify_members(enum process_event event) {
@@ -60,7 +59,7 @@ static void after_fork_in_parent(void) {
 static void forget_other_threads_visits(void) {
     for (struct visit **at = &registry.visits; *at;) {
         (*at)->destroyer = NULL;
-        if ((*at)->thread == weir__thread_self())
+        if ((*at)->thread == weir__os_thread_self())
             at = &(*at)->next;
         else
             *at = (*at)->next;
@@ -175,7 +174,7 @@ void weir__registry_unlist(struct member *member) {
     for (struct visit *visit = joined->visits; visit; visit = visit->next) {
         if (visit->coming == member)
             visit->coming = member->next[visit->roster];
-        if (visit->shown == member && visit->thread == joined->thread_self())
+        if (visit->shown == member && visit->thread == weir__os_thread_self())
             visit->shown = NULL;
     }
     strike_off(member, LISTED);
@@ -197,7 +196,7 @@ void weir__registry_leave(struct member *member) {
 int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, void *context),
                          void *context) {
     struct os_caller caller = weir__os_enter_hook();
-    struct visit visit = {.roster = roster, .thread = weir__thread_self()};
+    struct visit visit = {.roster = roster, .thread = weir__os_thread_self()};
     sync_lock(&registry.lock);
     visit.coming = registry.rosters[roster].first;
     visit.next = registry.visits;

@@ -6,9 +6,13 @@
 enum { ID_WORDS = (WEIR_MAX_THREADS + 31) / 32 };
 
 static _Atomic uint32_t taken_ids[ID_WORDS];
+/* The thread that has each id, or NULL. Relaxed: a thread only looks for itself there. */
+static _Atomic(const void *) id_owners[WEIR_MAX_THREADS];
+static _Atomic uint32_t forks_survived;
 /* "Used", because LTO cannot see the assembly that reads it. */
 USED SYNC_TLS struct weir_local_ PER_THREAD(weir_thread_);
 static SYNC_TLS uint64_t PER_THREAD(own_number);
+static SYNC_TLS uint32_t PER_THREAD(forks_at_own_number);
 static SYNC_TLS bool PER_THREAD(exiting);
 
 static uint32_t id_bit(size_t id) {
@@ -33,8 +37,14 @@ static void give_id_back(void) {
     size_t id = this_thread(weir_thread_).id;
     this_thread(weir_thread_) = (struct weir_local_){0};
     this_thread(exiting) = true; /* later destructors work without a cache */
-    if (id)
+    if (id) {
+        store_relaxed(&id_owners[id], NULL);
         give_id(id);
+    }
+}
+
+static bool has_id(size_t id) {
+    return load_relaxed(&id_owners[id]) == weir__os_thread_self();
 }
 
 static size_t take_lowest_id(void) {
@@ -75,9 +85,8 @@ static NOINLINE size_t own_id(void) {
     return this_thread(weir_thread_).id;
 }
 
-NOINLINE const void *weir__thread_self(void) {
-    light_fence();
-    return &this_thread(weir_thread_);
+NOINLINE void weir__thread_arrive(void) {
+    (void)*(volatile bool *)&this_thread(exiting);
 }
 
 static NOINLINE size_t identify(size_t start) {
@@ -85,6 +94,8 @@ static NOINLINE size_t identify(size_t start) {
     if (own->id || this_thread(exiting) || !weir__os_on_thread_exit(give_id_back))
         return own->id;
     size_t id = take_lowest_id(), places = weir__place_count();
+    if (id)
+        store_relaxed(&id_owners[id], weir__os_thread_self());
     if (id && id <= places) {
         /* With no key it matches no head, not even one that has none either. */
         uint32_t key = weir__head(true).key;
@@ -94,17 +105,26 @@ static NOINLINE size_t identify(size_t start) {
     return own->id = id;
 }
 
-const struct runtime weir__runtime = {own_id, identify, take_id, give_id, weir__thread_self};
+const struct runtime weir__runtime = {own_id, identify, take_id, give_id, has_id};
 
 NOINLINE uint64_t weir__thread_number(void) {
-    if (!this_thread(own_number))
+    uint32_t forks = load_relaxed(&forks_survived);
+    if (!this_thread(own_number) || this_thread(forks_at_own_number) != forks) {
         this_thread(own_number) = weir__os_thread_number();
+        this_thread(forks_at_own_number) = forks;
+    }
     return this_thread(own_number);
 }
 
 void weir__thread_forget_others(void) {
-    this_thread(own_number) = 0;
-    size_t id = this_thread(weir_thread_).id;
-    for (size_t word = 0; word < ID_WORDS; word++)
-        store_relaxed(&taken_ids[word], id && word == id / 32 ? id_bit(id) : 0);
+    add_relaxed(&forks_survived, 1);
+    for (size_t id = 1; id < WEIR_MAX_THREADS; id++) {
+        uint32_t bits = load_relaxed(&taken_ids[id / 32]);
+        if (!bits) {
+            id |= 31;
+        } else if (bits & id_bit(id) && !has_id(id)) {
+            store_relaxed(&id_owners[id], NULL);
+            store_relaxed(&taken_ids[id / 32], bits & ~id_bit(id));
+        }
+    }
 }

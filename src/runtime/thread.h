@@ -27,8 +27,8 @@ struct runtime {
     /* Takes a given id if no thread has it, and with it all that its last thread left. */
     bool (*take_id)(size_t id);
     void (*give_id)(size_t id);
-    /* Tells the calling thread from all others that are running, even if it has no id. */
-    const void *(*self)(void);
+    /* Whether the calling thread has that id. It reads no thread-local variable. */
+    bool (*has_id)(size_t id);
 };
 
 extern const struct runtime weir__runtime;
@@ -90,8 +90,10 @@ static inline size_t place_bytes(size_t places) {
 /* The head of a pool or a heap. Without places, it sends all inline code to the library. */
 struct weir_head_ weir__head(bool has_places);
 
-/* This copy's `self`. */
-const void *weir__thread_self(void);
+/* In a library that was loaded late, a thread's first use of a thread-local variable may call
+ * malloc, whose own fork handler may have locked it. So this makes that use, before a lock is taken
+ * that a fork waits for; and the fork handlers use none at all. */
+void weir__thread_arrive(void);
 /* weir__os_thread_number(), remembered. */
 uint64_t weir__thread_number(void);
 /* Frees the ids of the threads that a fork left behind. */

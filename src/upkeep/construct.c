@@ -233,7 +233,7 @@ int weir_constructed(weir_pool *pool, void *object, int error) {
 static void abandon_constructions(weir_pool *pool, bool keep_own) {
     for (struct call *call = pool->ledger.calls.first, *next; call; call = next) {
         next = call->next;
-        if (call->holds[ARRIVING] && !(keep_own && call_is_this_threads(pool, call))) {
+        if (call->holds[ARRIVING] && !(keep_own && call_is_this_threads(call))) {
             weir__object_scrub(pool, call->slot.object);
             end_construction(pool, call, false);
         }

@@ -140,6 +140,12 @@ endforeach
 
 host = executable('host', 'host.c',
   include_directories: support_include, dependencies: [threads_dep, dependency('dl')])
+late_load = executable('late_load', 'late_load.c',
+  include_directories: [support_include, weir_include],
+  dependencies: [threads_dep, dependency('dl')])
+test('a fork in the loader\'s malloc', late_load, args: 'a_first_call_meets_a_threads_first_fork',
+  env: {'LIBRARY': weir_shared.full_path(), 'GLIBC_TUNABLES': 'glibc.rtld.optional_static_tls=0'},
+  depends: weir_shared, kwargs: test_options)
 filler = shared_module('tls_filler', 'tls_filler.c')
 foreach linkage, dependency : {'shared': weir_dep, 'static': weir_static_dep}
   plugin = shared_module('plugin_' + linkage, 'plugin.c',

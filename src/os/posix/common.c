@@ -54,6 +54,11 @@ NOINLINE void weir__os_set_errno(int error) {
     errno = error;
 }
 
+NOINLINE const void *weir__os_thread_self(void) {
+    light_fence(); /* a fiber may have moved, so two calls are not to be taken for one */
+    return (const void *)(uintptr_t)pthread_self();
+}
+
 bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
     return !KEEPING_ERRNO(pthread_atfork(before, in_parent, in_child));
 }

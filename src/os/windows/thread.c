@@ -115,6 +115,10 @@ NOINLINE void weir__os_set_errno(int error) {
     errno = error;
 }
 
+const void *weir__os_thread_self(void) {
+    return (const void *)(uintptr_t)GetCurrentThreadId();
+}
+
 uint64_t weir__os_thread_number(void) {
     return GetCurrentThreadId();
 }

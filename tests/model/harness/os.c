@@ -186,6 +186,10 @@ void weir__os_locate_thread(struct weir_head_ *head, bool has_places) {
     (void)head, (void)has_places;
 }
 
+const void *weir__os_thread_self(void) {
+    return (const void *)(uintptr_t)weir__os_thread_number();
+}
+
 uint64_t weir__os_thread_number(void) {
     return 1 + (uint64_t)model_thread();
 }
