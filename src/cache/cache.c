@@ -104,10 +104,12 @@ static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss 
     }
     ptrdiff_t top = top_position(cache);
     int32_t state = swap_relaxed(&cache->state, CACHE_BUSY);
-    /* Pairs with the fence in weir__shut_caches(): either it sees BUSY, or we see its mode. */
+    /* Pairs with the first fence in begin_drain(): either it sees BUSY, or we see its mode. */
     fence_after_swap();
     /* Acquire: pairs with the release in weir__ledger_publish(). A drain has read the array. */
     uint64_t mode = load_acquire(&depot->mode);
+    /* A drain records the `top` that it saw. If that is ours after the move, it has taken what we
+     * pushed, or left us what we popped. */
     miss->move_stands = moved && state >= 0 && state == top;
     if (state == CACHE_OPEN || state == CACHE_FENCED)
         miss->count = (size_t)(top - moved);
@@ -234,7 +236,7 @@ bool weir__cache_take_back(weir_cache *cache, size_t n) {
     struct miss miss;
     if (enter(cache, (ptrdiff_t)n, &miss))
         leave(cache, &miss);
-    return miss.move_stands;
+    return !miss.move_stands;
 }
 
 void weir__cache_enlarge(weir_cache *cache, uint32_t allocated) {

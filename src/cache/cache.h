@@ -80,7 +80,7 @@ size_t weir__cache_take(weir_cache *cache, size_t moved, void **out, size_t leas
 /* Stores all `n`, spilling as needed. True once they are in the cache, or a drain has taken them
  * from it; false if they must go to the loose stack instead. */
 bool weir__cache_put(weir_cache *cache, size_t moved, void *const *objects, size_t n);
-/* Undoes a push of `n` that the gate refused. True if it cannot, since a drain has taken them. */
+/* Undoes a push of `n` that the gate refused. False if it cannot, since a drain has taken them. */
 bool weir__cache_take_back(weir_cache *cache, size_t n);
 /* Gives it a longer array, if memory allows. This one allocates. */
 void weir__cache_enlarge(weir_cache *cache, uint32_t allocated);

@@ -57,6 +57,8 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
         store_relaxed(&request->cache->exhausted, load_relaxed(&request->cache->exhausted) + 1);
     else
         add_relaxed(&pool->exhausted, 1);
+    /* Refusals keep the caches shut, but note that only now and then, well before they would open.
+     */
     if (calls_since_shortage(pool) > WEIR_CALM_OPERATIONS / 8)
         note_shortage(pool);
     return ENOBUFS;
@@ -129,6 +131,8 @@ static int take_locked(weir_pool *pool, struct call *call, struct request *reque
             if (pool->drain.phase == MODE_DRAINED) /* caches may have been too large for so many */
                 weir__caches_fit_batches(pool);
         } else {
+            /* This is where the capacity is exact. We have kept the lock since the drain ended, so
+             * no cache has opened; and after that we found too few objects, and no room. */
             return request->error ? request->error : ENOBUFS;
         }
     }
@@ -145,7 +149,8 @@ static NOINLINE int lock_and_take(weir_pool *pool, struct request *request) {
         if (error == ENOBUFS)
             add_relaxed(&pool->exhausted, 1);
         end_call(pool, &call);
-        /* What the upkeep was to build later may have been built as the call ended. */
+        /* The end of the call may start a construction that finishes at once. A new serial
+         * number shows that, and is worth one more try. */
         if (error != EAGAIN || !first || load_relaxed(&pool->serial) == serial)
             return error;
         request->cache = NULL;

@@ -14,7 +14,9 @@ void weir__shut_caches(weir_pool *pool);
  * open again as soon as no call is gathering. */
 bool weir__take_caches(weir_pool *pool, struct call *call, struct chain *into);
 /* The same for a shortage, so that they stay shut until the pool is calm; and then the shelves.
- * Once it is done, every free object is loose or in the ledger. */
+ * Once it is done, every free object is loose, set aside for waiters, or in the ledger. The one
+ * exception is a cache that had to be `skipped`, since the system has come to refuse every fence.
+ */
 bool weir__drain(weir_pool *pool, struct call *call, struct chain *into);
 /* Gathers about `wanted` objects from the shelves and the loose stack, or a step's worth. False if
  * there were none. */
@@ -24,6 +26,7 @@ void weir__reopen_caches(weir_pool *pool);
 
 /* The rest need no lock. */
 
+/* While the caches are shut every call changes the loose stack, so its count serves as a clock. */
 static inline uint32_t calls_since_shortage(const weir_pool *pool) {
     uint32_t since = load_relaxed(&pool->calm_since);
     return stack_changes(&pool->depot.loose) - since;

@@ -74,7 +74,7 @@ int weir__pool_finish_push(weir_pool *pool, void *object, enum push push, bool *
 void *weir__pool_take_back(weir_pool *pool) {
     weir_cache *cache = weir__find_thread_cache(pool);
     void *object = ((void **)load_relaxed(as_atomic_address(&cache_front(cache)->top)))[-1];
-    return weir__cache_take_back(cache, 1) ? NULL : object;
+    return weir__cache_take_back(cache, 1) ? object : NULL;
 }
 
 void weir__pool_keep_drained(weir_pool *pool, bool keep) {

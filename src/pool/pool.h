@@ -4,6 +4,14 @@
  * first two with no lock. The lock guards the ledger, and whoever has it can drain the caches, so
  * that nothing free is out of its reach. docs/design.md has the words and the whole argument.
  *
+ *   hit, miss  a call that needs only its own cache, and any other
+ *   depot      the lock-free stacks behind the caches: shelves of batches, and one of loose objects
+ *   mode       one word that tells lock-free code what the holder of the lock knows
+ *   gather     move free objects from the depot to the ledger, where only the lock reaches them
+ *   unplaced   built as far as the counts go, but with no slot or memory yet
+ *   call       one that may drop the lock midway; the ledger lists what it holds meanwhile
+ *   step       as much work as is done before the lock is dropped for others
+ *
  * Each file calls only those before it:
  *
  *   caches.c     who has which cache, and how large it is

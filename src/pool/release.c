@@ -50,7 +50,7 @@ static ALWAYS_INLINE bool put_back(weir_pool *pool, weir_cache *cache, size_t mo
 /* The same for objects that may be unfit. The move is taken back first, unless a drain has them. */
 static NOINLINE void screen_and_put_back(weir_pool *pool, weir_cache *cache, void *const *objects,
                                          size_t n) {
-    if (cache && weir__cache_take_back(cache, n)) {
+    if (cache && !weir__cache_take_back(cache, n)) {
         finish_under_lock(pool, objects, n);
         return;
     }

@@ -1,5 +1,6 @@
 /* How a critical section ends. There is one way, so that nothing that frees an object or adds room
- * can forget to wake a waiter. */
+ * can forget to wake a waiter. Only the fork handlers go round it, since they may run no callback.
+ */
 #ifndef WEIR_SERVE_H
 #define WEIR_SERVE_H
 

@@ -24,6 +24,7 @@ static void lock_drained(weir_pool *pool) {
     weir__call_forget(pool, &call);
 }
 
+/* After a try, these say that there is no room, or that nothing can be built at once. */
 static bool must_wait(int error) {
     return error == ENOBUFS || error == EAGAIN;
 }
@@ -39,7 +40,7 @@ static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller 
         return false;
     }
     waiter->site = caller->site;
-    waiter->wanted = caller->since;
+    waiter->wanted = caller->since; /* a pool's waiter wants one object, so the field is to spare */
     return true;
 }
 
@@ -143,6 +144,8 @@ static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
         if (!lock_to_queue(pool, &waiter, caller))
             return ENOBUFS;
         error = block(pool, &waiter, deadline, caller);
+        /* From the queue, EAGAIN says that room is promised to us. ENOBUFS says that we left it to
+         * run callbacks, and so we join it again. */
         if (!error)
             *out = waiter.object;
         else if (error == EAGAIN)

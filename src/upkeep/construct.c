@@ -9,7 +9,8 @@
  * progress like any other, but on the heap. Its hook runs as a waiter's callback does: on the
  * thread that saw the need, once that has dropped the lock.
  *
- * After a failure there is a pause, in which one attempt is begun, and which doubles if that fails.
+ * After a failure, attempts are begun one at a time, with a pause before each. The pause doubles
+ * each time that one fails, and ends when one succeeds.
  */
 #include "upkeep.h"
 
@@ -45,7 +46,8 @@ int64_t weir__next_attempt(const weir_pool *pool) {
     return paused ? upkeep->next_attempt : INT64_MAX;
 }
 
-/* One has begun, or been promised to a waiter. True if it is a retry after a failure. */
+/* One has begun, or been promised to a waiter, and either starts the next pause. True if it is a
+ * retry after a failure. */
 static bool attempt_begun(weir_pool *pool) {
     struct upkeep *upkeep = upkeep_of(pool);
     if (upkeep->pause)
@@ -286,6 +288,8 @@ static int supply(weir_pool *pool, struct call *call, struct request *request, b
                       (ready ? should_leave_to_bulk(pool)
                              : can_construct && (promised || (drains_first && request->drained)));
 
+    /* In order: build the one object that the caller takes; let the pool find or drain some; build
+     * free ones for the next turn to take; give up. */
     if (for_itself) {
         if (!(request->error = construct_for(pool, call, request)))
             return 0;
