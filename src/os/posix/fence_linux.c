@@ -2,7 +2,9 @@
  * ways to interrupt every thread. */
 #include "../os.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -13,6 +15,8 @@
 
 /* From a header that a musl toolchain may lack. */
 enum { BARRIER_PRIVATE_EXPEDITED = 1 << 3, BARRIER_REGISTER_PRIVATE_EXPEDITED = 1 << 4 };
+
+enum { CPU_SETS = 8 }; /* for the 8,192 processors that Linux can have */
 
 /* Returns 0 or the error. */
 static int call_membarrier(int command) {
@@ -60,22 +64,37 @@ static bool fence_by_protection(void) {
 #endif
 }
 
+/* Such as "0,2-5". sysconf() will not do: it may answer with the caller's own affinity. */
+static bool list_online_cpus(char *text, size_t size) {
+    struct os_caller caller = weir__os_enter_hook();
+    int file = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? 0 : read(file, text, size);
+    if (file >= 0)
+        close(file);
+    weir__os_leave_hook(caller);
+    return length > 1 && text[length - 1] == '\n';
+}
+
+static bool run_on(size_t cpu) {
+    cpu_set_t one[CPU_SETS];
+    CPU_ZERO_S(sizeof one, one);
+    CPU_SET_S(cpu, sizeof one, one);
+    return !sched_setaffinity(0, sizeof one, one);
+}
+
 /* Whatever was running on a processor has been switched out, which is a full fence, once we have
  * run there. Another thread may be in a wider cpuset than ours, so we must be let onto them all. */
 static bool fence_by_visiting(void) {
-    cpu_set_t own[8], all[8], one[8]; /* for the 8,192 processors that Linux can have */
-    memset(all, 0xff, sizeof all);
-    if (sched_getaffinity(0, sizeof own, own) || sched_setaffinity(0, sizeof all, all))
+    cpu_set_t own[CPU_SETS];
+    char online[512], *at = online;
+    if (!list_online_cpus(online, sizeof online) || sched_getaffinity(0, sizeof own, own))
         return false;
-    bool done = !sched_getaffinity(0, sizeof all, all) &&
-                CPU_COUNT_S(sizeof all, all) == sysconf(_SC_NPROCESSORS_ONLN);
-    for (size_t cpu = 0; done && cpu < CHAR_BIT * sizeof all; cpu++) {
-        if (CPU_ISSET_S(cpu, sizeof all, all)) {
-            CPU_ZERO_S(sizeof one, one);
-            CPU_SET_S(cpu, sizeof one, one);
-            done = !sched_setaffinity(0, sizeof one, one);
-        }
-    }
+    bool done = true;
+    do {
+        size_t cpu = strtoul(at, &at, 10), last = *at == '-' ? strtoul(at + 1, &at, 10) : cpu;
+        while (done && cpu <= last)
+            done = run_on(cpu++);
+    } while (done && *at++ == ',');
     sched_setaffinity(0, sizeof own, own);
     return done;
 }
