@@ -170,15 +170,20 @@ static ALWAYS_INLINE bool may_subtract_quietly(const weir_account *account, size
     return share_covers(root, root->owed + blocks - bytes);
 }
 
-/* The fast paths. A function that calls them is NOINLINE: see runtime/thread.h. */
+/* The fast paths. A function that calls them is NOINLINE, and they find the thread's front before
+ * they lock the family: see runtime/thread.h for both reasons. */
 
 /* After NULL, call weir__claim(). */
 static ALWAYS_INLINE void *account_take_free(weir_account *account, struct size_class *cls) {
+    weir_pool *pool = class_pool(cls);
+    if (!likely(pool))
+        return NULL;
+    struct weir_front_ *front = own_front(pool);
     if (!family_enter(account))
         return NULL;
     size_t cost = cls->cost;
     void *block = NULL;
-    if (may_add_quietly(account, cost, cost) && likely(block = class_take_free(cls)))
+    if (may_add_quietly(account, cost, cost) && likely(block = pool_take_free(pool, front)))
         share_add(account, cost, cost);
     family_unlock(account);
     return block;
@@ -188,15 +193,16 @@ static ALWAYS_INLINE void *account_take_free(weir_account *account, struct size_
  * budget that settled the family in between would count both it and the guarantee that it left. */
 static ALWAYS_INLINE bool account_give_back(weir_account *account, struct size_class *cls,
                                             void *block) {
+    /* Relaxed: as in class_release(). */
+    weir_pool *pool = load_relaxed(&cls->pool);
+    struct weir_front_ *front = own_front(pool);
     if (!family_enter(account))
         return false;
     size_t cost = cls->cost;
     bool done = may_subtract_quietly(account, cost, cost), kept_drained = false;
     if (likely(done)) {
         share_subtract(account, cost, cost);
-        /* Relaxed: as in class_release(). */
-        weir_pool *pool = load_relaxed(&cls->pool);
-        enum push push = pool_push(pool, block);
+        enum push push = pool_push(front, block);
         if (!likely(push == PUSH_DONE))
             weir__pool_finish_push(pool, block, push, &kept_drained);
     }

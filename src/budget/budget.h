@@ -268,12 +268,12 @@ void weir__budget_uncharge_large(struct budget *budget, size_t bytes);
 /* After NULL, call weir__claim(). */
 static ALWAYS_INLINE void *class_take_free(struct size_class *cls) {
     weir_pool *pool = class_pool(cls);
-    return likely(pool) ? pool_take_free(pool) : NULL;
+    return likely(pool) ? pool_take_free(pool, own_front(pool)) : NULL;
 }
 
 static ALWAYS_INLINE int class_release(struct size_class *cls, void *block) {
     /* Relaxed: whoever holds a block has seen its pool. */
-    enum push push = pool_push(load_relaxed(&cls->pool), block);
+    enum push push = pool_push(own_front(load_relaxed(&cls->pool)), block);
     return likely(push == PUSH_DONE) ? 0 : weir__class_finish_release(cls, block, push);
 }
 

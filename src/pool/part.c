@@ -27,7 +27,7 @@ NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
     /* The cache comes last. Taking turns with its owner would leave a few survivors on each page.
      */
     if (!pool_is_kept_drained(pool))
-        return (object = take_one_loose(pool)) ? object : pool_take_free(pool);
+        return (object = take_one_loose(pool)) ? object : pool_take_free(pool, own_front(pool));
     /* Relaxed: only the budget drains the pool, and it makes one call at a time. */
     bool done = (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED;
     while (!(object = take_one_loose(pool)) && !done)

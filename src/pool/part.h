@@ -15,9 +15,8 @@
 void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
- * drained. Never waits, grows or drains. */
-static ALWAYS_INLINE void *pool_take_free(weir_pool *pool) {
-    struct weir_front_ *front = own_front(pool);
+ * drained. Never waits, grows or drains. Here and below, `front` is own_front(). */
+static ALWAYS_INLINE void *pool_take_free(weir_pool *pool, struct weir_front_ *front) {
     void *object = NULL;
     return front && weir_take_(front, &object, false) ? object
                                                       : weir__pool_finish_take(pool, front, object);
@@ -37,8 +36,7 @@ void *weir__pool_take_aside(weir_pool *pool, struct chain *aside);
 /* How far the inline part of a release got. */
 enum push { PUSH_DONE, PUSH_NOT_TRIED, PUSH_REFUSED };
 
-static ALWAYS_INLINE enum push pool_push(weir_pool *pool, void *object) {
-    struct weir_front_ *front = own_front(pool);
+static ALWAYS_INLINE enum push pool_push(struct weir_front_ *front, void *object) {
     if (!front || !weir_mark_free_(front, object, false))
         return PUSH_NOT_TRIED;
     return weir_push_(front, object) ? PUSH_DONE : PUSH_REFUSED;

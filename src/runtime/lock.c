@@ -9,7 +9,7 @@
 enum { MOST_NAPS = 8 };
 
 void weir__lock_init(struct lock *lock) {
-    *lock = (struct lock){.frozen_by = NULL};
+    *lock = (struct lock){.arrive = weir__thread_arrive};
     sync_mutex_init(&lock->mutex);
     sync_mutex_init(&lock->lender);
 }
@@ -53,8 +53,15 @@ void weir__lock_take_back(struct lock *lock) {
     sync_unlock(&lock->lender);
 }
 
-void weir__lock_take(struct lock *lock) {
+/* The code of both copies may run under the lock. */
+static void arrive_at(const struct lock *lock) {
     weir__thread_arrive();
+    if (lock->arrive != weir__thread_arrive)
+        lock->arrive();
+}
+
+void weir__lock_take(struct lock *lock) {
+    arrive_at(lock);
     if (!sync_trylock(&lock->mutex)) {
         add_relaxed(&lock->asked, 1);
         sync_lock(&lock->mutex);
@@ -64,7 +71,7 @@ void weir__lock_take(struct lock *lock) {
 }
 
 bool weir__lock_try(struct lock *lock) {
-    weir__thread_arrive();
+    arrive_at(lock);
     if (!sync_trylock(&lock->mutex))
         return false;
     if (!lock->frozen_by && !lock->lent)

@@ -17,6 +17,7 @@ struct lock {
     sync_mutex *frozen_by; /* held by the thread that is forking, or NULL */
     sync_mutex lender;     /* held by the lock's holder for as long as it is `lent` */
     bool lent;
+    void (*arrive)(void);   /* weir__thread_arrive() in the copy of the library that made it */
     _Atomic uint32_t asked; /* times that a thread found it taken, and waited */
     _Atomic uint32_t got;   /* times that such a thread then got it */
 };
