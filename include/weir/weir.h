@@ -336,8 +336,8 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
  * Use that form in a fiber that moves between threads.
  *
  * @return 0, or with `*out` NULL: ETIMEDOUT, ENOBUFS if `max_waiters` already wait, or an error of
- *         weir_acquire(). So a `construct` that fails on this thread ends the wait. After
- * ETIMEDOUT, `construct_error` in the stats may say why.
+ *         weir_acquire(). So a `construct` that fails for this call ends the wait. After
+ *         ETIMEDOUT, `construct_error` in the stats may say why.
  */
 WEIR_API_ int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out);
 
