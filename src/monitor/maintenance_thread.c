@@ -3,7 +3,7 @@
  *   phase     the thread                   leaves for
  *   ABSENT    there is none                RUNNING, by a start
  *   RUNNING   will look at `starts` again  FINISHED, when it finds none
- *   FINISHED  is yet to be joined          ABSENT, by a stop or the unloading; RUNNING, by a start
+ *   FINISHED  is yet to be joined          ABSENT, by whichever call is to join it
  *
  * So a start that overtakes a stop keeps the same thread, and no two rounds of it ever overlap.
  * Nobody joins it with the lock held, since the user's thread-local destructors run on it. */
@@ -20,7 +20,7 @@ static struct {
     const void *self;  /* its weir__os_thread_self(), while it is RUNNING and has begun */
     bool more_members; /* since its last round began */
     bool unloading;
-    bool creating; /* a start has dropped the lock to create it, and no other call may go on yet */
+    bool creating; /* a start has dropped the lock to create it, and no other call may begin yet */
     bool has_conds;
     sync_cond wake;    /* it sleeps on this, */
     sync_cond settled; /* and stops on this; each that wakes passes the signal on */
@@ -130,10 +130,11 @@ int weir_start_maintenance(void) {
     bool started = false, replaced = false;
     int error = keeper.unloading ? ECANCELED : prepare_to_start() ? 0 : ENOMEM;
     if (!error && keeper.phase != RUNNING) {
-        bool finished = keeper.phase == FINISHED;
+        /* The old thread is ours to join. A stop may wake while we have dropped the lock. */
+        replaced = keeper.phase == FINISHED;
+        keeper.phase = ABSENT;
         error = create_thread();
         started = !error;
-        replaced = started && finished;
     }
     if (!error) {
         keeper.starts++;
