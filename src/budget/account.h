@@ -37,7 +37,11 @@ struct weir_account {
 
     /* Guarded by the budget's lock. */
     uint64_t exhausted;
+    /* What weir_account_refused_by() gives: this account, a parent, or NULL for the budget. Each
+     * claim through this account that finds too little room sets it, a notify too, and nothing
+     * clears it. A parent outlives its children, so it never dangles. */
     weir_account *refused_by;
+    size_t space;    /* the cost of the largest block that has gained space since the last notify */
     size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
     weir_account *next_listed, **listed_at;
     struct line *line; /* NULL until it, or an account within it, first has a waiter */
@@ -78,8 +82,13 @@ void weir__accounts_thaw(struct budget *budget, bool in_child);
 
 /* Takes back a block that an account pays for. */
 void weir__account_release(weir_account *account, struct size_class *cls, void *block);
-/* The rest of it for bytes that have come off an account's counts, under the budget's lock alone.
- * The account is freed if it is closed and now holds nothing. */
+/* Bytes have left a block of `cls` that `account` pays for, and a chain may be waiting to reuse
+ * them. The account may be NULL, or have gone since: at worst, another's waiter tries in vain. */
+void weir__account_tell_of_space(struct size_class *cls, weir_account *account);
+/* Whether a block that `account`, which may be NULL, gave back would go towards a waiter's need. */
+bool weir__budget_is_wanted(struct budget *budget, const weir_account *account);
+/* The rest of a release for bytes that have come off an account's counts, under the budget's lock
+ * alone. The account is freed if it is closed and now holds nothing. */
 void weir__account_credited(weir_account *account);
 
 /* The family's lock is a word, since it is held for a few instructions. */

@@ -286,6 +286,11 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
             return ENOMEM;
     }
+    /* A chain may have gained space between its refusal and this notify. */
+    if (claim->kind == CLAIM_NOTICE && claim->account && claim->cost <= claim->account->space) {
+        claim->account->space = 0;
+        error = error == ENOBUFS ? 0 : error;
+    }
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);
     weir__line_depart(budget, claim, attempt.invitation, error ? 0 : claim->cost, error == ENOBUFS);
@@ -402,6 +407,31 @@ void weir__account_release(weir_account *account, struct size_class *cls, void *
     family_unlock(account);
     weir__account_credited(account);
     budget_leave(budget);
+}
+
+void weir__account_tell_of_space(struct size_class *cls, weir_account *account) {
+    budget_enter(cls->budget);
+    if (account && account->open) {
+        account->space = max_size(account->space, cls->cost);
+        weir__line_tell_of_space(account, cls->cost);
+    }
+    budget_leave(cls->budget);
+}
+
+bool weir__budget_is_wanted(struct budget *budget, const weir_account *account) {
+    budget_enter(budget);
+    bool wanted = false;
+    if (account) {
+        const weir_account *root = account->root;
+        family_lock(root);
+        /* What is within a guarantee goes back to that, and no further. */
+        while (account && !wanted && account->used > account->guaranteed)
+            wanted = (account = account->parent) && account->line && !line_is_empty(account->line);
+        family_unlock(root);
+    }
+    wanted = wanted || (!account && !line_is_empty(&budget->line));
+    budget_leave(budget);
+    return wanted;
 }
 
 static void end_release(struct size_class *cls) {

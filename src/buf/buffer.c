@@ -83,6 +83,15 @@ static void release_outside(struct block *block) {
     weir__outside_finish(outside, outside->release, outside->context);
 }
 
+bool weir__block_left_awaited(struct block *block, size_t left, struct size_class *cls,
+                              weir_account *account) {
+    if (!left)
+        refs_set(&block->refs, 0);
+    else if (left <= CHAIN_SEARCHED) /* any more cannot all be among the pieces that are searched */
+        weir__account_tell_of_space(cls, account);
+    return !left;
+}
+
 NOINLINE void weir__block_release_slowly(struct block *block) {
     if (block->extras & BLOCK_OUTSIDE) {
         release_outside(block);
@@ -95,7 +104,7 @@ NOINLINE void weir__block_release_slowly(struct block *block) {
     bool watched = block->extras & BLOCK_WATCHED;
     if (watched)
         weir__annotate_happens_before(block);
-    if (!refs_drop(&block->refs))
+    if (!block_count_down(block))
         return;
     if (watched)
         weir__annotate_happens_after(block);

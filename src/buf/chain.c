@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #define CHAIN_FIRST_HEAP 32 /* pieces: a kilobyte, which allocators keep at hand */
-#define CHAIN_SEARCHED 16   /* pieces, for space that is not in use */
 #define CHAIN_MOST_SLACK 8  /* a list shrinks once it is this many times too long */
 
 _Static_assert(sizeof(struct byte_chain) <= sizeof(weir_chain), "the private part must fit");
@@ -121,6 +120,8 @@ void weir_chain_consume(weir_chain *queue, size_t n) {
     advance_front(chain, n);
     drop_bytes(chain, n);
     weir__chain_fit(chain);
+    if (chain->len && !likely(!refs_awaited(&block_of(chain_first(chain))->refs)) && n)
+        weir__block_gained_space(block_of(chain_first(chain)));
 }
 
 void weir_chain_clear(weir_chain *chain) {
@@ -266,58 +267,6 @@ void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to) {
         block_release(block_of(&old));
 }
 
-/* A chain that is refused a block looks for space in those that it has. It looks at its first few
- * pieces and its last, which is all of a chain that holds little. */
-static size_t few_pieces(struct byte_chain *chain) {
-    return min_size(chain->tail - chain->head, CHAIN_SEARCHED);
-}
-
-static const weir_buf *one_of_few(struct byte_chain *chain, size_t index) {
-    return index + 1 == few_pieces(chain) ? chain_last(chain) : chain_first(chain) + index;
-}
-
-static unsigned char *end_of(const weir_buf *piece) {
-    return piece->data + piece->len;
-}
-
-/* How many bytes from `at` on are in no piece but `besides`, which may be NULL. 0 unless the few
- * pieces are the only references to the block. */
-static size_t unused_from(struct byte_chain *chain, const struct block *block,
-                          const unsigned char *at, const weir_buf *besides) {
-    const unsigned char *end = block->end;
-    size_t references = 0;
-    for (size_t i = 0; i < few_pieces(chain); i++) {
-        const weir_buf *piece = one_of_few(chain, i);
-        if (block_of(piece) != block)
-            continue;
-        references++;
-        if (piece != besides && end_of(piece) > at && piece->data < end)
-            end = piece->data > at ? piece->data : at;
-    }
-    if (block->extras & BLOCK_OUTSIDE || !refs_are(&block->refs, references))
-        return 0;
-    weir__annotate_happens_after(block);
-    return (size_t)(end - at);
-}
-
-weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least) {
-    weir_buf best = {NULL, 0, NULL};
-    for (size_t i = 0; i < 2 * few_pieces(chain); i++) {
-        const weir_buf *piece = one_of_few(chain, i / 2);
-        struct block *block = block_of(piece);
-        unsigned char *at = i % 2 ? end_of(piece) : block->start;
-        bool adjoins = i % 2 && piece == chain_last(chain);
-        if (adjoins && block_is_sole(block))
-            continue; /* that is chain_room(), which the caller has already */
-        size_t len = unused_from(chain, block, at, NULL);
-        if (len >= least && (len > best.len || adjoins))
-            best = (weir_buf){at, len, block};
-    }
-    if (best.len)
-        refs_add(&block_of(&best)->refs);
-    return best;
-}
-
 /* Finds room for the first piece to grow to `n` bytes: in its own block if it can, so that a frame
  * can be completed when the budget is spent. */
 static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
@@ -326,8 +275,9 @@ static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) 
     if (n > (size_t)(block->end - block->start))
         return chain_acquire(chain, n, out);
     if (!block_is_sole(block)) {
+        weir__chain_await_space(chain);
         /* The other references may be the chain's own, if it has wrapped round. */
-        if (unused_from(chain, block, block->end - n, chain_first(chain)) < n)
+        if (weir__chain_unused_from(chain, block, block->end - n, chain_first(chain)) < n)
             return chain_acquire(chain, n, out);
         out->data = block->end - n;
         return 0;

@@ -44,11 +44,12 @@ static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size
 
 /* Follows add_blocks(), which has made room in the list for another piece. */
 static int add_by_wrapping(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
-    weir_buf room = weir__chain_wrap_round(chain, n);
+    weir_buf room = weir__chain_wrap_round(chain, n, false);
     if (!room.len)
         return ENOBUFS;
     memcpy(room.data, bytes, n);
     chain_take_in(chain, &room, n);
+    weir__chain_step_out(chain, n);
     return 0;
 }
 
@@ -184,7 +185,7 @@ static NOINLINE int reserve_block(struct byte_chain *chain, size_t n, weir_buf *
         error = chain_acquire(chain, n, room);
     if (!error)
         room->len = (size_t)(block_of(room)->end - room->data);
-    else if (error == ENOBUFS && (*room = weir__chain_wrap_round(chain, n)).len)
+    else if (error == ENOBUFS && (*room = weir__chain_wrap_round(chain, n, false)).len)
         error = 0;
     room->len = min_size(room->len, SIZE_MAX - chain->len);
     weir__annotate_written(room, sizeof *room);
@@ -227,8 +228,13 @@ static NOINLINE int commit_piece(struct byte_chain *chain, weir_buf *room, size_
     int error = chain_prepare(chain, 1, n);
     if (error)
         return error;
+    const weir_buf *first = chain->len ? chain_first(chain) : NULL;
+    bool wraps = first && first->private_ == room->private_ && room->data < first->data &&
+                 !(block_of(room)->extras & BLOCK_OUTSIDE);
     chain_push(chain, &(weir_buf){room->data, n, room->private_});
     *room = (weir_buf){NULL, 0, NULL};
+    if (wraps)
+        weir__chain_step_out(chain, n);
     return 0;
 }
 

@@ -84,7 +84,7 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
     landing->shortage =
         landing->room < max ? acquire_blocks(landing, max - landing->room, greedy) : 0;
     landing->wraps = !landing->count && landing->shortage == ENOBUFS &&
-                     (landing->bufs[0] = weir__chain_wrap_round(chain, 1)).len;
+                     (landing->bufs[0] = weir__chain_wrap_round(chain, 1, landing->room)).len;
     if (landing->wraps)
         landing->bufs[landing->count++].len = min_size(landing->bufs[0].len, max - landing->room);
     if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
@@ -128,6 +128,8 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
         size_t part = min_size(n, buf->len);
         n -= part;
         chain_take_in(chain, buf, part);
+        if (landing->wraps)
+            weir__chain_step_out(chain, part);
     }
 }
 
@@ -161,6 +163,8 @@ static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool gre
     chain_fill(chain, min_size(*n, landing.room));
     keep_landed(chain, &landing, excess(*n, landing.room));
     release_landing(&landing);
+    if (error == MESSAGE_LEFT)
+        weir__chain_await_space(chain); /* what it found was too little */
     return error == MESSAGE_LEFT && greedy ? landing.shortage : error;
 }
 

@@ -1,6 +1,7 @@
 /* Buffers and the budget under real concurrency. Free of Criterion, so that it runs under TSan. */
 #include "buffers.h"
 #include <sched.h>
+#include <weir/account.h>
 
 #define THREADS 4
 
@@ -146,6 +147,36 @@ static void *slice_often(void *shared) {
     return NULL;
 }
 
+static void *clear_chain(void *chain) {
+    weir_chain_consume(chain, 1);
+    weir_chain_clear(chain);
+    return NULL;
+}
+
+/* No room ever comes: the chain can go on only in its own block. A lost wake-up hangs. */
+static void a_chain_hears_when_another_thread_leaves_its_block(void) {
+    static const char bytes[256];
+    weir_bufpool *pool = BUFPOOL(.budget = sizeof bytes);
+    weir_account *account = weir_account_open(pool, &(weir_account_config){0});
+    sem_t told;
+    sem_init(&told, 0, 0);
+    weir_waiter waiter = {.ready = post, .context = &told};
+    weir_chain input, output = {0};
+    weir_chain_init_account(&input, account);
+    for (int turn = 0; turn < 500; turn++) {
+        CHECK(!weir_chain_add(&input, bytes, 256) && !weir_chain_move(&output, &input, 255));
+        pthread_t thread = thread_start(clear_chain, &output);
+        while (weir_chain_add(&input, bytes, 255))
+            if (weir_account_notify(account, 1, &waiter) == EINPROGRESS)
+                AWAIT(!sem_wait(&told));
+        weir_chain_clear(&input);
+        thread_join(thread);
+    }
+    sem_destroy(&told);
+    weir_account_close(account);
+    destroy_bufpool(pool);
+}
+
 static int silent_pipe[2];
 
 /* It asks for more blocks than a chain can list without the heap. */
@@ -193,6 +224,7 @@ static void run_all(unsigned flags) {
 int main(void) {
     cancel_a_read();
     a_cancel_that_returns_true_is_final();
+    a_chain_hears_when_another_thread_leaves_its_block();
     run_all(0);
     run_all(WEIR_NO_MEMBARRIER);
     return 0;

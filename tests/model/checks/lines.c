@@ -265,3 +265,33 @@ static void close_the_guarantee(void) {
 
 CHECK(a_guarantee_is_told_and_served_while_room_is_kept, 2, a_guarantee_is_in_use, release_or_rely,
       close_the_guarantee)
+
+static weir_chain input, output;
+
+/* A chain has the last byte of the only block that its account may have, and another the rest. */
+static void a_full_block_is_shared(void) {
+    spend_all(true);
+    weir_buf_release(&held[0]);
+    weir_chain_init_account(&input, peers[0].account);
+    REQUIRE(!weir_chain_add(&input, (char[BLOCK]){0}, BLOCK));
+    REQUIRE(!weir_chain_move(&output, &input, BLOCK - 1));
+}
+
+static void add_or_send(int index) {
+    if (index) {
+        weir_chain_consume(&output, 1);
+        weir_chain_clear(&output);
+        return;
+    }
+    while (weir_chain_add(&input, "x", 1))
+        if (ask(0, 1))
+            collect(&peers[0].told);
+}
+
+static void clear_the_input(void) {
+    weir_chain_clear(&input);
+    no_room_stays_kept();
+}
+
+CHECK(a_chain_hears_when_its_block_is_no_longer_shared, 2, a_full_block_is_shared, add_or_send,
+      clear_the_input)

@@ -1,0 +1,164 @@
+/* Chains that are refused a block, and make do with the space in their own. */
+#include "waiters.h"
+#include <criterion/criterion.h>
+#include <sys/socket.h>
+#include <weir/account.h>
+
+enum { BLOCK = 4096, TAIL = 10, BRIDGE = 256 };
+
+static weir_bufpool *pool;
+static weir_account *account;
+static weir_chain in, out;
+static struct request request;
+static unsigned char stream[4 * BLOCK];
+static size_t fed, taken; /* bytes of the stream */
+static int ends[2];
+
+static int feed_by_add(size_t n) {
+    return weir_chain_add(&in, stream + fed, n);
+}
+
+static int feed_by_commit(size_t n) {
+    weir_buf room;
+    int error = weir_chain_reserve(&in, n, &room);
+    if (!error)
+        memcpy(room.data, stream + fed, n);
+    return error ? error : weir_chain_commit(&in, &room, n);
+}
+
+static int feed_by_read(size_t n) {
+    static unsigned char unread[BLOCK];
+    size_t got;
+    CHECK_EQ(write(ends[1], stream + fed, n), n);
+    int error = weir_chain_read(&in, ends[0], n, &got);
+    CHECK_EQ(error ? (size_t)read(ends[0], unread, n) : got, n);
+    return error;
+}
+
+static int (*const feeds[])(size_t) = {feed_by_add, feed_by_commit, feed_by_read};
+
+static void feed(size_t way, size_t n) {
+    CHECK_EQ(feeds[way](n), 0);
+    fed += n;
+    check_bytes(&in, stream + taken, fed - taken);
+}
+
+static void consume_all_but(size_t left) {
+    taken += in.len - left;
+    weir_chain_consume(&in, in.len - left);
+}
+
+/* The chain fills one block, which is the whole budget. */
+static void begin(size_t guaranteed) {
+    for (size_t i = 0; i < sizeof stream; i++)
+        stream[i] = (unsigned char)(i % 251);
+    pool = BUFPOOL(.budget = BLOCK);
+    CHECK((account = weir_account_open(pool, &(weir_account_config){.guaranteed = guaranteed})));
+    weir_chain_init_account(&in, account);
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    request_init(&request);
+    fed = taken = 0;
+    feed(0, BLOCK);
+}
+
+static void end(void) {
+    weir_waiter_cancel(&request.waiter);
+    weir_chain_clear(&in);
+    weir_account_close(account);
+    destroy_bufpool(pool);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void move_all_but_the_tail(void) {
+    taken += in.len - TAIL;
+    CHECK_EQ(weir_chain_move(&out, &in, in.len - TAIL), 0);
+}
+
+static int notify(void) {
+    return weir_account_notify(account, 1, &request.waiter);
+}
+
+TestSuite(reuse, .timeout = 60);
+
+Test(reuse, a_waiter_hears_of_space_in_its_own_block) {
+    enum { CONSUMED, MOVED_BEFORE_THE_REFUSAL, MOVED_AFTER_IT, CAUSES };
+
+    for (size_t way = 0; way < LENGTH(feeds); way++) {
+        for (int cause = 0; cause < CAUSES; cause++) {
+            for (int asks_first = 0; asks_first < 2; asks_first++) {
+                begin(BLOCK);
+                if (cause == MOVED_BEFORE_THE_REFUSAL)
+                    move_all_but_the_tail();
+                CHECK_EQ(feeds[way](100), ENOBUFS);
+                CHECK(!asks_first || notify() == EINPROGRESS);
+                if (cause == MOVED_AFTER_IT)
+                    move_all_but_the_tail();
+                CHECK_EQ(request.answers, 0);
+                if (cause == CONSUMED)
+                    consume_all_but(TAIL);
+                weir_chain_clear(&out);
+                CHECK(asks_first ? request.answers == 1 && !request.error : notify() == 0);
+                feed(way, 100);
+                end();
+            }
+        }
+    }
+}
+
+Test(reuse, too_little_space_does_not_make_the_loop_spin) {
+    begin(BLOCK);
+    CHECK_EQ(feed_by_add(100), ENOBUFS);
+    weir_chain_consume(&in, 1);
+    CHECK(notify() == 0 && feed_by_add(100) == ENOBUFS && notify() == EINPROGRESS);
+    weir_chain_consume(&in, 99);
+    CHECK(request.answers == 1 && !feed_by_add(100));
+    end();
+}
+
+Test(reuse, a_pullup_hears_when_its_block_is_no_longer_shared) {
+    begin(BLOCK);
+    consume_all_but(BLOCK / 2);
+    feed(0, TAIL);
+    CHECK_EQ(weir_chain_share(&out, &in, 0, 1), 0);
+    const void *whole;
+    CHECK(weir_chain_pullup(&in, in.len, &whole) == ENOBUFS && notify() == EINPROGRESS);
+    weir_chain_clear(&out);
+    CHECK(request.answers == 1 && !weir_chain_pullup(&in, in.len, &whole));
+    end();
+}
+
+Test(reuse, a_stream_that_is_never_empty_gives_up_its_block_to_a_waiter) {
+    for (size_t way = 0; way < LENGTH(feeds); way++) {
+        for (size_t n = BRIDGE / 2; n < BLOCK; n *= 4) {
+            begin(0);
+            ask(&request, pool, BLOCK);
+            consume_all_but(TAIL);
+            weir_iovec before, after;
+            weir_chain_iovec(&in, &before, 1);
+            feed(way, n);
+            weir_chain_iovec(&in, &after, 1);
+            CHECK(after.iov_base == before.iov_base && !request.answers);
+            consume_all_but(TAIL);
+            CHECK(request.answers == 1 && !bytes_of(pool).bytes_in_use);
+            check_bytes(&in, stream + taken, TAIL);
+            end();
+        }
+    }
+}
+
+Test(reuse, a_chain_has_one_bridge_and_only_while_its_block_is_wanted) {
+    for (int sure = 0; sure < 2; sure++) {
+        for (int waits = 0; waits < 2; waits++) {
+            begin(sure ? BLOCK : 0);
+            if (waits)
+                ask(&request, pool, BLOCK);
+            consume_all_but(TAIL);
+            while (!feed_by_add(2))
+                fed += 2;
+            CHECK_EQ(in.len, waits && !sure ? BLOCK + 2 : BLOCK);
+            check_bytes(&in, stream + taken, in.len);
+            end();
+        }
+    }
+}
