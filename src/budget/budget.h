@@ -125,7 +125,7 @@ struct budget {
 
     weir_pool *accounts;  /* NULL until the first is opened */
     weir_account *listed; /* families that may have more reserved than they are owed */
-    size_t account_count, named_accounts;
+    size_t account_count, named_accounts, account_lines;
     size_t peak_accounts;   /* in this interval of ageing */
     size_t peak_built;      /* in bytes */
     int64_t interval_start; /* 0 before the first, and while unneeded blocks go */
@@ -229,6 +229,7 @@ struct claim {
     size_t cost;
     struct size_class *cls;
     struct size_class *least; /* a class down to this one will do, and a wait is for this one */
+    bool more_follows;        /* the same call on a chain is to claim another block next */
     size_t alignment;         /* of a large block */
     int64_t timeout_ns;       /* for a block that has no account */
     weir_account *from;       /* which pays for the adopted block so far, or NULL */

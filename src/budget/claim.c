@@ -11,6 +11,7 @@
  * The releases that need the lock follow. */
 #include "../base/tuning.h"
 #include "../os/memory.h"
+#include "../os/os.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -239,10 +240,12 @@ static bool open_line(weir_account *account) {
     budget_leave(budget);
     struct line *line = weir__alloc(sizeof *line);
     budget_enter(budget);
-    if (line && account->line)
+    if (line && account->line) {
         discard_later(budget, line, sizeof *line);
-    else if (line)
+    } else if (line) {
         weir__line_init(account->line = line, budget, account);
+        budget->account_lines++;
+    }
     return account->line;
 }
 
@@ -269,7 +272,7 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
     struct attempt attempt = {.budget = budget, .claim = claim};
     int error;
     for (;;) {
-        attempt.invitation = weir__line_arrive(budget, claim->account, claim->cost);
+        attempt.invitation = weir__line_arrive(budget, claim);
         weir__wait_expire(budget); /* only now, so that one that comes late still has its offer */
         error = try_each_class(&attempt);
         bool waits = error == ENOBUFS && would_wait(claim);
@@ -350,6 +353,12 @@ int weir__claim(struct budget *budget, struct claim *claim) {
     error = decide(budget, claim, true);
     if (error == ENOBUFS && callback) {
         struct claimant *claimant = container_of(waiter_of(callback), struct claimant, waiter);
+        /* Nothing says whether one that kept its place was served meanwhile. If it asks for
+         * something else, or much later, this is taken to be a new wait. */
+        if (claimant->place.ticket && (claimant->line != line_of(budget, claim->account) ||
+                                       claimant->place.need != claim->cost ||
+                                       weir__os_now() - claimant->left_at >= WEIR_PATIENCE_NS))
+            claimant->place.ticket = 0;
         weir__queue_add(&budget->waiters[CALLBACKS], describe_wait(claimant, budget, claim));
         error = EINPROGRESS;
     } else if (error == ENOBUFS && would_wait(claim)) {
@@ -384,6 +393,7 @@ static void reap(weir_account *account) {
         }
         if (account->line) {
             weir__line_drop(account->line);
+            budget->account_lines--;
             discard_later(budget, account->line, sizeof *account->line);
         }
         weir_release(budget->accounts, account);

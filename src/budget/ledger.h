@@ -32,10 +32,11 @@ static inline bool line_is_empty(const struct line *line) {
     return !line->queues[OWN_CALLBACKS] && !line->queues[OWN_THREADS] && !line->queues[INNER_LINES];
 }
 
-/* Whether every release must come to the lock, and become room: somebody waits for that, or the
- * limit has been lowered past what is in use. */
+/* Whether every release must come to the lock, and become room: somebody waits for that, or has
+ * room held and must not get by with a hit, or the limit has been lowered past what is in use. */
 static inline bool budget_is_short(const struct budget *budget) {
-    return budget->exact || !line_is_empty(&budget->line) || budget_surplus(budget);
+    return budget->exact || !line_is_empty(&budget->line) || budget->line.held ||
+           budget_surplus(budget);
 }
 
 /* Builds a block of `cls`, or else a large one, which the caller holds. NULL if out of memory. The

@@ -166,6 +166,7 @@ struct budget_stats weir__budget_stats(struct budget *budget) {
     if (budget->line.starved)
         stats.in_use = max_size(budget->limit, budget->spent);
     stats.held += budget->large + (budget->accounts ? weir__pool_bytes(budget->accounts) : 0);
+    stats.held += budget->account_lines * sizeof(struct line);
     stats.exhausted = budget->exhausted;
     stats.waiters = budget->monitor.linked;
     stats.accounts = budget->account_count;

@@ -14,6 +14,7 @@ struct MAY_ALIAS claimant {
     struct size_class *cls; /* of a thread's block; NULL for a large one */
     size_t alignment;       /* of a large one */
     uint64_t overtakes;     /* the budget's count of them when it got its ticket */
+    int64_t left_at;        /* when it last left with `keeps_place` */
     uint8_t failures;       /* times that room was kept for it in vain */
     bool keeps_place;       /* it is being told with no offer, so its turn is still to come */
     bool told_before;       /* never cleared: see `trusted` */

@@ -123,9 +123,11 @@ static void join_line(struct waiter *waiter) {
     struct claimant *claimant = claimant_of(waiter);
     /* A thread leaves and comes back if it has callbacks to run. */
     claimant->keeps_place = waiter->sleeper;
+    bool is_new = !claimant->place.ticket;
     take_place(claimant);
     for (struct line *line = claimant->line; line; line = line->above)
-        line->waiters++;
+        if (!line->waiters++ && is_new)
+            line->ticket = 0; /* an empty line keeps its place only for one who kept its own */
     weir__line_refresh(claimant->line);
 }
 
@@ -140,6 +142,8 @@ static void leave_line(struct budget *budget, struct waiter *waiter) {
     weir__order_remove(queue_for(claimant), &claimant->place);
     if (!claimant->keeps_place)
         claimant->place.ticket = 0;
+    else
+        claimant->left_at = weir__os_now();
     for (struct line *line = claimant->line; line; line = line->above) {
         if (!--line->waiters && !claimant->keeps_place)
             line->ticket = 0;
@@ -232,16 +236,19 @@ static void stop_polling(struct line *line) {
         line->polling = false;
 }
 
-struct invitation weir__line_arrive(struct budget *budget, weir_account *account, size_t cost) {
-    struct line *line = line_of(budget, account);
+struct invitation weir__line_arrive(struct budget *budget, const struct claim *claim) {
+    struct line *line = line_of(budget, claim->account);
     struct invitation offer = {0};
     if (line && line->due) {
         /* With no account, only its size tells the waiter's claim from those that starved it. */
         size_t part = one_part(&line->own[FIRM]);
-        bool firm = part && (account || cost >= min_size(part, budget->largest->cost));
+        bool firm = part && (claim->account || claim->cost >= part || claim->more_follows);
         offer = withdraw_offer(line, firm, false);
+        /* A line that has patience left, and nothing more to keep or hold, was waiting for this
+         * very claim. It has come in time, which ends that line's run of misses. */
         for (struct line *each = line; firm && each; each = each->above)
-            each->missed = each->patience && !each->starved && !each->held ? 0 : each->missed;
+            if (each->patience && !each->starved && !each->held)
+                each->missed = 0;
         weir__line_refresh(line);
     }
     return offer;
@@ -265,7 +272,7 @@ void weir__line_depart(struct budget *budget, const struct claim *claim,
     if (refused && invitation.bytes && claim->account)
         line->insists = true;
     /* A chain takes an amount above the largest class a block at a time. */
-    if (invitation.firm && invitation.bytes > taken && taken && claim->cls == budget->largest)
+    if (invitation.firm && invitation.bytes > taken && taken && claim->more_follows)
         weir__line_offer(line, invitation.bytes - taken, FIRM);
     weir__line_refresh(line);
 }

@@ -111,11 +111,22 @@ static inline size_t room_beside_starved(const struct line *line) {
     return left_by_starved(line, room_to_tell(line), guarantee_to_tell(line));
 }
 
+/* Whether it holds room for a callback that has no account. That one may have come already, for
+ * less than it asked, and been taken for another. */
+static inline bool holds_blindly(const struct line *line) {
+    return !line->account && line->held && line->own[FIRM].count && line->patience;
+}
+
+/* The room in which a waiter would fit, were it not kept or held blindly. */
+static inline size_t room_to_poll(const struct line *line) {
+    return holds_blindly(line) ? line_room(line) : room_to_tell(line);
+}
+
 /* Whether it keeps room from somebody who fits, with nothing sure to come and end that. This very
  * line refuses the one that it polls, so each poll uses up patience. */
 static inline bool must_poll(const struct line *line) {
-    return line->starved && !line->polling && least_need(line) <= room_to_tell(line) &&
-           least_need(line) > open_room_of(line, false) &&
+    return (line->starved || holds_blindly(line)) && !line->polling &&
+           least_need(line) <= room_to_poll(line) && least_need(line) > open_room_of(line, false) &&
            (line->account || !line->budget->waiters[THREADS].first);
 }
 
@@ -146,7 +157,7 @@ struct invitation {
 };
 
 /* Withdraws one offer to the claim's own line, so that the claim can have that room. */
-struct invitation weir__line_arrive(struct budget *budget, weir_account *account, size_t cost);
+struct invitation weir__line_arrive(struct budget *budget, const struct claim *claim);
 /* Undoes that, for a claim that must drop the lock and start again. */
 void weir__line_put_back(struct budget *budget, weir_account *account, struct invitation offer);
 /* Ends a claim that got `taken` bytes, or that was `refused`. */

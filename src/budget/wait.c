@@ -120,9 +120,11 @@ void weir__line_lose_patience(struct line *line) {
     if (!line->patience || --line->patience)
         return;
     if (line->starved) {
+        line->patience = patience_after(line->missed); /* for what it holds, if anything */
         give_up_keeping(line);
         return;
     }
+    line->offered = excess(line->offered, line->held);
     line->held = 0;
     line->missed = one_more(line->missed);
     weir__line_refresh(line);
@@ -164,7 +166,7 @@ static struct claimant *next_in_turn(struct budget *budget, struct line **poller
             return starved;
         if (must_poll(line)) {
             *poller = line;
-            room = room_to_tell(line);
+            room = room_to_poll(line);
         } else if (starved) {
             room = min_size(room, room_beside_starved(line));
         }

@@ -30,12 +30,18 @@ static NOINLINE int acquire_charged_slowly(weir_account *account, size_t size, w
     if (account_check(account))
         return refuse_buf(EINVAL, out);
     weir_bufpool *pool = weir_account_pool(account);
-    if (size > pool->largest->size)
+    bool more_follows = size > pool->largest->size;
+    if (more_follows && whole)
         return refuse_buf(EMSGSIZE, out);
+    size = min_size(size, pool->largest->size);
     struct size_class *cls = class_holding(pool, size);
-    struct claim claim = {
-        .account = account, .cost = cls->cost, .cls = cls, .least = whole ? cls : pool->classes};
-    claim.block = size < pool->quick_below ? NULL : account_take_free(account, cls);
+    struct claim claim = {.account = account,
+                          .cost = cls->cost,
+                          .cls = cls,
+                          .least = whole ? cls : pool->classes,
+                          .more_follows = more_follows};
+    claim.block =
+        size < pool->quick_below && !more_follows ? NULL : account_take_free(account, cls);
     int error = claim.block ? 0 : weir__claim(&pool->budget, &claim);
     if (error)
         return refuse_buf(error, out);
@@ -59,8 +65,6 @@ NOINLINE int weir_account_acquire(weir_account *account, size_t size, weir_buf *
 }
 
 NOINLINE int weir__account_acquire_some(weir_account *account, size_t size, weir_buf *out) {
-    if (account->open)
-        size = min_size(size, weir_account_pool(account)->largest->size);
     return acquire_charged(account, size, out, false);
 }
 

@@ -9,13 +9,20 @@
 /* Acquires `size` bytes, or unless `whole`, as many as the budget allows. */
 static NOINLINE int acquire_buf_slowly(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
                                        int64_t timeout_ns) {
-    if (size > pool->largest->size)
+    bool more_follows = size > pool->largest->size;
+    if (more_follows && whole)
         return refuse_buf(EMSGSIZE, out);
-    struct size_class *cls = class_holding(pool, size);
+    struct size_class *cls = class_holding(pool, min_size(size, pool->largest->size));
     void *taken = size < pool->quick_below ? NULL : class_take_free(cls);
-    int error =
-        taken ? 0 : weir__class_acquire(cls, whole ? cls : pool->classes, timeout_ns, &taken);
-    return error ? refuse_buf(error, out) : hand_out_any_block(taken, size, out);
+    if (taken)
+        return hand_out_any_block(taken, size, out);
+    struct claim claim = {.cost = cls->cost,
+                          .cls = cls,
+                          .least = whole ? cls : pool->classes,
+                          .more_follows = more_follows,
+                          .timeout_ns = timeout_ns};
+    int error = weir__claim(&pool->budget, &claim);
+    return error ? refuse_buf(error, out) : hand_out_any_block(claim.block, size, out);
 }
 
 static ALWAYS_INLINE int acquire_buf(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
@@ -33,7 +40,7 @@ NOINLINE int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out) {
 NOINLINE int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out) {
     if (!pool)
         return refuse_buf(EINVAL, out);
-    return acquire_buf(pool, min_size(size, pool->largest->size), out, false, 0);
+    return acquire_buf(pool, size, out, false, 0);
 }
 
 NOINLINE int weir_buf_acquire_timed(weir_bufpool *pool, size_t size, int64_t timeout_ns,

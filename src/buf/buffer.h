@@ -57,7 +57,8 @@ static inline int refuse_buf(int error, weir_buf *out) {
     return error;
 }
 
-/* Acquires up to `size` bytes: fewer if that is above the largest class, or the budget is short. */
+/* Acquires up to `size` bytes: fewer if that is above the largest class, or the budget is short. In
+ * the first case the caller is to come for the rest, and any room that is held for it stays so. */
 int weir__buf_acquire_some(weir_bufpool *pool, size_t size, weir_buf *out);
 /* The same through an account, whose limits may make it fewer too. */
 int weir__account_acquire_some(weir_account *account, size_t size, weir_buf *out);

@@ -58,7 +58,10 @@ static int acquire_blocks(struct landing *landing, size_t wanted, bool greedy) {
         return error;
     while (wanted && landing->count < READ_BLOCKS && (greedy || !error)) {
         weir_buf *buf = &landing->bufs[landing->count];
-        int refusal = chain_acquire_some(chain, wanted, buf);
+        /* A size above the largest class says that another block is to follow. */
+        bool last = landing->count + 1 == READ_BLOCKS;
+        int refusal =
+            chain_acquire_some(chain, last ? min_size(wanted, pool->largest->size) : wanted, buf);
         if (refusal || buf->len < min_size(wanted, pool->largest->size))
             error = refusal ? refusal : ENOBUFS;
         if (refusal)

@@ -378,6 +378,104 @@ static void two_starved_callbacks_both_get_their_room(void) {
     }
 }
 
+/* Small requests pass it until room is kept, and then that grows until it is told. */
+static void starve_until_told(struct peer *large) {
+    CHECK(ask(large));
+    while (!large->woken) {
+        release_oldest(1);
+        take_one(&peers[2]);
+    }
+    world.told_count = 0;
+}
+
+/* It is told, and comes at once: by a hit, for less, or for the first of a chain's blocks. */
+static void no_room_stays_held_for_one_that_has_come(void) {
+    enum { AFTER_A_RELEASE, FOR_LESS, FOR_ONE_BLOCK, WAYS };
+
+    for (int way = 0; way < WAYS; way++) {
+        world.pool = BUFPOOL(CLASSES(BLOCK, 8 * BLOCK), .budget = ROOM);
+        struct peer *large = &peers[0], *other = &peers[2];
+        for (struct peer *peer = peers; peer <= other; peer++)
+            *peer = (struct peer){.waiter = {.ready = wake, .context = peer}, .size = BLOCK};
+        weir_buf spare = take(world.pool, 8 * BLOCK);
+        while (take_one(other))
+            continue;
+        large->size = way == FOR_ONE_BLOCK ? 16 * BLOCK : 8 * BLOCK;
+        large->account = way == FOR_ONE_BLOCK ? open_account((weir_account_config){0}) : NULL;
+        starve_until_told(large);
+        if (way == AFTER_A_RELEASE)
+            weir_buf_release(&spare);
+        large->size = way == FOR_LESS ? BLOCK : 8 * BLOCK;
+        CHECK(take_one(large) || way == FOR_LESS);
+        read_until_refused(other);
+        CHECK(way == FOR_LESS || !world.told_count);
+        for (int turn = 0; world.told_count; turn++) {
+            CHECK(turn < 100);
+            run_told(read_until_refused);
+        }
+        CHECK_EQ(bytes_of(world.pool).bytes_in_use, ROOM);
+        weir_buf_release(&spare);
+        end();
+    }
+}
+
+static void room_is_held_for_all_the_blocks_of_an_add(void) {
+    static const char reply[8 * BLOCK];
+    for (int with_account = 0; with_account < 2; with_account++) {
+        world.pool = BUFPOOL(CLASSES(BLOCK, 2 * BLOCK), .budget = ROOM);
+        for (struct peer *peer = peers; peer < peers + 3; peer++)
+            *peer = (struct peer){.waiter = {.ready = wake, .context = peer}, .size = BLOCK};
+        while (take_one(&peers[2]))
+            continue;
+        weir_chain chain = chain_on(world.pool);
+        if (with_account)
+            weir_chain_init_account(&chain,
+                                    peers->account = open_account((weir_account_config){0}));
+        peers->size = sizeof reply;
+        starve_until_told(peers);
+        CHECK(!take_one(&peers[2]) && ask(&peers[1]));
+        CHECK_EQ(weir_chain_add(&chain, reply, sizeof reply), 0);
+        weir_chain_clear(&chain);
+        end();
+    }
+}
+
+static void other_large_blocks_do_not_take_a_starved_callbacks_room(void) {
+    begin(IN_HEAP);
+    CHECK_EQ(weir_heap_set_budget(world.heap, 4 * MIB), 0);
+    peers[0].size = 3 * MIB;
+    peers[2].size = 256 * KIB;
+    while (take_one(&peers[2]))
+        continue;
+    CHECK(ask(peers));
+    while (!peers->woken) {
+        release_oldest(1);
+        take_one(&peers[2]);
+    }
+    CHECK(!take_one(&peers[2]) && take_one(peers));
+    end();
+}
+
+/* The second is told with no offer, and so keeps its place, but is served all the same. */
+static void a_new_wait_does_not_inherit_an_old_place(void) {
+    for_each_place(IN_BUFPOOL) {
+        for (int later = 0; later < 2; later++) {
+            begin_spent(place, 2);
+            release_oldest(1);
+            release_oldest(1);
+            CHECK(peers[1].woken && take_one(&peers[0]) && take_one(&peers[1]));
+            for (size_t i = 3; i < 13; i++)
+                CHECK(ask(&peers[i]));
+            advance_clock(later ? 100 * MILLISECOND : 0);
+            peers[1].size = later ? BLOCK : BLOCK / 2;
+            CHECK(ask(&peers[1]));
+            release_oldest(1);
+            CHECK(peers[3].woken && peers[1].woken == 1);
+            end();
+        }
+    }
+}
+
 static void any_amount_can_be_waited_for(void) {
     static const char reply[10 * BLOCK + 1];
     world.pool = BUFPOOL(CLASSES(256, BLOCK), .budget = ROOM);
@@ -510,7 +608,11 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(a_line_that_keeps_room_does_not_poll_for_ever),
+MAIN(CASE(no_room_stays_held_for_one_that_has_come),
+     CASE(room_is_held_for_all_the_blocks_of_an_add),
+     CASE(other_large_blocks_do_not_take_a_starved_callbacks_room),
+     CASE(a_new_wait_does_not_inherit_an_old_place),
+     CASE(a_line_that_keeps_room_does_not_poll_for_ever),
      CASE(no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back),
      CASE(two_starved_callbacks_both_get_their_room),
      CASE(a_turn_that_a_guarantee_makes_needless_passes_on),
