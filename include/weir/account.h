@@ -118,7 +118,9 @@ WEIR_API_ int weir_account_uncharge(weir_account *account, size_t bytes);
 /**
  * Says whose limit was met by the latest request through an account that got ENOBUFS.
  *
- * That covers chains and notify too. Locks briefly.
+ * That covers chains, and a notify that had to wait. A chain may be refused a block and still
+ * succeed, and no success resets the answer. So ask straight after the ENOBUFS, before any other
+ * call through this account. Locks briefly.
  *
  * @return The account itself or one of its parents; NULL if it was the budget, or none has failed.
  */
@@ -130,7 +132,8 @@ WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
  * That is one buffer, or above the largest class, a weir_chain_add() or a weir_account_charge(). It
  * works as weir_bufpool_notify(), except that `resume_bytes` does not apply. Accounts that have the
  * same parent take turns. Once an account has been told and has found the room gone, the room is
- * held for it whenever it is told.
+ * held for it whenever it is told. If one of its chains was refused, it is also told when bytes
+ * leave a block of that chain's that could hold `size`, since the chain can reuse them.
  *
  * A waiter that only a limit holds back costs other accounts nothing. One whose block costs more
  * than a limit waits until that is raised. `ready` gets ECANCELED if the account is closed.

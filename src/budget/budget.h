@@ -1,12 +1,13 @@
 /* Size classes under one exact budget: what a buffer pool and a heap have in common.
  *
- * Each class is a pool of blocks that grows only when the budget says so. A block is charged when
- * it is built, not when it is acquired, so a hit is the pool's own and touches nothing shared.
+ * Each class is a pool of blocks. A block is charged when it is built, not when it is acquired, so
+ * taking a free one is the pool's own hit and touches nothing shared.
  *
- * When there is no room to build, the budget unbuilds free blocks. It finds the last of them by
- * keeping the classes' pools drained. A release into such a pool takes the budget's lock before it
- * returns, so under that lock a pool that was found empty stays so: all that is built is in use.
- * ENOBUFS is decided on that, and the same lock brings every release to the waiters.
+ * Free blocks therefore use up the budget too, and some lie in other threads' caches. Before the
+ * budget refuses a request, it takes them all back: it drains each class's pool, and keeps it
+ * drained. While a pool is kept so, no release can stop in a cache, and each takes the budget's
+ * lock before it returns. Two things follow for whoever has that lock. Every block that is still
+ * built is in use, so ENOBUFS is true. And no release can slip past a waiter.
  *
  * Each file calls only those above it here. The layers above include this header and account.h.
  *
@@ -43,7 +44,7 @@ struct size_class {
     _Alignas(CACHE_LINE) size_t built;
     size_t peak_built;
     struct demand demand;
-    struct chain idle;
+    struct chain spare;
     size_t given_back; /* since the last trim, and not needed again yet */
 };
 
@@ -96,7 +97,7 @@ struct budget {
     struct member member;
     _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
     size_t limit;                                /* SIZE_MAX for none */
-    size_t spent, large, reserved, idle, slack;  /* in bytes: see ledger.h */
+    size_t spent, large, reserved, spare, slack; /* in bytes: see ledger.h */
     size_t promised;                             /* the sum of the guarantees */
     /* Calls that have dropped the lock midway through making room. While there are any, releases
      * add to the room and no class leaves its drain, or those calls might never end. */
@@ -120,8 +121,10 @@ struct budget {
     } due;
 
     uint64_t last_ticket;
-    uint64_t overtakes;       /* requests served past the oldest waiter of some line */
-    struct claimant *resting; /* is to go to the back, once no family's lock is held; or NULL */
+    uint64_t overtakes; /* requests served past the oldest waiter of some line */
+    /* A starved waiter for whom its line will not keep room just now, or NULL. It must make way for
+     * the next oldest. That is found out under a family's lock, and has to be done without. */
+    struct claimant *to_send_back;
 
     weir_pool *accounts;  /* NULL until the first is opened */
     weir_account *listed; /* families that may have more reserved than they are owed */
@@ -199,7 +202,7 @@ static inline void budget_enter(struct budget *budget) {
 
 void weir__budget_leave(struct budget *budget);
 
-/* The one way out. It serves the waiters, gives memory back if too much is idle, unlocks, and runs
+/* The one way out. It serves the waiters, gives memory back if too much is spare, unlocks, and runs
  * callbacks, which are any of the user's code: the budget may be gone when it returns. */
 static inline void budget_leave(struct budget *budget) {
     weir__budget_leave(budget);
@@ -207,7 +210,7 @@ static inline void budget_leave(struct budget *budget) {
 
 /* Serves the waiters and lets other threads have the lock, between two steps of a long call. */
 void weir__budget_pause(struct budget *budget);
-/* Gives the memory of a class's idle blocks to the system. Needs the lock, and pauses. */
+/* Gives the memory of a class's spare blocks to the system. Needs the lock, and pauses. */
 void weir__class_give_back(struct size_class *cls);
 /* Tells `on_misuse`, or else stderr. The caller gives the kind, the pointer and the count, and
  * holds no lock. `budget` is NULL if a trim has zeroed what would say whose it was. */

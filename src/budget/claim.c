@@ -1,14 +1,16 @@
-/* The one slow path. A block, a charge, an adoption and a notify are all claims to room, with an
- * account or without, and each goes the same way:
+/* The one slow path. A claim is any request for room: a block, a charge, an adoption or a notify,
+ * with an account or without. weir__claim() takes each through the same steps:
  *
- *   1. It takes back the offer that it may have come for.
- *   2. It tries: the limits from its account upwards, then a free block, then the budget's room.
- *   3. If only the budget lacked room, it makes what room there is to make, and tries again.
- *   4. If a smaller class will do, it tries that.
- *   5. It is refused, or it joins its line. The lock has been held since the room was found to be
- *      exact, so no release can fall between the refusal and the wait.
+ *   1. If a callback of its line was told of room, the claim may be that callback's. So it ends
+ *      that offer, and may use the room that was set aside.
+ *   2. It checks the limits from its account upwards, and then looks for a free block, or for
+ *      room in the budget.
+ *   3. If only the budget lacked room, it turns free blocks into room, and goes back to step 2.
+ *   4. If that fails and a smaller class will do, it goes back to step 2 with that class.
+ *   5. Otherwise it is refused, or joins its line. It has held the lock since step 3 found no more
+ *      free blocks, so no release can fall between the refusal and the wait.
  *
- * The releases that need the lock follow. */
+ * The end of the file has the releases that need the lock. */
 #include "../base/tuning.h"
 #include "../os/memory.h"
 #include "../os/os.h"
@@ -327,14 +329,20 @@ static void release_unwanted(struct monitor *monitor, void *block) {
         budget->hooks->release_large(budget, block);
 }
 
-/* Starts and ends with the lock. A thread that has callbacks to run leaves the line with ENOBUFS
- * to do so, and then decides again. */
+/* Sleeps in the budget's line. It is called with the lock, and returns with it.
+ *
+ * Before it sleeps the thread serves the line, and so may come to owe other waiters' callbacks.
+ * Those may release the very room that it needs, so it must not sleep on them. weir__queue_block()
+ * then leaves the line, runs them and returns ENOBUFS. The thread tries its claim again, and if
+ * that fails, goes back to its old place. */
 static NOINLINE int wait_for_block(struct budget *budget, struct claim *claim) {
     struct claimant thread = {.waiter.comes_back = true};
     int64_t deadline = weir__deadline(claim->timeout_ns);
     int error;
     do {
-        weir__defer_callbacks(false); /* the thread may be cancelled in its sleep */
+        /* Undoes that half of budget_enter() now, as a thread that is cancelled never returns.
+         * weir__queue_block() drops the lock. */
+        weir__defer_callbacks(false);
         error = weir__queue_block(&budget->waiters[THREADS], describe_wait(&thread, budget, claim),
                                   deadline, release_unwanted);
         claim->block = error ? NULL : thread.waiter.object;

@@ -11,9 +11,9 @@ enum { FIRST_SLACK_DIVISOR = 32 };
  * slack then grows by as much, up to this or half of the limit. */
 #define MOST_GROWN_SLACK ((size_t)4 << 20)
 
-static void *take_idle(struct size_class *cls) {
-    cls->budget->idle -= cls->cost;
-    return weir__pool_take_aside(class_pool(cls), &cls->idle);
+static void *take_spare(struct size_class *cls) {
+    cls->budget->spare -= cls->cost;
+    return weir__pool_take_aside(class_pool(cls), &cls->spare);
 }
 
 static void *construct_block(struct size_class *cls) {
@@ -37,7 +37,7 @@ static void spend(struct budget *budget, size_t cost) {
 }
 
 static void *build_in_class(struct size_class *cls) {
-    void *block = cls->idle.count ? take_idle(cls) : construct_block(cls);
+    void *block = cls->spare.count ? take_spare(cls) : construct_block(cls);
     if (block) {
         cls->peak_built = max_size(cls->peak_built, ++cls->built);
         spend(cls->budget, cls->cost);
@@ -80,14 +80,14 @@ void weir__class_build_ahead(struct size_class *cls) {
 }
 
 void weir__class_unbuild(struct size_class *cls, void *block) {
-    weir__pool_set_aside(class_pool(cls), &cls->idle, block);
+    weir__pool_set_aside(class_pool(cls), &cls->spare, block);
     cls->built--;
     cls->budget->spent -= cls->cost;
-    cls->budget->idle += cls->cost;
+    cls->budget->spare += cls->cost;
 }
 
-void weir__class_destruct_idle(struct size_class *cls) {
-    void *block = take_idle(cls);
+void weir__class_destruct_spare(struct size_class *cls) {
+    void *block = take_spare(cls);
     if (cls->budget->hooks->destruct)
         cls->budget->hooks->destruct(cls, block);
     weir_discard(class_pool(cls), block);
@@ -106,16 +106,16 @@ void weir__ledger_reset_slack(struct budget *budget) {
 }
 
 bool weir__ledger_balances(const struct budget *budget) {
-    size_t built = 0, idle = 0;
+    size_t built = 0, spare = 0;
     for_each_class (cls, budget) {
         weir_pool *pool = class_pool(cls);
-        if ((pool ? weir__pool_built(pool) : 0) != cls->built + cls->idle.count ||
+        if ((pool ? weir__pool_built(pool) : 0) != cls->built + cls->spare.count ||
             (budget->exact && cls->built && !pool_is_kept_drained(pool)))
             return false;
         built += cls->built * cls->cost;
-        idle += cls->idle.count * cls->cost;
+        spare += cls->spare.count * cls->cost;
     }
-    return budget->spent == built + budget->large + budget->reserved && budget->idle == idle &&
+    return budget->spent == built + budget->large + budget->reserved && budget->spare == spare &&
            !(budget->exact && budget->listed);
 }
 

@@ -2,15 +2,15 @@
  * Whenever that is free:
  *
  *     spent             =  the sum of built * cost, + large + reserved
- *     idle              =  the sum of idle * cost
- *     a pool's objects  =  its class's built + idle
+ *     spare              =  the sum of spare * cost
+ *     a pool's objects  =  its class's built + spare
  *
  * The room is the limit less what is spent. That passes the limit only if the limit was lowered.
  *
- * A built block is free or in use. An idle one has been unbuilt: it is not charged and cannot be
- * acquired, but still has its memory, so building it again takes no more than counting. Idle blocks
- * may hold memory above the limit by `slack`. With none, a full budget would make system calls
- * whenever room moved from one class to another.
+ * A built block is free or in use. A spare one has been unbuilt: it is not charged and cannot be
+ * acquired, but still has its memory, so building it again takes no more than counting. Spare
+ * blocks may hold memory above the limit by `slack`. With none, a full budget would make system
+ * calls whenever room moved from one class to another.
  *
  * A call that drops the lock midway holds no room, and no block but the one that it is to return,
  * so the child of a fork has nothing to undo. */
@@ -45,10 +45,10 @@ void *weir__ledger_build(struct budget *budget, struct size_class *cls, size_t c
                          size_t alignment);
 /* Builds free blocks for the calling thread's next requests, unless room is scarce. */
 void weir__class_build_ahead(struct size_class *cls);
-/* Turns a block that the caller holds into room, and leaves it idle. */
+/* Turns a block that the caller holds into room, and leaves it spare. */
 void weir__class_unbuild(struct size_class *cls, void *block);
-/* Destructs one idle block. Its pages are then the caller's to give back. */
-void weir__class_destruct_idle(struct size_class *cls);
+/* Destructs one spare block. Its pages are then the caller's to give back. */
+void weir__class_destruct_spare(struct size_class *cls);
 void weir__ledger_forget_large(struct budget *budget, size_t bytes);
 /* Takes the slack back to where it starts. */
 void weir__ledger_reset_slack(struct budget *budget);

@@ -1,4 +1,19 @@
-/* The waiting line of a budget or of an account. turns.c and wait.c explain and change it. */
+/* The waiting line of a budget or of an account. turns.c and wait.c explain and change it.
+ *
+ * A ticket is a number from the budget's one counter, and orders the places in a line: lower is
+ * older, and 0 is none. A waiter has one in its own line, and a line has one in the line above.
+ *
+ *   flag         of      set when                        cleared when        so that
+ *   keeps_place  waiter  it is told with no offer, or    it is given a turn  it keeps its ticket
+ *                        is a thread                                         when it leaves
+ *   told_before  both    it, or one of its own, is told  never               `trusted` is known
+ *   trusted      line    an offer goes to one that was   one goes to a       not all are told when
+ *                        told before, and so came back   newcomer            nothing is in use
+ *   insists      line    one of its own came for an      a firm offer        its own get firm
+ *                        offer, and was refused          lapses              offers
+ *   polling      line    one is told only so that it     anything that may   one is polled at a
+ *                        asks again                      be that one comes   time
+ */
 #ifndef WEIR_BUDGET_LINE_H
 #define WEIR_BUDGET_LINE_H
 
@@ -9,15 +24,14 @@
 /* A blocked thread or a callback that waits for room. It is the private part of a weir_waiter. */
 struct MAY_ALIAS claimant {
     struct waiter waiter;
-    struct place place; /* its need is the cost; a ticket of 0 is none */
+    struct place place; /* its need is the cost */
     struct line *line;
     struct size_class *cls; /* of a thread's block; NULL for a large one */
     size_t alignment;       /* of a large one */
     uint64_t overtakes;     /* the budget's count of them when it got its ticket */
     int64_t left_at;        /* when it last left with `keeps_place` */
     uint8_t failures;       /* times that room was kept for it in vain */
-    bool keeps_place;       /* it is being told with no offer, so its turn is still to come */
-    bool told_before;       /* never cleared: see `trusted` */
+    bool keeps_place, told_before;
 };
 
 _Static_assert(sizeof(struct claimant) <= sizeof((weir_waiter *)0)->private_, "it must fit");
@@ -28,6 +42,7 @@ struct offer {
     size_t above; /* the part of `bytes` that the line above counts, as no guarantee covered it */
 };
 
+/* A soft offer only keeps others from being told. A firm one also refuses their claims. */
 enum { SOFT, FIRM };
 
 enum { MOST_FAILURES = 15 }; /* that are counted; each doubles the patience */
@@ -44,16 +59,13 @@ struct line {
 
     /* Its place in the line above, unless `place.need` is UNSERVABLE. */
     struct place place;
-    uint64_t ticket; /* for that place; 0 sends it to the back */
+    uint64_t next_ticket; /* what a refresh gives that place; 0 draws a new one, at the back */
 
-    struct offer own[2]; /* SOFT and FIRM, to its own callbacks */
+    struct offer offers[2]; /* SOFT and FIRM, to its own callbacks */
     /* The part of its room that is offered, here or within, and the part of that which is firm.
      * They are estimates. Too low only wakes more waiters, and too high lasts only until `due`. */
     size_t offered, held;
-    bool insists;     /* its own callbacks get firm offers, because one came for nothing */
-    bool told_before; /* one of its own has been told; never cleared */
-    /* The latest offer went to a waiter or an account that has been told before and came back. */
-    bool trusted;
+    bool insists, told_before, trusted;
 
     struct claimant *starved; /* for whom its room is kept, or NULL */
     size_t best_room;         /* the most that there has been since that began */
@@ -63,9 +75,7 @@ struct line {
     /* By a waiter's `failures`: the value of `served` from which it may keep room for that one. */
     uint64_t rest_until[MOST_FAILURES + 1];
     uint8_t missed; /* starved waiters in a row that did not come before its patience ran out */
-    /* A callback has been told only so that it asks again. It is cleared by anything that may be
-     * that callback, so it may be clear too early, which costs one more such call. */
-    bool polling;
+    bool polling;   /* it may be cleared too early, which costs one more poll */
 
     /* While anything is offered or kept, it is in the budget's list, in order of `due`. */
     int64_t due; /* 0 if it is not */

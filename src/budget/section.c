@@ -17,8 +17,8 @@ void weir__budget_pause(struct budget *budget) {
  * there were at first, or it could go on for ever beside a busy thread. */
 void weir__class_give_back(struct size_class *cls) {
     struct budget *budget = cls->budget;
-    for (size_t most = cls->idle.count, done = 0; done < most && cls->idle.count;) {
-        weir__class_destruct_idle(cls);
+    for (size_t most = cls->spare.count, done = 0; done < most && cls->spare.count;) {
+        weir__class_destruct_spare(cls);
         if (++done % WEIR_BUDGET_STEP == 0)
             weir__budget_pause(budget);
     }
@@ -29,19 +29,19 @@ void weir__class_give_back(struct size_class *cls) {
     weir__lock_take(&budget->monitor.lock);
 }
 
-/* Under a lowered limit every release adds idle memory that is above it, and the slack may be tiny.
- * Waiting for this part of the surplus keeps the system calls few. */
+/* Under a lowered limit every release adds spare memory that is above it, and the slack may be
+ * tiny. Waiting for this part of the surplus keeps the system calls few. */
 enum { SURPLUS_DIVISOR = 32 };
 
-static bool has_too_much_idle(const struct budget *budget) {
-    return excess(budget->idle, budget_room(budget)) > budget->slack &&
-           budget->idle >= budget_surplus(budget) / SURPLUS_DIVISOR;
+static bool has_too_much_spare(const struct budget *budget) {
+    return excess(budget->spare, budget_room(budget)) > budget->slack &&
+           budget->spare >= budget_surplus(budget) / SURPLUS_DIVISOR;
 }
 
 void weir__budget_leave(struct budget *budget) {
-    if (has_too_much_idle(budget))
+    if (has_too_much_spare(budget))
         for_each_class (cls, budget)
-            if (cls->idle.count)
+            if (cls->spare.count)
                 weir__class_give_back(cls);
     struct litter *litter = budget->litter;
     budget->litter = NULL;

@@ -17,7 +17,7 @@ static size_t trim_class(struct size_class *cls, size_t keep, size_t most) {
         if (weir_acquire_timed(class_pool(cls), 0, &block)) /* drains, if it must */
             break;
         weir__class_unbuild(cls, block);
-        weir__class_destruct_idle(cls); /* at once, or an acquire might take the work on */
+        weir__class_destruct_spare(cls); /* at once, or an acquire might take the work on */
         if (++trimmed % WEIR_BUDGET_STEP == 0) {
             weir__budget_pause(cls->budget);
             most = min_size(most, trimmed + excess(free_blocks(cls), keep));
@@ -69,7 +69,7 @@ static bool trim_unneeded(struct budget *budget) {
         bytes = excess(bytes, most * cls->cost);
         if (most && trim_class(cls, 0, most) < most)
             cls->demand.unneeded = 0; /* they are needed after all */
-        if (most || cls->idle.count)
+        if (most || cls->spare.count)
             weir__class_give_back(cls);
         if (cls->demand.unneeded)
             return true;

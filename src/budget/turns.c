@@ -62,13 +62,13 @@ void weir__line_keep_for(struct line *line, struct claimant *claimant) {
 
 static void move_place(struct line *line, size_t need) {
     struct place **queue = &line->above->queues[INNER_LINES];
-    if (need == line->place.need && line->ticket == line->place.ticket)
+    if (need == line->place.need && line->next_ticket == line->place.ticket)
         return;
     if (line->place.need != UNSERVABLE)
         weir__order_remove(queue, &line->place);
-    if (need != UNSERVABLE && !line->ticket)
-        line->ticket = ++line->budget->last_ticket;
-    line->place.ticket = line->ticket;
+    if (need != UNSERVABLE && !line->next_ticket)
+        line->next_ticket = ++line->budget->last_ticket;
+    line->place.ticket = line->next_ticket;
     line->place.need = need;
     if (need != UNSERVABLE)
         weir__order_add(queue, &line->place);
@@ -85,7 +85,7 @@ static void refresh_line(struct line *line) {
     if (!line->starved && !line->held)
         line->patience = 0;
     bool pending =
-        line->starved || spoken_for(line) || line->own[SOFT].count || line->own[FIRM].count;
+        line->starved || spoken_for(line) || line->offers[SOFT].count || line->offers[FIRM].count;
     set_due(line, pending);
     if (line->account) {
         line->account->waited_on = pending || !line_is_empty(line);
@@ -127,7 +127,7 @@ static void join_line(struct waiter *waiter) {
     take_place(claimant);
     for (struct line *line = claimant->line; line; line = line->above)
         if (!line->waiters++ && is_new)
-            line->ticket = 0; /* an empty line keeps its place only for one who kept its own */
+            line->next_ticket = 0; /* an empty line keeps its place only for one who kept its own */
     weir__line_refresh(claimant->line);
 }
 
@@ -137,8 +137,8 @@ static void leave_line(struct budget *budget, struct waiter *waiter) {
     for (int kind = CALLBACKS; kind <= THREADS; kind++)
         if (budget->unchecked[kind] == waiter)
             budget->unchecked[kind] = waiter->next;
-    if (budget->resting == claimant)
-        budget->resting = NULL;
+    if (budget->to_send_back == claimant)
+        budget->to_send_back = NULL;
     weir__order_remove(queue_for(claimant), &claimant->place);
     if (!claimant->keeps_place)
         claimant->place.ticket = 0;
@@ -146,7 +146,7 @@ static void leave_line(struct budget *budget, struct waiter *waiter) {
         claimant->left_at = weir__os_now();
     for (struct line *line = claimant->line; line; line = line->above) {
         if (!--line->waiters && !claimant->keeps_place)
-            line->ticket = 0;
+            line->next_ticket = 0;
         if (line->starved == claimant)
             line->starved = NULL;
     }
@@ -165,7 +165,7 @@ void weir__line_send_to_back(struct claimant *claimant) {
     claimant->place.ticket = 0;
     take_place(claimant);
     for (struct line *line = claimant->line; line; line = line->above) {
-        line->ticket = 0;
+        line->next_ticket = 0;
         if (line->starved == claimant)
             line->starved = NULL;
     }
@@ -187,17 +187,18 @@ void weir__line_drop(struct line *line) {
 /* Offers. */
 
 void weir__line_offer(struct line *own, size_t bytes, bool firm) {
+    struct offer *offer = &own->offers[firm ? FIRM : SOFT];
     weir_account *account = own->account;
     if (account)
         family_lock(account);
-    own->own[firm].bytes += bytes;
-    own->own[firm].count++;
+    offer->bytes += bytes;
+    offer->count++;
     for (struct line *line = own; line && bytes; line = line->above) {
         size_t sure = excess(line_guarantee(line), spoken_for(line));
         line->offered += bytes;
         line->held += firm ? bytes : 0;
         bytes = excess(bytes, sure);
-        own->own[firm].above += line == own ? bytes : 0;
+        offer->above += line == own ? bytes : 0;
     }
     if (account)
         family_unlock(account);
@@ -211,7 +212,7 @@ static size_t one_part(const struct offer *offer) {
 /* Takes back one part of a line's own offers, or all. It ignores the guarantees further up, and so
  * may take too much there, but never too little. */
 static struct invitation withdraw_offer(struct line *own, bool firm, bool all) {
-    struct offer *offer = &own->own[firm];
+    struct offer *offer = &own->offers[firm ? FIRM : SOFT];
     size_t parts = all ? 1 : max_size(offer->count, 1);
     struct invitation part = {offer->bytes / parts, firm};
     size_t above = offer->above / parts;
@@ -241,7 +242,7 @@ struct invitation weir__line_arrive(struct budget *budget, const struct claim *c
     struct invitation offer = {0};
     if (line && line->due) {
         /* With no account, only its size tells the waiter's claim from those that starved it. */
-        size_t part = one_part(&line->own[FIRM]);
+        size_t part = one_part(&line->offers[FIRM]);
         bool firm = part && (claim->account || claim->cost >= part || claim->more_follows);
         offer = withdraw_offer(line, firm, false);
         /* A line that has patience left, and nothing more to keep or hold, was waiting for this
@@ -319,7 +320,7 @@ void weir__line_tell_of_space(weir_account *account, size_t cost) {
 }
 
 void weir__line_lapse(struct line *line) {
-    line->insists = line->insists && !line->own[FIRM].count;
+    line->insists = line->insists && !line->offers[FIRM].count;
     withdraw_all(line);
     line->offered = line->held = 0;
     line->polling = false;

@@ -114,7 +114,7 @@ static inline size_t room_beside_starved(const struct line *line) {
 /* Whether it holds room for a callback that has no account. That one may have come already, for
  * less than it asked, and been taken for another. */
 static inline bool holds_blindly(const struct line *line) {
-    return !line->account && line->held && line->own[FIRM].count && line->patience;
+    return !line->account && line->held && line->offers[FIRM].count && line->patience;
 }
 
 /* The room in which a waiter would fit, were it not kept or held blindly. */

@@ -65,12 +65,12 @@ static bool overtakes_in(struct line *line, struct claimant *oldest) {
     if (line->budget->overtakes + 1 - oldest->overtakes < WEIR_MOST_OVERTAKEN)
         return true;
     /* Claims with no account are told apart only by size, so one firm offer to them is the most. */
-    if (oldest->line == &line->budget->line && line->own[FIRM].count && !oldest->waiter.sleeper)
+    if (oldest->line == &line->budget->line && line->offers[FIRM].count && !oldest->waiter.sleeper)
         return true;
     if (line->served >= line->rest_until[oldest->failures]) {
         weir__line_keep_for(line, oldest);
     } else if (oldest->failures) {
-        line->budget->resting = oldest;
+        line->budget->to_send_back = oldest;
     }
     return true;
 }
@@ -201,7 +201,7 @@ static bool use_turn(struct claimant *callback) {
     struct line *own = callback->line;
     bool firm = own->insists;
     for (struct line *line = own; line; line = line->above) {
-        line->ticket = 0;
+        line->next_ticket = 0;
         line->trusted = callback->told_before || (own->account && own->told_before);
         if (line->starved == callback) {
             firm = true;
@@ -275,9 +275,9 @@ static void serve_lines(struct budget *budget, size_t *steps) {
         weir__wait_expire(budget);
     refuse_hopeless(budget, steps);
     while (*steps) {
-        if (budget->resting)
-            weir__line_send_to_back(budget->resting);
-        budget->resting = NULL;
+        if (budget->to_send_back)
+            weir__line_send_to_back(budget->to_send_back);
+        budget->to_send_back = NULL;
         weir__line_refresh(&budget->line);
         struct line *poller = NULL;
         struct claimant *next = next_in_turn(budget, &poller);

@@ -34,7 +34,7 @@ static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller 
     size_t limit = pool->settings.config.max_waiters;
     caller_may_build(pool, caller);
     lock_drained(pool);
-    if (limit && pool->waiters.count >= limit && !waiter->ticket) {
+    if (limit && pool->waiters.count >= limit && !waiter->arrival) {
         pool->counts.waits_refused++;
         unlock_and_serve(pool);
         return false;

@@ -178,14 +178,14 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_
  * starts at the last one's. */
 static void link_in_order(struct queue *queue, struct waiter *waiter) {
     struct waiter *ahead = queue->last;
-    if (ahead && ahead->ticket > waiter->ticket) {
+    if (ahead && ahead->arrival > waiter->arrival) {
         struct waiter *hint = queue->monitor->came_back;
         ahead = hint && queue_of(hint) == queue ? hint : queue->first;
-        if (queue->first->ticket > waiter->ticket)
+        if (queue->first->arrival > waiter->arrival)
             ahead = NULL;
-        while (ahead && ahead->ticket > waiter->ticket)
+        while (ahead && ahead->arrival > waiter->arrival)
             ahead = ahead->previous;
-        while (ahead && ahead->next->ticket <= waiter->ticket)
+        while (ahead && ahead->next->arrival <= waiter->arrival)
             ahead = ahead->next;
         queue->monitor->came_back = waiter;
     }
@@ -202,8 +202,8 @@ static void begin_wait(struct queue *queue, struct waiter *waiter) {
     }
     if (waiter->counted)
         record_wait_start(&monitor->record);
-    if (!waiter->ticket)
-        waiter->ticket = monitor->waits;
+    if (!waiter->arrival)
+        waiter->arrival = monitor->waits;
     link_in_order(queue, waiter);
     if (waiter == queue->first)
         queue->first_since = now;
@@ -339,7 +339,7 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
     if (queue && !comes_for_room)
         weir_waiter_cancel(whole);
     if (!comes_for_room)
-        waiter->ticket = 0;
+        waiter->arrival = 0;
     store_relaxed(&waiter->offered_by, NULL);
     set_state(waiter, WAITER_ASKING);
     return 0;

@@ -50,8 +50,8 @@ struct MAY_ALIAS waiter {
     _Atomic(struct member *) offered_by;
     _Atomic uintptr_t offer;
     int64_t since;
-    int64_t wake_at;           /* if not 0, a blocked thread runs `serve` again at this time */
-    uint64_t ticket;           /* its place in the order, which it keeps if it must queue again */
+    int64_t wake_at;  /* if not 0, a blocked thread runs `serve` again at this time */
+    uint64_t arrival; /* its number in the queue, or 0; it keeps that if it must queue again */
     struct monitor *screen_by; /* whose `screen` is to see the answer first, or NULL */
     bool not_an_acquire;       /* so it stays out of the monitor's figures */
     bool counted;              /* its wait is in those figures as begun, but not as ended */
@@ -122,7 +122,8 @@ void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);
 /* The same between two steps of a long call, which has the lock again afterwards. */
 void weir__let_others_in(struct monitor *monitor, serve_function *serve);
 
-/* A waiter that has a ticket gets its old place. If it had an answer, it begins another wait. */
+/* A waiter that has an `arrival` gets its old place. If it had an answer, it begins another wait.
+ */
 void weir__queue_add(struct queue *queue, struct waiter *waiter);
 /* The same for one that is OWED. After a cancel, it is answered at once with ETIMEDOUT. */
 void weir__queue_again(struct queue *queue, struct waiter *waiter);
