@@ -4,7 +4,8 @@
  * buffer is released: on any thread, in any chain, and even after the account is closed.
  *
  * Any calls on one account may overlap, but for weir_account_close(). An account and all those
- * within it share one lock, which every acquire and last release takes for a few instructions. */
+ * within it share one lock, which every acquire and last release takes for a few instructions.
+ * Any call that takes room or gives it back may run `ready` callbacks. */
 #ifndef WEIR_ACCOUNT_H
 #define WEIR_ACCOUNT_H
 

@@ -4,9 +4,9 @@
  * is in use, and counts in full against the budget, until its last buffer is released.
  *
  * Any calls on one buffer pool may overlap. A weir_buf or weir_chain has one user at a time, on any
- * thread; calls that take it as const may overlap with each other. Any call that acquires or releases a buffer
- * may run `ready` and `release` callbacks, which must leave alone the chains that it is working on.
- */
+ * thread; calls that take it as const may overlap with each other. Any call that acquires or
+ * releases may run `ready` and `release` callbacks, which must leave alone the chains that it is
+ * working on. */
 #ifndef WEIR_BUF_H
 #define WEIR_BUF_H
 

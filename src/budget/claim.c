@@ -287,7 +287,7 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         if (!lacks_pool && !(waits && !line_of(budget, claim->account)))
             break;
         /* Or others would be told of that room while the lock is free. */
-        weir__line_put_back(budget, claim->account, attempt.invitation);
+        weir__line_put_back(attempt.invitation);
         if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
             return ENOMEM;
     }

@@ -11,8 +11,9 @@
  * OFFERS. A blocked thread is handed its block. A callback is only told, and comes for its room
  * later, or never. So that a release wakes only as many as it can serve, the room that they have
  * been told of counts as offered, and nobody else is told of it. An offer ends with the next claim
- * through the same line, with a cancel or a close, or with time. A soft offer stops no claim. Once
- * an account has come for nothing, its offers are firm: the room is held against other claims.
+ * through the same line or one within it, with a cancel or a close, or with time. A soft offer
+ * stops no claim. Once an account has come for nothing, its offers are firm: the room is held
+ * against other claims.
  *
  * Nothing may ever come to end an offer. So where few wait, or nothing is in use whose release
  * would bring us back, the rest are told too, with no offer. They keep their places. */
@@ -77,6 +78,9 @@ static void move_place(struct line *line, size_t need) {
 /* Works out again all that a line's other fields imply. Needs its family's lock. */
 static void refresh_line(struct line *line) {
     line->offered = line_is_empty(line) ? 0 : min_size(line->offered, line_room(line));
+    /* With nobody in the budget's line, those that were told may come by a hit, and so unseen. */
+    if (!line->account && line_is_empty(line))
+        line->offers[SOFT] = (struct offer){0};
     /* Once a limit further down holds it back, this line's room is of no use to it. */
     if (line->starved && need_in(line, line->starved) == UNSERVABLE)
         line->starved = NULL;
@@ -214,7 +218,7 @@ static size_t one_part(const struct offer *offer) {
 static struct invitation withdraw_offer(struct line *own, bool firm, bool all) {
     struct offer *offer = &own->offers[firm ? FIRM : SOFT];
     size_t parts = all ? 1 : max_size(offer->count, 1);
-    struct invitation part = {offer->bytes / parts, firm};
+    struct invitation part = {own, offer->bytes / parts, firm};
     size_t above = offer->above / parts;
     offer->bytes -= part.bytes;
     offer->above -= above;
@@ -238,12 +242,17 @@ static void stop_polling(struct line *line) {
 }
 
 struct invitation weir__line_arrive(struct budget *budget, const struct claim *claim) {
-    struct line *line = line_of(budget, claim->account);
+    /* One may wait on a parent or on the budget, and then come through an account within it. */
+    struct line *line = budget->due.first ? nearest_line(budget, claim->account) : NULL;
+    while (line && !line->offers[SOFT].count && !line->offers[FIRM].count)
+        line = line->above;
     struct invitation offer = {0};
-    if (line && line->due) {
-        /* With no account, only its size tells the waiter's claim from those that starved it. */
+    if (line) {
+        /* Unless the waiter's account is the claim's, only its size tells the waiter's claim from
+         * those that starved it. */
+        bool is_own = claim->account && claim->account == line->account;
         size_t part = one_part(&line->offers[FIRM]);
-        bool firm = part && (claim->account || claim->cost >= part || claim->more_follows);
+        bool firm = part && (is_own || claim->cost >= part || claim->more_follows);
         offer = withdraw_offer(line, firm, false);
         /* A line that has patience left, and nothing more to keep or hold, was waiting for this
          * very claim. It has come in time, which ends that line's run of misses. */
@@ -255,10 +264,10 @@ struct invitation weir__line_arrive(struct budget *budget, const struct claim *c
     return offer;
 }
 
-void weir__line_put_back(struct budget *budget, weir_account *account, struct invitation offer) {
+void weir__line_put_back(struct invitation offer) {
     if (offer.bytes) {
-        weir__line_offer(line_of(budget, account), offer.bytes, offer.firm);
-        weir__line_refresh(line_of(budget, account));
+        weir__line_offer(offer.line, offer.bytes, offer.firm);
+        weir__line_refresh(offer.line);
     }
 }
 
@@ -270,11 +279,11 @@ void weir__line_depart(struct budget *budget, const struct claim *claim,
     /* A callback that was polled and refused has yet to ask again. */
     if (claim->kind == CLAIM_NOTICE || !refused)
         stop_polling(line);
-    if (refused && invitation.bytes && claim->account)
-        line->insists = true;
+    if (refused && invitation.bytes && invitation.line->account)
+        invitation.line->insists = true;
     /* A chain takes an amount above the largest class a block at a time. */
     if (invitation.firm && invitation.bytes > taken && taken && claim->more_follows)
-        weir__line_offer(line, invitation.bytes - taken, FIRM);
+        weir__line_offer(invitation.line, invitation.bytes - taken, FIRM);
     weir__line_refresh(line);
 }
 

@@ -152,14 +152,16 @@ void weir__line_tell_of_space(weir_account *account, size_t cost);
 
 /* The part of an offer that a claim has come for. `bytes` is 0 if there was none. */
 struct invitation {
+    struct line *line; /* that made it */
     size_t bytes;
     bool firm;
 };
 
-/* Withdraws one offer to the claim's own line, so that the claim can have that room. */
+/* Withdraws one offer from the claim's own line, or else the nearest above that has any, so that
+ * the claim can have that room. */
 struct invitation weir__line_arrive(struct budget *budget, const struct claim *claim);
 /* Undoes that, for a claim that must drop the lock and start again. */
-void weir__line_put_back(struct budget *budget, weir_account *account, struct invitation offer);
+void weir__line_put_back(struct invitation offer);
 /* Ends a claim that got `taken` bytes, or that was `refused`. */
 void weir__line_depart(struct budget *budget, const struct claim *claim,
                        struct invitation invitation, size_t taken, bool refused);

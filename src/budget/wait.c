@@ -18,6 +18,8 @@
 /* A line that has kept room in vain then serves this many times the requests that it refused. */
 enum { REST_FACTOR = 16 };
 
+enum { MOST_PATIENCES = 10 }; /* see time_to_keep() */
+
 /* Keeping. */
 
 static uint8_t one_more(uint8_t failures) {
@@ -130,6 +132,14 @@ void weir__line_lose_patience(struct line *line) {
     weir__line_refresh(line);
 }
 
+/* How long room is kept for it with no rise. That grows with its wait, to span slow releases. But
+ * everyone else is refused meanwhile, and a callback has no timeout, so for one it is bounded. */
+static int64_t time_to_keep(const struct claimant *starved, int64_t now) {
+    int64_t time = WEIR_PATIENCE_NS + (now - starved->waiter.since) / REST_FACTOR;
+    int64_t most = (int64_t)MOST_PATIENCES * WEIR_PATIENCE_NS;
+    return starved->waiter.sleeper || time < most ? time : most;
+}
+
 void weir__wait_expire(struct budget *budget) {
     if (!budget->due.first)
         return;
@@ -137,9 +147,7 @@ void weir__wait_expire(struct budget *budget) {
     struct line *line;
     for (size_t steps = WEIR_BUDGET_STEP;
          steps-- && (line = budget->due.first) && line->due <= now;) {
-        if (line->starved &&
-            now - line->progress_at >=
-                WEIR_PATIENCE_NS + (now - line->starved->waiter.since) / REST_FACTOR)
+        if (line->starved && now - line->progress_at >= time_to_keep(line->starved, now))
             give_up_keeping(line);
         weir__line_lapse(line);
     }

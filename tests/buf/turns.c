@@ -476,6 +476,65 @@ static void a_new_wait_does_not_inherit_an_old_place(void) {
     }
 }
 
+static void offers_that_were_met_by_hits_do_not_dilute_later_ones(void) {
+    for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
+        begin_spent(place, BLOCKS / 2);
+        release_oldest(BLOCKS - 1);
+        for (size_t i = 0; i < BLOCKS / 2; i++) {
+            struct piece piece;
+            CHECK(peers[i].woken && take_piece(&peers[i], &piece));
+            give_piece(&piece);
+        }
+        while (take_one(&peers[99]))
+            continue;
+        for (size_t i = 100; i < 104; i++) {
+            peers[i].size = ROOM / 2;
+            CHECK(ask(&peers[i]));
+        }
+        release_oldest(BLOCKS / 2);
+        struct piece piece;
+        CHECK(peers[100].woken && !peers[101].woken && take_piece(&peers[100], &piece));
+        give_piece(&piece);
+        CHECK(peers[101].woken);
+        end();
+    }
+}
+
+static void one_may_wait_on_a_parent_and_come_through_its_own_account(void) {
+    for_each_place(IN_ACCOUNTS) {
+        begin_spent(place, 0);
+        for (size_t i = 0; i < 10; i++) {
+            peers[i].account = world.tenant;
+            CHECK(ask(&peers[i]));
+        }
+        release_oldest(1);
+        /* It turns out to need less, which leaves room for no whole block until that is back. */
+        struct piece piece;
+        peers[10].size = 1;
+        CHECK(world.wakes == 1 && take_piece(&peers[10], &piece));
+        give_piece(&piece);
+        CHECK_EQ(world.wakes, 2);
+        end();
+    }
+}
+
+static void a_hopeless_callback_stops_others_for_a_bounded_time(void) {
+    for_each_place(IN_BUFPOOL) {
+        begin(place);
+        peers[1].size = ROOM;
+        CHECK(take_one(&peers[0]) && ask(&peers[1]));
+        for (int tries = 0, refused = 0; tries < 100000; tries++) {
+            advance_clock(10 * MILLISECOND);
+            struct piece piece;
+            refused = take_piece(&peers[0], &piece) ? 0 : refused + 1;
+            CHECK(refused <= 120);
+            if (!refused)
+                give_piece(&piece);
+        }
+        end();
+    }
+}
+
 static void any_amount_can_be_waited_for(void) {
     static const char reply[10 * BLOCK + 1];
     world.pool = BUFPOOL(CLASSES(256, BLOCK), .budget = ROOM);
@@ -608,7 +667,10 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(no_room_stays_held_for_one_that_has_come),
+MAIN(CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),
+     CASE(one_may_wait_on_a_parent_and_come_through_its_own_account),
+     CASE(a_hopeless_callback_stops_others_for_a_bounded_time),
+     CASE(no_room_stays_held_for_one_that_has_come),
      CASE(room_is_held_for_all_the_blocks_of_an_add),
      CASE(other_large_blocks_do_not_take_a_starved_callbacks_room),
      CASE(a_new_wait_does_not_inherit_an_old_place),
