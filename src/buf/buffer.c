@@ -90,6 +90,11 @@ static void release_outside(struct block *block) {
     weir__outside_finish(outside, outside->release, outside->context);
 }
 
+void weir__block_gained_space(struct block *block) {
+    refs_await(&block->refs, false);
+    weir__account_tell_of_space(block->cls, block->account);
+}
+
 bool weir__block_left_awaited(struct block *block, size_t left, struct size_class *cls,
                               weir_account *account) {
     if (!left)

@@ -80,6 +80,8 @@ void weir__outside_finish(struct outside *outside, void (*release)(void *), void
 /* How many of a chain's pieces are searched for space that is not in use. */
 #define CHAIN_SEARCHED 16
 
+/* Follows the consuming of bytes from an awaited block, to which the caller still refers. */
+COLD void weir__block_gained_space(struct block *block);
 /* The rest of block_count_down() for a block that was awaited, and has `left` references now. */
 COLD bool weir__block_left_awaited(struct block *block, size_t left, struct size_class *cls,
                                    weir_account *account);

@@ -266,39 +266,3 @@ void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to) {
     if (old.private_ != to.private_)
         block_release(block_of(&old));
 }
-
-/* Finds room for the first piece to grow to `n` bytes: in its own block if it can, so that a frame
- * can be completed when the budget is spent. */
-static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
-    *out = *chain_first(chain);
-    struct block *block = block_of(out);
-    if (n > (size_t)(block->end - block->start))
-        return chain_acquire(chain, n, out);
-    if (!block_is_sole(block)) {
-        weir__chain_await_space(chain);
-        /* The other references may be the chain's own, if it has wrapped round. */
-        if (weir__chain_unused_from(chain, block, block->end - n, chain_first(chain)) < n)
-            return chain_acquire(chain, n, out);
-        out->data = block->end - n;
-        return 0;
-    }
-    if (n > (size_t)(block->end - out->data))
-        out->data = n <= (size_t)(block->end - block->data) ? block->data : block->start;
-    return 0;
-}
-
-int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
-    struct byte_chain *chain = chain_of(queue);
-    if (n > chain->len)
-        return EINVAL;
-    if (n && n > chain_first(chain)->len) {
-        weir_buf whole;
-        int error = widen_first_piece(chain, n, &whole);
-        if (error)
-            return error;
-        weir__chain_gather(chain, n, whole);
-    }
-    *out = chain->len ? chain_first(chain)->data : NULL;
-    weir__annotate_written(out, sizeof *out);
-    return 0;
-}

@@ -9,7 +9,7 @@
  *
  *   chain.c    the list, and the calls that pass pieces on
  *   fill.c     the calls that write new bytes
- *   reuse.c    how a chain that is refused a block makes do with those that it has
+ *   reuse.c    the calls that use space in a chain's own blocks again
  *   scan.c     the calls that read them
  *   outside.c  pieces whose memory is not a buffer pool's
  *   io.c       reads and writes, whose system calls are in descriptor.c
@@ -126,18 +126,13 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
 
 /* Has its account's waiters told when bytes leave the blocks that it holds now. */
 void weir__chain_await_space(struct byte_chain *chain);
-/* Follows the consuming of bytes from an awaited block, to which the caller still refers. */
-COLD void weir__block_gained_space(struct block *block);
-/* How many bytes from `at` on are in no piece but `besides`, which may be NULL. 0 unless the pieces
- * that are searched are the only references to the block. */
-size_t weir__chain_unused_from(struct byte_chain *chain, const struct block *block,
-                               const unsigned char *at, const weir_buf *besides);
 /* Unused bytes of a block that the chain is paying for already, as a new reference. The chain then
  * wraps round in that block, so no byte has to move. If there are fewer than `least`, which is not
  * 0, its `len` is 0, it is no reference, and the chain awaits space. With `has_room`, it leaves out
  * what chain_room() gives. */
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room);
-/* Follows the taking in of `n` bytes there, so that the block can go to those who wait. */
+/* outside.c. Follows the taking in of `n` bytes there, so that the block can go to those who wait.
+ */
 void weir__chain_step_out(struct byte_chain *chain, size_t n);
 
 /* Takes in `n` bytes that were written to the room after the last piece. */

@@ -102,3 +102,50 @@ int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
     weir__annotate_written(out, sizeof *out);
     return 0;
 }
+
+/* A stream that wraps round, and whose reads end in the middle of a message, could keep one block
+ * for ever. Bytes that the user has seen must not move, and there is no room for a second block. So
+ * while others wait, the last few new bytes go to a bridge, outside the budget. Once the chain has
+ * been consumed as far as that, the block is free, and the chain waits its turn for the next. */
+
+#define BRIDGE_BYTES 256
+
+static void free_bridge(void *bytes) {
+    free(bytes);
+}
+
+/* A chain gets one at a time, which bounds the memory that no limit counts. */
+static bool may_have_bridge(struct byte_chain *chain) {
+    if (chain->tail - chain->head >= CHAIN_SEARCHED)
+        return true;
+    for (const weir_buf *piece = chain_first(chain); piece <= chain_last(chain); piece++)
+        if (block_of(piece)->extras & BLOCK_OUTSIDE &&
+            container_of(block_of(piece), struct outside, block)->release == free_bridge)
+            return true;
+    return false;
+}
+
+/* If memory is short, the bytes stay where they are. */
+void weir__chain_step_out(struct byte_chain *chain, size_t n) {
+    struct block *block = block_of(chain_last(chain));
+    if (may_have_bridge(chain) || !weir__budget_is_wanted(block->cls->budget, block->account))
+        return;
+    int saved = errno;
+    n = min_size(n, BRIDGE_BYTES);
+    void *copy = malloc(n);
+    weir_chain bridge = {0};
+    if (copy && !chain_prepare(chain, 1, 0) &&
+        !weir_chain_wrap(&bridge,
+                         memcpy(copy, chain_last(chain)->data + chain_last(chain)->len - n, n), n,
+                         free_bridge, copy)) {
+        chain->len -= n;
+        bool emptied = !(chain_last(chain)->len -= n);
+        chain->tail -= emptied;
+        chain_push(chain, chain_first(chain_of(&bridge)));
+        if (emptied)
+            block_release(block);
+    } else {
+        free(copy);
+    }
+    errno = saved;
+}

@@ -1,19 +1,10 @@
 /* A chain that is refused a block looks for space in those that it has, and wraps round in them.
- * Two things follow.
+ * A pullup looks there first.
  *
- * It can gain space though its account gains no room: when it consumes, or when another holder lets
- * go of a block. So it marks its blocks as awaited, and either event tells the account's waiters.
- *
- * A stream whose reads end in the middle of a message could keep one block for ever. Bytes that the
- * user has seen must not move, and there is no room for a second block. So while others wait, the
- * last few new bytes go to a bridge, outside the budget. Once the chain has been consumed as far as
- * that, the block is free, and the chain waits its turn for the next. */
+ * So a chain can gain space though its account gains no room: when it consumes, or when another
+ * holder lets go of a block. It marks its blocks as awaited, and either event then tells the
+ * account's waiters. */
 #include "chain.h"
-
-#include "../budget/account.h"
-#include <stdlib.h>
-
-#define BRIDGE_BYTES 256
 
 /* It looks at its first few pieces and its last, which is all of a chain that holds little. */
 static size_t few_pieces(struct byte_chain *chain) {
@@ -28,8 +19,10 @@ static unsigned char *end_of(const weir_buf *piece) {
     return piece->data + piece->len;
 }
 
-size_t weir__chain_unused_from(struct byte_chain *chain, const struct block *block,
-                               const unsigned char *at, const weir_buf *besides) {
+/* How many bytes from `at` on are in no piece but `besides`, which may be NULL. 0 unless the pieces
+ * that are searched are the only references to the block. */
+static size_t unused_from(struct byte_chain *chain, const struct block *block,
+                          const unsigned char *at, const weir_buf *besides) {
     const unsigned char *end = block->end;
     size_t references = 0;
     for (size_t i = 0; i < few_pieces(chain); i++) {
@@ -54,11 +47,6 @@ void weir__chain_await_space(struct byte_chain *chain) {
     }
 }
 
-void weir__block_gained_space(struct block *block) {
-    refs_await(&block->refs, false);
-    weir__account_tell_of_space(block->cls, block->account);
-}
-
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
     weir__chain_await_space(chain); /* first, or another holder could leave unnoticed */
     weir_buf best = {NULL, 0, NULL};
@@ -69,7 +57,7 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
         bool adjoins = i % 2 && piece == chain_last(chain);
         if (adjoins && has_room)
             continue;
-        size_t len = weir__chain_unused_from(chain, block, at, NULL);
+        size_t len = unused_from(chain, block, at, NULL);
         if (len >= least && (len > best.len || adjoins))
             best = (weir_buf){at, len, block};
     }
@@ -80,41 +68,38 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
     return best;
 }
 
-static void free_bridge(void *bytes) {
-    free(bytes);
+/* Finds room for the first piece to grow to `n` bytes: in its own block if it can, so that a frame
+ * can be completed when the budget is spent. */
+static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
+    *out = *chain_first(chain);
+    struct block *block = block_of(out);
+    if (n > (size_t)(block->end - block->start))
+        return chain_acquire(chain, n, out);
+    if (!block_is_sole(block)) {
+        weir__chain_await_space(chain);
+        /* The other references may be the chain's own, if it has wrapped round. */
+        if (unused_from(chain, block, block->end - n, chain_first(chain)) < n)
+            return chain_acquire(chain, n, out);
+        out->data = block->end - n;
+        return 0;
+    }
+    if (n > (size_t)(block->end - out->data))
+        out->data = n <= (size_t)(block->end - block->data) ? block->data : block->start;
+    return 0;
 }
 
-/* One at a time, which bounds the memory that no limit counts. */
-static bool may_have_bridge(struct byte_chain *chain) {
-    for (size_t i = 0; i < few_pieces(chain); i++) {
-        struct block *block = block_of(one_of_few(chain, i));
-        if (block->extras & BLOCK_OUTSIDE &&
-            container_of(block, struct outside, block)->release == free_bridge)
-            return true;
+int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
+    struct byte_chain *chain = chain_of(queue);
+    if (n > chain->len)
+        return EINVAL;
+    if (n && n > chain_first(chain)->len) {
+        weir_buf whole;
+        int error = widen_first_piece(chain, n, &whole);
+        if (error)
+            return error;
+        weir__chain_gather(chain, n, whole);
     }
-    return few_pieces(chain) == CHAIN_SEARCHED;
-}
-
-/* If memory is short, the bytes stay where they are. */
-void weir__chain_step_out(struct byte_chain *chain, size_t n) {
-    struct block *block = block_of(chain_last(chain));
-    if (may_have_bridge(chain) || !weir__budget_is_wanted(block->cls->budget, block->account))
-        return;
-    int saved = errno;
-    n = min_size(n, BRIDGE_BYTES);
-    void *copy = malloc(n);
-    weir_chain bridge = {0};
-    if (copy && !chain_prepare(chain, 1, 0) &&
-        !weir_chain_wrap(&bridge, memcpy(copy, end_of(chain_last(chain)) - n, n), n, free_bridge,
-                         copy)) {
-        chain->len -= n;
-        bool emptied = !(chain_last(chain)->len -= n);
-        chain->tail -= emptied;
-        chain_push(chain, chain_first(chain_of(&bridge)));
-        if (emptied)
-            block_release(block);
-    } else {
-        free(copy);
-    }
-    errno = saved;
+    *out = chain->len ? chain_first(chain)->data : NULL;
+    weir__annotate_written(out, sizeof *out);
+    return 0;
 }
