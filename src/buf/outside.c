@@ -49,21 +49,21 @@ int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*relea
     return 0;
 }
 
-/* A large pullup's memory. It is charged to an account of its own, within the chain's, because a
- * charge on the chain's would end if that were closed first. */
-struct large {
+/* The memory of a large pullup, or of a bridge. A pullup's is charged to an account of its own,
+ * within the chain's, because a charge on the chain's would end if that were closed first. */
+struct copy {
     struct outside outside;
     weir_account *account;
     bool wiped;
     _Alignas(WEIR_MAX_ALIGN_) unsigned char bytes[];
 };
 
-static void release_large(void *context) {
+static void release_copy(void *context) {
     static void *(*const volatile wipe)(void *, int, size_t) = memset; /* even before free() */
-    struct large *large = context;
-    if (large->wiped)
-        wipe(large->bytes, 0, (size_t)(large->outside.block.end - large->bytes));
-    weir_account_close(large->account);
+    struct copy *copy = context;
+    if (copy->wiped)
+        wipe(copy->bytes, 0, (size_t)(copy->outside.block.end - copy->bytes));
+    weir_account_close(copy->account);
 }
 
 static int charge_large(struct byte_chain *chain, size_t n, weir_account **out) {
@@ -85,20 +85,19 @@ int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
     int error = weir_chain_pullup(queue, n, out);
     if (error != EMSGSIZE)
         return error;
-    if (n > PTRDIFF_MAX - sizeof(struct large))
+    if (n > PTRDIFF_MAX - sizeof(struct copy))
         return EOVERFLOW;
     weir_account *account;
     error = charge_large(chain, n, &account);
-    struct large *large = error ? NULL : allocate_outside(sizeof *large + n);
-    if (!large) {
+    struct copy *copy = error ? NULL : allocate_outside(sizeof *copy + n);
+    if (!copy) {
         weir_account_close(account);
         return error ? error : ENOMEM;
     }
-    large->account = account;
-    large->wiped = chain->pool->flags & WEIR_WIPE;
-    weir__chain_gather(chain, n,
-                       init_outside(&large->outside, large->bytes, n, release_large, large));
-    *out = large->bytes;
+    copy->account = account;
+    copy->wiped = chain->pool->flags & WEIR_WIPE;
+    weir__chain_gather(chain, n, init_outside(&copy->outside, copy->bytes, n, release_copy, copy));
+    *out = copy->bytes;
     weir__annotate_written(out, sizeof *out);
     return 0;
 }
@@ -110,8 +109,10 @@ int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
 
 #define BRIDGE_BYTES 256
 
-static void free_bridge(void *bytes) {
-    free(bytes);
+static bool is_bridge(struct block *block) {
+    return block->extras & BLOCK_OUTSIDE &&
+           container_of(block, struct outside, block)->release == release_copy &&
+           !container_of(block, struct copy, outside.block)->account;
 }
 
 /* A chain gets one at a time, which bounds the memory that no limit counts. */
@@ -119,8 +120,7 @@ static bool may_have_bridge(struct byte_chain *chain) {
     if (chain->tail - chain->head >= CHAIN_SEARCHED)
         return true;
     for (const weir_buf *piece = chain_first(chain); piece <= chain_last(chain); piece++)
-        if (block_of(piece)->extras & BLOCK_OUTSIDE &&
-            container_of(block_of(piece), struct outside, block)->release == free_bridge)
+        if (is_bridge(block_of(piece)))
             return true;
     return false;
 }
@@ -130,22 +130,20 @@ void weir__chain_step_out(struct byte_chain *chain, size_t n) {
     struct block *block = block_of(chain_last(chain));
     if (may_have_bridge(chain) || !weir__budget_is_wanted(block->cls->budget, block->account))
         return;
-    int saved = errno;
     n = min_size(n, BRIDGE_BYTES);
-    void *copy = malloc(n);
-    weir_chain bridge = {0};
-    if (copy && !chain_prepare(chain, 1, 0) &&
-        !weir_chain_wrap(&bridge,
-                         memcpy(copy, chain_last(chain)->data + chain_last(chain)->len - n, n), n,
-                         free_bridge, copy)) {
-        chain->len -= n;
-        bool emptied = !(chain_last(chain)->len -= n);
-        chain->tail -= emptied;
-        chain_push(chain, chain_first(chain_of(&bridge)));
-        if (emptied)
-            block_release(block);
-    } else {
-        free(copy);
-    }
-    errno = saved;
+    struct copy *copy = chain_prepare(chain, 1, 0) ? NULL : allocate_outside(sizeof *copy + n);
+    if (!copy)
+        return;
+    copy->account = NULL;
+    copy->wiped = block->extras & BLOCK_WIPED;
+    weir_buf bridge = init_outside(&copy->outside, copy->bytes, n, release_copy, copy);
+    weir_buf *last = chain_last(chain);
+    last->len -= n;
+    chain->len -= n;
+    memcpy(copy->bytes, last->data + last->len, n);
+    bool emptied = !last->len;
+    chain->tail -= emptied;
+    chain_push(chain, &bridge);
+    if (emptied)
+        block_release(block);
 }
