@@ -39,7 +39,7 @@ modelled = shared_library('modelled', modelled_sources,
   'checks/steps.c',
   'checks/upkeep.c',
   'checks/waiting.c',
-  'checks/windows.c',
+  'checks/window.c',
   c_args: [
     private_headers,
     '-fsanitize=thread',
