@@ -9,7 +9,7 @@
 #include <weir/heap.h>
 #include <weir/monitor.h>
 
-enum { CAPACITY = 3000 };
+enum { CAPACITY = 3000, CACHES = 100, ACCOUNTS = 60 };
 
 static struct worker forker;
 static _Thread_local bool armed;
@@ -83,15 +83,15 @@ static void live_through(weir_config config) {
     arm();
     pool = create(config);
     check_in_child = exhaust_the_pool;
-    weir_cache *caches[100];
-    for (size_t i = 0; i < LENGTH(caches); i++)
+    weir_cache *caches[CACHES];
+    for (size_t i = 0; i < CACHES; i++)
         CHECK((caches[i] = weir_cache_open(pool)));
     for (; held < CAPACITY; held++)
         objects[held] = acquire(pool);
     CHECK_FAILS(weir_acquire(pool), ENOBUFS); /* a drain, which makes the batches smaller */
     while (held)
         release(pool, objects[--held]);
-    for (size_t i = 0; i < LENGTH(caches); i++)
+    for (size_t i = 0; i < CACHES; i++)
         weir_cache_close(caches[i]);
     check_in_child = NULL;
     destroy(pool);
@@ -150,12 +150,12 @@ static void use_the_buffers(void) {
 
 static void buffers_and_accounts(void) {
     static weir_buf bufs[600];
-    weir_account *accounts[60];
-    struct request waiting[LENGTH(accounts)];
+    weir_account *accounts[ACCOUNTS];
+    struct request waiting[ACCOUNTS];
     arm();
     CHECK((buffers = weir_bufpool_create(&(weir_bufpool_config){.budget = 64 * MIB})));
     check_in_child = use_the_buffers;
-    for (size_t i = 0; i < LENGTH(accounts); i++) {
+    for (size_t i = 0; i < ACCOUNTS; i++) {
         weir_account_config config = {.name = "tenant", .limit = 10 * (KIB << i % 3)};
         CHECK((accounts[i] = weir_account_open(buffers, &config)));
         for (size_t j = 0; j < 10; j++)
@@ -165,7 +165,7 @@ static void buffers_and_accounts(void) {
     }
     for (size_t i = 0; i < LENGTH(bufs); i++)
         weir_buf_release(&bufs[i]);
-    for (size_t i = 0; i < LENGTH(accounts); i++)
+    for (size_t i = 0; i < ACCOUNTS; i++)
         weir_account_close(accounts[i]);
     weir_bufpool_trim(buffers, 0);
     check_in_child = NULL;

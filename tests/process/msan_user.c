@@ -108,8 +108,9 @@ __attribute__((noinline)) static void use_buffers(weir_bufpool *pool, weir_accou
         CHECK(!weir_account_acquire(account, 300, &charged));
         CHECK(weir_buf_acquire(pool, MIB, &none) && weir_account_acquire(account, MIB, &nor_this));
         weir_buf *all[] = {&plain, &slice, &timed, &charged, &none, &nor_this};
-        for (size_t i = 0; i < LENGTH(all); i++) {
-            check_buf(all[i], (size_t[]){100, 9, 200, 300, 0, 0}[i]);
+        static const size_t lengths[] = {100, 9, 200, 300, 0, 0};
+        for (size_t i = 0; i < LENGTH(lengths); i++) {
+            check_buf(all[i], lengths[i]);
             weir_buf_release(all[i]);
         }
     }
