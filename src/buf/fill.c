@@ -199,7 +199,7 @@ int weir_chain_reserve(weir_chain *queue, size_t n, weir_buf *room) {
     if (!likely(fits && n <= fits))
         return reserve_block(chain, max_size(n, 1), room);
     struct block *block = block_of(chain_last(chain));
-    refs_set(&block->refs, 2); /* there was room, so it was 1 */
+    refs_adjust(&block->refs, 1); /* there was room, so it had no other holder */
     *room = (weir_buf){at, fits, block};
     note_written(block, room);
     return 0;
@@ -250,7 +250,7 @@ int weir_chain_commit(weir_chain *queue, weir_buf *room, size_t n) {
     chain_fill(chain, n);
     *room = (weir_buf){NULL, 0, NULL};
     if (likely(refs_are(&block->refs, 2)))
-        refs_set(&block->refs, 1);
+        refs_adjust(&block->refs, -1);
     else
         block_release(block);
     return 0;

@@ -48,6 +48,9 @@ void weir__chain_await_space(struct byte_chain *chain) {
 }
 
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
+    bool was_awaited[CHAIN_SEARCHED] = {false}, stays_awaited = false;
+    for (size_t i = 0; i < few_pieces(chain); i++)
+        was_awaited[i] = refs_awaited(&block_of(one_of_few(chain, i))->refs);
     weir__chain_await_space(chain); /* first, or another holder could leave unnoticed */
     weir_buf best = {NULL, 0, NULL};
     for (size_t i = 0; i < 2 * few_pieces(chain); i++) {
@@ -58,34 +61,41 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
         if (adjoins && has_room)
             continue;
         size_t len = unused_from(chain, block, at, NULL);
-        if (len >= least && (len > best.len || adjoins))
+        if (len >= least && (len > best.len || adjoins)) {
             best = (weir_buf){at, len, block};
+            stays_awaited = was_awaited[i / 2]; /* by a larger request */
+        }
     }
     if (best.len) {
-        refs_await(&block_of(&best)->refs, false);
+        refs_await(&block_of(&best)->refs, stays_awaited);
         refs_add(&block_of(&best)->refs);
     }
     return best;
 }
 
-/* Finds room for the first piece to grow to `n` bytes: in its own block if it can, so that a frame
- * can be completed when the budget is spent. */
-static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
+/* Finds room for the first piece to grow to `n` bytes in its own block. */
+static bool widen_in_place(struct byte_chain *chain, size_t n, weir_buf *out) {
     *out = *chain_first(chain);
     struct block *block = block_of(out);
     if (n > (size_t)(block->end - block->start))
-        return chain_acquire(chain, n, out);
+        return false;
     if (!block_is_sole(block)) {
-        weir__chain_await_space(chain);
         /* The other references may be the chain's own, if it has wrapped round. */
-        if (unused_from(chain, block, block->end - n, chain_first(chain)) < n)
-            return chain_acquire(chain, n, out);
         out->data = block->end - n;
-        return 0;
+        return unused_from(chain, block, out->data, chain_first(chain)) >= n;
     }
     if (n > (size_t)(block->end - out->data))
         out->data = n <= (size_t)(block->end - block->data) ? block->data : block->start;
-    return 0;
+    return true;
+}
+
+/* Its own block comes first, so that a frame can be completed when the budget is spent. */
+static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
+    int error = widen_in_place(chain, n, out) ? 0 : chain_acquire(chain, n, out);
+    if (error != ENOBUFS)
+        return error;
+    weir__chain_await_space(chain);
+    return widen_in_place(chain, n, out) ? 0 : error; /* another holder may just have left */
 }
 
 int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
