@@ -41,7 +41,8 @@ struct weir_account {
      * claim through this account that finds too little room sets it, a notify too, and nothing
      * clears it. A parent outlives its children, so it never dangles. */
     weir_account *refused_by;
-    size_t space;    /* the cost of the largest block that has gained space since the last notify */
+    size_t space;              /* the cost of the largest block that has gained space unheard of */
+    const void *space_seen_by; /* the waiter that has heard of that, or NULL; only compared */
     size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
     weir_account *next_listed, **listed_at;
     struct line *line; /* NULL until it, or an account within it, first has a waiter */
@@ -85,8 +86,6 @@ void weir__account_release(weir_account *account, struct size_class *cls, void *
 /* Bytes have left a block of `cls` that `account` pays for, and a chain may be waiting to reuse
  * them. The account may be NULL, or have gone since: at worst, another's waiter tries in vain. */
 void weir__account_tell_of_space(struct size_class *cls, weir_account *account);
-/* Whether a block that `account`, which may be NULL, gave back would go towards a waiter's need. */
-bool weir__budget_is_wanted(struct budget *budget, const weir_account *account);
 /* The rest of a release for bytes that have come off an account's counts, under the budget's lock
  * alone. The account is freed if it is closed and now holds nothing. */
 void weir__account_credited(weir_account *account);

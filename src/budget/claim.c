@@ -269,6 +269,18 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
         weir__line_lose_patience(line_of(budget, attempt->refuser));
 }
 
+/* A chain may have gained space between its refusal and this notify. An account may have a waiter
+ * for each direction, so two hear of it, once each. */
+static bool hears_of_space(const struct claim *claim) {
+    weir_account *account = claim->account;
+    if (claim->cost > account->space || account->space_seen_by == claim->waiter)
+        return false;
+    if (account->space_seen_by)
+        account->space = 0;
+    account->space_seen_by = claim->waiter;
+    return true;
+}
+
 /* Steps 1 to 4, and all that a wait needs. After ENOBUFS, the claim can join its line. */
 static int decide(struct budget *budget, struct claim *claim, bool counts) {
     struct attempt attempt = {.budget = budget, .claim = claim};
@@ -291,11 +303,8 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
             return ENOMEM;
     }
-    /* A chain may have gained space between its refusal and this notify. */
-    if (claim->kind == CLAIM_NOTICE && claim->account && claim->cost <= claim->account->space) {
-        claim->account->space = 0;
-        error = error == ENOBUFS ? 0 : error;
-    }
+    if (claim->kind == CLAIM_NOTICE && claim->account && hears_of_space(claim) && error == ENOBUFS)
+        error = 0;
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);
     weir__line_depart(budget, claim, attempt.invitation, error ? 0 : claim->cost, error == ENOBUFS);
@@ -429,27 +438,12 @@ void weir__account_release(weir_account *account, struct size_class *cls, void *
 
 void weir__account_tell_of_space(struct size_class *cls, weir_account *account) {
     budget_enter(cls->budget);
-    if (account && account->open) {
+    if (account && !weir_check(cls->budget->accounts, account) && account->open) {
+        account->space_seen_by = NULL;
         account->space = max_size(account->space, cls->cost);
         weir__line_tell_of_space(account, cls->cost);
     }
     budget_leave(cls->budget);
-}
-
-bool weir__budget_is_wanted(struct budget *budget, const weir_account *account) {
-    budget_enter(budget);
-    bool wanted = false;
-    if (account) {
-        const weir_account *root = account->root;
-        family_lock(root);
-        /* What is within a guarantee goes back to that, and no further. */
-        while (account && !wanted && account->used > account->guaranteed)
-            wanted = (account = account->parent) && account->line && !line_is_empty(account->line);
-        family_unlock(root);
-    }
-    wanted = wanted || (!account && !line_is_empty(&budget->line));
-    budget_leave(budget);
-    return wanted;
 }
 
 static void end_release(struct size_class *cls) {

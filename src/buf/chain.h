@@ -131,9 +131,6 @@ void weir__chain_await_space(struct byte_chain *chain);
  * 0, its `len` is 0, it is no reference, and the chain awaits space. With `has_room`, it leaves out
  * what chain_room() gives. */
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room);
-/* outside.c. Follows the taking in of `n` bytes there, so that the block can go to those who wait.
- */
-void weir__chain_step_out(struct byte_chain *chain, size_t n);
 
 /* Takes in `n` bytes that were written to the room after the last piece. */
 static inline void chain_fill(struct byte_chain *chain, size_t n) {

@@ -49,7 +49,6 @@ static int add_by_wrapping(struct byte_chain *chain, const unsigned char *bytes,
         return ENOBUFS;
     memcpy(room.data, bytes, n);
     chain_take_in(chain, &room, n);
-    weir__chain_step_out(chain, n);
     return 0;
 }
 
@@ -228,13 +227,8 @@ static NOINLINE int commit_piece(struct byte_chain *chain, weir_buf *room, size_
     int error = chain_prepare(chain, 1, n);
     if (error)
         return error;
-    const weir_buf *first = chain->len ? chain_first(chain) : NULL;
-    bool wraps = first && first->private_ == room->private_ && room->data < first->data &&
-                 !(block_of(room)->extras & BLOCK_OUTSIDE);
     chain_push(chain, &(weir_buf){room->data, n, room->private_});
     *room = (weir_buf){NULL, 0, NULL};
-    if (wraps)
-        weir__chain_step_out(chain, n);
     return 0;
 }
 

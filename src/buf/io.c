@@ -131,8 +131,6 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
         size_t part = min_size(n, buf->len);
         n -= part;
         chain_take_in(chain, buf, part);
-        if (landing->wraps)
-            weir__chain_step_out(chain, part);
     }
 }
 

@@ -43,6 +43,15 @@ endforeach
 test('buf threads', executable('buf_threads', 'threads.c', kwargs: buf_program),
   env: test_env, kwargs: buf_test)
 
+if 'address' in sanitizer.split(',')
+  test('a closed account is not told', executable('closed_account', 'closed_account.c',
+      include_directories: support_include,
+      dependencies: weir_static_dep,
+      link_args: '-Wl,--wrap=weir__account_tell_of_space',
+    ),
+    suite: 'buf')
+endif
+
 # The rest show the stock library itself, so only the plain build has them.
 if sanitizer != 'none'
   subdir_done()

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <weir/account.h>
 
-enum { BLOCK = 4096, TAIL = 10, BRIDGE = 256 };
+enum { BLOCK = 4096, TAIL = 10 };
 
 static weir_bufpool *pool;
 static weir_account *account;
@@ -128,37 +128,47 @@ Test(reuse, a_pullup_hears_when_its_block_is_no_longer_shared) {
     end();
 }
 
-Test(reuse, a_stream_that_is_never_empty_gives_up_its_block_to_a_waiter) {
+Test(reuse, a_smaller_addition_does_not_make_a_larger_one_miss_its_space) {
     for (size_t way = 0; way < LENGTH(feeds); way++) {
-        for (size_t n = BRIDGE / 2; n < BLOCK; n *= 4) {
-            begin(0);
-            ask(&request, pool, BLOCK);
-            consume_all_but(TAIL);
-            weir_iovec before, after;
-            weir_chain_iovec(&in, &before, 1);
-            feed(way, n);
-            weir_chain_iovec(&in, &after, 1);
-            CHECK(after.iov_base == before.iov_base && !request.answers);
-            consume_all_but(TAIL);
-            CHECK(request.answers == 1 && !bytes_of(pool).bytes_in_use);
-            check_bytes(&in, stream + taken, TAIL);
+        for (int wraps = 0; wraps < 2; wraps++) {
+            begin(BLOCK);
+            consume_all_but(wraps ? BLOCK - 100 : 0);
+            if (!wraps)
+                feed(0, BLOCK - 100);
+            CHECK_EQ(feed_by_add(1000), ENOBUFS);
+            CHECK_EQ(notify(), EINPROGRESS);
+            feed(way, TAIL);
+            consume_all_but(2 * TAIL);
+            CHECK_EQ(request.answers, 1);
+            feed(0, 1000);
             end();
         }
     }
 }
 
-Test(reuse, a_chain_has_one_bridge_and_only_while_its_block_is_wanted) {
-    for (int sure = 0; sure < 2; sure++) {
-        for (int waits = 0; waits < 2; waits++) {
-            begin(sure ? BLOCK : 0);
-            if (waits)
-                ask(&request, pool, BLOCK);
-            consume_all_but(TAIL);
-            while (!feed_by_add(2))
-                fed += 2;
-            CHECK_EQ(in.len, waits && !sure ? BLOCK + 2 : BLOCK);
-            check_bytes(&in, stream + taken, in.len);
-            end();
-        }
+Test(reuse, the_waiter_for_the_other_direction_does_not_use_up_the_news) {
+    begin(BLOCK);
+    CHECK_EQ(feed_by_add(100), ENOBUFS);
+    consume_all_but(TAIL);
+    struct request other;
+    request_init(&other);
+    CHECK_EQ(weir_account_notify(account, 1, &other.waiter), 0);
+    CHECK_EQ(weir_account_notify(account, 1, &other.waiter), EINPROGRESS);
+    CHECK_EQ(notify(), 0);
+    CHECK_EQ(notify(), EINPROGRESS);
+    CHECK(weir_waiter_cancel(&other.waiter));
+    end();
+}
+
+Test(reuse, a_stream_that_wraps_round_holds_nothing_outside_the_budget) {
+    for (size_t way = 0; way < LENGTH(feeds); way++) {
+        begin(0);
+        ask(&request, pool, BLOCK);
+        consume_all_but(TAIL);
+        while (!feeds[way](2))
+            fed += 2;
+        CHECK_EQ(in.len, BLOCK);
+        check_bytes(&in, stream + taken, in.len);
+        end();
     }
 }
