@@ -114,9 +114,18 @@ static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
     }
 }
 
+/* Before `n` bytes leave a chain. */
+static void resume_awaiting(struct byte_chain *chain, size_t n) {
+    if (likely(!chain->awaiting_paused) || !n)
+        return;
+    chain->awaiting_paused = false;
+    weir__chain_await_space(chain);
+}
+
 void weir_chain_consume(weir_chain *queue, size_t n) {
     struct byte_chain *chain = chain_of(queue);
     n = min_size(n, chain->len);
+    resume_awaiting(chain, n);
     advance_front(chain, n);
     drop_bytes(chain, n);
     weir__chain_fit(chain);
@@ -224,6 +233,7 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         return EINVAL;
     if (!n)
         return 0;
+    resume_awaiting(from, n);
     bool all = n == from->len;
     if (all && from->heap && !to->len) {
         pass_heap(to, from);

@@ -33,6 +33,10 @@ struct MAY_ALIAS byte_chain {
     weir_buf *heap;
     size_t scanned; /* bytes at the front that are known to hold no LF */
     int not_socket; /* 1 + the descriptor last found not to be a socket; only a hint */
+    /* A refused request awaits space, but the chain has since taken room in that block for a
+     * smaller one. The block's bit is off meanwhile, or room that came back unused would count as
+     * new. */
+    bool awaiting_paused;
 
     union {
         weir_buf few[CHAIN_INLINE_PIECES];

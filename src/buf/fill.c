@@ -198,7 +198,9 @@ int weir_chain_reserve(weir_chain *queue, size_t n, weir_buf *room) {
     if (!likely(fits && n <= fits))
         return reserve_block(chain, max_size(n, 1), room);
     struct block *block = block_of(chain_last(chain));
-    refs_adjust(&block->refs, 1); /* there was room, so it had no other holder */
+    if (!likely(!refs_awaited(&block->refs)))
+        chain->awaiting_paused = true;
+    refs_set(&block->refs, 2); /* there was room, so it was 1 */
     *room = (weir_buf){at, fits, block};
     note_written(block, room);
     return 0;
@@ -229,6 +231,9 @@ static NOINLINE int commit_piece(struct byte_chain *chain, weir_buf *room, size_
         return error;
     chain_push(chain, &(weir_buf){room->data, n, room->private_});
     *room = (weir_buf){NULL, 0, NULL};
+    /* The chain was refused while the room was out, and now has the rest of that back. */
+    if (refs_awaited(&block_of(chain_last(chain))->refs))
+        weir__block_gained_space(block_of(chain_last(chain)));
     return 0;
 }
 
@@ -243,8 +248,8 @@ int weir_chain_commit(weir_chain *queue, weir_buf *room, size_t n) {
         return commit_piece(chain, room, n);
     chain_fill(chain, n);
     *room = (weir_buf){NULL, 0, NULL};
-    if (likely(refs_are(&block->refs, 2)))
-        refs_adjust(&block->refs, -1);
+    if (likely(refs_are(&block->refs, 2) && !refs_awaited(&block->refs)))
+        refs_set(&block->refs, 1);
     else
         block_release(block);
     return 0;

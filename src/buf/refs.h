@@ -21,11 +21,6 @@ static inline void refs_set(struct refs *refs, size_t count) {
     store_relaxed(&refs->count, count);
 }
 
-/* For a caller that holds them all, and so needs no locked instruction. It keeps the top bit. */
-static inline void refs_adjust(struct refs *refs, int by) {
-    refs_set(refs, load_relaxed(&refs->count) + (size_t)by);
-}
-
 static inline bool refs_any(const struct refs *refs) {
     return load_relaxed(&refs->count) != 0;
 }

@@ -48,7 +48,7 @@ void weir__chain_await_space(struct byte_chain *chain) {
 }
 
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
-    bool was_awaited[CHAIN_SEARCHED] = {false}, stays_awaited = false;
+    bool was_awaited[CHAIN_SEARCHED] = {false}, best_was_awaited = false;
     for (size_t i = 0; i < few_pieces(chain); i++)
         was_awaited[i] = refs_awaited(&block_of(one_of_few(chain, i))->refs);
     weir__chain_await_space(chain); /* first, or another holder could leave unnoticed */
@@ -63,11 +63,12 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
         size_t len = unused_from(chain, block, at, NULL);
         if (len >= least && (len > best.len || adjoins)) {
             best = (weir_buf){at, len, block};
-            stays_awaited = was_awaited[i / 2]; /* by a larger request */
+            best_was_awaited = was_awaited[i / 2];
         }
     }
     if (best.len) {
-        refs_await(&block_of(&best)->refs, stays_awaited);
+        chain->awaiting_paused |= best_was_awaited;
+        refs_await(&block_of(&best)->refs, false);
         refs_add(&block_of(&best)->refs);
     }
     return best;

@@ -1,6 +1,7 @@
 /* Chains that are refused a block, and make do with the space in their own. */
 #include "waiters.h"
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <weir/account.h>
 
@@ -143,6 +144,52 @@ Test(reuse, a_smaller_addition_does_not_make_a_larger_one_miss_its_space) {
             feed(0, 1000);
             end();
         }
+    }
+}
+
+Test(reuse, room_that_comes_back_unused_does_not_make_the_loop_spin) {
+    enum { READ, COMMIT, RELEASE, WAYS };
+
+    for (int way = 0; way < WAYS; way++) {
+        for (int wraps = 0; wraps < 2; wraps++) {
+            begin(BLOCK);
+            CHECK(!fcntl(ends[0], F_SETFL, O_NONBLOCK));
+            consume_all_but(wraps ? BLOCK - 100 : 0);
+            if (!wraps)
+                feed(0, BLOCK - 100);
+            CHECK_EQ(feed_by_add(1000), ENOBUFS);
+            weir_buf room;
+            size_t got;
+            if (way == READ)
+                CHECK_EQ(weir_chain_read(&in, ends[0], 1000, &got), EAGAIN);
+            else
+                CHECK_EQ(weir_chain_reserve(&in, 1, &room), 0);
+            if (way == COMMIT)
+                CHECK_EQ(weir_chain_commit(&in, &room, 0), 0);
+            if (way == RELEASE)
+                weir_buf_release(&room);
+            CHECK_EQ(notify(), EINPROGRESS);
+            move_all_but_the_tail();
+            weir_chain_clear(&out);
+            CHECK_EQ(request.answers, 1);
+            end();
+        }
+    }
+}
+
+Test(reuse, a_commit_tells_of_the_room_that_it_gives_back) {
+    for (int wraps = 0; wraps < 2; wraps++) {
+        begin(BLOCK);
+        consume_all_but(wraps ? TAIL : 0);
+        if (!wraps)
+            feed(0, BLOCK - 200);
+        weir_buf room;
+        CHECK_EQ(weir_chain_reserve(&in, 1, &room), 0);
+        CHECK(feed_by_add(100) == ENOBUFS && notify() == EINPROGRESS);
+        *room.data = stream[fed++];
+        CHECK(!weir_chain_commit(&in, &room, 1) && request.answers == 1);
+        feed(0, 100);
+        end();
     }
 }
 
