@@ -37,6 +37,7 @@ struct MAY_ALIAS byte_chain {
      * smaller one. The block's bit is off meanwhile, or room that came back unused would count as
      * new. */
     bool awaiting_paused;
+    bool refused; /* since it last reserved a new piece, which may be in a block with no bit */
 
     union {
         weir_buf few[CHAIN_INLINE_PIECES];

@@ -186,6 +186,7 @@ static NOINLINE int reserve_block(struct byte_chain *chain, size_t n, weir_buf *
         room->len = (size_t)(block_of(room)->end - room->data);
     else if (error == ENOBUFS && (*room = weir__chain_wrap_round(chain, n, false)).len)
         error = 0;
+    chain->refused &= error != 0;
     room->len = min_size(room->len, SIZE_MAX - chain->len);
     weir__annotate_written(room, sizeof *room);
     return error;
@@ -232,8 +233,10 @@ static NOINLINE int commit_piece(struct byte_chain *chain, weir_buf *room, size_
     chain_push(chain, &(weir_buf){room->data, n, room->private_});
     *room = (weir_buf){NULL, 0, NULL};
     /* The chain was refused while the room was out, and now has the rest of that back. */
-    if (refs_awaited(&block_of(chain_last(chain))->refs))
-        weir__block_gained_space(block_of(chain_last(chain)));
+    struct block *block = block_of(chain_last(chain));
+    if (refs_awaited(&block->refs) || (chain->refused && block->account == chain->account))
+        weir__block_gained_space(block);
+    chain->refused = false;
     return 0;
 }
 

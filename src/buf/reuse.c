@@ -71,6 +71,7 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
         refs_await(&block_of(&best)->refs, false);
         refs_add(&block_of(&best)->refs);
     }
+    chain->refused |= !best.len && chain->account;
     return best;
 }
 

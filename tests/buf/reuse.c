@@ -178,16 +178,20 @@ Test(reuse, room_that_comes_back_unused_does_not_make_the_loop_spin) {
 }
 
 Test(reuse, a_commit_tells_of_the_room_that_it_gives_back) {
-    for (int wraps = 0; wraps < 2; wraps++) {
+    enum { AT_THE_END, WRAPPED, IN_A_NEW_BLOCK, PLACES };
+
+    for (int place = 0; place < PLACES; place++) {
         begin(BLOCK);
-        consume_all_but(wraps ? TAIL : 0);
-        if (!wraps)
+        consume_all_but(place == WRAPPED ? TAIL : 0);
+        if (place == AT_THE_END)
             feed(0, BLOCK - 200);
         weir_buf room;
-        CHECK_EQ(weir_chain_reserve(&in, 1, &room), 0);
+        CHECK_EQ(weir_chain_reserve(&in, place == IN_A_NEW_BLOCK ? BLOCK : 1, &room), 0);
         CHECK(feed_by_add(100) == ENOBUFS && notify() == EINPROGRESS);
-        *room.data = stream[fed++];
-        CHECK(!weir_chain_commit(&in, &room, 1) && request.answers == 1);
+        size_t n = place == IN_A_NEW_BLOCK ? BLOCK / 2 : 1;
+        memcpy(room.data, stream + fed, n);
+        fed += n;
+        CHECK(!weir_chain_commit(&in, &room, n) && request.answers == 1);
         feed(0, 100);
         end();
     }
