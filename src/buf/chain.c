@@ -114,6 +114,14 @@ static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
     }
 }
 
+void weir__chain_await_space(struct byte_chain *chain) {
+    for (size_t i = 0; chain->account && i < few_pieces(chain); i++) {
+        struct block *block = block_of(one_of_few(chain, i));
+        if (!(block->extras & BLOCK_OUTSIDE) && block->account == chain->account)
+            refs_await(&block->refs, true);
+    }
+}
+
 /* Before `n` bytes leave a chain. */
 static void resume_awaiting(struct byte_chain *chain, size_t n) {
     if (likely(!chain->awaiting_paused) || !n)

@@ -74,6 +74,8 @@ int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece);
 const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset);
 /* Moves the first `n` bytes, which span pieces, to the start of `to`, which becomes one piece. */
 void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to);
+/* Has its account's waiters told when bytes leave the blocks that it holds now. */
+void weir__chain_await_space(struct byte_chain *chain);
 
 static inline weir_buf *chain_first(struct byte_chain *chain) {
     return &chain_pieces(chain)[chain->head];
@@ -81,6 +83,16 @@ static inline weir_buf *chain_first(struct byte_chain *chain) {
 
 static inline weir_buf *chain_last(struct byte_chain *chain) {
     return &chain_pieces(chain)[chain->tail - 1];
+}
+
+/* A search for space looks at the first few pieces and the last, which is all of a chain that holds
+ * little. */
+static inline size_t few_pieces(struct byte_chain *chain) {
+    return min_size(chain->tail - chain->head, CHAIN_SEARCHED);
+}
+
+static inline const weir_buf *one_of_few(struct byte_chain *chain, size_t index) {
+    return index + 1 == few_pieces(chain) ? chain_last(chain) : chain_first(chain) + index;
 }
 
 /* Every new block of a chain comes through one of these two. */
@@ -129,8 +141,6 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
 
 /* reuse.c, for a chain that has been refused a block. */
 
-/* Has its account's waiters told when bytes leave the blocks that it holds now. */
-void weir__chain_await_space(struct byte_chain *chain);
 /* Unused bytes of a block that the chain is paying for already, as a new reference. The chain then
  * wraps round in that block, so no byte has to move. If there are fewer than `least`, which is not
  * 0, its `len` is 0, it is no reference, and the chain awaits space. With `has_room`, it leaves out

@@ -6,15 +6,6 @@
  * account's waiters. */
 #include "chain.h"
 
-/* It looks at its first few pieces and its last, which is all of a chain that holds little. */
-static size_t few_pieces(struct byte_chain *chain) {
-    return min_size(chain->tail - chain->head, CHAIN_SEARCHED);
-}
-
-static const weir_buf *one_of_few(struct byte_chain *chain, size_t index) {
-    return index + 1 == few_pieces(chain) ? chain_last(chain) : chain_first(chain) + index;
-}
-
 static unsigned char *end_of(const weir_buf *piece) {
     return piece->data + piece->len;
 }
@@ -37,14 +28,6 @@ static size_t unused_from(struct byte_chain *chain, const struct block *block,
         return 0;
     weir__annotate_happens_after(block);
     return (size_t)(end - at);
-}
-
-void weir__chain_await_space(struct byte_chain *chain) {
-    for (size_t i = 0; chain->account && i < few_pieces(chain); i++) {
-        struct block *block = block_of(one_of_few(chain, i));
-        if (!(block->extras & BLOCK_OUTSIDE) && block->account == chain->account)
-            refs_await(&block->refs, true);
-    }
 }
 
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
