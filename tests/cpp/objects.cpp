@@ -144,7 +144,7 @@ Test(cpp_cache, what_it_made_outlives_it) {
         auto last = cache.try_make_realtime(alive);
         cr_assert(last != nullptr);
         cr_assert_throw((void)cache.make(alive), std::bad_alloc);
-        /* NOLINTNEXTLINE(bugprone-use-after-move) */
+        /* NOLINTNEXTLINE(bugprone-use-after-move): a moved-from cache is what is tested */
         cr_assert_throw((void)opened.make(alive), std::invalid_argument);
     }
     kept.reset();

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+/* The source is included so that it compiles its branch for macOS. */
 #define __APPLE__ 1
 #include "../../src/os/posix/common.c" /* NOLINT(bugprone-suspicious-include) */
 

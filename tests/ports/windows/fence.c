@@ -30,6 +30,7 @@ static void ask_processor(int registers[4], int leaf) {
 #define __cpuid ask_processor
 #define GetProcAddress find_unless_hidden
 #define ReadFile read_host
+/* The source is included so that the macros above apply to it. */
 #include "../../../src/os/windows/fence.c" /* NOLINT(bugprone-suspicious-include) */
 #undef GetProcAddress
 
