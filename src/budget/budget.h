@@ -62,6 +62,9 @@ struct class_hooks {
     void *(*construct_large)(struct budget *, size_t cost, size_t alignment);
     /* Takes back a large block, and calls weir__budget_uncharge_large(). No lock is held. */
     void (*release_large)(struct budget *, void *block);
+    /* Gives the system `bytes` of the pages that are `kept`, or all if there are fewer, and returns
+     * how many it gave. Needs the lock, and steps out. Called only while some are kept. */
+    size_t (*give_back_kept)(struct budget *, size_t bytes);
     /* Gives the system the pages that `destruct` has freed. No lock is held. */
     void (*give_back)(struct size_class *);
     /* The memory that the owner holds outside the classes' pools. No lock is held. */
@@ -98,7 +101,11 @@ struct budget {
     _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
     size_t limit;                                /* SIZE_MAX for none */
     size_t spent, large, reserved, spare, slack; /* in bytes: see ledger.h */
-    size_t promised;                             /* the sum of the guarantees */
+    /* The pages of freed large blocks, which the owner keeps for the next. Like spare blocks, they
+     * hold memory and are not charged. The owner counts them, and lowers `unneeded_kept` with them:
+     * that is the fewest that there have been in this interval of ageing. */
+    size_t kept, unneeded_kept;
+    size_t promised; /* the sum of the guarantees */
     /* Calls that have dropped the lock midway through making room. While there are any, releases
      * add to the room and no class leaves its drain, or those calls might never end. */
     size_t making_room;
@@ -210,6 +217,18 @@ static inline void budget_leave(struct budget *budget) {
 
 /* Serves the waiters and lets other threads have the lock, between two steps of a long call. */
 void weir__budget_pause(struct budget *budget);
+/* Serves the waiters and drops the lock, for a system call. budget_step_in() must follow. */
+void weir__budget_step_out(struct budget *budget);
+
+static inline void budget_step_in(struct budget *budget) {
+    weir__lock_take(&budget->monitor.lock);
+}
+
+/* As the hook `give_back_kept`, for any budget. */
+static inline size_t budget_give_back_kept(struct budget *budget, size_t bytes) {
+    return budget->kept && bytes ? budget->hooks->give_back_kept(budget, bytes) : 0;
+}
+
 /* Gives the memory of a class's spare blocks to the system. Needs the lock, and pauses. */
 void weir__class_give_back(struct size_class *cls);
 /* Tells `on_misuse`, or else stderr. The caller gives the kind, the pointer and the count, and

@@ -165,6 +165,7 @@ struct budget_stats weir__budget_stats(struct budget *budget) {
     stats.in_use = min_size(stats.in_use + budget->large, stats.built) + budget->reserved;
     if (budget->line.starved)
         stats.in_use = max_size(budget->limit, budget->spent);
+    stats.held += budget->kept;
     stats.held += budget->large + (budget->accounts ? weir__pool_bytes(budget->accounts) : 0);
     stats.held += budget->account_lines * sizeof(struct line);
     stats.exhausted = budget->exhausted;

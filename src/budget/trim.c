@@ -36,6 +36,7 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
         keep -= min_size(free_blocks(cls), keep / cls->cost) * cls->cost;
         weir__class_give_back(cls);
     }
+    trimmed += budget_give_back_kept(budget, excess(budget->kept, keep));
     weir__ledger_reset_slack(budget);
     weir_pool *accounts = budget->accounts;
     budget_leave(budget);
@@ -74,7 +75,10 @@ static bool trim_unneeded(struct budget *budget) {
         if (cls->demand.unneeded)
             return true;
     }
-    return false;
+    size_t most = min_size(budget->unneeded_kept, bytes);
+    budget->unneeded_kept -= most;
+    budget_give_back_kept(budget, most);
+    return budget->unneeded_kept;
 }
 
 /* The memory of closed accounts, but for as many as the interval had at once. Returns likewise. */
@@ -95,6 +99,7 @@ static bool trim_closed_accounts(struct budget *budget) {
 static void start_interval(struct budget *budget) {
     budget->interval_start = weir__os_now();
     budget->peak_accounts = budget->account_count;
+    budget->unneeded_kept = budget->kept;
     for_each_class (cls, budget) {
         if (cls->built)
             weir__pool_empty_caches(class_pool(cls));
