@@ -50,9 +50,9 @@ static const char *check_choices(const weir_config *config) {
         return "grow_step must be from 1 to WEIR_MAX_OBJECTS (268435454) with WEIR_GROW_STEP";
     if (config->growth == WEIR_GROW_CUSTOM && !config->grow)
         return "grow must be set with WEIR_GROW_CUSTOM";
-    if (config->growth == WEIR_GROW_DEFAULT && config->grow_step)
+    if (config->growth != WEIR_GROW_STEP && config->grow_step)
         return "grow_step has no effect unless growth is WEIR_GROW_STEP";
-    if (config->growth == WEIR_GROW_DEFAULT && config->grow)
+    if (config->growth != WEIR_GROW_CUSTOM && config->grow)
         return "grow has no effect unless growth is WEIR_GROW_CUSTOM";
     if (config->allocator && (!config->allocator->allocate || !config->allocator->deallocate))
         return "allocator must have both allocate and deallocate";

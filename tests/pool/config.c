@@ -57,6 +57,9 @@ Test(config, a_policy_and_its_parameter_go_together) {
     REFUSED("grow", .object_size = 8, .growth = WEIR_GROW_CUSTOM);
     REFUSED("grow_step", .object_size = 8, .grow_step = 4);
     REFUSED("grow", .object_size = 8, .grow = grow_by_one);
+    for (weir_growth growth = WEIR_GROW_DEFAULT; growth <= WEIR_GROW_CUSTOM; growth++)
+        REFUSED("grow", .object_size = 8, .initial = 1, .growth = growth, .grow_step = 4,
+                .grow = grow_by_one);
 }
 
 Test(config, construct_excludes_what_would_overwrite_its_work) {
