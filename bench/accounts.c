@@ -1,4 +1,5 @@
-/* What accounts cost in time and memory. With peer=1, the same buffers are taken without one. */
+/* What accounts cost in time and memory. With peer=1, the same buffers are taken without one, and
+ * with peer=2, through one but inside a mutex. */
 #include "harness.h"
 
 #include <weir/account.h>
@@ -31,26 +32,35 @@ INLINE void take(weir_bufpool *from, weir_account *account, weir_buf *buf) {
     escape(buf->data);
 }
 
-INLINE void cycle(struct worker *worker, weir_account *account) {
+INLINE void cycle(struct worker *worker, weir_account *account, pthread_mutex_t *mutex) {
     weir_buf held[MOST_HELD];
     size_t hold = options.hold;
     start_laps(worker);
     do {
         for (size_t done = 0; done < LAP; done += hold) {
+            if (mutex)
+                pthread_mutex_lock(mutex);
             for (size_t i = 0; i < hold; i++)
                 take(pool, account, &held[i]);
             for (size_t i = 0; i < hold; i++)
                 weir_buf_release(&held[i]);
+            if (mutex)
+                pthread_mutex_unlock(mutex);
         }
     } while (next_lap(worker, LAP));
 }
 
 static void cycle_without(struct worker *worker) {
-    cycle(worker, NULL);
+    cycle(worker, NULL, NULL);
 }
 
 static void cycle_through_own(struct worker *worker) {
-    cycle(worker, open_account(config));
+    cycle(worker, open_account(config), NULL);
+}
+
+static void cycle_inside_a_mutex(struct worker *worker) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    cycle(worker, open_account(config), &mutex);
 }
 
 static void with_limit(void) {
@@ -59,7 +69,9 @@ static void with_limit(void) {
     pool = create_pool();
     if (within_tenant)
         config.parent = open_account((weir_account_config){.limit = options.threads * LIMIT});
-    time_team(options.peer ? cycle_without : cycle_through_own);
+    time_team(options.peer == 2 ? cycle_inside_a_mutex
+              : options.peer    ? cycle_without
+                                : cycle_through_own);
 }
 
 static void with_guarantee(void) {

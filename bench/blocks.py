@@ -248,6 +248,8 @@ def accounts(record: Record) -> str:
         figure_row("one thread, through an account", "accounts", "weir", "limit/1"),
         figure_row("two threads, no account", "accounts", "weir-plain", "parent/2"),
         figure_row("two threads, accounts with one parent", "accounts", "weir", "parent/2"),
+        figure_row("640 threads, accounts with one parent", "family", "weir", "parent/640"),
+        figure_row("the same inside a pthread mutex", "family", "weir-mutex", "parent/640"),
     ]
     return side_by_side(record, ["ns to acquire and release a buffer"], rows)
 

@@ -25,7 +25,7 @@ static const struct {
     {"us", &options.us, 1, 1 << 30},         {"laps", &options.laps, 0, 1 << 30},
     {"unbounded", &options.unbounded, 0, 1}, {"compact", &options.compact, 0, 1},
     {"unchecked", &options.unchecked, 0, 1}, {"budget", &options.budget, 0, SIZE_MAX},
-    {"peer", &options.peer, 0, 1},           {"rank", &options.rank, 1, 4096},
+    {"peer", &options.peer, 0, 2},           {"rank", &options.rank, 1, 4096},
     {"tracked", &options.tracked, 0, 1},     {"runs", &options.runs, 0, 1},
     {"fenced", &options.fenced, 0, 1},
 };

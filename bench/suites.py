@@ -454,6 +454,7 @@ def heap_suites(threads: int) -> list[Suite]:
 def account_suites(threads: int) -> list[Suite]:
     through = ours("weir", "through an account", "accounts", budget=64 << 20)
     without = variant(replace(through, label="weir_buf_acquire"), "plain", "no account", peer=1)
+    locked = variant(through, "mutex", "inside a pthread mutex", peer=2)
     many = {"size": 1500, "laps": 100_000}
     return [
         Suite(
@@ -468,6 +469,15 @@ def account_suites(threads: int) -> list[Suite]:
                 for kind in ("limit", "guarantee", "parent")
             ],
             [Ratio(through.name, (without.name,))],
+        ),
+        Suite(
+            "family",
+            "The same, one buffer at a time, on 640 threads whose accounts have one parent.",
+            [PER_PAIR],
+            [through, locked],
+            [Case("parent/640", "parent", {"size": 1500, "threads": 640, "us": 500_000})],
+            [Ratio(through.name, (locked.name,))],
+            rounds=3,
         ),
         Suite(
             "tenants",

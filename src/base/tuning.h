@@ -48,6 +48,12 @@
 #define WEIR_LINGER_SPINS 256
 #endif
 
+/* The same for the lock of a family of accounts, before a thread sleeps on the budget's. */
+#ifndef WEIR_FAMILY_LOOKS
+#define WEIR_FAMILY_LOOKS 16
+#define WEIR_FAMILY_SPINS 64
+#endif
+
 /* A long call lets others have the lock after this many objects' worth of work. */
 #ifndef WEIR_STEP
 #define WEIR_STEP 2048

@@ -1,5 +1,6 @@
 /* An account's beginning and end, its charges, its limit and its counters. Accounts lie in a pool,
  * which changes only under the budget's lock, so a walk over that pool meets only whole ones. */
+#include "../base/tuning.h"
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
@@ -155,6 +156,20 @@ void weir_account_close(weir_account *account) {
     family_unlock(account);
     weir__account_credited(account);
     budget_leave(budget);
+}
+
+/* Each look takes the family's cache line from its holder. So looks are far apart, and a thread
+ * that is making many calls gets through a run of them at full speed. */
+bool weir__family_contend(weir_account *root) {
+    for (unsigned looks = 0; looks < WEIR_FAMILY_LOOKS; looks++) {
+        for (unsigned spins = 0; spins < WEIR_FAMILY_SPINS; spins++)
+            cpu_relax();
+        uint32_t locked = load_relaxed(&root->locked);
+        /* Acquire: as in family_lock(). */
+        if (!locked && cas_acquire(&root->locked, &locked, 1))
+            return true;
+    }
+    return false;
 }
 
 /* The fast path of a charge, or of adopting a block that no account pays for. */

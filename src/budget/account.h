@@ -107,10 +107,16 @@ static inline void family_unlock(const weir_account *account) {
     store_release(&account->root->locked, 0);
 }
 
-/* For any other thread. False during a fork or after a shutdown: it must then take the budget's
- * lock first. */
+bool weir__family_contend(weir_account *root);
+
+/* For any other thread. False during a fork, after a shutdown, or if the holder seems not to be
+ * running. It must then take the budget's lock first, so it sleeps there and only one polls. */
 static inline bool family_enter(const weir_account *account) {
-    family_lock(account);
+    uint32_t unlocked = 0;
+    /* Acquire: as in family_lock(). */
+    if (!likely(cas_acquire(&account->root->locked, &unlocked, 1)) &&
+        !weir__family_contend(account->root))
+        return false;
     /* Pairs with the fence in weir__accounts_freeze(): it sees the lock, or we see the flag. */
     fence_after_swap();
     /* Acquire: pairs with the release in weir__accounts_thaw(). */

@@ -18,6 +18,8 @@
 #define WEIR_FEW_WAITERS 0
 #define WEIR_PATIENCE_NS INT64_C(10000000000) /* only a sleep takes so long */
 #define WEIR_DRAIN_SPINS 1
+#define WEIR_FAMILY_LOOKS 1
+#define WEIR_FAMILY_SPINS 1
 #define WEIR_LINGER_LOOKS 1
 #define WEIR_LINGER_SPINS 0
 #define WEIR_STEP 4
