@@ -2,6 +2,7 @@
  * its own. Each opens a connection, so that opening and closing race with everything else. */
 #include "stress.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { SIZE = 256, TENANT_BLOCKS = 24, MOST_BLOCKS = 16, LARGEST_BLOCK = 4096 };
@@ -165,6 +166,31 @@ void account_churn(struct worker *worker) {
     CHECK(!request->error || request->error == ECANCELED, "a close gave %s",
           strerror(request->error));
     end_visit(worker, &visit);
+}
+
+/* Only account_visit() gives a context, which is freed as soon as the close has returned. */
+static int read_context(weir_account *account, void *visits) {
+    const uint64_t *limit = weir_account_context(account);
+    weir_account_stats stats;
+    weir_account_get_stats(account, &stats);
+    CHECK(stats.bytes_in_use <= stats.peak_bytes, "an account's peak is below its use");
+    CHECK(!limit || *limit == stats.limit, "a visitor got another account's context");
+    *(size_t *)visits += limit != NULL;
+    return 0;
+}
+
+void account_visit(struct worker *worker) {
+    uint64_t *limit = malloc(sizeof *limit);
+    CHECK(limit, "out of memory");
+    *limit = 1 + below(&worker->random, SIZE);
+    weir_account *account = weir_account_open(
+        worker->rig->bufpool, &(weir_account_config){.limit = (size_t)*limit, .context = limit});
+    succeeds(account ? 0 : errno, "weir_account_open");
+    size_t visits = 0;
+    succeeds(weir_each_account(worker->rig->bufpool, read_context, &visits), "weir_each_account");
+    CHECK(visits, "a visit left out an open account");
+    weir_account_close(account);
+    free(limit);
 }
 
 /* It holds nothing while it waits, so room always comes, and a lost callback hangs. */

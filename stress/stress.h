@@ -280,6 +280,7 @@ step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;
 void age_quickly(struct rig *rig);
 
 /* accounts.c and heap.c */
+step account_visit;
 step account_burst, account_guarantee, account_notify, account_wait_for_much, account_churn;
 step heap_burst, heap_exchange, heap_wait, heap_notify, heap_trim;
 void accounts_create(struct rig *rig);

@@ -29,6 +29,7 @@ typedef struct weir_account_config {
     weir_account *parent; /* an open account of the same buffer pool; at most 8 deep */
     size_t limit;         /* most bytes that it may use; 0: no limit of its own */
     size_t guaranteed;    /* bytes that no other can take; at most `limit` */
+    void *context;        /* for weir_account_context(); must be fit to use from the open on */
 } weir_account_config;
 
 /** An account's counters. */
@@ -40,6 +41,7 @@ typedef struct weir_account_stats {
     uint64_t bytes_charged; /* of that, by weir_account_charge() */
     uint64_t waiters;       /* waiting now, on this account or on those within it */
     uint64_t exhausted;     /* requests, its own or from within it, that its limit refused */
+    uint64_t peak_bytes;    /* the most that `bytes_in_use` has been */
 } weir_account_stats;
 
 /**
@@ -58,8 +60,9 @@ WEIR_API_ weir_account *weir_account_open(weir_bufpool *pool, const weir_account
  *
  * Its buffers stay valid, and the accounts within it stay open and under its limit. Its waiters get
  * ECANCELED. Every other call on it, or cancel of its waiters, must have returned, and no chain may
- * take blocks from it afterwards. weir_bufpool_destroy() frees any that are left open. Locks, and
- * runs `ready` callbacks. NULL does nothing.
+ * take blocks from it afterwards. weir_bufpool_destroy() frees any that are left open. Locks, runs
+ * `ready` callbacks, and waits while weir_each_account() shows it on another thread. NULL does
+ * nothing.
  *
  * A later call that would change the account, or a second close, goes to `on_misuse` and fails with
  * EINVAL. That goes unnoticed once a new account has the same address.
@@ -157,6 +160,27 @@ WEIR_API_ int weir_account_set_limit(weir_account *account, size_t limit);
 
 /** Returns the buffer pool that an account belongs to. Lock-free. */
 WEIR_API_ weir_bufpool *weir_account_pool(const weir_account *account);
+
+/** Returns the `context` of an account's config. Lock-free. */
+WEIR_API_ void *weir_account_context(const weir_account *account);
+
+/**
+ * Shows a visitor each open account of a buffer pool, in no set order.
+ *
+ * A server that is short finds whom to shed this way. Accounts that are opened during the call are
+ * left out, as are those closed before their turn. The visitor runs outside every lock, with
+ * cancellation held off. It may make any call but weir_bufpool_destroy(), and may close any account
+ * that its thread owns. It must return, and must not switch fibers.
+ *
+ * While an account is shown, a close of it on another thread waits, so its context stays valid for
+ * that long. A weir_each_account() on another thread waits for the whole call. So the visitor must
+ * not wait for those threads, nor for a lock that they hold. Locks briefly between visits.
+ *
+ * @return 0; the first result of `visit` that is not 0, which ends the call; or EINVAL if `visit`
+ *         is NULL.
+ */
+WEIR_API_ int weir_each_account(weir_bufpool *pool,
+                                int (*visit)(weir_account *account, void *context), void *context);
 
 /**
  * Reads an account's counters.

@@ -6,14 +6,6 @@
 #include "../os/os.h"
 #include "wait.h"
 
-#define for_each_account(account, iter, budget)                                                    \
-    weir_iter iter = walk_accounts(budget);                                                        \
-    for (weir_account * (account); (budget)->accounts && ((account) = weir_next(&(iter)));)
-
-static weir_iter walk_accounts(const struct budget *budget) {
-    return budget->accounts ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}};
-}
-
 weir_pool *weir__accounts_create_pool(void) {
     return weir__create_part(
         &(weir_config){
@@ -84,6 +76,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
     account->root = config->parent ? config->parent->root : account;
     account->budget = budget;
     account->name = name;
+    account->context = config->context;
     if (account->parent)
         account->parent->children++;
     budget->peak_accounts = max_size(budget->peak_accounts, ++budget->account_count);
@@ -99,7 +92,8 @@ static int claim_guarantee(weir_account *account, size_t guaranteed) {
     family_lock(account);
     account->open = !error;
     if (!error) {
-        account->charged = account->used = 0;
+        account->charged = account->used = account->peak = 0;
+        account->opened = ++account->budget->accounts_opened;
         set_guarantee(account, guaranteed);
     }
     family_unlock(account);
@@ -143,6 +137,8 @@ void weir_account_close(weir_account *account) {
         return;
     struct budget *budget = account->budget;
     budget_enter(budget);
+    account->opened = 0;
+    weir__accounts_await_visits(budget, account);
     while (!weir__line_cancel(account))
         weir__budget_pause(budget);
     family_lock(account);
@@ -245,6 +241,10 @@ int weir_account_set_limit(weir_account *account, size_t limit) {
     return error;
 }
 
+void *weir_account_context(const weir_account *account) {
+    return account->context;
+}
+
 weir_account *weir_account_refused_by(const weir_account *account) {
     budget_enter(account->budget);
     weir_account *refuser = account->refused_by;
@@ -262,6 +262,7 @@ weir_account_stats weir__account_stats(const weir_account *account) {
         .bytes_charged = account->charged,
         .waiters = account->line ? account->line->waiters : 0,
         .exhausted = account->exhausted,
+        .peak_bytes = account->peak,
     };
     family_unlock(account);
     return stats;
@@ -291,6 +292,7 @@ void weir__accounts_thaw(struct budget *budget, bool in_child) {
     store_release(&budget->diverted, budget->shut_down);
     if (!in_child)
         return;
+    weir__accounts_forget_visits(budget);
     for_each_account (account, iter, budget)
         /* A thread that the child lacks may have taken it, only to be diverted. */
         if (load_relaxed(&account->locked))

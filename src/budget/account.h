@@ -19,24 +19,28 @@
 #include "budget.h"
 
 struct weir_account {
-    /* Guarded by the family's lock. Only `used`, `owed` and `charged` ever change without the
-     * budget's lock too, so either lock is enough to read the rest. */
+    /* Guarded by the family's lock. Only `used`, `peak`, `owed` and `charged` ever change without
+     * the budget's lock too, so either lock is enough to read the rest. */
     _Atomic uint32_t locked; /* a root's is the family's lock */
     bool open;               /* false in the zeros that a trim leaves, too */
     /* Its line has a waiter or an offer. No fast path may then change `used`, so the line hears of
      * every change, and the budget's lock is enough to read that too. It is never stale. */
     bool waited_on;
     bool listed; /* a root in `budget->listed`; it may stay so after `owed` has caught up */
-    size_t limit, guaranteed, used;
+    size_t limit, guaranteed, used, peak;
     size_t owed, reserved; /* only in a root */
     size_t charged;
     /* Never written again. */
     weir_account *parent, *root;
     struct budget *budget;
     char *name;
+    void *context;
 
     /* Guarded by the budget's lock. */
     uint64_t exhausted;
+    /* Its number in order of opening. It is 0, and so is never shown, until its open is sure to
+     * succeed and from the start of its close. */
+    uint64_t opened;
     /* What weir_account_refused_by() gives: this account, a parent, or NULL for the budget. Each
      * claim through this account that finds too little room sets it, a notify too, and nothing
      * clears it. A parent outlives its children, so it never dangles. */
@@ -53,6 +57,25 @@ struct weir_account {
 static inline size_t account_name_bytes(const char *name) {
     return max_size(strlen(name) + 1, sizeof(struct litter));
 }
+
+/* Needs the budget's lock, which the body may drop. */
+#define for_each_account(account, iter, budget)                                                    \
+    weir_iter iter = walk_accounts(budget);                                                        \
+    for (weir_account * (account); (budget)->accounts && ((account) = weir_next(&(iter)));)
+
+static inline weir_iter walk_accounts(const struct budget *budget) {
+    return budget->accounts ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}};
+}
+
+/* visit.c. */
+
+/* As weir_each_account(). The other two need the budget's lock. */
+int weir__accounts_visit(struct budget *budget, int (*visitor)(weir_account *, void *context),
+                         void *context);
+/* Sleeps while another thread shows that account, or with NULL, visits at all. */
+void weir__accounts_await_visits(struct budget *budget, const weir_account *account);
+/* In the child of a fork. */
+void weir__accounts_forget_visits(struct budget *budget);
 
 /* account.c. */
 
@@ -138,6 +161,7 @@ static inline void share_add(weir_account *account, size_t bytes, size_t blocks)
     for (; account && bytes; account = account->parent) {
         size_t unused = unused_guarantee(account);
         account->used += bytes;
+        account->peak = max_size(account->peak, account->used);
         bytes = excess(bytes, unused);
     }
     root->owed += bytes - blocks;

@@ -17,6 +17,7 @@
  *   wait.c       who is served, and for whom room is kept
  *   section.c    the way into the lock and the way out, and reports of misuse
  *   claim.c      the slow path of every request, and of every release
+ *   visit.c      showing the accounts to the user
  *   account.c    opening and closing an account
  *   trim.c       giving free blocks back, on request or with age
  *   lifecycle.c  creation, counters, forks and destruction
@@ -136,9 +137,11 @@ struct budget {
     weir_pool *accounts;  /* NULL until the first is opened */
     weir_account *listed; /* families that may have more reserved than they are owed */
     size_t account_count, named_accounts, account_lines;
-    size_t peak_accounts;   /* in this interval of ageing */
-    size_t peak_built;      /* in bytes */
-    int64_t interval_start; /* 0 before the first, and while unneeded blocks go */
+    uint64_t accounts_opened;
+    struct account_visit *visit; /* the innermost call of weir_each_account(), or NULL */
+    size_t peak_accounts;        /* in this interval of ageing */
+    size_t peak_built;           /* in bytes */
+    int64_t interval_start;      /* 0 before the first, and while unneeded blocks go */
 };
 
 #define for_each_class(cls, budget)                                                                \

@@ -24,6 +24,11 @@ weir_account *weir_account_open(weir_bufpool *pool, const weir_account_config *c
     return NULL;
 }
 
+int weir_each_account(weir_bufpool *pool, int (*visit)(weir_account *account, void *context),
+                      void *context) {
+    return visit ? weir__accounts_visit(&pool->budget, visit, context) : EINVAL;
+}
+
 /* Acquires `size` bytes, or unless `whole`, as many as the limits and the budget allow. */
 static NOINLINE int acquire_charged_slowly(weir_account *account, size_t size, weir_buf *out,
                                            bool whole) {

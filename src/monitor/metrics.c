@@ -85,6 +85,7 @@ static const struct metric metrics[] = {
     {"guaranteed_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(guaranteed), "Its guarantee."},
     {"in_use_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(bytes_in_use),
      "Its blocks and charges, and the accounts within it."},
+    {"peak_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(peak_bytes), "The most that it has used."},
     {"waiters", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(waiters), "Callbacks waiting in it, or within it."},
     {"exhausted_total", OF_ACCOUNT, SHAPE_COUNTER, ACCOUNT(exhausted),
      "Requests that its limit refused."},

@@ -16,7 +16,7 @@ struct node {
     weir_account *account;
     bool open;
     int parent;
-    size_t limit, guaranteed, charged, blocks;
+    size_t limit, guaranteed, charged, blocks, peak;
 };
 
 struct model {
@@ -276,6 +276,7 @@ static void check_counts(struct model *model, size_t accounts, size_t waiters) {
         if (model->nodes[i].open) {
             weir_account_get_stats(model->nodes[i].account, &own);
             CHECK_EQ(own.bytes_in_use, used(model, i));
+            CHECK_EQ(own.peak_bytes, model->nodes[i].peak);
             CHECK_EQ(own.bytes_charged, model->nodes[i].charged);
         }
     }
@@ -318,6 +319,8 @@ void account_model_run(const uint8_t *data, size_t size) {
     while (model.input.left) {
         size_t before = taken(&model);
         make_a_call(&model);
+        for (int i = 0; i < NODES; i++)
+            model.nodes[i].peak = larger(model.nodes[i].peak, used(&model, i));
         leave_no_offer(&model);
         size_t waiters = check_waiters(&model), accounts = forget_closed_accounts(&model);
         if (!choose(&model, 16)) /* seldom, since it settles the families */

@@ -148,6 +148,18 @@ Test(cpp_account, buffers_and_chains_stop_at_its_limit_or_its_parents) {
     cr_assert_throw((void)none.acquire(1), std::invalid_argument);
 }
 
+Test(cpp_account, each_is_visited_with_its_context_and_its_peak) {
+    weir::buffer_pool pool;
+    int owner = 0, visits = 0;
+    weir_account_config config{};
+    config.context = &owner;
+    weir::account client(pool, config);
+    cr_assert(client.charge(100) == 0 && client.uncharge(60) == 0);
+    weir::each_account(pool, [&](weir_account *shown) { visits += shown == client.get(); });
+    cr_assert(visits == 1 && client.context() == &owner && client.stats().peak_bytes == 100);
+    cr_assert(!weir::account().context() && !weir::account().stats().peak_bytes);
+}
+
 /* Whether `T t = {}` is valid, as a member of an aggregate needs. Written out, gcc only warns. */
 template <class T, class = void>
 constexpr bool made_from_braces = false;

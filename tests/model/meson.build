@@ -38,6 +38,7 @@ modelled = shared_library('modelled', modelled_sources,
   'checks/orderings.c',
   'checks/steps.c',
   'checks/upkeep.c',
+  'checks/visits.c',
   'checks/waiting.c',
   'checks/window.c',
   c_args: [

@@ -56,7 +56,8 @@ def check_values(pools: list[dict[str, Any]]) -> None:
                  {"size": 256, "in_use": 1, "built": 1, "peak_built": 2}])
     same(buffers["named_accounts"], [
         {"name": 'a "tenant"', "number": number, "limit_bytes": 32, "guaranteed_bytes": 0,
-         "in_use_bytes": 0, "waiters": 0, "exhausted_total": 1} for number in (1, 2)])
+         "in_use_bytes": 0, "peak_bytes": 0, "waiters": 0, "exhausted_total": 1}
+        for number in (1, 2)])
 
 
 def series_of_json(pools: list[dict[str, Any]]) -> Series:

@@ -55,6 +55,17 @@ public:
         return get() ? weir_account_refused_by(get()) : nullptr;
     }
 
+    /** The `context` of its config. */
+    void *context() const noexcept { return get() ? weir_account_context(get()) : nullptr; }
+
+    /** Its counters, which are zero once it is moved from. */
+    weir_account_stats stats() const noexcept {
+        weir_account_stats counts{};
+        if (get())
+            weir_account_get_stats(get(), &counts);
+        return counts;
+    }
+
 private:
     account(weir_bufpool *pool, const weir_account_config &config)
         : account_(detail::or_fail(pool ? weir_account_open(pool, &config) : detail::refuse(), pool,
@@ -76,6 +87,17 @@ private:
 
     detail::owner<weir_account, weir_account_close> account_;
 };
+
+/** Calls `visit(weir_account *)` as weir_each_account() does. An exception ends the program. */
+template <class Visit>
+void each_account(buffer_pool &pool, Visit visit) noexcept {
+    auto show = [](weir_account *shown, void *function) noexcept {
+        (*static_cast<Visit *>(function))(shown);
+        return 0;
+    };
+    if (pool.get())
+        weir_each_account(pool.get(), show, &visit);
+}
 
 } // namespace weir
 
