@@ -2,6 +2,7 @@ weir_include = include_directories('.')
 
 weir_headers = files(
   'weir/account.h',
+  'weir/arena.h',
   'weir/buf.h',
   'weir/builtins.h',
   'weir/cache.h',

@@ -12,6 +12,7 @@
 #define WEIR_WEIR_HPP
 
 #include <weir/cpp/account.hpp>
+#include <weir/cpp/arena.hpp>
 #include <weir/cpp/await.hpp>
 #include <weir/cpp/buffer.hpp>
 #include <weir/cpp/cache.hpp>

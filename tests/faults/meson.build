@@ -23,6 +23,7 @@ foreach name, cases : {
   'pool_faults': ['unbounded', 'bounded', 'constructed', 'aligned', 'own_memory', 'waiter'],
   'errno': ['unbounded', 'bounded_with_huge_pages'],
   'buf_faults': ['without_a_budget', 'with_a_budget'],
+  'arena_faults': ['from_a_heap', 'through_an_account'],
   'budget_faults': ['a_heap', 'accounts'],
 }
   program = executable(name, name + '.c', dependencies: inject_dep)
