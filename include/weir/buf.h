@@ -259,7 +259,8 @@ WEIR_API_ void weir_chain_clear(weir_chain *chain);
 /**
  * Puts a buffer at the end of a chain, which takes over the reference, and zeroes `buf`.
  *
- * An empty buffer is released. Needs no budget, but may allocate for the list of pieces.
+ * Never copies. An empty buffer is released. Needs no budget, but may allocate for the list of
+ * pieces. A long list of slices is charged as by weir_chain_share(), if there is room.
  *
  * @return 0; or, changing nothing, ENOMEM, EINVAL if the buffer reaches outside its block, or
  *         EOVERFLOW if `len` would pass SIZE_MAX.
@@ -348,16 +349,22 @@ WEIR_API_ int weir_chain_wrap(weir_chain *chain, const void *bytes, size_t n,
 /**
  * Appends `n` of one chain's bytes, from `offset` on, to another or itself, without copying.
  *
- * Needs no budget, but may allocate for the list of pieces.
+ * The bytes stay charged once, to whoever acquired their blocks. What `to` pays for is its list of
+ * pieces, once it has more than four: 32 bytes each, and up to three times as much to grow into. It
+ * acquires that as it does a block, unless it has no buffer pool.
  *
- * @return 0; or, changing nothing, EINVAL if the range is not within `from`, ENOMEM or EOVERFLOW.
+ * @return 0; or, changing nothing, EINVAL if the range is not within `from`, or an error of
+ *         weir_chain_add().
  */
 WEIR_API_ int weir_chain_share(weir_chain *to, const weir_chain *from, size_t offset, size_t n);
 
 /**
- * Moves the first `n` bytes of one chain to the end of another, without copying.
+ * Moves the first `n` bytes of one chain to the end of another.
  *
- * Needs no budget, but may allocate for the list of pieces.
+ * If `to` is not empty, it copies a piece that fills less than a quarter of its block, so that a
+ * few bytes do not keep a whole block in use. That may acquire as weir_chain_add() does, and voids
+ * pointers to those bytes. It copies nothing else, and never wrapped memory. It succeeds without
+ * budget too, and may allocate for the list of pieces.
  *
  * @return 0; or, changing nothing, EINVAL if `from` is `to` or has too few, ENOMEM or EOVERFLOW.
  */
@@ -412,6 +419,8 @@ WEIR_API_ int weir_chain_pullup(weir_chain *chain, size_t n, const void **out);
  *
  * It then copies them to memory from malloc(3). Those `n` bytes count against the budget, and the
  * chain's account, until the last of them is released. So does the original while they are copied.
+ * If they are pulled up again with more, it takes up to twice as much, and later calls fill that.
+ * So a message that is pulled up each time it grows is copied only a few times in all.
  *
  * @return 0; or, changing nothing, an error of weir_chain_pullup() other than EMSGSIZE, or
  *         EOVERFLOW.

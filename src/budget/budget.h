@@ -19,6 +19,7 @@
  *   claim.c      the slow path of every request, and of every release
  *   visit.c      showing the accounts to the user
  *   account.c    opening and closing an account
+ *   space.c      what chains need besides blocks
  *   trim.c       giving free blocks back, on request or with age
  *   lifecycle.c  creation, counters, forks and destruction
  *
@@ -116,6 +117,7 @@ struct budget {
     bool exact;
     bool shut_down; /* never cleared */
     uint64_t exhausted;
+    size_t outside_blocks; /* the large blocks of chains: see space.h */
     struct litter *litter;
 
     /* turns.c and wait.c change these. */

@@ -123,7 +123,7 @@ size_t weir__budget_destroy(struct budget *budget, bool leaks_are_misuse) {
     weir__run_owed_callbacks();
     weir__registry_leave(&budget->member);
     weir__accounts_destroy(budget);
-    size_t in_use = 0;
+    size_t in_use = budget->outside_blocks;
     for_each_class (cls, budget)
         in_use += weir_destroy(class_pool(cls));
     if (in_use && leaks_are_misuse) {

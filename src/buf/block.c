@@ -1,6 +1,7 @@
 /* The hooks through which a buffer pool's budget gives its blocks their storage. */
 #include "bufpool.h"
 
+#include "../budget/space.h"
 #include "../os/annotate.h"
 
 /* What one thread may cache of one class. */
@@ -92,6 +93,7 @@ const struct class_hooks *weir__block_hooks(void) {
         .create_pool = create_block_pool,
         .construct = attach_storage,
         .destruct = detach_storage,
+        .construct_large = weir__space_construct,
         .give_back = give_storage_back,
         .other_bytes = bytes_beside_blocks,
     };

@@ -15,6 +15,7 @@ enum {
     BLOCK_WIPED = 1,
     BLOCK_WATCHED = 2, /* by a sanitizer or Valgrind */
     BLOCK_OUTSIDE = 4, /* not a buffer pool's: see outside.c */
+    BLOCK_LARGE = 8,   /* outside, but charged */
 };
 
 /* All but `refs` and `account` stays as it is until the block is destructed. */

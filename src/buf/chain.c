@@ -1,10 +1,5 @@
-/* A chain's list of pieces, and the calls that pass pieces on. */
+/* The calls that pass pieces on: into a chain, out of it, and from one to another. */
 #include "chain.h"
-
-#include <stdlib.h>
-
-#define CHAIN_FIRST_HEAP 32 /* pieces: a kilobyte, which allocators keep at hand */
-#define CHAIN_MOST_SLACK 8  /* a list shrinks once it is this many times too long */
 
 _Static_assert(sizeof(struct byte_chain) <= sizeof(weir_chain), "the private part must fit");
 
@@ -17,77 +12,6 @@ void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
 void weir_chain_init_account(weir_chain *chain, weir_account *account) {
     weir_chain_init(chain, account ? weir_account_pool(account) : NULL);
     chain_of(chain)->account = account;
-}
-
-/* Moves the pieces to index `head` of a list, which may be the one that they are in. */
-static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity, size_t head) {
-    size_t count = chain->tail - chain->head;
-    memmove((heap ? heap : chain->few) + head, chain_first(chain), count * sizeof *heap);
-    chain->heap = heap;
-    chain->head = head;
-    chain->tail = head + count;
-    if (!heap)
-        return;
-    chain->heap_capacity = capacity;
-    chain->front = 0;
-    for (size_t i = head, position = 0; i < chain->tail; position += heap[i++].len)
-        chain_index(chain)[i] = position;
-}
-
-/* Moves the pieces to a new list on the heap, or with a `capacity` of 0 to the chain itself. */
-static int replace_list(struct byte_chain *chain, size_t capacity) {
-    size_t each = sizeof(weir_buf) + sizeof(size_t);
-    int saved = errno; /* malloc() and free() may change it even when they work */
-    weir_buf *heap = capacity && capacity <= SIZE_MAX / each ? malloc(capacity * each) : NULL;
-    int error = capacity && !heap ? ENOMEM : 0;
-    if (!error) {
-        weir_buf *old = chain->heap;
-        move_pieces(chain, heap, capacity, 0);
-        free(old);
-    }
-    errno = saved;
-    return error;
-}
-
-void weir__chain_fit(struct byte_chain *chain) {
-    size_t count = chain->tail - chain->head;
-    if (!count)
-        chain->head = chain->tail = 0;
-    if (!chain->heap)
-        return;
-    size_t enough = max_size(count, CHAIN_FIRST_HEAP);
-    if (!count)
-        replace_list(chain, 0);
-    else if (enough < chain->heap_capacity / CHAIN_MOST_SLACK)
-        replace_list(chain, 2 * enough); /* if that fails, the long list will do */
-}
-
-/* Leaves at least as much room as there are pieces, so that each is moved O(1) times. */
-int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
-    size_t count = chain->tail - chain->head;
-    size_t needed = count + pieces;
-    if (needed > (chain->heap ? chain->heap_capacity / 2 : CHAIN_INLINE_PIECES))
-        return replace_list(chain, max_size(needed + count, CHAIN_FIRST_HEAP));
-    move_pieces(chain, chain->heap, chain_capacity(chain), 0);
-    return 0;
-}
-
-int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece) {
-    if (!chain->head) {
-        int error = weir__chain_extend(chain, 1);
-        if (error)
-            return error;
-        /* To the middle, so that either end can grow for a while. */
-        size_t capacity = chain_capacity(chain);
-        move_pieces(chain, chain->heap, capacity, (capacity - chain->tail + 1) / 2);
-    }
-    if (chain->heap) {
-        chain_index(chain)[chain->head] = chain->front;
-        chain->front -= piece->len;
-    }
-    chain_pieces(chain)[--chain->head] = *piece;
-    chain->len += piece->len;
-    return 0;
 }
 
 /* The first `n` bytes are leaving. */
@@ -202,6 +126,15 @@ static void push_slice(struct byte_chain *chain, const weir_buf *piece, size_t o
     }
 }
 
+/* As chain_prepare(), for pieces that the chain must pay for, if it has a buffer pool. */
+static int prepare_to_share(struct byte_chain *chain, size_t pieces, size_t bytes) {
+    if (!chain->pool || bytes > SIZE_MAX - chain->len)
+        return chain_prepare(chain, pieces, bytes);
+    if (pieces <= chain_capacity(chain) - chain->tail && (!chain->heap || list_is_charged(chain)))
+        return 0;
+    return weir__chain_extend_charged(chain, pieces);
+}
+
 int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, size_t n) {
     struct byte_chain *from = chain_of(source);
     if (offset > from->len || n > from->len - offset)
@@ -211,7 +144,7 @@ int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, si
     const weir_buf *first = chain_first(from);
     const weir_buf *piece = weir__chain_seek(from, &offset);
     size_t skipped = (size_t)(piece - first);
-    int error = chain_prepare(chain_of(to), count_pieces(piece, offset, n), n);
+    int error = prepare_to_share(chain_of(to), count_pieces(piece, offset, n), n);
     if (error)
         return error;
     /* Found again, since `to` may be the same chain, whose pieces may just have moved. */
@@ -231,8 +164,41 @@ static void pass_heap(struct byte_chain *to, struct byte_chain *from) {
     to->heap = from->heap;
     to->heap_capacity = from->heap_capacity;
     to->front = from->front;
+    to->list_block = from->list_block;
     from->len = from->head = from->tail = from->scanned = 0;
     from->heap = NULL;
+}
+
+/* Whether to copy `n` bytes of a piece, and not keep their whole block in use for them. */
+static bool is_crumb(struct byte_chain *to, const weir_buf *piece, size_t n) {
+    const struct block *block = block_of(piece);
+    return n < (size_t)(block->end - block->data) / 4 && block != block_of(chain_last(to));
+}
+
+/* Copies a piece to the end of a chain whose list has room for another, if that can be done. Bytes
+ * stay in their own buffer pool, which may wipe them, and the user's memory is never copied.
+ * `*may_acquire` is cleared once a block has been refused. */
+static NOINLINE bool absorb_crumb(struct byte_chain *chain, const weir_buf *piece,
+                                  bool *may_acquire) {
+    const struct block *block = block_of(piece);
+    weir_bufpool *pool = block_pool(block);
+    size_t n = piece->len;
+    if (!pool || n > pool->largest->size)
+        return false;
+    unsigned char *at;
+    if (n <= chain_room(chain, &at) && block_pool(block_of(chain_last(chain))) == pool) {
+        memcpy(at, piece->data, n);
+        chain_fill(chain, n);
+        return true;
+    }
+    if (!*may_acquire || chain->pool != pool || !chain_may_acquire(chain))
+        return false;
+    size_t size = min_size(next_block_size(chain, n), (size_t)(block->end - block->data));
+    weir_buf buf;
+    if (!(*may_acquire = !chain_acquire(chain, size, &buf)))
+        return false;
+    chain_push(chain, &(weir_buf){memcpy(buf.data, piece->data, n), n, buf.private_});
+    return true;
 }
 
 int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
@@ -242,8 +208,9 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
     if (!n)
         return 0;
     resume_awaiting(from, n);
-    bool all = n == from->len;
-    if (all && from->heap && !to->len) {
+    /* Pieces pile up only behind others, so a chain that keeps up with its input copies nothing. */
+    bool all = n == from->len, piles_up = to->len, may_acquire = true;
+    if (all && from->heap && !piles_up && (!from->list_block || from->pool == to->pool)) {
         pass_heap(to, from);
         return 0;
     }
@@ -255,11 +222,16 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
     advance_front(from, n);
     for (; n && n >= piece->len; piece++) {
         n -= piece->len;
-        chain_push(to, piece);
+        if (piles_up && is_crumb(to, piece, piece->len) && absorb_crumb(to, piece, &may_acquire))
+            weir_buf_release(piece);
+        else
+            chain_push(to, piece);
     }
     from->head += (size_t)(piece - first);
     if (n) {
-        push_slice(to, piece, 0, n);
+        if (!(piles_up && is_crumb(to, piece, n) &&
+              absorb_crumb(to, &(weir_buf){piece->data, n, piece->private_}, &may_acquire)))
+            push_slice(to, piece, 0, n);
         piece->data += n;
         piece->len -= n;
     }

@@ -1,13 +1,17 @@
 /* A chain's list of pieces: an array, in use from `head` to `tail`. No piece is empty.
  *
- * A few pieces fit in the chain itself. More go on the heap, which the budget does not count.
- * Nothing points into the struct, so it can be moved.
+ * A few pieces fit in the chain itself, and more go on the heap. Nothing points into the struct, so
+ * it can be moved. A list of pieces that each have a block to themselves is small beside those
+ * blocks, and comes from malloc(). But any number of chains can refer to one block, so a list of
+ * shared pieces lies in a block itself, which is charged like any other.
  *
  * A list on the heap is followed by an index, in which to search for an offset. Each piece but the
  * first has there the position of its first byte. Positions may wrap; less `front`, they are
  * offsets. So taking bytes from the front changes no entry, and a search writes nothing.
  *
- *   chain.c    the list, and the calls that pass pieces on
+ *   large.c    blocks of a size that no class suits
+ *   list.c     where the list lies, and who pays for it
+ *   chain.c    the calls that pass pieces on
  *   fill.c     the calls that write new bytes
  *   reuse.c    the calls that use space in a chain's own blocks again
  *   scan.c     the calls that read them
@@ -18,11 +22,14 @@
 #ifndef WEIR_BUF_CHAIN_H
 #define WEIR_BUF_CHAIN_H
 
+#include "../budget/account.h"
 #include "buffer.h"
 #include <errno.h>
+#include <stdlib.h>
 #include <weir/account.h>
 
 #define CHAIN_INLINE_PIECES 4
+#define CHAIN_MOST_GROWTH 8192 /* the largest block that is taken for bytes yet to come */
 
 /* A weir_chain, with its private part. */
 struct MAY_ALIAS byte_chain {
@@ -44,10 +51,19 @@ struct MAY_ALIAS byte_chain {
 
         struct {
             size_t heap_capacity;
-            size_t front; /* the position of the first byte */
+            size_t front;             /* the position of the first byte */
+            struct block *list_block; /* in which `heap` lies, or NULL if it is from malloc() */
         };
     };
 };
+
+/* malloc() may change errno even when it works. */
+static inline void *allocate_quietly(size_t size) {
+    int saved = errno;
+    void *memory = malloc(size);
+    errno = saved;
+    return memory;
+}
 
 static inline struct byte_chain *chain_of(const weir_chain *chain) {
     return (struct byte_chain *)(uintptr_t)chain;
@@ -68,6 +84,8 @@ static inline size_t *chain_index(struct byte_chain *chain) {
 /* Frees the list of a chain that is empty, and shrinks one that is mostly unused. */
 void weir__chain_fit(struct byte_chain *chain);
 int weir__chain_extend(struct byte_chain *chain, size_t pieces);
+/* The same, but the list ends up in the chain itself or charged to it, or else this fails. */
+int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces);
 /* Puts a piece before the first. After ENOMEM the caller still has it. */
 int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece);
 /* The piece that holds the byte at `*offset`, in O(log pieces); `*offset` is then within it. */
@@ -108,6 +126,16 @@ static inline int chain_acquire_some(struct byte_chain *chain, size_t size, weir
     return weir__buf_acquire_some(chain->pool, size, out);
 }
 
+/* Whether a call that can do without a block may try for one. Such calls go on working after the
+ * chain's account has been closed. */
+static inline bool chain_may_acquire(const struct byte_chain *chain) {
+    return chain->pool && (!chain->account || chain->account->open);
+}
+
+static inline bool list_is_charged(const struct byte_chain *chain) {
+    return chain->list_block && chain->list_block->account == chain->account;
+}
+
 /* Makes sure that so many more pieces and bytes can be pushed. May move the pieces. */
 static inline int chain_prepare(struct byte_chain *chain, size_t pieces, size_t bytes) {
     if (!likely(bytes <= SIZE_MAX - chain->len))
@@ -138,6 +166,26 @@ static inline size_t chain_room(struct byte_chain *chain, unsigned char **at) {
     *at = last->data + last->len;
     return buf_room(last);
 }
+
+/* The size to ask for, to put `n` bytes after a last piece that has too little room. A chain that
+ * fills its own blocks gets larger ones, but never one that would more than double it. */
+static inline size_t next_block_size(struct byte_chain *chain, size_t n) {
+    if (n >= CHAIN_MOST_GROWTH || n >= chain->len || !chain->pool)
+        return n;
+    const weir_buf *last = chain_last(chain);
+    if (!block_is_sole(block_of(last)))
+        return n;
+    size_t most = min_size(min_size(chain->len, 4 * last->len), CHAIN_MOST_GROWTH);
+    const struct size_class *cls =
+        class_holding(chain->pool, min_size(most, chain->pool->largest->size));
+    if (cls->size > most && cls > chain->pool->classes)
+        cls--;
+    return max_size(n, cls->size);
+}
+
+/* large.c. Takes `size` bytes of malloc()'s, and charges them as a block. `account` may be NULL.
+ */
+int weir__acquire_large(weir_bufpool *pool, weir_account *account, size_t size, weir_buf *out);
 
 /* reuse.c, for a chain that has been refused a block. */
 

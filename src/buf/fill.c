@@ -7,24 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CHAIN_MOST_GROWTH 8192 /* the largest block that is taken for bytes yet to come */
 #define PRINTF_ON_STACK 1024
-
-/* The size to ask for, to put `n` bytes after a last piece that has too little room. A chain that
- * fills its own blocks gets larger ones, but never one that would more than double it. */
-static size_t next_block_size(struct byte_chain *chain, size_t n) {
-    if (n >= CHAIN_MOST_GROWTH || n >= chain->len || !chain->pool)
-        return n;
-    const weir_buf *last = chain_last(chain);
-    if (!block_is_sole(block_of(last)))
-        return n;
-    size_t most = min_size(min_size(chain->len, 4 * last->len), CHAIN_MOST_GROWTH);
-    const struct size_class *cls =
-        class_holding(chain->pool, min_size(most, chain->pool->largest->size));
-    if (cls->size > most && cls > chain->pool->classes)
-        cls--;
-    return max_size(n, cls->size);
-}
 
 /* Copies bytes into new blocks at the end. After an error, some of them may be there. */
 static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size_t n) {

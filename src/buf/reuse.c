@@ -64,6 +64,12 @@ static bool widen_in_place(struct byte_chain *chain, size_t n, weir_buf *out) {
     struct block *block = block_of(out);
     if (n > (size_t)(block->end - block->start))
         return false;
+    if (block->extras & BLOCK_LARGE) {
+        if (!refs_are(&block->refs, 2)) /* see outside.c */
+            return false;
+        weir__annotate_happens_after(block);
+        return n <= (size_t)(block->end - out->data);
+    }
     if (!block_is_sole(block)) {
         /* The other references may be the chain's own, if it has wrapped round. */
         out->data = block->end - n;
@@ -95,6 +101,26 @@ int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
         weir__chain_gather(chain, n, whole);
     }
     *out = chain->len ? chain_first(chain)->data : NULL;
+    weir__annotate_written(out, sizeof *out);
+    return 0;
+}
+
+/* A chain that is pulled up again is likely to go on growing. It gets space to grow into, as much
+ * of it as fits, so that each byte is copied O(1) times. */
+int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
+    struct byte_chain *chain = chain_of(queue);
+    int error = weir_chain_pullup(queue, n, out);
+    if (error != EMSGSIZE)
+        return error;
+    const weir_buf *first = chain_first(chain);
+    size_t spare = block_of(first)->extras & BLOCK_LARGE ? min_size(first->len, SIZE_MAX - n) : 0;
+    weir_buf whole;
+    while ((error = weir__acquire_large(chain->pool, chain->account, n + spare, &whole)) && spare)
+        spare /= 4;
+    if (error)
+        return error;
+    weir__chain_gather(chain, n, whole);
+    *out = whole.data;
     weir__annotate_written(out, sizeof *out);
     return 0;
 }

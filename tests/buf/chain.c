@@ -18,19 +18,19 @@ Test(chain, random_calls_agree_with_a_plain_byte_array) {
     }
 }
 
-Test(chain, share_move_and_peek_need_no_budget_and_copy_nothing) {
+Test(chain, a_short_share_a_move_and_a_peek_need_no_budget_and_copy_nothing) {
     weir_bufpool *pool = BUFPOOL(.budget = 256 * 100);
     weir_chain from = take_all(pool, 256), shared = chain_on(pool), moved = chain_on(pool);
     char *start = first_byte(&from), byte;
-    for (int i = 0; i < 100; i++)
-        CHECK_EQ(weir_chain_share(&shared, &from, 1, from.len - 1), 0);
+    CHECK_EQ(weir_chain_share(&shared, &from, 1, 4 * 256 - 1), 0);
     CHECK_EQ(weir_chain_move(&moved, &from, 20000), 0);
     CHECK_EQ(weir_chain_peek(&shared, shared.len - 1, &byte, 9), 1);
     CHECK(first_byte(&shared) == start + 1 && first_byte(&moved) == start);
     CHECK_EQ(bytes_of(pool).exhausted, 1);
+    CHECK(weir_chain_share(&shared, &from, 0, 1) == ENOBUFS && shared.len == 4 * 256 - 1);
     weir_chain_clear(&from);
     weir_chain_clear(&moved);
-    CHECK_EQ(bytes_of(pool).bytes_in_use, 256 * 100);
+    CHECK_EQ(bytes_of(pool).bytes_in_use, 256 * 4);
     weir_chain_clear(&shared);
     destroy_bufpool(pool);
 }

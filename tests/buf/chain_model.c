@@ -9,6 +9,7 @@
 
 #define MOST_BYTES 8192 /* in one chain */
 #define MOST_ADDED 1500 /* by one call */
+#define PIECE_COST 32
 
 struct twin {
     weir_chain chain;
@@ -119,26 +120,34 @@ static void do_append(struct model *model, struct twin *to) {
     }
 }
 
-/* Checks a call that copies `n` bytes in, given what was in use before. True if it did. */
-static bool copied(struct model *model, int error, size_t n, uint64_t in_use) {
-    if (error) {
+static size_t count_pieces(const struct twin *twin) {
+    static struct iovec vector[MOST_BYTES];
+    return weir_chain_iovec(&twin->chain, vector, LENGTH(vector));
+}
+
+/* Checks a call that copies `n` bytes in, given what was in use before. True if it did. A failure
+ * keeps no block, but may have replaced a list of shared pieces. */
+static bool copied(struct model *model, const struct twin *to, int error, size_t n,
+                   uint64_t in_use) {
+    if (error && (count_pieces(to) <= 2 || bytes_of(model->pool).bytes_in_use == in_use)) {
         check_shortage(model, error, (n / model->largest_size + 3) * model->largest_cost);
         CHECK_EQ(bytes_of(model->pool).bytes_in_use, in_use);
     }
+    CHECK(!error || error == ENOBUFS);
     return !error;
 }
 
 static void do_add(struct model *model, struct twin *to) {
     size_t n = choose_bytes(model, to);
     uint64_t in_use = bytes_of(model->pool).bytes_in_use;
-    if (copied(model, weir_chain_add(&to->chain, model->fresh, n), n, in_use))
+    if (copied(model, to, weir_chain_add(&to->chain, model->fresh, n), n, in_use))
         push(to, model->fresh, n);
 }
 
 static void do_prepend(struct model *model, struct twin *to) {
     size_t n = choose_bytes(model, to);
     uint64_t in_use = bytes_of(model->pool).bytes_in_use;
-    if (copied(model, weir_chain_prepend(&to->chain, model->fresh, n), n, in_use)) {
+    if (copied(model, to, weir_chain_prepend(&to->chain, model->fresh, n), n, in_use)) {
         memmove(to->bytes + n, to->bytes, to->len);
         memcpy(to->bytes, model->fresh, n);
         to->len += n;
@@ -151,7 +160,7 @@ static void do_printf(struct model *model, struct twin *to) {
     size_t n = (size_t)snprintf(text, sizeof text, "%*d%c\r\n", width, number, 0);
     uint64_t in_use = bytes_of(model->pool).bytes_in_use;
     if (n <= MOST_BYTES - to->len &&
-        copied(model, weir_chain_printf(&to->chain, "%*d%c\r\n", width, number, 0), n, in_use))
+        copied(model, to, weir_chain_printf(&to->chain, "%*d%c\r\n", width, number, 0), n, in_use))
         push(to, (unsigned char *)text, n);
 }
 
@@ -247,9 +256,17 @@ static void do_share(struct model *model, struct twin *to, const struct twin *fr
     bool within = offset <= from->len && n <= from->len - offset;
     if (within)
         n = smaller(n, MOST_BYTES - to->len);
-    CHECK_EQ(weir_chain_share(&to->chain, &from->chain, offset, n), within ? 0 : EINVAL);
-    if (within)
+    uint64_t in_use = bytes_of(model->pool).bytes_in_use;
+    int error = weir_chain_share(&to->chain, &from->chain, offset, n);
+    if (!within) {
+        CHECK_EQ(error, EINVAL);
+    } else if (error) {
+        size_t pieces = count_pieces(to) + count_pieces(from);
+        check_shortage(model, error, 4 * PIECE_COST * pieces);
+        CHECK_EQ(bytes_of(model->pool).bytes_in_use, in_use);
+    } else {
         push(to, from->bytes + offset, n);
+    }
 }
 
 static void do_move(struct model *model, struct twin *to, struct twin *from) {
@@ -421,13 +438,17 @@ void chain_model_run(const uint8_t *data, size_t size) {
         else
             weir_chain_init(&model.twins[i].chain, model.pool);
     }
+    bool had_long_list = false; /* which the budget pays for, if the limit will not */
     while (model.input.left) {
         step(&model);
-        for (size_t i = 0; i < LENGTH(model.twins); i++)
+        for (size_t i = 0; i < LENGTH(model.twins); i++) {
             check_twin(&model.twins[i]);
+            had_long_list |= count_pieces(&model.twins[i]) > 16;
+        }
         CHECK(!model.budget || bytes_of(model.pool).bytes_built <= model.budget);
         CHECK(!model.budget || bytes_of(model.pool).bytes_in_use <= model.budget);
-        CHECK(!model.account || account_use(&model) == bytes_of(model.pool).bytes_in_use);
+        CHECK(!model.account || account_use(&model) == bytes_of(model.pool).bytes_in_use ||
+              (model.limit && had_long_list));
         CHECK(!model.limit || account_use(&model) <= model.limit);
     }
     for (size_t i = 0; i < LENGTH(model.twins); i++) {

@@ -1,0 +1,197 @@
+/* Whatever a peer can make a chain hold counts against a limit. */
+#include "buffers.h"
+#include <criterion/criterion.h>
+#include <weir/account.h>
+
+enum { PIECE = sizeof(weir_buf) + sizeof(size_t), LIMIT = 64 * KIB };
+
+static const char zeros[64 * KIB];
+
+static weir_account *open_limited(weir_bufpool *pool, size_t limit, weir_chain *chain) {
+    weir_account *account = weir_account_open(pool, &(weir_account_config){.limit = limit});
+    CHECK(account);
+    weir_chain_init_account(chain, account);
+    return account;
+}
+
+static uint64_t used_by(const weir_account *account) {
+    weir_account_stats stats;
+    weir_account_get_stats(account, &stats);
+    return stats.bytes_in_use;
+}
+
+static const void *front_of(const weir_chain *chain) {
+    weir_iovec first;
+    CHECK_EQ(weir_chain_iovec(chain, &first, 1), 1);
+    return first.iov_base;
+}
+
+static void count_misuses(const weir_misuse *misuse, void *count) {
+    *(size_t *)count += misuse->count;
+}
+
+TestSuite(chain_limits, .timeout = 60);
+
+Test(chain_limits, a_subscriber_pays_for_its_pieces_whatever_the_classes) {
+    weir_bufpool *pools[] = {BUFPOOL(0), BUFPOOL(CLASSES(64)), BUFPOOL(CLASSES(1 << 20))};
+    for (size_t i = 0; i < LENGTH(pools); i++) {
+        weir_chain message = chain_on(pools[i]), output;
+        weir_account *account = open_limited(pools[i], LIMIT, &output);
+        append_text(&message, pools[i], "ab");
+        int error;
+        while (!(error = weir_chain_share(&output, &message, 0, 1)))
+            CHECK(output.len <= 4 || used_by(account) >= output.len * PIECE);
+        CHECK(error == ENOBUFS && weir_account_refused_by(account) == account);
+        CHECK(output.len >= LIMIT / PIECE / 4 && used_by(account) <= LIMIT);
+        CHECK_EQ(front_of(&output), front_of(&message));
+
+        weir_chain_consume(&output, output.len * 3 / 4);
+        CHECK_EQ(weir_chain_share(&output, &message, 0, 1), 0);
+        weir_account_close(account);
+        CHECK_EQ(bytes_of(pools[i]).accounts, 1);
+        weir_chain_consume(&output, output.len - 1);
+        CHECK_EQ(bytes_of(pools[i]).accounts, 0);
+        weir_chain_clear(&output);
+        weir_chain_clear(&message);
+        destroy_bufpool(pools[i]);
+    }
+}
+
+Test(chain_limits, no_way_of_fanning_out_escapes_the_budget) {
+    enum { SHARE, APPEND_A_SLICE, SHARE_AND_MOVE, SHARE_AND_WRAP, WAYS };
+
+    enum { SUBSCRIBERS = 50, BUDGET = 256 * KIB, SIZE = 100 };
+
+    for (int way = 0; way < WAYS; way++) {
+        weir_bufpool *pool = BUFPOOL(.budget = BUDGET);
+        weir_chain outputs[SUBSCRIBERS], message = chain_on(pool), between = chain_on(pool);
+        for (size_t i = 0; i < SUBSCRIBERS; i++)
+            open_limited(pool, 2 * KIB, &outputs[i]);
+        size_t pieces = 0;
+        for (weir_buf buf; !weir_buf_acquire(pool, SIZE, &buf); weir_chain_clear(&message)) {
+            weir_buf whole = slice_of(&buf, 0, SIZE);
+            CHECK_EQ(weir_chain_append(&message, &whole), 0);
+            for (weir_chain *to = outputs; to < outputs + SUBSCRIBERS; to++) {
+                size_t before = to->len;
+                weir_buf slice = slice_of(&buf, 0, SIZE);
+                if (way == APPEND_A_SLICE)
+                    CHECK_EQ(weir_chain_append(to, &slice), 0);
+                else if (way == SHARE_AND_MOVE)
+                    CHECK(!weir_chain_share(&between, &message, 0, SIZE) &&
+                          !weir_chain_move(to, &between, SIZE));
+                else if (!weir_chain_share(to, &message, 0, SIZE) && way == SHARE_AND_WRAP)
+                    CHECK_EQ(weir_chain_wrap(to, zeros, SIZE, NULL, NULL), 0);
+                pieces += (to->len - before) / SIZE;
+                weir_buf_release(&slice);
+            }
+            weir_buf_release(&buf);
+            CHECK(pieces * PIECE <= 2 * BUDGET);
+            if (way != APPEND_A_SLICE && way != SHARE_AND_MOVE &&
+                weir_chain_share(outputs, &message, 0, 1) == ENOBUFS)
+                break;
+        }
+        CHECK(pieces >= 16 * SUBSCRIBERS && bytes_of(pool).bytes_in_use <= BUDGET);
+        weir_chain_clear(&message);
+        for (size_t i = 0; i < SUBSCRIBERS; i++)
+            weir_chain_clear(&outputs[i]);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(chain_limits, a_few_moved_bytes_do_not_keep_a_block_each) {
+    const size_t blocks[] = {256, 16 * KIB}, steps[] = {1, 8, 63};
+    for (size_t i = 0; i < 2 * LENGTH(blocks) * LENGTH(steps); i++) {
+        size_t block = blocks[i / 2 % LENGTH(blocks)], step = steps[i / 2 / LENGTH(blocks)];
+        size_t trailer = i % 2; /* so that the piece is split */
+        weir_bufpool *pool = BUFPOOL(0);
+        weir_chain input = chain_on(pool), output;
+        weir_account *account = open_limited(pool, LIMIT, &output);
+        static unsigned char sent[LIMIT];
+        for (weir_buf buf; output.len < LIMIT / 4; weir_chain_clear(&input)) {
+            CHECK_EQ(weir_account_acquire(account, block, &buf), 0);
+            memset(buf.data, (int)output.len, block);
+            memset(sent + output.len, (int)output.len, step);
+            CHECK_EQ(weir_chain_append(&input, &buf), 0);
+            weir_chain_consume(&input, block - step - trailer);
+            CHECK_EQ(weir_chain_move(&output, &input, step), 0);
+        }
+        check_bytes(&output, sent, output.len);
+        weir_chain_clear(&output);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(chain_limits, a_move_needs_neither_room_nor_an_open_account) {
+    for (int closed = 0; closed < 2; closed++) {
+        size_t misuses = 0;
+        weir_bufpool *pool = BUFPOOL(.budget = (closed ? 200 : 100) * 256,
+                                     .on_misuse = count_misuses, .context = &misuses);
+        weir_chain input = chain_on(pool), output;
+        weir_account *account = open_limited(pool, 0, &output);
+        CHECK_EQ(weir_chain_wrap(&output, "x", 1, NULL, NULL), 0);
+        for (int i = 0; i < 100; i++)
+            append_text(&input, pool, "y");
+        if (closed)
+            weir_account_close(account);
+        CHECK(!weir_chain_move(&output, &input, 100) && output.len == 101 && !misuses);
+        CHECK_EQ(bytes_of(pool).bytes_in_use, 256);
+        weir_chain_clear(&output);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(chain_limits, a_move_copies_only_crumbs_within_their_own_pool) {
+    enum { TO_AN_EMPTY_CHAIN, A_QUARTER, WRAPPED, OF_ANOTHER_POOL, CASES };
+
+    weir_bufpool *pool = BUFPOOL(0), *secrets = BUFPOOL(.flags = WEIR_WIPE);
+    for (int which = 0; which < CASES; which++) {
+        weir_chain input = chain_on(which == OF_ANOTHER_POOL ? secrets : pool);
+        weir_chain output = chain_on(pool);
+        size_t before = which != TO_AN_EMPTY_CHAIN;
+        CHECK_EQ(weir_chain_add(&output, zeros, before), 0);
+        CHECK_EQ(which == WRAPPED ? weir_chain_wrap(&input, zeros, 256, NULL, NULL)
+                                  : weir_chain_add(&input, zeros, 256),
+                 0);
+        const void *bytes = front_of(&input);
+        CHECK_EQ(weir_chain_move(&output, &input, which == A_QUARTER ? 64 : 1), 0);
+        weir_chain_consume(&output, before);
+        CHECK_EQ(front_of(&output), bytes);
+        weir_chain_clear(&input);
+        weir_chain_clear(&output);
+    }
+    destroy_bufpool(pool);
+    destroy_bufpool(secrets);
+}
+
+Test(chain_limits, a_message_that_is_pulled_up_as_it_grows_is_copied_a_few_times) {
+    enum { STEP = KIB, TOTAL = 512 * KIB };
+
+    const size_t budgets[] = {0, 2 * TOTAL + 64 * KIB};
+    for (size_t b = 0; b < LENGTH(budgets); b++) {
+        weir_bufpool *pool = BUFPOOL(.budget = budgets[b]);
+        weir_chain input = chain_on(pool);
+        const void *all = NULL, *before = NULL;
+        size_t copied = 0;
+        for (unsigned char step[STEP]; input.len < TOTAL; before = all) {
+            memset(step, (int)(input.len / STEP), STEP);
+            CHECK(!weir_chain_add(&input, step, STEP));
+            CHECK(!weir_chain_pullup_large(&input, input.len, &all));
+            copied += all != before ? input.len : 0;
+        }
+        CHECK(copied <= 4 * TOTAL);
+        for (size_t i = 0; i < TOTAL; i++)
+            CHECK_EQ(((const unsigned char *)all)[i], (unsigned char)(i / STEP));
+        weir_chain_clear(&input);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(chain_limits, a_destroy_reports_a_large_pullup_that_was_leaked) {
+    static weir_chain leaked; /* within reach, or ASan would report it too */
+    size_t reported = 0;
+    weir_bufpool *pool = BUFPOOL(CLASSES(256), .on_misuse = count_misuses, .context = &reported);
+    const void *all;
+    leaked = chain_on(pool);
+    CHECK(!weir_chain_add(&leaked, zeros, 1000) && !weir_chain_pullup_large(&leaked, 1000, &all));
+    CHECK(weir_bufpool_destroy(pool) == 1 && reported == 1);
+}
