@@ -74,3 +74,40 @@ static void shut_down_or_cancel(int index) {
 
 CHECK(a_waiter_whose_room_a_shutdown_took_can_be_freed, 2, room_is_kept, shut_down_or_cancel,
       destroy)
+
+static struct object *leaked;
+static weir_leak first_report;
+
+static void compare_with_the_first(const weir_leak *leak, void *context) {
+    (void)context;
+    if (!first_report.site)
+        first_report = *leak;
+    REQUIRE((leak->site == first_report.site) == (leak->thread == first_report.thread));
+}
+
+static void the_only_one_has_been_reported(void) {
+    create((weir_config){.capacity = 1, .leak_sample = 1, .on_leak = compare_with_the_first});
+    leaked = take();
+    REQUIRE(weir_report_leaks(pool, 0) == 1);
+}
+
+/* The report has read the old holder's time when the object changes hands. */
+static void report_or_take_over(int index) {
+    if (index == 0) {
+        model_stall_within(8);
+        weir_report_leaks(pool, 0);
+        return;
+    }
+    void *object;
+    give(leaked);
+    REQUIRE(!weir_acquire_many(pool, &object, 1));
+    leaked = object;
+}
+
+static void give_the_leaked_one(void) {
+    give(leaked);
+    nothing_is_lost();
+}
+
+CHECK(a_leak_report_mixes_no_two_holders, 2, the_only_one_has_been_reported, report_or_take_over,
+      give_the_leaked_one)
