@@ -1,5 +1,6 @@
 /* Objects are built and destructed, and the capacity changes, while other threads work. */
 #include "common.h"
+#include <string.h>
 
 static size_t grow_by_a_few(size_t built, void *context) {
     (void)built, (void)context;
@@ -27,26 +28,35 @@ static void one_built_and_no_caches(void) {
         .initial = 1, .cache_size = WEIR_NO_CACHE, .growth = WEIR_GROW_STEP, .grow_step = 1});
 }
 
-static mailbox about_to_pop;
+static int steps_in_the_stack;
+
+static bool stop_in_the_stack(const char *site) {
+    if (!site || !strstr(site, "stack.h") || --steps_in_the_stack)
+        return false;
+    model_tally(&turn, 1);
+    await_turn(2);
+    return true;
+}
 
 /* A pop that stalls after reading the head goes on to follow links that others have set since, to
  * objects that did not exist when it began. */
 static void walk_or_grow(int index) {
     void *objects[2];
     if (index) {
-        collect(&about_to_pop);
-        cycle(between(1, index));
+        await_turn(1);
+        cycle(2);
+        model_tally(&turn, 1);
         return;
     }
-    cycle(1); /* a thread's first call takes many more steps */
-    post(&about_to_pop, pool);
-    model_stall_within(16);
-    REQUIRE(weir_acquire_many(pool, objects, 2) == 0);
+    cycle(1); /* which leaves it on the loose stack */
+    steps_in_the_stack = between(1, 3);
+    model_watch(stop_in_the_stack);
+    REQUIRE(weir_acquire_some(pool, objects, 2) == 2);
     give(objects[0]);
     give(objects[1]);
 }
 
-CHECK(a_stalled_pop_can_follow_a_link_to_a_new_object, 3, one_built_and_no_caches, walk_or_grow,
+CHECK(a_stalled_pop_can_follow_a_link_to_a_new_object, 2, one_built_and_no_caches, walk_or_grow,
       destroy)
 
 static void three_unbuilt(void) {
