@@ -16,9 +16,11 @@ struct label {
 };
 
 void heap_create(struct rig *rig) {
-    rig->heap_bytes.limit = BUDGET;
-    rig->heap = weir_heap_create(&(weir_heap_config){
-        .budget = BUDGET, .flags = rig->config.flags & (WEIR_WIPE | WEIR_NO_MEMBARRIER)});
+    if (!rig->heap_bytes.limit)
+        rig->heap_bytes.limit = BUDGET;
+    rig->heap = weir_heap_create(
+        &(weir_heap_config){.budget = rig->heap_bytes.limit,
+                            .flags = rig->config.flags & (WEIR_WIPE | WEIR_NO_MEMBARRIER)});
     succeeds(rig->heap ? 0 : errno, "weir_heap_create");
 }
 
@@ -100,6 +102,47 @@ void heap_exchange(struct worker *worker) {
     }
 }
 
+/* A whole number of pages on any system. Each such stride of a resized block starts with a mark. */
+enum { STRIDE = 64 << 10 };
+
+static uintptr_t *mark_in(struct label *block, size_t at) {
+    return (uintptr_t *)(void *)((char *)block + at);
+}
+
+/* Returns the block as it is afterwards, resized or not. */
+static struct label *resize_block(struct worker *worker, struct label *block, size_t size) {
+    struct ledger *ledger = &worker->rig->heap_bytes;
+    size_t old = block->size, more = size > old ? size - old : 0, less = old + more - size;
+    uintptr_t mark = block->self;
+    for (size_t at = STRIDE; at < old; at += STRIDE)
+        *mark_in(block, at) = mark;
+    struct entry entry = ledger_enter(ledger, more, true);
+    relaxed_sub(&ledger->held, less);
+    struct label *moved = weir_realloc(worker->rig->heap, block, size);
+    if (!moved) {
+        refused(worker, ledger, entry, errno);
+        ledger_settle(ledger, more);
+        return block;
+    }
+    ledger_settle(ledger, less);
+    count_held(ledger, more);
+    CHECK(moved->self == mark, "a resize lost a block's first bytes");
+    for (size_t at = STRIDE; at < old - less; at += STRIDE)
+        CHECK(*mark_in(moved, at) == mark, "a resize lost a block's bytes");
+    *moved = (struct label){size, (uintptr_t)moved};
+    return moved;
+}
+
+void heap_resize(struct worker *worker) {
+    struct label *block = allocate(worker, LARGE, some_timeout(worker), true);
+    for (size_t turns = below(&worker->random, 8); block && turns; turns--)
+        block =
+            resize_block(worker, block,
+                         one_in(&worker->random, 2) ? block->size + STRIDE
+                                                    : LARGE + below(&worker->random, 16) * STRIDE);
+    let_go(worker, block);
+}
+
 void heap_wait(struct worker *worker) {
     struct label *block = allocate(worker, some_size(worker), some_timeout(worker), true);
     yield();
@@ -127,8 +170,8 @@ void heap_notify(struct worker *worker) {
 static weir_heap_stats checked_stats(struct rig *rig) {
     weir_heap_stats stats;
     weir_heap_get_stats(rig->heap, &stats);
-    CHECK(stats.bytes_built <= BUDGET, "%" PRIu64 " bytes are built, above the budget of %d",
-          stats.bytes_built, BUDGET);
+    CHECK(stats.bytes_built <= stats.budget, "%" PRIu64 " bytes are built, above the budget",
+          stats.bytes_built);
     return stats;
 }
 
@@ -143,5 +186,5 @@ void heap_audit(struct worker *auditor) {
     for (size_t slot = 0; slot < LENGTH(rig->heap_mail); slot++)
         let_go(auditor, collect(&rig->heap_mail[slot]));
     CHECK(!checked_stats(rig).bytes_in_use, "the heap has bytes in use at rest");
-    let_go(auditor, allocate(auditor, BUDGET, 0, true));
+    let_go(auditor, allocate(auditor, rig->heap_bytes.limit, 0, true));
 }

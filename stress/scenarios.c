@@ -11,6 +11,10 @@ static void size_caches_by_capacity(struct rig *rig) {
     rig->config.cache_size = 0;
 }
 
+static void widen_heap(struct rig *rig) {
+    rig->heap_bytes.limit = 3 << 20;
+}
+
 static void never_grow(struct rig *rig) {
     rig->config.growth = WEIR_GROW_NEVER;
     rig->config.initial = 1;
@@ -270,6 +274,9 @@ const struct scenario scenarios[] = {
     {"heap", "classes and large blocks share a heap's budget, and any thread frees",
      .capacity = 1, .traits = HEAP, .reaches = HANDOFFS,
      .configure = maybe_greedy, .steps = {heap_burst, heap_burst, heap_exchange, heap_trim}},
+    {"heap-large", "large blocks grow, shrink and move while their pages are reused and trimmed",
+     .capacity = 1, .traits = HEAP | GREEDY, .configure = widen_heap,
+     .steps = {heap_resize, heap_resize, heap_resize, heap_burst, heap_trim}},
     {"heap-wait", "notifications and timed waits for small and large blocks of a spent heap",
      .capacity = 1, .traits = HEAP | GREEDY, .reaches = NOTIFIES,
      .steps = {heap_burst, heap_wait, heap_notify}},

@@ -1,7 +1,7 @@
 /* weir: a heap, for memory of any size under one exact budget.
  *
  * A request is rounded up to a size class: to a multiple of 16 bytes up to 128, and then by a
- * quarter or less up to 128 KiB. A larger one is rounded up to pages, which come from the system.
+ * quarter or less up to 128 KiB. A larger one is rounded up to pages, and is a large block.
  * That rounded size is what an allocation costs of the budget, and all of it may be used.
  * The heap's room is how many more bytes its budget allows.
  *
@@ -98,8 +98,8 @@ WEIR_API_ int weir_heap_set_budget(weir_heap *heap, size_t budget);
 /**
  * Gives free blocks back to the system, keeping at most `keep_bytes` of them, small ones first.
  *
- * A page goes back only if no allocation touches it. Other threads may go on working. Locks in
- * short steps, drains and makes system calls.
+ * The pages of freed large blocks count among them. A page goes back only if no allocation touches
+ * it. Other threads may go on working. Locks in short steps, drains and makes system calls.
  *
  * @return The cost in bytes of the blocks that it gave up.
  */
@@ -182,9 +182,10 @@ WEIR_API_ int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns,
  * Changes the size of an allocation, and moves it if need be.
  *
  * With a NULL `pointer` this is weir_alloc(). A size of 0 counts as 1, and frees nothing. Shrinking
- * never fails: with no room for a smaller block, the allocation stays as it is. While it moves,
- * both places count against the budget, and the new one has only WEIR_HEAP_ALIGNMENT. Blocks and
- * allocates as weir_alloc().
+ * never fails: with no room for a smaller block, the allocation stays where it is. A block above
+ * 128 KiB needs room only for what it gains, and is resized in place if it can be. While a smaller
+ * one moves, both places count against the budget. A block that has moved has only
+ * WEIR_HEAP_ALIGNMENT. Blocks and allocates as weir_alloc().
  *
  * @return The memory; or, changing nothing, NULL with errno set to an error of weir_alloc() or of
  *         weir_free().
@@ -195,7 +196,7 @@ WEIR_API_ void *weir_realloc(weir_heap *heap, void *pointer, size_t size);
  * Frees an allocation. NULL does nothing.
  *
  * Up to 128 KiB it is lock-free, except after a shortage and while anyone waits. Above that it
- * locks and makes a system call, as any free may while a lowered budget is passed. A second free
+ * locks. Any free may make a system call if the heap holds too much free memory. A second free
  * goes unnoticed if the memory is in use again, if its first 8 bytes were overwritten while it was
  * free, or if it overlaps a trim of that block.
  *
@@ -221,6 +222,15 @@ WEIR_API_ int weir_free_sized(weir_heap *heap, void *pointer, size_t size);
  * @return The size, or 0 if `pointer` is not one of this heap's allocations.
  */
 WEIR_API_ size_t weir_usable_size(weir_heap *heap, const void *pointer);
+
+/**
+ * Says what an allocation of `size` bytes would cost, which is also how many could be used.
+ *
+ * Only calculates, and does not ask whether the budget has room.
+ *
+ * @return At least `size`. A size that is too large for any heap comes back as it is.
+ */
+WEIR_API_ size_t weir_good_size(const weir_heap *heap, size_t size);
 
 #ifdef __cplusplus
 }

@@ -82,6 +82,13 @@
 #define WEIR_SMALL_EXTENT_BYTES ((size_t)256 << 10)
 #endif
 
+/* A heap spends one more of the system's mappings on moving a large block, or on unmapping a hole,
+ * only if that has so many steps of bytes, and one more for each mapping that it has already. */
+#ifndef WEIR_MAPPING_STEP
+#define WEIR_MAPPING_STEP ((size_t)8 << 10)
+#define WEIR_FIRST_MAPPING_STEPS 32
+#endif
+
 /* The unit in which commit charge is given back. At most 512 pages. */
 #ifndef WEIR_CHUNK_BYTES
 #define WEIR_CHUNK_BYTES ((size_t)2 << 20)

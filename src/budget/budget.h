@@ -60,7 +60,8 @@ struct class_hooks {
      * first two, and `give_back`, are NULL if an object is a block as it stands. */
     bool (*construct)(struct size_class *, void *block);
     void (*destruct)(struct size_class *, void *block);
-    /* A large block is in no class, and is charged only while it is in use. */
+    /* A large block is in no class, and is charged only while it is in use. The result is for the
+     * owner alone to read, and is never NULL. */
     void *(*construct_large)(struct budget *, size_t cost, size_t alignment);
     /* Takes back a large block, and calls weir__budget_uncharge_large(). No lock is held. */
     void (*release_large)(struct budget *, void *block);
@@ -257,7 +258,8 @@ struct claim {
     struct size_class *cls;
     struct size_class *least; /* a class down to this one will do, and a wait is for this one */
     bool more_follows;        /* the same call on a chain is to claim another block next */
-    size_t alignment;         /* of a large block */
+    size_t alignment;         /* of a large block; 0 if one only grows by `cost` */
+    bool optional;            /* the call succeeds without it, so a refusal is not counted */
     int64_t timeout_ns;       /* for a block that has no account */
     weir_account *from;       /* which pays for the adopted block so far, or NULL */
     weir_waiter *waiter;

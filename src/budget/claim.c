@@ -367,7 +367,7 @@ int weir__claim(struct budget *budget, struct claim *claim) {
     if (error)
         return error;
     budget_enter(budget);
-    error = decide(budget, claim, true);
+    error = decide(budget, claim, !claim->optional);
     if (error == ENOBUFS && callback) {
         struct claimant *claimant = container_of(waiter_of(callback), struct claimant, waiter);
         /* Nothing says whether one that kept its place was served meanwhile. If it asks for

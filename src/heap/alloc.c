@@ -48,7 +48,7 @@ static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int
         return EOVERFLOW;
     struct size_class *cls = classify(heap, size, alignment);
     if (!cls)
-        return weir__large_allocate(heap, size, alignment, timeout_ns, out);
+        return weir__large_allocate(heap, size, alignment, timeout_ns, false, out);
     struct weir_front_ *front = front_of_class(heap, cls);
     return front && weir_take_(front, out, true) ? 0 : take_missed(cls, front, timeout_ns, out);
 }
@@ -87,9 +87,17 @@ void *weir_alloc(weir_heap *heap, size_t size) {
 void *weir_alloc_zeroed(weir_heap *heap, size_t count, size_t size) {
     if (product_overflows(count, size, &size))
         return refuse_alloc(EOVERFLOW);
-    void *block = weir_alloc(heap, size);
-    /* A large block's pages are new, and are best left untouched. */
-    return block && size <= LARGEST_CLASS ? memset(block, 0, size) : block;
+    void *block;
+    if (size <= LARGEST_CLASS || size > LARGEST_SIZE)
+        return (block = weir_alloc(heap, size)) ? memset(block, 0, size) : NULL;
+    int error = weir__large_allocate(heap, size, WEIR_HEAP_ALIGNMENT, 0, true, &block);
+    return error ? refuse_alloc(error) : block;
+}
+
+size_t weir_good_size(const weir_heap *heap, size_t size) {
+    if (likely(size <= LARGEST_CLASS))
+        return class_for((weir_heap *)heap, size)->size;
+    return size > LARGEST_SIZE ? size : weir__large_cost(size);
 }
 
 int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns, void **out) {
@@ -101,8 +109,7 @@ int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns, void **ou
 int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter) {
     if (size > LARGEST_SIZE)
         return EOVERFLOW;
-    const struct size_class *cls = classify(heap, size, WEIR_HEAP_ALIGNMENT);
-    size_t cost = cls ? cls->cost : weir__large_cost(size);
+    size_t cost = weir_good_size(heap, size);
     return weir__claim(&heap->budget,
                        &(struct claim){.kind = CLAIM_NOTICE, .cost = cost, .waiter = waiter});
 }
@@ -188,6 +195,19 @@ int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
     return weir_free_slow_(heap, pointer, size);
 }
 
+/* The class of a block in use, if the thread's front can vouch for it as it would for a free. */
+static ALWAYS_INLINE struct size_class *quick_class(weir_heap *heap, const void *pointer) {
+    char *row = own_row(heap);
+    if (!likely(row))
+        return NULL;
+    size_t column = weir_column_of_address_(heap, pointer);
+    const struct weir_front_ *front = weir_front_in_(row, column);
+    const weir_mark_ *mark = weir_mark_of_(front, pointer, true);
+    return likely(mark && WEIR_LOAD_(uint64_t, mark) != front->free_mark)
+               ? &heap->classes[column / WEIR_FRONT_STRIDE_]
+               : NULL;
+}
+
 /* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */
 static int measure(weir_heap *heap, const void *pointer, struct size_class **cls, size_t *size) {
     if (!(*cls = find_class(heap, pointer)))
@@ -196,29 +216,76 @@ static int measure(weir_heap *heap, const void *pointer, struct size_class **cls
     return weir_check(class_pool(*cls), pointer);
 }
 
-size_t weir_usable_size(weir_heap *heap, const void *pointer) {
+static NOINLINE size_t size_anywhere(weir_heap *heap, const void *pointer) {
     struct size_class *cls;
     size_t size;
     return !pointer || measure(heap, pointer, &cls, &size) ? 0 : size;
 }
 
-void *weir_realloc(weir_heap *heap, void *pointer, size_t size) {
-    if (!pointer)
-        return weir_alloc(heap, size);
+NOINLINE size_t weir_usable_size(weir_heap *heap, const void *pointer) {
+    const struct size_class *cls = quick_class(heap, pointer);
+    return likely(cls) ? cls->size : size_anywhere(heap, pointer);
+}
+
+static void *move_block(weir_heap *heap, void *to, void *from, size_t size) {
+    memcpy(to, from, size);
+    weir_free(heap, from);
+    return to;
+}
+
+/* A block of `cls` for a shrinking one to move to, or NULL. Neither errno nor the counters tell of
+ * a refusal, since the call succeeds all the same. */
+static NOINLINE void *take_if_room(weir_heap *heap, struct size_class *cls) {
+    struct weir_front_ *front = front_of_class(heap, cls);
+    weir_pool *pool = class_pool(cls);
+    void *block;
+    if ((front && weir_take_(front, &block, true)) ||
+        (pool && (block = weir__pool_finish_take(pool, front, NULL))))
+        return block;
+    struct claim claim = {.cost = cls->cost, .cls = cls, .least = cls, .optional = true};
+    return weir__claim(&heap->budget, &claim) ? NULL : claim.block;
+}
+
+static NOINLINE void *resize_in_class(weir_heap *heap, const struct size_class *cls, void *block,
+                                      size_t size) {
+    void *moved;
+    if (size > cls->size)
+        return (moved = weir_alloc(heap, size)) ? move_block(heap, moved, block, cls->size) : NULL;
+    struct size_class *smaller = class_for(heap, size);
+    moved = smaller != cls ? take_if_room(heap, smaller) : NULL;
+    return moved ? move_block(heap, moved, block, size) : block;
+}
+
+static void *resize_large(weir_heap *heap, void *block, size_t old_size, size_t size) {
+    struct size_class *cls = size <= LARGEST_CLASS ? class_for(heap, size) : NULL;
+    void *moved;
+    if (size > old_size && (cls || size > LARGEST_SIZE))
+        return (moved = weir_alloc(heap, size)) ? move_block(heap, moved, block, old_size) : NULL;
+    if (size > old_size) {
+        int error = weir__large_grow(heap, &block, size);
+        return error ? refuse_alloc(error) : block;
+    }
+    if (cls && cls->size < old_size && (moved = take_if_room(heap, cls)))
+        return move_block(heap, moved, block, size);
+    if (weir__large_cost(size) < old_size)
+        weir__large_shrink(heap, block, size);
+    return block;
+}
+
+static NOINLINE void *resize_anywhere(weir_heap *heap, void *pointer, size_t size) {
     struct size_class *cls;
     size_t old_size;
     int error = measure(heap, pointer, &cls, &old_size);
     if (error)
         return refuse_alloc(report_pointer(heap, error, pointer, 0));
-    bool shrinks = size <= old_size;
-    bool stays = shrinks && (size > LARGEST_CLASS || class_for(heap, size)->size >= old_size);
-    void *moved;
-    if (!stays && !(error = allocate(heap, size, WEIR_HEAP_ALIGNMENT, 0, &moved))) {
-        memcpy(moved, pointer, min_size(size, old_size));
-        weir_free(heap, pointer);
-        return moved;
-    }
-    if (shrinks && !cls)
-        weir__large_shrink(heap, pointer, old_size, size);
-    return shrinks ? pointer : refuse_alloc(error);
+    return cls ? resize_in_class(heap, cls, pointer, size)
+               : resize_large(heap, pointer, old_size, size);
+}
+
+NOINLINE void *weir_realloc(weir_heap *heap, void *pointer, size_t size) {
+    if (!pointer)
+        return weir_alloc(heap, size);
+    const struct size_class *cls = quick_class(heap, pointer);
+    return likely(cls) ? resize_in_class(heap, cls, pointer, size)
+                       : resize_anywhere(heap, pointer, size);
 }

@@ -1,81 +1,225 @@
-/* Each large block is a mapping of its own. A table knows them, so that no foreign pointer is ever
- * read. It remembers a freed block until it is next rebuilt, and so can tell a second free. */
+/* Large blocks: their charge, and the system calls that map, move and give back their pages.
+ * runs.h says how the pages are kept track of. No foreign pointer is ever read.
+ *
+ * The budget's lock guards everything, and is dropped for each system call and each long write. The
+ * run that such a call works on is then either the caller's own block, or busy.
+ *
+ * A claim charges a block, and gives it a free run if there is one. If not, the claimant gets only
+ * a token for the charge, and maps the pages itself. A block that grows is charged the difference.
+ */
 #include "layout.h"
 
+#include "../base/tuning.h"
 #include "../os/annotate.h"
+#include "../os/memory.h"
 #include "../os/os.h"
 
-enum { SMALLEST_TABLE = 128 };
+/* What a heap keeps with no budget to say, beside half of what its large blocks have in use. */
+#define MOST_KEPT_UNBOUNDED ((size_t)64 << 20)
+/* A mapping has at least this much to spare, for later blocks and for growth. */
+#define LEAST_MAPPED_AHEAD ((size_t)4 << 20)
+/* Up to this size a copy into kept pages costs less than the faults on new ones that it saves. */
+#define MOST_COPIED_BY_CHOICE ((size_t)4 << 20)
+/* Above this size the system zeroes pages, as their user may never touch most of them. */
+#define MOST_ZEROED_BY_HAND ((size_t)32 << 20)
 
-struct large_block {
-    void *start;   /* NULL in an entry that was never filled */
-    size_t cost;   /* 0 once it is freed */
-    size_t mapped; /* more than its cost, if it has been shrunk */
+enum { RECORDS_IN_A_SHEET = 64 };
+
+struct sheet {
+    struct sheet *next;
+    struct run records[RECORDS_IN_A_SHEET];
 };
 
-/* The entry that has `start`, or else the empty one where it would go. */
-static struct large_block *find_entry(const struct large_table *table, const void *start) {
-    for (size_t i = (size_t)mix_bits((uintptr_t)start);; i++) {
-        struct large_block *entry = &table->entries[i & (table->capacity - 1)];
-        if (!entry->start || entry->start == start)
-            return entry;
-    }
-}
+/* Records. */
 
-/* The table grows under the budget's lock, so it comes from the system and not from malloc(). */
-static size_t table_bytes(const struct large_table *table) {
-    return round_up(table->capacity * sizeof *table->entries, weir__os_page_size());
-}
-
-static void free_table(const struct large_table *table) {
-    if (table->entries)
-        weir__os_unreserve(table->entries, table_bytes(table));
-}
-
-static bool provide_place(struct large_table *table) {
-    if (2 * table->filled < table->capacity)
+/* Sees to RECORDS_FOR_A_CHANGE unused records, and may step out. False if out of memory. */
+static bool provide_records(weir_heap *heap) {
+    struct large_store *store = &heap->large;
+    if (store->runs.unused_count >= RECORDS_FOR_A_CHANGE)
         return true;
-    struct large_table new = {
-        .capacity = SMALLEST_TABLE, .filled = table->live, .live = table->live};
-    while (new.capacity < 3 * table->live)
-        new.capacity *= 2;
-    if (!(new.entries = weir__os_map(table_bytes(&new))))
+    weir__budget_step_out(&heap->budget);
+    struct sheet *sheet = weir__map_block(sizeof *sheet);
+    for (size_t i = 1; sheet && i < RECORDS_IN_A_SHEET; i++)
+        sheet->records[i].after = &sheet->records[i - 1];
+    budget_step_in(&heap->budget);
+    if (!sheet)
         return false;
-    for (size_t i = 0; i < table->capacity; i++)
-        if (table->entries[i].cost)
-            *find_entry(&new, table->entries[i].start) = table->entries[i];
-    free_table(table);
-    *table = new;
+    sheet->records[0].after = store->runs.unused;
+    store->runs.unused = &sheet->records[RECORDS_IN_A_SHEET - 1];
+    store->runs.unused_count += RECORDS_IN_A_SHEET;
+    sheet->next = store->sheets;
+    store->sheets = sheet;
+    store->sheet_count++;
     return true;
 }
 
-static void *map_block(size_t size, size_t alignment) {
-    if (alignment <= weir__os_page_size())
-        return weir__os_map(size);
-    void *start = weir__os_reserve(size, alignment, false);
-    if (!start || weir__os_commit(start, size, false, false))
-        return start;
-    weir__os_unreserve(start, size);
-    return NULL;
+/* The caller has just provided records, and still has them when it is back. */
+static void step_out_with_records(weir_heap *heap) {
+    heap->large.runs.unused_count -= RECORDS_FOR_A_CHANGE;
+    weir__budget_step_out(&heap->budget);
 }
 
-static void unmap_block(struct large_block block) {
-    weir__annotate_remove_root(block.start, block.mapped);
-    weir__os_unreserve(block.start, block.mapped);
+static void step_in_with_records(weir_heap *heap) {
+    budget_step_in(&heap->budget);
+    heap->large.runs.unused_count += RECORDS_FOR_A_CHANGE;
 }
 
-/* A mapping touches no page, so it is quick enough for the lock. */
+static void unmap_sheets(struct sheet *sheet) {
+    for (struct sheet *next; sheet; sheet = next) {
+        next = sheet->next;
+        weir__unmap_block(sheet, sizeof *sheet);
+    }
+}
+
+/* A store that has emptied forgets how many runs it once had. */
+static void shed_records(weir_heap *heap) {
+    struct large_store *store = &heap->large;
+    if (store->sheet_count < 2 ||
+        store->runs.unused_count < store->sheet_count * RECORDS_IN_A_SHEET)
+        return;
+    struct sheet *sheets = store->sheets;
+    store->sheets = NULL;
+    store->runs.unused = NULL;
+    store->sheet_count = store->runs.unused_count = 0;
+    weir__budget_step_out(&heap->budget);
+    unmap_sheets(sheets);
+    budget_step_in(&heap->budget);
+}
+
+/* Giving pages back. */
+
+/* A system allows a process only so many mappings, and a hole or a move makes one more. Each must
+ * be for more bytes than the last, so their number grows only as the root of the heap's size. */
+static bool earns_a_mapping(const weir_heap *heap, size_t size) {
+    return size / WEIR_MAPPING_STEP >= WEIR_FIRST_MAPPING_STEPS + heap->large.runs.stretches;
+}
+
+static bool unmap_pages(char *start, size_t size) {
+    weir__annotate_reveal(start, size); /* for whoever gets those addresses next */
+    return weir__os_unmap(start, size);
+}
+
+/* Gives back the last `bytes` of a free run's kept pages. If that is all of them, the addresses go
+ * too where they can. Returns how many bytes went: 0 if the system refused, and they stay kept. */
+static size_t give_back_run(weir_heap *heap, struct run *run, size_t bytes) {
+    struct runs *runs = &heap->large.runs;
+    size_t kept = run->kept;
+    bool is_headroom = run->before && run->before->creeps && run->size <= run->before->size;
+    bool unmaps = bytes == kept && !is_headroom &&
+                  (!run->before || !run->after || earns_a_mapping(heap, run->size));
+    weir__runs_set_state(runs, run, RUN_BUSY);
+    weir__budget_step_out(&heap->budget);
+    bool unmapped = unmaps && unmap_pages(run->start, run->size);
+    bool cleared = !unmapped && weir__os_clear(run->start + kept - bytes, bytes);
+    if (!cleared && !unmaps)
+        unmapped = unmap_pages(run->start, run->size);
+    budget_step_in(&heap->budget);
+    if (unmapped) {
+        weir__runs_drop(runs, run);
+        return kept;
+    }
+    run->kept -= cleared ? bytes : 0;
+    weir__runs_set_state(runs, run, RUN_FREE);
+    return cleared ? bytes : 0;
+}
+
+/* It stops at as many bytes as there were at first, or it could go on for ever beside a busy
+ * thread. */
+size_t weir__large_give_back(struct budget *budget, size_t bytes) {
+    weir_heap *heap = heap_of(budget);
+    bytes = weir__large_cost(min_size(bytes, budget->kept));
+    size_t given = 0, step = 1;
+    for (struct run *run; step && given < bytes && (run = heap->large.runs.by_age.first);
+         given += step)
+        step = give_back_run(heap, run, min_size(run->kept, bytes - given));
+    shed_records(heap);
+    return given;
+}
+
+/* Follows a use of new pages. Kept ones that fit no request would otherwise pile up as far as the
+ * budget. An eighth more goes, or a block that creeps would make a system call at each step. */
+static void stay_near_peak(weir_heap *heap) {
+    struct budget *budget = &heap->budget;
+    size_t peak = heap->large.runs.peak_in_use;
+    size_t over = excess(budget->kept, excess(peak, budget->large) + peak / 2);
+    budget_give_back_kept(budget, over ? over + peak / 8 : 0);
+}
+
+/* Follows a free, and ends the section. */
+static void uncharge_and_leave(weir_heap *heap, size_t bytes) {
+    struct budget *budget = &heap->budget;
+    weir__budget_uncharge_large(budget, bytes);
+    if (budget->limit == SIZE_MAX)
+        budget_give_back_kept(budget,
+                              excess(budget->kept, MOST_KEPT_UNBOUNDED + budget->large / 2));
+    budget_leave(budget);
+}
+
+/* Taking pages. */
+
+static void zero_pages(char *start, size_t size) {
+    if (size <= MOST_ZEROED_BY_HAND || !weir__os_clear(start, size))
+        memset(start, 0, size);
+}
+
+/* How much more to map than `size`. It grows with the heap, which keeps the mappings few. */
+static size_t map_ahead(const weir_heap *heap, size_t size) {
+    size_t ahead = max_size(max_size(size / 2, heap->large.runs.mapped / 4), LEAST_MAPPED_AHEAD);
+    return min_size(ahead, excess(heap->budget.limit, size)) & -weir__os_page_size();
+}
+
+/* Takes a block from a new mapping, or returns NULL. If `from` is not NULL, the mapping starts with
+ * that busy run's pages. Needs records, and steps out. */
+static struct run *map_block(weir_heap *heap, size_t size, size_t alignment, struct run *from) {
+    size_t least = size + excess(alignment, weir__os_page_size());
+    size_t mapped = least + map_ahead(heap, size);
+    char *start;
+    step_out_with_records(heap);
+    while (
+        !(start = from ? weir__os_remap(from->start, from->size, mapped) : weir__os_map(mapped)) &&
+        mapped > least)
+        mapped = least;
+    step_in_with_records(heap);
+    return start ? weir__runs_add(&heap->large.runs, start, mapped, size, alignment) : NULL;
+}
+
+/* A free run or else a new mapping, for a block that is charged already. NULL if out of memory. */
+static struct run *place_block(weir_heap *heap, size_t size, size_t space, size_t alignment) {
+    for (bool again = true;; again = false) {
+        struct run *run = NULL;
+        if (provide_records(heap) &&
+            !(run = weir__runs_take(&heap->large.runs, size, space, alignment)))
+            run = map_block(heap, size, alignment, NULL);
+        /* What the system lacks may be the very memory that is kept. */
+        if (run || !again || !budget_give_back_kept(&heap->budget, SIZE_MAX))
+            return run;
+    }
+}
+
+/* A token is odd, and so is no run. */
+static void *token_for(size_t cost) {
+    return (void *)(uintptr_t)(cost + 1);
+}
+
+static bool is_token(const void *result) {
+    return (uintptr_t)result % 2;
+}
+
 void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment) {
-    struct large_table *table = &heap_of(budget)->large;
-    void *start = provide_place(table) ? map_block(cost, alignment) : NULL;
-    if (!start)
-        return NULL;
-    struct large_block *entry = find_entry(table, start);
-    table->filled += !entry->start;
-    table->live++;
-    *entry = (struct large_block){start, cost, cost};
-    weir__annotate_add_root(start, cost);
-    return start;
+    struct large_store *store = &heap_of(budget)->large;
+    struct run *run = alignment && store->runs.unused_count >= RECORDS_FOR_A_CHANGE
+                          ? weir__runs_take(&store->runs, cost, cost, alignment)
+                          : NULL;
+    return run ? run : token_for(cost);
+}
+
+void weir__large_release(struct budget *budget, void *result) {
+    weir_heap *heap = heap_of(budget);
+    budget_enter(budget);
+    size_t cost = is_token(result) ? (uintptr_t)result - 1 : ((struct run *)result)->size;
+    if (!is_token(result))
+        weir__runs_set_state(&heap->large.runs, result, RUN_FREE);
+    uncharge_and_leave(heap, cost);
 }
 
 size_t weir__large_cost(size_t size) {
@@ -83,79 +227,183 @@ size_t weir__large_cost(size_t size) {
 }
 
 int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
-                         void **out) {
-    struct claim claim = {
-        .cost = weir__large_cost(size), .alignment = alignment, .timeout_ns = timeout_ns};
+                         bool zeroed, void **out) {
+    size = weir__large_cost(size);
+    struct claim claim = {.cost = size, .alignment = alignment, .timeout_ns = timeout_ns};
     int error = weir__claim(&heap->budget, &claim);
-    *out = claim.block;
-    return error;
+    if (error)
+        return error;
+    struct run *run = is_token(claim.block) ? NULL : claim.block;
+    if (!run || run->kept < size) {
+        budget_enter(&heap->budget);
+        if (!run && !(run = place_block(heap, size, size, alignment))) {
+            uncharge_and_leave(heap, size);
+            return ENOMEM;
+        }
+        stay_near_peak(heap);
+        budget_leave(&heap->budget);
+    }
+    if (zeroed && !(heap->flags & WEIR_WIPE))
+        zero_pages(run->start, run->kept);
+    *out = run->start;
+    return 0;
 }
 
+/* Freeing and resizing. */
+
 /* Returns with the budget's lock, unless it fails. */
-static int lock_entry(weir_heap *heap, const void *block, size_t size, struct large_block **entry) {
+static int lock_block(weir_heap *heap, const void *block, size_t size, struct run **run) {
     budget_enter(&heap->budget);
-    *entry = heap->large.capacity ? find_entry(&heap->large, block) : NULL;
-    int error = !*entry || !(*entry)->start ? EINVAL
-                : !(*entry)->cost           ? EALREADY
-                : (*entry)->cost < size     ? EINVAL
-                                            : 0;
+    int error = weir__runs_find(&heap->large.runs, block, run);
+    if (!error && (*run)->size < size)
+        error = EINVAL;
     if (error)
         budget_leave(&heap->budget);
     return error;
 }
 
 int weir__large_size(weir_heap *heap, const void *block, size_t *size) {
-    struct large_block *entry;
-    int error = lock_entry(heap, block, 0, &entry);
+    struct run *run;
+    int error = lock_block(heap, block, 0, &run);
     if (!error) {
-        *size = entry->cost;
+        *size = run->size;
         budget_leave(&heap->budget);
     }
     return error;
 }
 
-/* Its pages go after its charge, and without the lock, since that takes long. */
+/* Leaves the charge to the caller. */
+static void free_run(weir_heap *heap, struct run *run) {
+    if (heap->flags & WEIR_WIPE) {
+        weir__runs_set_state(&heap->large.runs, run, RUN_BUSY);
+        weir__budget_step_out(&heap->budget);
+        zero_pages(run->start, run->size);
+        budget_step_in(&heap->budget);
+    }
+    weir__runs_set_state(&heap->large.runs, run, RUN_FREE);
+}
+
 int weir__large_free(weir_heap *heap, void *block, size_t size) {
-    struct large_block *entry;
-    int error = lock_entry(heap, block, size, &entry);
+    struct run *run;
+    int error = lock_block(heap, block, size, &run);
+    if (!error) {
+        size = run->size;
+        free_run(heap, run);
+        uncharge_and_leave(heap, size);
+    }
+    return error;
+}
+
+void weir__large_shrink(weir_heap *heap, void *block, size_t size) {
+    struct run *run;
+    size = weir__large_cost(size);
+    if (lock_block(heap, block, size, &run))
+        return;
+    size_t freed = run->size > size && provide_records(heap) ? run->size - size : 0;
+    if (freed && heap->flags & WEIR_WIPE) {
+        step_out_with_records(heap);
+        zero_pages(run->start + size, freed);
+        step_in_with_records(heap);
+    }
+    if (freed)
+        weir__runs_shrink(&heap->large.runs, run, size);
+    uncharge_and_leave(heap, freed);
+}
+
+/* Only the larger block is charged, so a long copy gives the old pages back as it goes. */
+static struct run *copy_block(weir_heap *heap, struct run *to, struct run *from) {
+    weir__budget_step_out(&heap->budget);
+    for (size_t done = 0, step; done < from->size; done += step) {
+        step = min_size(from->size - done, MOST_COPIED_BY_CHOICE);
+        memcpy(to->start + done, from->start + done, step);
+        if (from->size > MOST_COPIED_BY_CHOICE)
+            weir__os_give_back(from->start + done, step);
+    }
+    budget_step_in(&heap->budget);
+    free_run(heap, from);
+    return to;
+}
+
+/* Has the system move a block's pages, or returns NULL. TSan and MSan would not see that. */
+static struct run *remap_block(weir_heap *heap, struct run *run, size_t size) {
+    if (!earns_a_mapping(heap, run->size) || weir__annotate_checks_races() ||
+        weir__annotate_checks_writes())
+        return NULL;
+    weir__runs_set_state(&heap->large.runs, run, RUN_BUSY);
+    struct run *moved = map_block(heap, size, 1, run);
+    if (moved)
+        weir__runs_drop(&heap->large.runs, run);
+    else
+        weir__runs_set_state(&heap->large.runs, run, RUN_IN_USE);
+    return moved;
+}
+
+/* Tries the ways from the cheapest on. A page fault costs several times as much as copying a page,
+ * so kept pages come first. Needs records. NULL if out of memory. */
+static struct run *grow_block(weir_heap *heap, struct run *run, size_t size) {
+    struct runs *runs = &heap->large.runs;
+    struct run *next = free_run_after(run), *moved;
+    size_t more = size - run->size;
+    if (!(next && next->kept >= more) && run->size <= MOST_COPIED_BY_CHOICE &&
+        most_kept(runs) >= max_size(size, 2 * run->size))
+        return copy_block(heap, weir__runs_take(runs, size, most_kept(runs), 1), run);
+    if (next && next->size >= more) {
+        weir__runs_extend(runs, run, size);
+        return run;
+    }
+    if ((moved = remap_block(heap, run, size)))
+        return moved;
+    /* One that is put where it cannot grow would be copied again at its next step. */
+    moved = place_block(heap, size, run->creeps ? size + size / 2 : size, 1);
+    return moved ? copy_block(heap, moved, run) : NULL;
+}
+
+int weir__large_grow(weir_heap *heap, void **block, size_t size) {
+    struct run *run;
+    int error = lock_block(heap, *block, 0, &run);
     if (error)
         return error;
-    struct large_block freed = *entry;
-    entry->cost = 0;
-    heap->large.live--;
-    /* A callback may allocate, or destroy the heap. */
-    weir__defer_callbacks(true);
-    weir__budget_uncharge_large(&heap->budget, freed.cost);
-    budget_leave(&heap->budget);
-    unmap_block(freed);
-    weir__defer_callbacks(false);
-    weir__run_due_callbacks();
+    size = weir__large_cost(size);
+    struct claim claim = {.cost = size - run->size};
+    bool creeps = claim.cost < run->size / 2;
+    if ((error = weir__claim_locked(&heap->budget, &claim))) {
+        budget_leave(&heap->budget);
+        return error;
+    }
+    weir__runs_set_creeping(&heap->large.runs, run, creeps);
+    if (!provide_records(heap) || !(run = grow_block(heap, run, size))) {
+        uncharge_and_leave(heap, claim.cost);
+        return ENOMEM;
+    }
+    weir__runs_set_creeping(&heap->large.runs, run, creeps);
+    *block = run->start;
+    stay_near_peak(heap);
+    uncharge_and_leave(heap, 0);
     return 0;
 }
 
-/* The mapping stays whole, as some systems release it only so. */
-void weir__large_shrink(weir_heap *heap, void *block, size_t old_size, size_t size) {
-    struct large_block *entry;
-    size = weir__large_cost(size);
-    if (size == old_size || !weir__os_give_back((char *)block + size, old_size - size) ||
-        lock_entry(heap, block, old_size, &entry))
-        return;
-    entry->cost = size;
-    weir__budget_uncharge_large(&heap->budget, old_size - size);
-    budget_leave(&heap->budget);
-}
-
-size_t weir__large_table_bytes(weir_heap *heap) {
+size_t weir__large_record_bytes(weir_heap *heap) {
     budget_enter(&heap->budget);
-    size_t bytes = table_bytes(&heap->large);
+    size_t bytes = heap->large.sheet_count * sizeof(struct sheet);
     budget_leave(&heap->budget);
     return bytes;
 }
 
+/* Neighbours go in one call, which at the limit on mappings is less likely to be refused. */
 size_t weir__large_destroy(weir_heap *heap) {
-    for (size_t i = 0; i < heap->large.capacity; i++)
-        if (heap->large.entries[i].cost)
-            unmap_block(heap->large.entries[i]);
-    free_table(&heap->large);
-    return heap->large.live;
+    size_t left = 0;
+    for (struct run *run = weir__runs_from(&heap->large.runs, NULL); run;) {
+        char *start = run->start, *end = start;
+        for (; run && run->start == end; run = weir__runs_from(&heap->large.runs, end)) {
+            end += run->size;
+            if (run->state == RUN_IN_USE) {
+                weir__annotate_remove_root(run->start, run->size);
+                left++;
+            }
+        }
+        if (!unmap_pages(start, (size_t)(end - start)))
+            weir__os_give_back(start, (size_t)(end - start));
+    }
+    unmap_sheets(heap->large.sheets);
+    return left;
 }

@@ -1,13 +1,14 @@
-/* A heap: a budget whose classes are compact pools, and a table of the blocks that are too large.
+/* A heap: a budget whose classes are compact pools, and pages for the blocks that are too large.
  *
  *   alloc.c      allocating, resizing and freeing; <weir/heap_inline.h> has the hit
- *   large.c      blocks that come straight from the system
+ *   large.c      large blocks, and the system calls for their pages
+ *   runs.c       which of those pages are in use, kept or untouched
  *   rows.c       where a hit finds its thread's cache
  *   lifecycle.c  the classes, creation, and the calls that only pass on to the budget */
 #ifndef WEIR_HEAP_LAYOUT_H
 #define WEIR_HEAP_LAYOUT_H
 
-#include "../budget/budget.h"
+#include "runs.h"
 #include <weir/heap.h>
 
 enum {
@@ -23,11 +24,11 @@ enum {
 _Static_assert(HEAP_CLASSES <= WEIR_ZONES_, "each class has a zone");
 _Static_assert(WEIR_MAX_THREADS <= WEIR_ROWS_, "each id has a row");
 
-/* A hash table with linear probing, under the budget's lock. */
-struct large_table {
-    struct large_block *entries;
-    size_t capacity; /* 0, or a power of two */
-    size_t filled, live;
+/* Under the budget's lock. */
+struct large_store {
+    struct runs runs;
+    struct sheet *sheets; /* the memory of the runs' records */
+    size_t sheet_count;
 };
 
 struct weir_heap {
@@ -39,7 +40,7 @@ struct weir_heap {
     _Atomic size_t row_bytes;
     char *shut_row; /* that of the copy of the library that created it */
     struct budget budget;
-    struct large_table large;
+    struct large_store large;
     struct size_class classes[HEAP_CLASSES];
 };
 
@@ -70,20 +71,28 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread);
 /* After the classes' pools have gone. */
 void weir__rows_destroy(weir_heap *heap);
 
-/* large.c. All but the first two take the budget's lock. */
+/* large.c. */
 
 size_t weir__large_cost(size_t size);
+/* The hooks `construct_large`, `release_large` and `give_back_kept`. */
 void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment);
-/* Returns as weir_alloc_timed(). */
+void weir__large_release(struct budget *budget, void *result);
+size_t weir__large_give_back(struct budget *budget, size_t bytes);
+
+/* The rest take the budget's lock. */
+
+/* Returns as weir_alloc_timed(), but leaves `*out` alone if it fails. */
 int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
-                         void **out);
+                         bool zeroed, void **out);
 /* These return 0; EALREADY if it is known to have been freed; or EINVAL, also if it has fewer than
  * `size` bytes. None reports a misuse. */
 int weir__large_size(weir_heap *heap, const void *block, size_t *size);
 int weir__large_free(weir_heap *heap, void *block, size_t size);
-/* Gives back the pages after the first `size` bytes, of the `old_size` that it has. */
-void weir__large_shrink(weir_heap *heap, void *block, size_t old_size, size_t size);
-size_t weir__large_table_bytes(weir_heap *heap);
+/* Frees the pages after the first `size` bytes, unless the system has no memory to note that in. */
+void weir__large_shrink(weir_heap *heap, void *block, size_t size);
+/* To more than it has. Returns as weir_alloc_timed(), and changes nothing if it fails. */
+int weir__large_grow(weir_heap *heap, void **block, size_t size);
+size_t weir__large_record_bytes(weir_heap *heap);
 /* Needs no lock. Returns how many blocks were left. */
 size_t weir__large_destroy(weir_heap *heap);
 

@@ -36,21 +36,18 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     return pool;
 }
 
-static void free_unwanted(struct budget *budget, void *block) {
-    weir__large_free(heap_of(budget), block, 0);
-}
-
 static size_t bytes_beside_classes(struct budget *budget) {
     weir_heap *heap = heap_of(budget);
     size_t untouched = (WEIR_ROWS_ - weir__place_count()) * sizeof *heap->start.rows;
     return sizeof *heap - untouched + load_relaxed(&heap->row_bytes) +
-           weir__large_table_bytes(heap);
+           weir__large_record_bytes(heap);
 }
 
 static const struct class_hooks heap_hooks = {
     .create_pool = create_class_pool,
     .construct_large = weir__large_construct,
-    .release_large = free_unwanted,
+    .release_large = weir__large_release,
+    .give_back_kept = weir__large_give_back,
     .other_bytes = bytes_beside_classes,
 };
 
@@ -81,6 +78,7 @@ static weir_heap *create_heap(const weir_heap_config *config) {
     lay_out_classes(heap);
     weir__rows_init(heap);
     struct budget *budget = &heap->budget;
+    heap->large.runs.budget = budget;
     budget->hooks = &heap_hooks;
     budget->smallest = heap->classes;
     budget->largest = &heap->classes[HEAP_CLASSES - 1];

@@ -23,6 +23,13 @@ void weir__os_free(void *block);
 
 /* Usable pages that read as zero, or NULL. Neighbouring ones count as one mapping. */
 void *weir__os_map(size_t size);
+/* The next three take any part of what that or weir__os_remap() gave. If the system refuses, as it
+ * may at its limit on mappings, they change nothing and return false or NULL. */
+bool weir__os_unmap(void *start, size_t size);
+/* Gives pages back. They stay usable, and read as zero. */
+bool weir__os_clear(void *start, size_t size);
+/* Makes them the start of a larger mapping, with no copy. Only Linux can. */
+void *weir__os_remap(void *start, size_t size, size_t new_size);
 /* Address space that cannot be touched yet, or NULL. With `apart`, it tries to leave room behind
  * it for weir__os_extend(). */
 void *weir__os_reserve(size_t size, size_t alignment, bool apart);

@@ -50,6 +50,17 @@ Test(cpp_heap, each_failure_has_its_own_error) {
     cr_assert(bytes_in_use(heaps[1]) == 0);
 }
 
+Test(cpp_heap, a_block_is_resized_or_left_as_it_was) {
+    weir::heap heap(1 << 20);
+    weir::heap::block bytes;
+    cr_assert(heap.try_resize(bytes, 200) && heap.usable_size(bytes.get()) == heap.good_size(200));
+    bytes[0] = std::byte{7};
+    cr_assert(heap.try_resize(bytes, 1 << 19) && !heap.try_resize(bytes, 2 << 20));
+    cr_assert(errno == ENOBUFS && bytes[0] == std::byte{7} && bytes_in_use(heap) == 1 << 19);
+    bytes.reset();
+    cr_assert(bytes_in_use(heap) == 0);
+}
+
 Test(cpp_heap, an_exception_names_only_its_own_cause) {
     weir::heap heap;
     auto message = [&](size_t alignment) -> std::string {

@@ -41,6 +41,18 @@ static void grow_and_shrink(void) {
     CHECK(!QUIETLY(weir_free(heap, block)));
 }
 
+/* The second block is in the way of the first. */
+static void move_a_large_block(void) {
+    char *blocks[2], *moved;
+    for (size_t i = 0; i < 2; i++)
+        MUST_RECOVER(QUIETLY(ERROR_OF(blocks[i] = weir_alloc(heap, 320 * KIB))), true);
+    memset(blocks[0], 7, 320 * KIB);
+    MUST_RECOVER(QUIETLY(ERROR_OF(moved = weir_realloc(heap, blocks[0], 640 * KIB))),
+                 heap_in_use() == 640 * KIB);
+    CHECK(all_bytes_are(moved, 320 * KIB, 7));
+    CHECK(!QUIETLY(weir_free(heap, moved)) && !QUIETLY(weir_free(heap, blocks[1])));
+}
+
 static void fill_the_heap(size_t alignment, size_t size) {
     void *blocks[32];
     for (size_t i = 0; i < MIB / size; i++)
@@ -58,6 +70,7 @@ static void fill_the_heap(size_t alignment, size_t size) {
 static void life_of_a_heap(void) {
     MUST_RECOVER(QUIETLY(ERROR_OF(heap = weir_heap_create(&(weir_heap_config){.budget = MIB}))),
                  true);
+    move_a_large_block();
     grow_and_shrink();
     fill_the_heap(16, 64 * KIB);
     fill_the_heap(16, 256 * KIB);

@@ -23,8 +23,34 @@ static bool fails(void) {
     return true;
 }
 
-static void forget(size_t size) {
+/* What the system refuses to take back is not the library's leak. It is counted as gone, and listed
+ * in case the library tries again. The ranges do not overlap. */
+static struct range {
+    uintptr_t start, end;
+} refused[1024];
+
+static size_t refusals;
+
+static void list_refused(uintptr_t start, uintptr_t end) {
+    CHECK(refusals < LENGTH(refused));
+    if (start < end)
+        refused[refusals++] = (struct range){start, end};
+}
+
+static void forget(void *at, size_t size, bool is_refused) {
+    uintptr_t start = (uintptr_t)at, end = start + size;
     mapped -= size;
+    for (size_t i = refusals; i--;) {
+        struct range old = refused[i];
+        if (old.start < end && start < old.end) {
+            mapped += (old.end < end ? old.end : end) - (old.start > start ? old.start : start);
+            refused[i] = refused[--refusals];
+            list_refused(old.start, start);
+            list_refused(end, old.end);
+        }
+    }
+    if (is_refused)
+        list_refused(start, end);
 }
 
 /* `after` runs once the real call has set `result`. */
@@ -46,8 +72,10 @@ WRAP(void *, calloc, (size_t n, size_t size), (n, size), NULL, blocks++)
 WRAP(void *, aligned_alloc, (size_t align, size_t size), (align, size), NULL, blocks++)
 WRAP(void *, mmap64, (void *at, size_t size, int access, int flags, int file, off_t offset),
      (at, size, access, flags, file, offset), MAP_FAILED, mapped += flags & MAP_FIXED ? 0 : size)
-/* What the system refuses to take back is not the library's leak. */
-WRAP(int, munmap, (void *at, size_t size), (at, size), (forget(size), -1), forget(size))
+WRAP(int, munmap, (void *at, size_t size), (at, size), (forget(at, size, true), -1),
+     forget(at, size, false))
+WRAP(void *, mremap, (void *at, size_t size, size_t new_size, int flags),
+     (at, size, new_size, flags), MAP_FAILED, (forget(at, size, false), mapped += new_size))
 WRAP(int, mprotect, (void *at, size_t size, int access), (at, size, access), -1, 0)
 WRAP(int, madvise, (void *at, size_t size, int advice), (at, size, advice), -1, 0)
 WRAP(int, pthread_atfork, (handler *a, handler *b, handler *c), (a, b, c), ENOMEM, 0)

@@ -6,7 +6,7 @@ wrap_args = []
 foreach call : [
   'malloc', 'calloc', 'aligned_alloc', 'free', 'mmap64', 'munmap', 'mprotect', 'madvise', 'syscall',
   'sysconf', 'pthread_atfork', 'pthread_key_create', 'pthread_setspecific', 'pthread_condattr_init',
-  'pthread_cond_init',
+  'pthread_cond_init', 'mremap',
 ]
   wrap_args += '-Wl,--wrap=' + call
 endforeach

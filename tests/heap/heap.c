@@ -24,11 +24,23 @@ Test(heap, classes_step_by_16_bytes_and_then_by_a_quarter_or_less) {
         void *lowest = allocate(heap, size);
         size_t cost = weir_usable_size(heap, lowest);
         CHECK(last < 128 ? cost == last + 16 : cost > last && cost <= last + last / 4);
+        CHECK(weir_good_size(heap, size) == cost && weir_good_size(heap, cost) == cost);
         void *highest = allocate(heap, last = cost);
         CHECK_EQ(heap_stats(heap).bytes_in_use, 2 * cost);
         CHECK(!weir_free_sized(heap, lowest, size) && !weir_free_sized(heap, highest, cost));
     }
+    CHECK(weir_good_size(heap, 0) == 16 && weir_good_size(heap, SIZE_MAX) == SIZE_MAX);
     destroy_heap(heap);
+}
+
+Test(heap, a_shrink_that_finds_no_room_is_no_refusal) {
+    for (size_t size = 64 * KIB; size <= 256 * KIB; size *= 4) {
+        heap = HEAP(.budget = size);
+        void *block = allocate(heap, size);
+        CHECK(weir_realloc(heap, block, 100) == block && !heap_stats(heap).exhausted);
+        CHECK(!weir_realloc(heap, block, size + 1) && heap_stats(heap).exhausted == 1);
+        CHECK_EQ(weir_heap_destroy(heap), 1);
+    }
 }
 
 Test(heap, a_bad_config_says_what_is_wrong) {

@@ -17,7 +17,7 @@ if sanitizer != 'none'
   subdir_done()
 endif
 
-heap_memory_bugs = ['use_after_free', 'overrun']
+heap_memory_bugs = ['use_after_free', 'overrun', 'large_use_after_free', 'use_after_shrink']
 foreach tool, user : {
   'asan': {'flags': ['-fsanitize=address'], 'bugs': heap_memory_bugs, 'report': 'use-after-poison'},
   'tsan': {'flags': ['-fsanitize=thread'], 'bugs': ['race'], 'report': 'data race'},

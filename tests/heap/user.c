@@ -13,7 +13,7 @@ static void await_other_thread(void) {
 }
 
 static void *use_and_free(void *unused) {
-    static const size_t sizes[] = {24, 5000, 200 * KIB};
+    static const size_t sizes[] = {24, 5000, 200 * KIB, 240 * KIB, 140 * KIB};
     char *block = NULL;
     for (size_t i = 0; i < LENGTH(sizes); i++)
         memset(block = weir_realloc(heap, block, sizes[i]), 1, sizes[i]);
@@ -64,6 +64,11 @@ int main(int argc, char **argv) {
     } else if (!strcmp(argv[1], "overrun")) {
         allocate(heap, 64);
         bug_write(block + 64);
+    } else if (!strcmp(argv[1], "large_use_after_free")) {
+        weir_free(heap, block = allocate(heap, 200 * KIB));
+        bug_write(block + 100 * KIB);
+    } else if (!strcmp(argv[1], "use_after_shrink")) {
+        bug_write((char *)weir_realloc(heap, allocate(heap, 200 * KIB), 150 * KIB) + 199 * KIB);
     } else {
         weir_free(heap, block);
         bug_write(block + 8);

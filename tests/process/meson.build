@@ -74,6 +74,14 @@ foreach name, cases : {
     'a_hit_is_inline', 'a_long_queue_of_waiters', 'a_long_call_ends_beside_a_busy_neighbour',
   ],
   'cliffs': ['threads_beyond_the_places', 'late_pools', 'after_a_trim', 'with_no_heavy_fence'],
+  'large_blocks': [
+    'freed_pages_are_used_again', 'blocks_that_creep_move_seldom',
+    'a_block_grows_to_the_whole_budget', 'a_shrink_gives_up_address_space', 'mappings_stay_few',
+    'memory_goes_back_at_the_limit_on_mappings', 'what_is_kept_is_bounded',
+    'maintenance_gives_back_what_was_not_needed', 'a_waiter_gets_the_freed_pages_or_maps_its_own',
+    'a_call_costs_little_more_among_many_blocks', 'random_calls_keep_every_page_and_the_budget',
+    'sizes_are_found_with_no_search',
+  ],
   'addresses': ['of_39_bits', 'of_39_bits_upwards', 'of_47_bits_upwards'],
   'preempt': [
     'a_drain_does_not_wait_for_a_thread_in_a_hit', 'a_real_time_drain_lets_the_owner_run',
@@ -90,7 +98,11 @@ foreach name, cases : {
   wrap_machine = '-Wl,--wrap=sysconf,--wrap=sched_getaffinity,--wrap=open64,--wrap=syscall'
   program = executable(name, name + '.c', 'meter.c',
     link_with: metered_library,
-    link_args: [wrap_locks, {'machine': wrap_machine, 'addresses': '-Wl,--wrap=mmap64'}.get(name, [])],
+    link_args: [wrap_locks, {
+      'machine': wrap_machine,
+      'addresses': '-Wl,--wrap=mmap64',
+      'large_blocks': '-Wl,--wrap=mmap64,--wrap=mremap,--wrap=munmap,--wrap=madvise',
+    }.get(name, [])],
     kwargs: own_copy_options,
   )
   foreach case : cases

@@ -95,6 +95,30 @@ public:
         return own(bytes);
     }
 
+    /**
+     * Changes the size of a block of this heap, as weir_realloc() does. An empty one is allocated.
+     *
+     * If there is no room it returns false, and the block is as it was.
+     */
+    [[nodiscard]] bool try_resize(block &bytes, std::size_t size) noexcept {
+        void *moved = get() ? weir_realloc(get(), bytes.get(), size) : detail::refuse();
+        if (moved) {
+            (void)bytes.release();
+            bytes = own(moved);
+        }
+        return moved != nullptr;
+    }
+
+    /** How many bytes of an allocation may be used; 0 if it is not one of this heap's. */
+    std::size_t usable_size(const void *bytes) const noexcept {
+        return get() ? weir_usable_size(get(), bytes) : 0;
+    }
+
+    /** What an allocation of `size` bytes would cost, as weir_good_size() says. */
+    std::size_t good_size(std::size_t size) const noexcept {
+        return get() ? weir_good_size(get(), size) : size;
+    }
+
 private:
     static weir_heap_config bounded(std::size_t budget) noexcept {
         weir_heap_config config{};

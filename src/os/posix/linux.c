@@ -1,4 +1,4 @@
-/* What Linux adds to POSIX: huge pages, madvise, a quick clock, and the names of things. */
+/* What Linux adds to POSIX: huge pages, madvise, mremap, a quick clock, and the names of things. */
 #include "../os.h"
 
 #include "../../base/sync.h"
@@ -86,6 +86,11 @@ size_t weir__os_huge_page_size(void) {
 
 void weir__os_advise_huge(void *start, size_t size, bool huge) {
     KEEPING_ERRNO(madvise(start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE));
+}
+
+void *weir__os_remap(void *start, size_t size, size_t new_size) {
+    void *moved = KEEPING_ERRNO(mremap(start, size, new_size, MREMAP_MAYMOVE));
+    return moved == MAP_FAILED ? NULL : moved;
 }
 
 /* Not mprotect or mmap: the holes that they make run into vm.max_map_count. */

@@ -23,6 +23,14 @@ void *weir__os_map(size_t size) {
     return pages;
 }
 
+bool weir__os_unmap(void *start, size_t size) {
+    return !KEEPING_ERRNO(munmap(start, size));
+}
+
+bool weir__os_clear(void *start, size_t size) {
+    return weir__os_give_back(start, size);
+}
+
 static bool can_reserve_at(uint64_t address) {
     void *start = (void *)(uintptr_t)address;
     bool can = address <= UINTPTR_MAX && weir__os_extend(start, weir__os_page_size());

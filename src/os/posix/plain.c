@@ -33,6 +33,11 @@ void weir__os_advise_huge(void *start, size_t size, bool huge) {
     (void)huge;
 }
 
+void *weir__os_remap(void *start, size_t size, size_t new_size) {
+    (void)start, (void)size, (void)new_size;
+    return NULL;
+}
+
 /* posix_madvise may do nothing, and on glibc does. Mapping fresh pages over the old always works.
  */
 bool weir__os_give_back(void *start, size_t size) {

@@ -95,6 +95,38 @@ static bool in_each_reservation(char *start, size_t size, bool (*act)(char *star
     return true;
 }
 
+/* A reservation can be released only whole, so that waits until none of it is committed. */
+static bool unmap_in_reservation(char *start, size_t size) {
+    char *base = reservation_before(start + size);
+    MEMORY_BASIC_INFORMATION first, next;
+    if (!VirtualFree(start, size, MEM_DECOMMIT))
+        return false;
+    if (VirtualQuery(base, &first, sizeof first) && first.State == MEM_RESERVE &&
+        (!VirtualQuery(base + first.RegionSize, &next, sizeof next) || next.AllocationBase != base))
+        VirtualFree(base, 0, MEM_RELEASE);
+    return true;
+}
+
+/* The lock keeps two threads that unmap the last two parts from both releasing the whole. */
+bool weir__os_unmap(void *start, size_t size) {
+    static SRWLOCK unmapping = SRWLOCK_INIT;
+    AcquireSRWLockExclusive(&unmapping);
+    bool done = in_each_reservation(start, size, unmap_in_reservation);
+    ReleaseSRWLockExclusive(&unmapping);
+    return done;
+}
+
+/* A page that is reset may keep its bytes, and one that is decommitted may not be had again. */
+bool weir__os_clear(void *start, size_t size) {
+    (void)start, (void)size;
+    return false;
+}
+
+void *weir__os_remap(void *start, size_t size, size_t new_size) {
+    (void)start, (void)size, (void)new_size;
+    return NULL;
+}
+
 bool weir__os_could_commit(size_t size) {
     void *probe = weir__os_map(size);
     return probe && VirtualFree(probe, 0, MEM_RELEASE);

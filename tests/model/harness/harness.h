@@ -48,6 +48,8 @@ bool memory_protect(void *start, size_t size, bool read_only);
 /* Fails the schedule if an atomic may not be written. */
 void memory_check_writable(const volatile void *at, const char *site);
 void memory_free(const void *start, const void *code);
+/* Makes two of the reservation that has `at`, if any, so that each part can be freed alone. */
+void memory_split(const void *at);
 /* Whether every range that was reserved has been freed. */
 bool memory_all_freed(void);
 

@@ -181,6 +181,20 @@ void memory_free(const void *start, const void *code) {
             part->size = 0;
 }
 
+void memory_split(const void *at) {
+    auto address = reinterpret_cast<uintptr_t>(at);
+    for (range *list : {now.reserved, now.usable}) {
+        for (range *part = list; part; part = part->older) {
+            if (address > part->start && within(address, part->start, part->size)) {
+                size_t front = address - part->start;
+                part->older =
+                    make<range>(range{address, part->size - front, part->creation, part->older});
+                part->size = front;
+            }
+        }
+    }
+}
+
 bool memory_all_freed() {
     return !now.reserved;
 }

@@ -58,6 +58,8 @@ void model_refuse_exit_hook(void);
 /* Runs the fork handlers. As the child, the caller then goes on alone: every other thread has
  * stopped where it was, and never runs again. */
 void model_fork(bool as_child);
+/* For a child, which loses the pages that other threads were mapping or giving back. */
+void model_excuse_leaks(void);
 /* Has the calling thread run `watch` before each of its atomic operations, until that is true. */
 void model_watch(bool (*watch)(const char *site));
 

@@ -52,6 +52,10 @@ void model_refuse_heavy_fence(bool refused) {
     machine.heavy_fence_refused = refused;
 }
 
+void model_excuse_leaks(void) {
+    machine.lost_a_lender = true;
+}
+
 void model_refuse_exit_hook(void) {
     machine.exit_hook_refused[model_thread()] = true;
 }
@@ -102,6 +106,29 @@ void *weir__os_map(size_t size) {
     void *pages = memory_reserve(size, PAGE);
     memory_create(pages, size);
     return pages;
+}
+
+/* Some machines are at their limit on mappings, and split none. */
+bool weir__os_unmap(void *start, size_t size) {
+    if (!machine.extends &&
+        (memory_is_reserved((char *)start - 1, 2) || memory_is_reserved(start, size + 1)))
+        return false;
+    memory_split(start);
+    memory_split((char *)start + size);
+    model_free(start);
+    return true;
+}
+
+bool weir__os_clear(void *start, size_t size) {
+    return weir__os_give_back(start, size);
+}
+
+void *weir__os_remap(void *start, size_t size, size_t new_size) {
+    if (!machine.extends)
+        return NULL;
+    void *moved = model_memmove(weir__os_map(new_size), start, size);
+    weir__os_unmap(start, size);
+    return moved;
 }
 
 uint64_t weir__os_top_address(void) {

@@ -30,6 +30,8 @@
 #define WEIR_STRAYS 2
 #define WEIR_SMALL_EXTENT_BYTES ((size_t)256)
 #define WEIR_CHUNK_BYTES ((size_t)256)
+#define WEIR_MAPPING_STEP ((size_t)1)
+#define WEIR_FIRST_MAPPING_STEPS 0
 #define WEIR_COMMIT_STEP ((size_t)1)
 #define WEIR_TABLE_FIRST_BITS 0
 #define WEIR_STAMPS_AT_ONCE 2
