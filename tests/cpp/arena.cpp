@@ -25,8 +25,8 @@ Test(cpp_arena, its_memory_and_positions_move_with_it_and_go_with_its_last_owner
 }
 
 Test(cpp_arena, containers_on_the_resource_stay_within_an_account) {
-    weir::buffer_pool pool(1 << 20);
-    weir::account account(pool, 256 << 10);
+    weir::buffer_pool pool;
+    weir::account account(pool, 1 << 20);
     {
         weir::arena_resource scratch(account);
         std::pmr::vector<std::pmr::string> words(&scratch);
@@ -35,8 +35,8 @@ Test(cpp_arena, containers_on_the_resource_stay_within_an_account) {
         cr_assert(bytes_in_use(pool) > 500 * 50 && words[499].size() == 50);
         uint64_t before = bytes_in_use(pool);
         weir::arena::position at = scratch.mark();
-        cr_assert(std::pmr::string(100 << 10, 'b', &scratch).back() == 'b');
-        cr_assert_throw(words.emplace_back(100 << 10, 'c'), std::bad_alloc);
+        cr_assert(std::pmr::string(600 << 10, 'b', &scratch).back() == 'b');
+        cr_assert_throw(words.emplace_back(600 << 10, 'c'), std::bad_alloc);
         cr_assert(scratch.rewind(at) == 0 && bytes_in_use(pool) == before);
     }
     cr_assert(bytes_in_use(pool) == 0);
