@@ -9,9 +9,7 @@
 #include <stdlib.h>
 
 enum {
-    /* An account is one of thousands and has little room, so its arena starts smaller. */
-    FIRST_FROM_HEAP = 4096,
-    FIRST_FROM_ACCOUNT = 512,
+    FIRST_ARENA_BLOCK = 4096,
     /* Blocks double up to this. It bounds what an arena holds unused, and caches still serve it. */
     LARGEST_ARENA_BLOCK = 64 << 10,
     /* A larger request gets a block of its own size, or it could leave half of each one unused. */
@@ -22,7 +20,11 @@ enum {
 static size_t wanted_block_size(const weir_arena *arena, size_t need) {
     if (need > LARGEST_SHARING)
         return need;
-    size_t size = arena->heap_ ? FIRST_FROM_HEAP : FIRST_FROM_ACCOUNT;
+    /* It starts within a guarantee, so that a small request asks nothing of the budget. */
+    size_t guaranteed = arena->account_ ? arena->account_->guaranteed : 0;
+    size_t size = FIRST_ARENA_BLOCK;
+    while (guaranteed && size > guaranteed)
+        size /= 2;
     size_t newest = arena->blocks_ ? arena->blocks_->buf.len : 0;
     while (size < LARGEST_ARENA_BLOCK && (size < need || size <= newest))
         size *= 2;

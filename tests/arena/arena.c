@@ -165,6 +165,16 @@ Test(arena, it_works_with_any_classes_and_within_a_guarantee) {
     }
 }
 
+Test(arena, it_starts_within_a_guarantee) {
+    begin(THROUGH_ACCOUNT, 0, 0);
+    weir_account *small = weir_account_open(source.pool, &(weir_account_config){.guaranteed = 512});
+    weir_arena_init_account(&arena, small);
+    fill(&arena, 100, 1);
+    CHECK_EQ(source_in_use(&source), 512);
+    weir_account_close(small);
+    end();
+}
+
 Test(arena, a_shutdown_refuses_new_blocks) {
     ON_BOTH(0, 0) {
         source.heap ? weir_heap_shutdown(source.heap) : weir_bufpool_shutdown(source.pool);
