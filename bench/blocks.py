@@ -276,6 +276,16 @@ def lua(record: Record) -> str:
     return side_by_side(record, heading, map(row, each_case(record, "lua")))
 
 
+def arenas(record: Record) -> str:
+    rows = (
+        figure_row(f"{case.name}: {arena.label}", "arenas", arena.name, case.key)
+        for result in measured(record, "arenas")[:1]
+        for case in result.suite.cases
+        for arena in result.suite.contenders
+    )
+    return side_by_side(record, ["ns for each allocation"], rows)
+
+
 def walks(record: Record) -> str:
     rows = (
         figure_row(f"{case.name}: {walker.label}", "walk", walker.name, case.key, divisor=1e6)
@@ -316,5 +326,5 @@ def machines(record: Record) -> str:
 BLOCKS: dict[str, Callable[[Record], str]] = {
     block.__name__: block
     for block in (headline, paths, workloads, instructions, pools, cliffs, fence, memory)
-    + (buffers, accounts, heap, lua, walks, cpp, frames, machines)
+    + (buffers, accounts, heap, lua, arenas, walks, cpp, frames, machines)
 }

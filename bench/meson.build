@@ -81,6 +81,11 @@ foreach name, on : {'weir': [[], weir_dep], 'mimalloc': ['-DON_MIMALLOC', mimall
     override_options: 'cpp_std=c++20',
   )
 endforeach
+foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
+  executable('bench-arenas-' + name, 'arena/main.c', 'arena/laps.cpp',
+    dependencies: [harness_dep, allocator, weir_dep, dependency('apr-1', include_type: 'system')],
+  )
+endforeach
 executable('bench-walks', 'walks.c', dependencies: [harness_dep, weir_dep])
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
 executable('bench-cliffs', 'cliffs.c', dependencies: [harness_dep, weir_dep])

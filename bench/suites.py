@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from arenas import arena_suite
 from counts import CEILING_CASE
 from engines import engine_suites
 from suite import IN_WEIR, Case, Contender, Figure, Ratio, Suite
@@ -546,6 +547,7 @@ def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
         *buffer_suites(),
         *heap_suites(threads),
         *account_suites(threads),
+        arena_suite(),
         *count_suites(),
     ]
 
