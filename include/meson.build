@@ -6,6 +6,7 @@ weir_headers = files(
   'weir/buf.h',
   'weir/builtins.h',
   'weir/cache.h',
+  'weir/group.h',
   'weir/heap.h',
   'weir/heap_inline.h',
   'weir/inline.h',

@@ -271,6 +271,10 @@ rig_function with_validation, with_lifetimes, with_ageing, with_pacing, with_all
 step inspect_one, retire, maintain, run_constructions, shrink, wait_until_idle, queue_up,
     report_leaks, walk_in_bulk;
 
+/* groups.c */
+rig_function with_group, with_failing_group, group_settle;
+step member_visit, member_bulk, member_passing, member_tend, group_resize;
+
 /* marks.c */
 rig_function expect_second_releases, release_all_again;
 step show_burst, name_own, name_shown, flood_unnamed, name_late;

@@ -16,7 +16,8 @@ extern "C" {
 typedef enum weir_kind {
     WEIR_KIND_POOL = 1, /* a weir_pool */
     WEIR_KIND_BUFPOOL,  /* a weir_bufpool */
-    WEIR_KIND_HEAP      /* a weir_heap */
+    WEIR_KIND_HEAP,     /* a weir_heap */
+    WEIR_KIND_GROUP     /* a weir_group */
 } weir_kind;
 
 /** What weir_each_pool() tells its visitor. Valid only during the call. */

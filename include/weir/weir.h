@@ -79,12 +79,30 @@ extern "C" {
  * and weir_release_all() to compact and unchecked pools too.
  */
 #define WEIR_TRACK_LIVE 0x20u
+/**
+ * Flag: hand out the object that has been free longest, and not the one released last.
+ *
+ * That spreads the load over all objects, so few become idle. The pool is then *ordered*, as one
+ * with `group` or `keepalive_ns` is: it has no caches, every acquire and release takes its lock,
+ * and weir_cache_try_acquire() finds nothing.
+ */
+#define WEIR_FIFO 0x40u
+/**
+ * Flag: while constructions fail, give callers the error, and do not keep them waiting.
+ *
+ * One waiter stays for each object that is in use or being constructed, oldest first, and the rest
+ * get the error. So does an acquire that finds no free object during the back-off. EINPROGRESS,
+ * EAGAIN, ENOBUFS and ECANCELED become EIO.
+ */
+#define WEIR_FAIL_FAST 0x80u
 
 /** What weir_index_of() gives for a pointer that has no index. */
 #define WEIR_NO_INDEX UINT32_MAX
 
 /** A pool of objects of one size. */
 typedef struct weir_pool weir_pool;
+/** Pools that share one limit: see <weir/group.h>. */
+typedef struct weir_group weir_group;
 
 /** How many objects a pool builds when it runs short. Never more than its capacity allows. */
 typedef enum weir_growth {
@@ -203,6 +221,11 @@ typedef struct weir_config {
     /* Copied. It supplies the bookkeeping, and the objects unless `memory` is set. The pool gives
      * the objects' memory back only when it is destroyed. */
     const weir_allocator *allocator;
+
+    weir_group *group; /* whose limit holds as well as `capacity`: see <weir/group.h> */
+    /* weir_maintain() runs `validate` on a free object each time that it has been idle this long,
+     * and replaces dead ones up to `min_idle`. */
+    int64_t keepalive_ns;
 } weir_config;
 
 /** A pool's counters. Those from `grows` to `waits_refused` only rise. */

@@ -54,6 +54,12 @@
 #define WEIR_FAMILY_SPINS 64
 #endif
 
+/* How long a thread waits for a release in its own pool, before it takes room from another in its
+ * group. A group's other times are multiples of this. */
+#ifndef WEIR_GROUP_MOMENT_NS
+#define WEIR_GROUP_MOMENT_NS 20000000
+#endif
+
 /* A long call lets others have the lock after this many objects' worth of work. */
 #ifndef WEIR_STEP
 #define WEIR_STEP 2048

@@ -6,7 +6,7 @@
 #include "text.h"
 
 /* What a metric describes. Buffer pools and heaps are both budgets. */
-enum scope { OF_POOL = 1, OF_BUDGET = 2, OF_BOTH = 3, OF_CLASS = 4, OF_ACCOUNT = 8 };
+enum scope { OF_POOL = 1, OF_BUDGET = 2, OF_BOTH = 3, OF_CLASS = 4, OF_ACCOUNT = 8, OF_GROUP = 16 };
 
 enum shape { SHAPE_GAUGE, SHAPE_SIGNED, SHAPE_SECONDS, SHAPE_COUNTER, SHAPE_HISTOGRAM };
 
@@ -89,6 +89,8 @@ static const struct metric metrics[] = {
     {"waiters", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(waiters), "Callbacks waiting in it, or within it."},
     {"exhausted_total", OF_ACCOUNT, SHAPE_COUNTER, ACCOUNT(exhausted),
      "Requests that its limit refused."},
+
+#include "group_metrics.h"
 };
 /* clang-format on */
 
@@ -100,12 +102,15 @@ enum { METRICS = sizeof metrics / sizeof *metrics };
         if (metric->scope & (of))
 
 static enum scope scope_of(const struct sample *sample) {
-    return sample->kind == WEIR_KIND_POOL ? OF_POOL : OF_BUDGET;
+    return sample->kind == WEIR_KIND_POOL    ? OF_POOL
+           : sample->kind == WEIR_KIND_GROUP ? OF_GROUP
+                                             : OF_BUDGET;
 }
 
 static const char *kind_name(const struct sample *sample) {
     return sample->kind == WEIR_KIND_POOL      ? "pool"
            : sample->kind == WEIR_KIND_BUFPOOL ? "bufpool"
+           : sample->kind == WEIR_KIND_GROUP   ? "group"
                                                : "heap";
 }
 
@@ -304,6 +309,7 @@ int weir_write_metrics(weir_format format,
         write_json(&text, samples);
     } else {
         write_families(&text, "weir_pool_", OF_POOL, samples);
+        write_families(&text, "weir_group_", OF_GROUP, samples);
         write_families(&text, "weir_budget_", OF_BUDGET, samples);
         write_families(&text, "weir_class_", OF_CLASS, samples);
         write_families(&text, "weir_account_", OF_ACCOUNT, samples);

@@ -117,8 +117,8 @@ static int sample_accounts(struct sample *sample, struct budget *budget) {
 static int sample_member(struct member *member, void *context) {
     struct sample ***end = context;
     const weir_listing *listing = &member->listing;
-    struct budget *budget =
-        listing->kind == WEIR_KIND_POOL ? NULL : container_of(member, struct budget, member);
+    bool is_budget = listing->kind == WEIR_KIND_BUFPOOL || listing->kind == WEIR_KIND_HEAP;
+    struct budget *budget = is_budget ? container_of(member, struct budget, member) : NULL;
     size_t classes = budget ? (size_t)(budget->largest - budget->smallest) + 1 : 0;
     size_t name_bytes = strlen(listing->name) + 1;
     size_t bytes = sizeof(struct sample) + classes * sizeof(struct class_sample) + name_bytes;
@@ -127,6 +127,8 @@ static int sample_member(struct member *member, void *context) {
         return ENOMEM;
     if (budget)
         sample_budget(sample, budget);
+    else if (listing->kind == WEIR_KIND_GROUP)
+        weir_group_get_stats(listing->pool, &sample->group);
     else
         sample_pool(sample, listing->pool);
     sample->kind = listing->kind;

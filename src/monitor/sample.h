@@ -4,6 +4,7 @@
 
 #include "../runtime/wait_record.h"
 #include <weir/account.h>
+#include <weir/group.h>
 #include <weir/monitor.h>
 
 /* `size` is in bytes, and the rest in blocks. */
@@ -27,6 +28,7 @@ struct sample {
     weir_stats stats; /* its name lies behind the classes */
     uint64_t object_size, real_fences, peak_waiters, accounts, reserved;
     struct wait_record waits;
+    weir_group_stats group; /* but for its name */
     struct account_sample *named;
     struct sample *next;
     size_t bytes; /* of this allocation */

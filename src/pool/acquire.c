@@ -194,6 +194,13 @@ void weir__accept(weir_pool *pool, struct slot slot, const struct caller *caller
         pool->upkeep->acquired(pool, slot, caller);
 }
 
+static int time_out(weir_pool *pool) {
+    pool_lock(pool);
+    pool->monitor.timeouts++;
+    lock_drop(&pool->monitor.lock);
+    return ETIMEDOUT;
+}
+
 /* 4. Gets rid of those that are unfit, and takes others in their place if it must. */
 static NOINLINE int screen(weir_pool *pool, struct request *request) {
     void **out = request->out;
@@ -217,7 +224,7 @@ static NOINLINE int screen(weir_pool *pool, struct request *request) {
                                .cache =
                                    request->caller->reach == REACH_ALL ? thread_cache(pool) : NULL,
                                .caller = request->caller};
-        int error = take(pool, &more);
+        int error = caller_is_late(request->caller) ? time_out(pool) : take(pool, &more);
         if (error) {
             while (fit--)
                 weir__reject(pool, slot_of(pool, out[fit]), FIT);

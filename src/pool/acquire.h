@@ -20,11 +20,23 @@ struct request {
     int error;    /* why growing has failed. A drain may still find an object, so it must wait. */
 };
 
-/* Notes that objects may be built for a caller from now on. */
+/* Notes that objects may be built for a caller from now on, and starts its time. */
 static inline void caller_may_build(const weir_pool *pool, struct caller *caller) {
-    if (!caller->has_locked)
-        caller->since = load_relaxed(&pool->serial);
+    if (caller->has_locked)
+        return;
     caller->has_locked = true;
+    caller->since = load_relaxed(&pool->serial);
+    caller->time_limit = caller->time_limit > 0 ? weir__deadline(caller->time_limit) : 0;
+}
+
+/* After that. Hooks may be slow, so a caller whose time is up goes on to no further object. */
+static inline bool caller_is_late(const struct caller *caller) {
+    return caller->time_limit && weir__os_now() >= caller->time_limit;
+}
+
+static inline struct caller caller_of(const struct waiter *waiter) {
+    return (struct caller){
+        .site = waiter->site, .has_locked = true, .since = (uint32_t)waiter->wanted};
 }
 
 /* As weir_acquire(), but returns the error. */

@@ -27,7 +27,7 @@ static size_t promised(const weir_pool *pool) {
 }
 
 static size_t gathered(const struct ledger *ledger) {
-    return ledger->hot.count + ledger->cold.count;
+    return ledger->hot.count + ledger->cold.count + ledger->ordered.count;
 }
 
 size_t weir__ledger_limit(const weir_pool *pool) {
@@ -55,7 +55,9 @@ size_t weir__ledger_untaken(const weir_pool *pool) {
 }
 
 size_t weir__ledger_available(const weir_pool *pool) {
-    return excess(weir__ledger_untaken(pool), weir__ledger_surplus(pool));
+    size_t available = excess(weir__ledger_untaken(pool), weir__ledger_surplus(pool));
+    return pool->settings.lock && available ? min_size(available, pool->upkeep->allowance(pool))
+                                            : available;
 }
 
 bool weir__ledger_sheds_on_release(const weir_pool *pool) {
@@ -146,7 +148,9 @@ void weir__ledger_remove(weir_pool *pool, struct slot slot) {
 
 struct slot weir__ledger_take(weir_pool *pool, bool cold_first) {
     struct ledger *ledger = &pool->ledger;
-    bool cold = cold_first ? ledger->cold.count : !ledger->hot.count;
+    bool cold = cold_first ? ledger->cold.count : !ledger->hot.count && !ledger->ordered.count;
+    if (!cold && pool->settings.ordered)
+        return pool->upkeep->take(pool, cold_first);
     return slots_at(&pool->slots,
                     chain_shift(cold ? &ledger->cold : &ledger->hot, &pool->slots.links));
 }
@@ -159,7 +163,7 @@ static void return_chain(weir_pool *pool, struct chain *chain) {
 void weir__ledger_return_gathered(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
     /* After a shutdown they stay, or an acquire that has yet to hear of it could take one. */
-    if (!gathered(ledger) || pool->shut_down || ledger->held[GATHERING] ||
+    if (!gathered(ledger) || pool->shut_down || ledger->held[GATHERING] || pool->settings.ordered ||
         weir__ledger_surplus(pool))
         return;
     if (!ledger->held[TRIMMING])
@@ -169,8 +173,9 @@ void weir__ledger_return_gathered(weir_pool *pool) {
 }
 
 void weir__ledger_publish(weir_pool *pool) {
-    bool full = !pool->ledger.held[GATHERING] && !weir__ledger_available(pool) &&
-                !weir__ledger_room_to_grow(pool) && !pool->ledger.held[ARRIVING];
+    bool full = !pool->settings.ordered && !pool->ledger.held[GATHERING] &&
+                !weir__ledger_available(pool) && !weir__ledger_room_to_grow(pool) &&
+                !pool->ledger.held[ARRIVING];
     uint64_t facts = pool->drain.phase | (full ? MODE_FULL : 0) |
                      (pool->shut_down ? MODE_SHUT_DOWN : 0) |
                      (pool->waiters.first ? MODE_WAITERS : 0) |

@@ -12,7 +12,7 @@
  * released. weir__ledger_check() asserts all this in test builds.
  *
  * An object is unplaced if it counts as built but has no slot yet. It is gathered if a call has
- * moved it from a cache or the depot into one of the two chains here. Both are free, but only the
+ * moved it from a cache or the depot into one of the chains here. Both are free, but only the
  * holder of the lock can reach them. Any call may take those that are not being taken or surplus,
  * so a long call makes no other fail. */
 #ifndef WEIR_LEDGER_H
@@ -35,6 +35,9 @@ enum holding {
     LOWERING,    /* 1: it has lowered the capacity, and is getting rid of the surplus */
     RELEASING_ALL, /* 1: waiters are not served yet */
     MAINTAINING,   /* 1: no other call does maintenance */
+    EXPECTING,     /* 1: for the upkeep, room that it is making in another pool */
+    YIELDING,      /* 1: likewise, as well as DESTRUCTING, if the room is for another pool */
+    CLAIMING,      /* likewise, so many objects that other pools must leave to it */
     HOLDINGS,
 };
 
@@ -58,6 +61,8 @@ struct ledger {
      * takes from `cold`, which stays gathered while any call is TRIMMING. Others take `hot` first.
      */
     struct chain hot, cold;
+    struct chain
+        ordered; /* where the upkeep of an `ordered` pool moves them, in place of the depot */
 
     struct {
         struct call *first, *last;

@@ -153,6 +153,7 @@ static weir_pool *create_pool(struct settings *settings, bool is_part, front_len
     pool->waiters.monitor = pool->idlers.monitor = &pool->monitor;
     pool->member.notify = process_event;
     weir__monitor_init(&pool->monitor, weir__serve);
+    pool->monitor.lock.shared = settings->lock;
     pool->monitor.screen = weir__screen_answer;
     weir__slots_init(&pool->slots, &pool->settings, &pool->memory);
     weir__depot_init(&pool->depot, &pool->slots);
@@ -252,7 +253,7 @@ static void destruct_everything(weir_pool *pool) {
     struct call call;
     struct slot slot;
     begin_call(pool, &call);
-    pool->ledger.hot.count = pool->ledger.cold.count = 0;
+    pool->ledger.hot.count = pool->ledger.cold.count = pool->ledger.ordered.count = 0;
     for (uint32_t index = 0; index < pool->slots.used; index++) {
         if (slots_is_vacant(&pool->slots, index))
             continue;
@@ -290,6 +291,8 @@ size_t weir_destroy(weir_pool *pool) {
     if (pool->settings.config.destruct || pool->settings.config.on_release)
         destruct_everything(pool);
     weir__registry_leave(&pool->member);
+    if (pool->settings.lock)
+        pool->upkeep->closed(pool);
     free_pool(pool);
     return in_use;
 }

@@ -129,6 +129,10 @@ static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *obj
         return 0;
     }
     object_put_away(pool, object, false);
+    if (pool->settings.ordered) {
+        weir__dispose(pool, slot, FIT);
+        return 0;
+    }
     if (!cache)
         cache = thread_cache(pool); /* only now: a fiber may have moved during `reset` */
     if (!cache) {

@@ -128,6 +128,8 @@ void weir__settle(weir_pool *pool) {
 bool weir__serve(struct monitor *monitor) {
     weir_pool *pool = container_of(monitor, weir_pool, monitor);
     enum outcome outcome = NOBODY_WAITS;
+    if (pool->settings.ordered)
+        pool->upkeep->serving(pool);
     if (pool->waiters.first && !pool->ledger.held[RELEASING_ALL]) {
         weir__ledger_publish(pool); /* for a release that lands on an offered object */
         outcome = serve_queue(pool);

@@ -48,8 +48,9 @@ enum verdict weir__judge_by_mode(const weir_pool *pool, struct slot slot) {
 
 void weir__keep_if_fit(weir_pool *pool, struct call *call, struct slot slot, enum verdict verdict) {
     bool shedding = weir__ledger_sheds_on_release(pool);
+    bool unwanted = shedding || (pool->settings.lock && pool->upkeep->crowded(pool));
     if (verdict == FIT || verdict == SURPLUS)
-        verdict = slots_is_retired(&pool->slots, slot.index) ? RETIRED : shedding ? SURPLUS : FIT;
+        verdict = slots_is_retired(&pool->slots, slot.index) ? RETIRED : unwanted ? SURPLUS : FIT;
     if (verdict == FIT) {
         chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
         return;
@@ -170,7 +171,7 @@ size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t m
         choose_coldest(pool, call, ledger->held[TRIMMING], weir__count_free(pool));
     weir__call_hold(pool, call, GATHERING, 0);
 
-    while (trimmed < wanted && (ledger->unplaced || ledger->cold.count) &&
+    while (trimmed < wanted && (ledger->unplaced || ledger->cold.count || ledger->ordered.count) &&
            weir__ledger_untaken(pool)) {
         /* While it is in `destruct`, an object is counted as that and no longer as this; but
          * the count stays above 0, or the rest of the cold chain would go back to the depot. */
@@ -207,6 +208,8 @@ size_t weir__sweep(weir_pool *pool, struct call *call,
     gather_from_caches(pool, call);
     while (weir__gather(pool, call, &ledger->cold, WEIR_STEP))
         end_step(pool, call);
+    chain_join(&ledger->hot, &pool->slots.links, ledger->ordered);
+    ledger->ordered.count = 0;
     make_all_cold(pool);
     for (size_t left = ledger->cold.count; left && ledger->cold.count; left--, call->work++) {
         bool may_destruct = destructed < most && weir__ledger_untaken(pool) > ledger->unplaced;

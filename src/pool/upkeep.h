@@ -36,6 +36,7 @@ struct caller {
      * built for it. The upkeep takes those for fit, or an acquire might never end. */
     bool has_locked;
     uint32_t since;
+    int64_t time_limit; /* its timeout until then, and its deadline afterwards; 0 if it has none */
 };
 
 /* Besides 0 and an error, a step of an acquire can return these. The error of a hook may be
@@ -55,6 +56,15 @@ struct upkeep_ops {
     int (*supply_ahead)(weir_pool *, struct call *, size_t total);
     /* No object is free for the oldest waiter. True if this has answered it some other way. */
     bool (*offer_room)(weir_pool *);
+
+    /* Only if it is `ordered`. The first begins each serve. The second takes an object that is not
+     * cold: the oldest, or else the one that an acquire is to have. */
+    void (*serving)(weir_pool *);
+    struct slot (*take)(weir_pool *, bool oldest);
+    /* Only if it shares its lock, and so a limit, with other pools: how many of its free objects it
+     * may hand out, and whether they have too many between them. */
+    size_t (*allowance)(const weir_pool *);
+    bool (*crowded)(const weir_pool *);
 
     /* How much of the capacity is promised to waiters; and whether any of them is a callback. */
     size_t (*promised)(const weir_pool *, bool only_callbacks);
@@ -76,6 +86,8 @@ struct upkeep_ops {
     enum verdict (*released)(weir_pool *, struct slot);
     /* The pool has been shut down, and is about to be destroyed. */
     void (*closing)(weir_pool *);
+    /* It has made its last use of a lock that it shares. */
+    void (*closed)(weir_pool *);
 };
 
 #endif

@@ -44,11 +44,6 @@ static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller 
     return true;
 }
 
-static struct caller caller_of(const struct waiter *waiter) {
-    return (struct caller){
-        .site = waiter->site, .has_locked = true, .since = (uint32_t)waiter->wanted};
-}
-
 /* Whether a waiter may have the object that it was given. If not, this gets rid of it and returns
  * with the lock. The waiter gets its place back in that same step, so the room is its own. */
 static bool accept_or_lock(weir_pool *pool, void *object, const struct caller *caller) {
@@ -102,13 +97,16 @@ static void give_back_granted(struct monitor *monitor, void *object) {
 }
 
 /* Starts with the lock. Returns as weir__queue_block(), but 0 only with an object that is fit. */
-static int block(weir_pool *pool, struct waiter *waiter, int64_t deadline,
-                 const struct caller *caller) {
-    for (;;) {
-        int error = weir__queue_block(&pool->waiters, waiter, deadline, give_back_granted);
+static int block(weir_pool *pool, struct waiter *waiter, const struct caller *caller) {
+    do {
+        int error =
+            weir__queue_block(&pool->waiters, waiter, caller->time_limit, give_back_granted);
         if (error || !waiter->screen_by || accept_or_lock(pool, waiter->object, caller))
             return error;
-    }
+    } while (!caller_is_late(caller));
+    pool->monitor.timeouts++;
+    unlock_and_serve(pool);
+    return ETIMEDOUT;
 }
 
 static int look_again(weir_pool *pool, struct caller *caller, void **out) {
@@ -134,16 +132,16 @@ static int linger(weir_pool *pool, struct caller *caller, void **out) {
 /* `error` is that of the first try. */
 static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
                                  struct caller *caller, void **out) {
-    int64_t deadline = weir__deadline(timeout_ns);
+    caller_may_build(pool, caller);
     /* A thread that lingers is not counted, so `max_waiters` could not refuse it at once. */
     if (error == ENOBUFS && timeout_ns >= SHORTEST_LINGERING_NS &&
-        !pool->settings.config.max_waiters)
+        !pool->settings.config.max_waiters && !pool->settings.ordered)
         error = linger(pool, caller, out);
     struct waiter waiter = {.comes_back = true};
     while (must_wait(error)) {
         if (!lock_to_queue(pool, &waiter, caller))
             return ENOBUFS;
-        error = block(pool, &waiter, deadline, caller);
+        error = block(pool, &waiter, caller);
         /* From the queue, EAGAIN says that room is promised to us. ENOBUFS says that we left it to
          * run callbacks, and so we join it again. */
         if (!error)
@@ -155,7 +153,7 @@ static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
 }
 
 NOINLINE int weir_acquire_timed(weir_pool *pool, int64_t timeout_ns, void **out) {
-    struct caller caller = {.site = RETURN_ADDRESS()};
+    struct caller caller = {.site = RETURN_ADDRESS(), .time_limit = timeout_ns};
     int error = weir__acquire_one(pool, &caller, out);
     return likely(!must_wait(error)) || timeout_ns <= 0
                ? error

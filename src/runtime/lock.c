@@ -28,6 +28,7 @@ static void await_mutex(struct lock *lock, sync_mutex *other) {
 }
 
 void weir__lock_await_thaw(struct lock *lock) {
+    lock = real_lock(lock);
     while (lock->frozen_by || lock->lent)
         await_mutex(lock, lock->frozen_by ? lock->frozen_by : &lock->lender);
 }
@@ -35,6 +36,7 @@ void weir__lock_await_thaw(struct lock *lock) {
 /* `lender` comes before the mutex, so it is only tried here. A thread that has it now has woken
  * from an earlier loan, and is about to drop it. */
 void weir__lock_lend(struct lock *lock) {
+    lock = real_lock(lock);
     for (unsigned tries = 0; !sync_trylock(&lock->lender); tries++) {
         if (tries < WEIR_DRAIN_SPINS)
             cpu_relax();
@@ -46,6 +48,7 @@ void weir__lock_lend(struct lock *lock) {
 }
 
 void weir__lock_take_back(struct lock *lock) {
+    lock = real_lock(lock);
     sync_lock(&lock->mutex);
     while (lock->frozen_by)
         await_mutex(lock, lock->frozen_by);
@@ -61,6 +64,7 @@ static void arrive_at(const struct lock *lock) {
 }
 
 void weir__lock_take(struct lock *lock) {
+    lock = real_lock(lock);
     arrive_at(lock);
     if (!sync_trylock(&lock->mutex)) {
         add_relaxed(&lock->asked, 1);
@@ -71,6 +75,7 @@ void weir__lock_take(struct lock *lock) {
 }
 
 bool weir__lock_try(struct lock *lock) {
+    lock = real_lock(lock);
     arrive_at(lock);
     if (!sync_trylock(&lock->mutex))
         return false;
@@ -81,6 +86,7 @@ bool weir__lock_try(struct lock *lock) {
 }
 
 void weir__lock_give_way(struct lock *lock) {
+    lock = real_lock(lock);
     uint32_t got = load_relaxed(&lock->got);
     if (load_relaxed(&lock->asked) != got)
         for (int naps = 0; naps < MOST_NAPS && load_relaxed(&lock->got) == got; naps++)
@@ -89,16 +95,19 @@ void weir__lock_give_way(struct lock *lock) {
 
 void weir__lock_sleep(struct lock *lock, sync_cond *cond, int64_t deadline,
                       void (*cancelled)(void *), void *argument) {
+    lock = real_lock(lock);
     sync_wait(cond, &lock->mutex, deadline, cancelled, argument);
     weir__lock_await_thaw(lock);
 }
 
 void weir__lock_freeze(struct lock *lock, sync_mutex *fork_lock) {
+    lock = real_lock(lock);
     lock->frozen_by = fork_lock;
     sync_unlock(&lock->mutex);
 }
 
 void weir__lock_thaw(struct lock *lock, bool in_child) {
+    lock = real_lock(lock);
     /* A thread that the child lacks may have held the mutex, only to find it frozen; or have
      * lent the lock. */
     if (in_child)

@@ -1,4 +1,4 @@
-/* The lock of a pool or a budget: a mutex, with three additions.
+/* The lock of a pool or a budget: a mutex, with four additions.
  *
  * Long work goes in steps, and lets others in between them. A mutex alone would not, since the
  * thread that has just dropped it nearly always gets it again first.
@@ -6,7 +6,8 @@
  * Across a fork it is frozen rather than held, because ThreadSanitizer can follow only 64 locks.
  *
  * Its holder can lend it to a fork while it calls an allocator. To all but a fork it stays taken.
- */
+ *
+ * It can stand for another lock, so that several monitors share one. */
 #ifndef WEIR_LOCK_H
 #define WEIR_LOCK_H
 
@@ -14,6 +15,7 @@
 
 struct lock {
     sync_mutex mutex;
+    struct lock *shared;   /* the one that it stands for, or NULL; set before its first use */
     sync_mutex *frozen_by; /* held by the thread that is forking, or NULL */
     sync_mutex lender;     /* held by the lock's holder for as long as it is `lent` */
     bool lent;
@@ -22,6 +24,10 @@ struct lock {
     _Atomic uint32_t got;   /* times that such a thread then got it */
 };
 
+static inline struct lock *real_lock(struct lock *lock) {
+    return likely(!lock->shared) ? lock : lock->shared;
+}
+
 void weir__lock_init(struct lock *lock);
 void weir__lock_destroy(struct lock *lock);
 void weir__lock_take(struct lock *lock);
@@ -29,7 +35,7 @@ void weir__lock_take(struct lock *lock);
 bool weir__lock_try(struct lock *lock);
 
 static inline void lock_drop(struct lock *lock) {
-    sync_unlock(&lock->mutex);
+    sync_unlock(&real_lock(lock)->mutex);
 }
 
 /* Without the lock: gives a thread that is waiting for it a moment to get it. */
@@ -45,7 +51,7 @@ void weir__lock_take_back(struct lock *lock);
 
 /* Takes it even if it is lent, for a fork handler. */
 static inline void lock_borrow(struct lock *lock) {
-    sync_lock(&lock->mutex);
+    sync_lock(&real_lock(lock)->mutex);
 }
 
 /* For the fork handlers. Freezing drops the lock, which nobody can take until it is thawed; the

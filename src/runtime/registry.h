@@ -35,7 +35,7 @@ struct member {
 
 /* False if out of memory. */
 bool weir__registry_join(struct member *member);
-/* The last step of a creation. Any kind but WEIR_KIND_POOL is the member of a struct budget. */
+/* The last step of a creation. A buffer pool's or a heap's is the member of a struct budget. */
 void weir__registry_list(struct member *member, weir_kind kind, void *pool, const char *name);
 /* The first step of a destruction, with no lock held: waits for other threads' visits to it. Does
  * nothing if it is not listed. */

@@ -47,6 +47,8 @@ struct settings {
     bool supplied;      /* it builds the objects, so none is ever unplaced */
     bool observed;      /* every acquire and release is a call; WEIR_TRACK_LIVE sets this too */
     bool gauged;        /* the depot keeps a high-water mark of the objects that are out */
+    bool ordered;       /* it keeps all free objects under the lock, in its own order */
+    struct lock *lock;  /* that the pool shares with others, or NULL */
     size_t record_size; /* of what it keeps for each slot, or 0 */
 
     const char *given_name;

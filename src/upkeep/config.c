@@ -27,6 +27,8 @@ static const char *check_times(const weir_config *config) {
         return "max_backoff_ns must not be negative";
     if (config->leak_after_ns < 0)
         return "leak_after_ns must not be negative";
+    if (config->keepalive_ns < 0)
+        return "keepalive_ns must not be negative";
     return NULL;
 }
 
@@ -35,6 +37,8 @@ static const char *check_ageing(const weir_config *config) {
         return "min_idle must be at most capacity, and at most WEIR_MAX_OBJECTS (268435454)";
     if (config->validate_after_ns && !config->validate)
         return "validate_after_ns has no effect without validate";
+    if (config->keepalive_ns && !config->validate)
+        return "keepalive_ns has no effect without validate";
     if (config->validate && (config->prototype || config->flags & WEIR_WIPE))
         return "validate cannot be used with prototype or WEIR_WIPE, which leave it nothing to see";
     if (config->growth == WEIR_GROW_NEVER && !config->min_idle &&
@@ -65,6 +69,8 @@ static const char *check_construction(const weir_config *config) {
         return "max_constructing has no effect without construct or start_construct";
     if (config->backoff_ns && !costly)
         return "backoff_ns has no effect without construct or start_construct";
+    if (config->flags & WEIR_FAIL_FAST && !costly)
+        return "WEIR_FAIL_FAST in flags has no effect without construct or start_construct";
     if (config->max_backoff_ns && !config->backoff_ns && !deferred)
         return "max_backoff_ns has no effect without backoff_ns or start_construct";
     if (config->max_backoff_ns && config->max_backoff_ns < config->backoff_ns)
@@ -72,9 +78,25 @@ static const char *check_construction(const weir_config *config) {
     return NULL;
 }
 
+static bool needs_order(const weir_config *config) {
+    return config->group || config->keepalive_ns || config->flags & WEIR_FIFO;
+}
+
+static const char *check_order(const weir_config *config) {
+    if (needs_order(config) && config->cache_size && config->cache_size != WEIR_NO_CACHE)
+        return "cache_size has no effect with group, keepalive_ns or WEIR_FIFO, which use no "
+               "caches";
+    if (config->group && config->growth == WEIR_GROW_NEVER && !config->min_idle)
+        return "group needs min_idle under WEIR_GROW_NEVER, or other members would empty the pool "
+               "for good";
+    return NULL;
+}
+
 static const char *check_upkeep(const weir_config *config) {
     const char *error = check_times(config);
-    return error || (error = check_ageing(config)) ? error : check_construction(config);
+    return error || (error = check_ageing(config)) || (error = check_order(config))
+               ? error
+               : check_construction(config);
 }
 
 static const char *check_config(struct settings *settings, const weir_config *config) {
@@ -102,26 +124,58 @@ static bool choose_times(weir_config *config) {
     config->max_backoff_ns = later(
         config->max_backoff_ns ? config->max_backoff_ns : USUAL_MAX_BACKOFF_NS, config->backoff_ns);
     int64_t *times[] = {&config->max_idle_ns,       &config->max_lifetime_ns,
-                        &config->validate_after_ns, &config->leak_after_ns,
-                        &config->backoff_ns,        &config->max_backoff_ns};
+                        &config->validate_after_ns, &config->keepalive_ns,
+                        &config->leak_after_ns,     &config->backoff_ns,
+                        &config->max_backoff_ns};
     bool coarse = true;
     for (size_t i = 0; i < sizeof times / sizeof *times; i++) {
         *times[i] = earlier(*times[i], LONGEST_NS);
-        coarse &= i > 2 || !*times[i] || *times[i] >= COARSE_ENOUGH_NS;
+        coarse &= i > 3 || !*times[i] || *times[i] >= COARSE_ENOUGH_NS;
     }
     return coarse;
 }
 
 static bool needs_maintenance(const weir_config *config) {
     return config->min_idle || config->max_idle_ns || config->max_lifetime_ns ||
-           config->backoff_ns || config->leak_after_ns;
+           config->backoff_ns || config->leak_after_ns || config->keepalive_ns;
 }
 
 static void closing(weir_pool *pool) {
+    if (upkeep_of(pool)->seat.group)
+        weir__group_withdraw(pool);
     pool_lock(pool);
     weir__constructions_give_up(pool);
-    lock_drop(&pool->monitor.lock);
+    unlock_and_serve(pool);
     weir_report_leaks(pool, INT64_MIN);
+}
+
+/* A group must see each object built, so a member that has no hook for that is given this one. */
+static int construct_nothing(void *object, void *context) {
+    (void)object, (void)context;
+    return 0;
+}
+
+static void serving(weir_pool *pool) {
+    weir__idle_file(pool);
+    if (upkeep_of(pool)->seat.group)
+        weir__group_serving(pool);
+}
+
+static void plan_order(struct upkeep *upkeep, struct settings *settings) {
+    weir_config *config = &settings->config;
+    settings->ordered = true;
+    config->cache_size = WEIR_NO_CACHE;
+    upkeep->ops.serving = serving;
+    upkeep->ops.take = weir__idle_take;
+    if (!config->group)
+        return;
+    settings->lock = &config->group->lock;
+    upkeep->ops.allowance = weir__group_spare;
+    upkeep->ops.crowded = weir__group_is_crowded;
+    upkeep->ops.closed = weir__group_leave;
+    upkeep->seat.tells_room = config->construct;
+    if (!config->construct && !config->start_construct)
+        config->construct = construct_nothing;
 }
 
 /* Tells the pool what it is to leave to the upkeep. False if that is nothing. */
@@ -130,14 +184,17 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     *upkeep = (struct upkeep){.ops.closing = closing, .coarse = choose_times(config)};
     weir__construct_ops(&upkeep->ops);
     weir__screen_ops(&upkeep->ops);
+    if (needs_order(config))
+        plan_order(upkeep, settings);
     settings->supplied = config->construct || config->start_construct;
-    upkeep->timed = config->validate || config->max_lifetime_ns ||
+    upkeep->timed = settings->ordered || config->validate || config->max_lifetime_ns ||
                     (config->max_idle_ns && (settings->supplied || config->destruct));
     settings->gauged = config->max_idle_ns && !upkeep->timed;
     settings->observed =
         upkeep->timed || config->leak_sample || config->on_acquire || config->on_release;
     if (upkeep->timed || config->leak_sample || config->start_construct)
-        settings->record_size = sizeof(struct record);
+        settings->record_size =
+            sizeof(struct record) + (settings->ordered ? sizeof(struct rank) : 0);
     return settings->supplied || settings->observed || needs_maintenance(config);
 }
 
@@ -152,9 +209,14 @@ weir_pool *weir_create(const weir_config *config) {
     weir_pool *pool = weir__pool_create(&settings, has_upkeep ? &upkeep.ops : NULL, sizeof upkeep);
     if (pool && has_upkeep) {
         upkeep_of(pool)->promised.monitor = &pool->monitor;
+        if (settings.config.group) {
+            pool->monitor.screen = weir__screen_for_member;
+            pool->monitor.moved = weir__waiter_moved;
+        }
         pool->member.maintain = needs_maintenance(&settings.config) ? weir__maintain_pool : NULL;
     }
-    int error = pool ? weir_reserve(pool, settings.config.initial) : ENOMEM;
+    bool whole = pool && (!settings.config.group || weir__group_join(pool));
+    int error = whole ? weir_reserve(pool, settings.config.initial) : ENOMEM;
     if (error && error != EINPROGRESS) {
         weir_destroy(pool);
         errno = error;

@@ -11,6 +11,9 @@
  *
  * After a failure, attempts are begun one at a time, with a pause before each. The pause doubles
  * each time that one fails, and ends when one succeeds.
+ *
+ * In a group that is full, the thread that needs an object first evicts another member's. So there,
+ * a waiter is promised room and comes back for it with either hook.
  */
 #include "upkeep.h"
 
@@ -18,6 +21,7 @@
 #include "../pool/grow.h"
 #include "../pool/object.h"
 #include "../pool/shrink.h"
+#include "../pool/wait.h"
 
 enum { MOST_STARTED_AT_ONCE = 64 }; /* each one that ends starts more */
 
@@ -32,12 +36,23 @@ struct construction {
 
 static bool below_limit(const weir_pool *pool) {
     size_t limit = pool->settings.config.max_constructing;
-    return !limit || pool->ledger.held[BUILDING] + upkeep_of(pool)->promised.count < limit;
+    return !limit || pool->ledger.held[BUILDING] + promised_room(pool) < limit;
+}
+
+static bool is_backing_off(const weir_pool *pool) {
+    return upkeep_of(pool)->pause && weir__os_now() < upkeep_of(pool)->next_attempt;
+}
+
+static bool pace_allows(const weir_pool *pool) {
+    return below_limit(pool) && !is_backing_off(pool);
+}
+
+static bool in_group(const weir_pool *pool) {
+    return upkeep_of(pool)->seat.group;
 }
 
 bool weir__may_construct(const weir_pool *pool) {
-    const struct upkeep *upkeep = upkeep_of(pool);
-    return below_limit(pool) && (!upkeep->pause || weir__os_now() >= upkeep->next_attempt);
+    return pace_allows(pool) && (!in_group(pool) || weir__group_has_room(pool, false));
 }
 
 int64_t weir__next_attempt(const weir_pool *pool) {
@@ -55,11 +70,39 @@ static bool attempt_begun(weir_pool *pool) {
     return upkeep->pause;
 }
 
+/* From an acquire, some errors would say something about the pool. */
+static int error_for_caller(int error) {
+    bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED ||
+                error == UNDECIDED || error == LOOK_AGAIN;
+    return ours ? EIO : error;
+}
+
+static bool fails_fast(const weir_pool *pool) {
+    return pool->settings.config.flags & WEIR_FAIL_FAST;
+}
+
+static int last_error(const weir_pool *pool) {
+    return error_for_caller((int)pool->counts.construct_error);
+}
+
+/* Leaves one waiter for each object that may yet come free, and so many more. */
+static void fail_waiters(weir_pool *pool, size_t more) {
+    const size_t *held = pool->ledger.held;
+    size_t objects =
+        ledger_built(&pool->ledger) + held[BUILDING] - held[DESTRUCTING] - held[SHEDDING];
+    while (pool->waiters.count > objects + more)
+        weir__waiter_answer(pool->waiters.last, NULL, last_error(pool), NULL);
+}
+
+/* The ledger no longer counts it as being built. */
 static void attempt_ended(weir_pool *pool, bool retry, int error) {
     const weir_config *config = &pool->settings.config;
     struct upkeep *upkeep = upkeep_of(pool);
     pool->counts.construct_error = error;
     pool->counts.construct_failures += error != 0;
+    upkeep->seat.fresh = !error;
+    if (error && fails_fast(pool))
+        fail_waiters(pool, 0);
     if (!error || !config->backoff_ns) {
         upkeep->pause = 0;
         return;
@@ -82,10 +125,7 @@ static int run_construct(weir_pool *pool, void *object) {
     int error = config->construct(object, config->context);
     weir__object_cover(pool, object);
     weir__os_leave_hook(caller);
-    /* From an acquire, these would say something about the pool. */
-    bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED ||
-                error == UNDECIDED || error == LOOK_AGAIN;
-    return ours ? EIO : error;
+    return error_for_caller(error);
 }
 
 /* There is room. On success the object is free, and the caller holds it in `call->slot`. */
@@ -99,8 +139,8 @@ static int construct_one(weir_pool *pool, struct call *call, bool page_in) {
         weir__object_page_in(pool, call->slot.object);
     int error = run_construct(pool, call->slot.object);
     pool_lock(pool);
-    attempt_ended(pool, retry, error);
     weir__ledger_end_building(pool, call, !error);
+    attempt_ended(pool, retry, error);
     return error;
 }
 
@@ -141,10 +181,17 @@ static int construct_for(weir_pool *pool, struct call *call, struct request *req
 
 /* 3. `start_construct`. */
 
+static void unpin(weir_pool *pool) {
+    pool_lock(pool);
+    weir__group_unpin(pool);
+    lock_drop(&pool->monitor.lock);
+}
+
 /* The construction may end, and be reused, as soon as the hook has been called. */
 static void run_start_construct(weir_waiter *start, void *object, int unused) {
     weir_pool *pool = start->context;
     const weir_config *config = &pool->settings.config;
+    bool pinned = in_group(pool);
     (void)unused;
     /* From here on it is no one thread's, and so the child of any fork gives it up. */
     store_relaxed(&container_of(start, struct construction, start)->call.thread, NULL);
@@ -152,6 +199,8 @@ static void run_start_construct(weir_waiter *start, void *object, int unused) {
     int error = config->start_construct(pool, object, config->context);
     if (error)
         weir_constructed(pool, object, error);
+    if (pinned)
+        unpin(pool);
 }
 
 /* False if out of memory. */
@@ -174,6 +223,7 @@ static bool start_one(weir_pool *pool) {
     construction->start = (weir_waiter){.ready = run_start_construct, .context = pool};
     waiter_of(&construction->start)->object = call->slot.object;
     weir__owe_callback(waiter_of(&construction->start));
+    upkeep->seat.pins += in_group(pool); /* this may be a call on another member */
     return true;
 }
 
@@ -220,8 +270,8 @@ int weir_constructed(weir_pool *pool, void *object, int error) {
         construction = NULL;
     if (construction) {
         weir__object_cover(pool, object);
-        attempt_ended(pool, construction->retry, error);
         end_construction(pool, &construction->call, !error);
+        attempt_ended(pool, construction->retry, error);
         pool->counts.grows += !error;
         upkeep_of(pool)->idle_lacking = excess(upkeep_of(pool)->idle_lacking, !error);
     }
@@ -251,7 +301,118 @@ void weir__constructions_give_up(weir_pool *pool) {
     }
 }
 
-/* 4. What the pool asks of us: see pool/upkeep.h. */
+/* 4. In a group. */
+
+/* The call has a claim for one more object, and for `others` besides. It keeps them, and its place
+ * in the pace, while the lock is dropped. Its next turn finds that it holds EXPECTING. */
+static int evict_for(weir_pool *pool, struct call *call, size_t others) {
+    weir__call_hold(pool, call, GATHERING, 0);
+    weir__call_hold(pool, call, CLAIMING, others);
+    weir__call_hold(pool, call, EXPECTING, 1);
+    return weir__group_evict(pool) ? LOOK_AGAIN : ENOBUFS;
+}
+
+/* Gives up what the call held while it had dropped the lock. True if that was room. */
+static bool drop_claims(weir_pool *pool, struct call *call) {
+    bool expecting = call->holds[EXPECTING];
+    weir__call_hold(pool, call, EXPECTING, 0);
+    weir__call_hold(pool, call, CLAIMING, 0);
+    return expecting;
+}
+
+/* The hook runs at once, and the call claims what that may build before it returns. */
+static int start_for(weir_pool *pool, struct call *call, size_t claims) {
+    call->built++;
+    if (!start_one(pool))
+        return ENOMEM;
+    weir__call_hold(pool, call, GATHERING, 0);
+    weir__call_hold(pool, call, CLAIMING, claims);
+    unlock_and_serve(pool);
+    pool_lock(pool);
+    return LOOK_AGAIN;
+}
+
+/* For a member that is `missing` some objects. Returns as supply(), but UNDECIDED if the group does
+ * not stand in the way. */
+static int supply_member(weir_pool *pool, struct call *call, struct request *request,
+                         size_t missing, bool promised) {
+    bool deferred = pool->settings.config.start_construct;
+    size_t arriving = pool->ledger.held[ARRIVING], available = request->least - missing;
+    bool waits = !promised && weir__group_should_wait(pool, request->caller->time_limit);
+    if (excess(request->least, arriving) > weir__group_spare(pool))
+        return ENOBUFS;
+    bool builds =
+        !deferred || (call->built < request->least && weir__group_spare(pool) > available &&
+                      arriving < pool->waiters.count + missing);
+    if (!builds || max_size(excess(missing, arriving), 1) > weir__ledger_room_to_grow(pool) ||
+        !(promised || pace_allows(pool)))
+        return UNDECIDED;
+    if (!weir__group_has_room(pool, promised)) {
+        if (waits)
+            return ENOBUFS;
+        if (!promised)
+            attempt_begun(pool);
+        return evict_for(pool, call,
+                         deferred ? available + min_size(arriving, missing - 1)
+                                  : request->least - 1);
+    }
+    if (deferred)
+        return start_for(pool, call, available + min_size(arriving + 1, missing));
+    /* Or two bulk acquires could evict each other's objects for ever. */
+    weir__call_hold(pool, call, CLAIMING, request->least - 1);
+    if (!promised || request->least == 1)
+        return UNDECIDED;
+    request->error = construct_free_object(pool, call, false);
+    return LOOK_AGAIN;
+}
+
+/* One step of weir_reserve(), where the pace and the pool's own room allow it. */
+static int reserve_for_member(weir_pool *pool, struct call *call) {
+    for (bool promised = false; !weir__group_has_room(pool, promised);
+         promised = drop_claims(pool, call)) {
+        size_t own = weir__ledger_untaken(pool);
+        if (weir__group_spare(pool) <= own ||
+            evict_for(pool, call, own + pool->ledger.held[ARRIVING]) == ENOBUFS)
+            return ENOBUFS;
+    }
+    if (pool->shut_down || !weir__ledger_room(pool))
+        return UNDECIDED;
+    if (pool->settings.config.construct)
+        return weir__construct_ahead(pool, call);
+    if (!start_one(pool))
+        return ENOMEM;
+    call->work += WEIR_STEP / MOST_STARTED_AT_ONCE;
+    end_step(pool, call);
+    return 0;
+}
+
+/* A callback that does not expect EAGAIN has the thread that would run it come for the room. */
+static bool come_for_room(weir_pool *pool, struct waiter *waiter) {
+    struct caller caller = caller_of(waiter);
+    int error = weir__acquire_again(pool, waiter, &caller, &waiter->object);
+    if (error != ENOBUFS && error != EAGAIN) {
+        waiter->error = error;
+        return true;
+    }
+    if (waiter->error) { /* the promise was gone, so a cancel has come too late */
+        waiter->error = ETIMEDOUT;
+        return true;
+    }
+    pool_lock(pool);
+    weir__queue_again(&pool->waiters, waiter);
+    unlock_and_serve(pool);
+    return false;
+}
+
+bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter) {
+    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+    bool answered =
+        waiter->object ? weir__screen_answer(monitor, waiter) : come_for_room(pool, waiter);
+    unpin(pool);
+    return answered;
+}
+
+/* 5. What the pool asks of us: see pool/upkeep.h. */
 
 /* A slow `construct` could never keep up with neighbours that took what it built, and discarded it.
  * So while there is room, they leave a bulk acquire its objects and build their own. */
@@ -275,10 +436,21 @@ static int supply(weir_pool *pool, struct call *call, struct request *request, b
     /* Room that was promised to the caller is its own for as long as we keep the lock. */
     bool promised = request->promised_to &&
                     weir__queue_remove(&upkeep_of(pool)->promised, request->promised_to);
+    if (promised)
+        request->promised_to->error = 0;
     request->promised_to = NULL;
+    promised |= drop_claims(pool, call);
 
     size_t ready = weir__ledger_ready(pool);
     size_t missing = excess(request->least, weir__ledger_available(pool));
+    bool has_attempt = promised || (call->built && pool->ledger.held[ARRIVING]);
+    if (missing && !has_attempt && !request->error && fails_fast(pool) && is_backing_off(pool))
+        request->error = last_error(pool);
+    int result = missing && !request->error && in_group(pool)
+                     ? supply_member(pool, call, request, missing, promised)
+                     : UNDECIDED;
+    if (result != UNDECIDED)
+        return result;
     bool can_construct = config->construct && !request->error &&
                          missing <= weir__ledger_room_to_grow(pool) &&
                          (promised || weir__may_construct(pool));
@@ -305,6 +477,10 @@ static int supply(weir_pool *pool, struct call *call, struct request *request, b
 
 static int supply_ahead(weir_pool *pool, struct call *call, size_t total) {
     struct upkeep *upkeep = upkeep_of(pool);
+    const size_t *held = pool->ledger.held;
+    if (in_group(pool) && pace_allows(pool) && weir__ledger_room(pool) &&
+        ledger_built(&pool->ledger) + held[ARRIVING] < total + held[DESTRUCTING] + held[SHEDDING])
+        return reserve_for_member(pool, call);
     if (pool->settings.config.start_construct) {
         upkeep->goal = max_size(upkeep->goal, total);
         return EINPROGRESS;
@@ -314,25 +490,41 @@ static int supply_ahead(weir_pool *pool, struct call *call, size_t total) {
     return weir__ledger_room(pool) ? weir__construct_ahead(pool, call) : UNDECIDED;
 }
 
-/* No hook may run here, so `construct` is left to the waiter's own thread. */
+static bool waiters_lack_objects(const weir_pool *pool) {
+    return pool->waiters.count > pool->ledger.held[ARRIVING] && weir__ledger_room_to_grow(pool);
+}
+
+/* No hook may run here, so `construct` and evictions are left to the waiter's own thread. */
 static bool offer_room(weir_pool *pool) {
-    if (!pool->settings.config.construct || !weir__ledger_room_to_grow(pool) ||
-        !weir__may_construct(pool))
+    struct upkeep *upkeep = upkeep_of(pool);
+    if (!waiters_lack_objects(pool) || !pace_allows(pool))
         return false;
+    if (in_group(pool) && !weir__group_has_room(pool, false) ? !weir__group_take_turn(pool)
+                                                             : !pool->settings.config.construct)
+        return false;
+    /* What is arriving is for the oldest, who should stay to get it. */
+    struct waiter *waiter = pool->ledger.held[ARRIVING] ? pool->waiters.last : pool->waiters.first;
+    if (in_group(pool) && !upkeep->seat.tells_room && !waiter->sleeper)
+        waiter->screen_by = &pool->monitor;
     attempt_begun(pool);
-    weir__waiter_answer(pool->waiters.first, NULL, EAGAIN, &upkeep_of(pool)->promised);
+    weir__waiter_answer(waiter, NULL, EAGAIN, &upkeep->promised);
     return true;
 }
 
 static size_t count_promised(const weir_pool *pool, bool only_callbacks) {
-    const struct queue *promised = &upkeep_of(pool)->promised;
-    return only_callbacks ? promised->callbacks : promised->count;
+    return only_callbacks ? upkeep_of(pool)->promised.callbacks : promised_room(pool);
 }
 
-static void forget_timekeeper(struct monitor *monitor, struct waiter *waiter, bool joined) {
-    struct upkeep *upkeep = upkeep_of(container_of(monitor, weir_pool, monitor));
-    if (!joined && upkeep->timekeeper == waiter)
+void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined) {
+    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+    struct upkeep *upkeep = upkeep_of(pool);
+    if (joined)
+        return;
+    if (upkeep->timekeeper == waiter)
         upkeep->timekeeper = NULL;
+    /* This may be a call on another member, and will screen the answer once it has no lock. */
+    upkeep->seat.pins += in_group(pool) && waiter->screen_by && !waiter->sleeper &&
+                         load_relaxed(&waiter->queue) == &pool->waiters;
 }
 
 /* Any blocked thread will do. It is remembered, since many callbacks may be ahead of it. */
@@ -343,7 +535,7 @@ static struct waiter *find_timekeeper(weir_pool *pool) {
         while (!waiter->sleeper)
             waiter = waiter->next;
         upkeep->timekeeper = waiter;
-        pool->monitor.moved = forget_timekeeper;
+        pool->monitor.moved = weir__waiter_moved;
     }
     return upkeep->timekeeper;
 }
@@ -355,11 +547,18 @@ static void set_timer(weir_pool *pool) {
         constructions_wanted(pool, pool->waiters.count) <= pool->ledger.held[ARRIVING])
         return;
     struct waiter *waiter = find_timekeeper(pool);
-    if (!waiter || waiter->wake_at == at)
-        return;
-    waiter->wake_at = at;
-    if (pool->monitor.serving != waiter)
-        sync_signal(waiter->sleeper);
+    if (waiter)
+        wake_waiter_at(pool, waiter, at);
+}
+
+/* Once the pace allows, it is for the group to say when a member goes on, and not for a timer. */
+static void member_served(weir_pool *pool, bool starved) {
+    bool allowed = pace_allows(pool);
+    if (starved && !allowed)
+        set_timer(pool);
+    bool waiting = pool->waiters.first && !pool->ledger.held[RELEASING_ALL] && !pool->shut_down;
+    weir__group_served(pool, waiting && (weir__ledger_untaken(pool) > weir__ledger_surplus(pool) ||
+                                         (allowed && waiters_lack_objects(pool))));
 }
 
 static void served(weir_pool *pool, bool starved) {
@@ -368,7 +567,12 @@ static void served(weir_pool *pool, bool starved) {
         weir__queue_forget(&upkeep_of(pool)->promised);
     if (config->start_construct)
         start_constructions(pool, starved ? pool->waiters.count : 0);
-    if (starved)
+    /* In a full group, the next attempt may have to wait. One waiter is enough for that. */
+    if (starved && fails_fast(pool) && upkeep_of(pool)->pause)
+        fail_waiters(pool, !is_backing_off(pool));
+    if (in_group(pool))
+        member_served(pool, starved);
+    else if (starved)
         set_timer(pool);
     INVARIANT(!config->max_constructing ||
               pool->ledger.held[BUILDING] + count_promised(pool, false) <=

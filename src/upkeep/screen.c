@@ -10,7 +10,8 @@
 
 int64_t weir__ageing_now(const weir_pool *pool) {
     const weir_config *config = &pool->settings.config;
-    if (!config->max_idle_ns && !config->max_lifetime_ns && !config->validate_after_ns)
+    if (!config->max_idle_ns && !config->max_lifetime_ns && !config->validate_after_ns &&
+        !config->keepalive_ns && !config->group)
         return 1;
     return later(upkeep_of(pool)->coarse ? weir__os_coarse_now() : weir__os_now(), 1);
 }
@@ -21,6 +22,8 @@ static void note_built(weir_pool *pool, struct slot slot) {
     struct record *record = record_of(pool, slot.index);
     record->serial = add_relaxed(&pool->serial, 1) + 1;
     record->uses = 0;
+    if (pool->settings.ordered)
+        rank_of(pool, slot.index)->number = 0;
     if (!upkeep_of(pool)->timed)
         return;
     /* Lifetimes are spread, so that objects that were built together do not all go together. */
@@ -69,6 +72,8 @@ static void record_acquire(weir_pool *pool, struct slot slot, const void *site) 
     size_t sample = pool->settings.config.leak_sample;
     uint32_t uses = record->uses & ~HAS_BEEN_USED;
     record->uses = (uses + 1) | HAS_BEEN_USED;
+    if (pool->settings.ordered)
+        rank_of(pool, slot.index)->number = 0;
     store_relaxed(&record->free_since, 0);
     if (sample && (uses + slot.index) % sample == 0) {
         /* Release: these pair with the acquires in leaks.c. Whoever sees the time sees its holder,

@@ -3,6 +3,8 @@
  * A plain pool counts objects and hands them out. This adds what only such objects need, through
  * the seam of pool/upkeep.h. A pool whose config asks for none of it has no upkeep.
  *
+ *   order.c      keeps free objects in order of age, in the pools that need that
+ *   group.c      one limit over many pools
  *   construct.c  when a constructor runs: for whom, how many at once, and after a failure
  *   screen.c     what is noted as an object is acquired and released, and whether it is still fit
  *   leaks.c      reports of objects that are held for long
@@ -11,7 +13,7 @@
 #ifndef WEIR_UPKEEP_H
 #define WEIR_UPKEEP_H
 
-#include "../pool/acquire.h"
+#include "group.h"
 
 /* What is known of one object. Its holder writes it, and maintenance glances at it. It has a cache
  * line to itself, as its neighbour's may be hot. */
@@ -25,6 +27,12 @@ struct record {
     uint32_t serial;                   /* it was the pool's so-manyth object */
     uint32_t uses;             /* it sticks at its highest bit, so it is 0 only for a new object */
     _Atomic uint32_t reported; /* the low half of a `held_since` that was reported as a leak */
+};
+
+/* In an `ordered` pool, this lies behind each record. */
+struct rank {
+    _Alignas(CACHE_LINE) uint64_t number; /* lower is older; its holder zeroes it as it is used */
+    uint32_t newer;
 };
 
 /* It lies behind its pool. All that changes is guarded by the pool's lock. */
@@ -45,6 +53,10 @@ struct upkeep {
     size_t idle_lacking; /* and until so many more are, which `min_idle` lacked at the last look */
     struct construction *spare;
 
+    uint64_t numbered; /* the last object's rank, unless a group counts for it */
+    uint32_t finger;   /* one of the ordered objects, if there are any */
+    struct seat seat;
+
     /* When each part of maintenance is next due. Only the call that is MAINTAINING uses these. */
     int64_t ageing_due, leaks_due, unplaced_due;
     struct demand demand;
@@ -59,9 +71,38 @@ static inline struct record *record_of(const weir_pool *pool, uint32_t index) {
     return table_at(&pool->slots.records, index);
 }
 
-/* construct.c. All but the last need the lock. */
+static inline struct rank *rank_of(const weir_pool *pool, uint32_t index) {
+    return (struct rank *)(record_of(pool, index) + 1);
+}
 
-/* Whether `max_constructing` and the back-off allow one more now. Room is another matter. */
+/* The room that waiters are coming for, or that calls are making in other pools. */
+static inline size_t promised_room(const weir_pool *pool) {
+    return upkeep_of(pool)->promised.count + pool->ledger.held[EXPECTING];
+}
+
+/* Has a blocked thread serve the queue at a time. */
+static inline void wake_waiter_at(weir_pool *pool, struct waiter *waiter, int64_t at) {
+    if (waiter->wake_at != at && pool->monitor.serving != waiter)
+        sync_signal(waiter->sleeper);
+    waiter->wake_at = at;
+}
+
+/* order.c, for an `ordered` pool. All need the lock. */
+
+/* The first two give an index, or NO_INDEX. */
+uint32_t weir__idle_oldest(const weir_pool *pool);
+uint32_t weir__idle_newer(const weir_pool *pool, uint32_t index);
+/* The caller then holds the object. weir__keep_if_fit() returns it to its place. */
+struct slot weir__idle_remove(weir_pool *pool, uint32_t index);
+/* The `take` of pool/upkeep.h. */
+struct slot weir__idle_take(weir_pool *pool, bool oldest);
+/* Puts in order the objects that have come free. */
+void weir__idle_file(weir_pool *pool);
+
+/* construct.c. The first four need the lock. */
+
+/* Whether `max_constructing` and the back-off allow one more now, and a group has room that nobody
+ * has a claim to. The pool's own room is another matter. */
 bool weir__may_construct(const weir_pool *pool);
 /* When the back-off next allows one, or INT64_MAX if that is not what stands in the way. */
 int64_t weir__next_attempt(const weir_pool *pool);
@@ -69,6 +110,9 @@ int64_t weir__next_attempt(const weir_pool *pool);
 int weir__construct_ahead(weir_pool *pool, struct call *call);
 /* Gives up the constructions that have yet to end, and frees what is kept for the next ones. */
 void weir__constructions_give_up(weir_pool *pool);
+/* The `screen` of a group's member. */
+bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter);
+void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
 void weir__construct_ops(struct upkeep_ops *ops);
 
 /* screen.c. */

@@ -38,7 +38,7 @@ def exhibit(form: str, names: list[bytes]) -> str:
 
 def check_values(pools: list[dict[str, Any]]) -> None:
     pool, buffers = pools[:2]
-    same([each["name"] for each in pools[2:]],
+    same([each["name"] for each in pools[2:-1]],
          ["", ""] + [name.decode("utf-8", "each") for name in NAMES])
     same([each["id"] for each in pools], list(range(1, len(pools) + 1)))
 
@@ -49,6 +49,9 @@ def check_values(pools: list[dict[str, Any]]) -> None:
     same([(str(bucket["le"]), bucket["count"]) for bucket in pool["wait_seconds"]["buckets"]],
          list(zip("0.00001 0.00003 0.0001 0.0003 0.001 0.003 0.01 0.03 0.1 0.3 1 3 10 30".split(),
                   [1, 2, 2, 2, 2] + [4] * 9)))
+
+    has(pools[-1], kind="group", name="jobs", capacity=3, members=0, built=0, peak_built=3,
+        moved_total=1)
 
     has(buffers, kind="bufpool", name="jobs", limit_bytes=640, in_use_bytes=384, built_bytes=384,
         peak_built_bytes=640, peak_waiters=1, peak_wait_seconds=Decimal("0.5"),
@@ -83,8 +86,8 @@ def series_of_json(pools: list[dict[str, Any]]) -> Series:
     for pool in pools:
         labels = {"name": re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", "\ufffd", pool["name"]),
                   "id": str(pool["id"])}
-        if pool["kind"] == "pool":
-            add("weir_pool_", pool, labels)
+        if pool["kind"] in ("pool", "group"):
+            add(f"weir_{pool['kind']}_", pool, labels)
         else:
             add("weir_budget_", pool, labels | {"kind": pool["kind"]})
     return series
@@ -103,7 +106,7 @@ def series_of_text(text: str) -> Series:
 
 def check_manual(text: str) -> None:
     listed = set()
-    for names, scopes in re.findall(r"^\| (`.*?) \| ((?:pool|budget|class|account)[a-z, ]*) \|",
+    for names, scopes in re.findall(r"^\| (`.*?) \| ((?:pool|group|budget|class|account)[a-z, ]*) \|",
                                     MANUAL.read_text(), re.MULTILINE):
         listed |= {f"weir_{scope}_{name}" for scope in scopes.split(", ")
                    for name in re.findall(r"`(\w+)`", names)}

@@ -2,6 +2,7 @@
 #include "fake_clock.h"
 #include "pools.h"
 #include <weir/account.h>
+#include <weir/group.h>
 #include <weir/monitor.h>
 
 static int print(const char *text, size_t size, void *file) {
@@ -67,6 +68,15 @@ static void exhibit_buffers(void) {
     }
 }
 
+/* Its members are gone again, so that it is the last to be listed. */
+static void exhibit_group(void) {
+    weir_group *group = weir_group_create(&(weir_group_config){.name = "jobs", .capacity = 3});
+    weir_pool *a = CREATE(.group = group, .initial = 3), *b = CREATE(.group = group);
+    release(b, acquire(b));
+    destroy(a);
+    destroy(b);
+}
+
 /* usage: exhibit json|prometheus [NAME]... With no names it has no pools at all. */
 int main(int argc, char **argv) {
     CHECK(argc >= 2);
@@ -78,6 +88,8 @@ int main(int argc, char **argv) {
     }
     for (int i = 2; i < argc; i++)
         CREATE(.name = argv[i]);
+    if (argc > 2)
+        exhibit_group();
     weir_format format = strcmp(argv[1], "json") ? WEIR_FORMAT_PROMETHEUS : WEIR_FORMAT_JSON;
     return weir_write_metrics(format, print, stdout);
 }

@@ -21,6 +21,7 @@ pool_tests = executable('pool_tests',
   dependencies: [weir_dep, criterion_dep],
 )
 upkeep_tests = executable('upkeep_tests', 'ageing.c', 'construction.c', 'fixture.c', 'retiring.c',
+  'failing.c', 'groups.c', 'hanging.c', 'order.c',
   include_directories: support_include,
   dependencies: [weir_static_dep, criterion_dep],
   link_args: '-Wl,--wrap=clock_gettime',

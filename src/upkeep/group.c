@@ -1,0 +1,434 @@
+/* Keeps a group's sums, moves room between its members, and decides whose turn it is. group.h has
+ * the argument. Nothing here visits all the members, except in the child of a fork. */
+#include "upkeep.h"
+
+#include "../os/memory.h"
+#include "../os/os.h"
+#include "../pool/shrink.h"
+
+enum {
+    /* An eviction costs a destruction and a construction, so a thread whose own pool has objects in
+     * use first waits this long for one of those. */
+    PATIENCE_NS = WEIR_GROUP_MOMENT_NS,
+    /* It does not if it has less time than this, or if the victim has been idle for as long. */
+    LONG_ENOUGH_NS = 5 * PATIENCE_NS,
+    /* A member's waiters give way to another's that have waited half as long again, within these
+     * bounds. The upper one is why none starves, however far behind the others fall. */
+    LEAST_LEAD_NS = 5 * PATIENCE_NS / 2,
+    MOST_LEAD_NS = 50 * PATIENCE_NS,
+    PIN_POLL_NS = 500000,
+};
+
+static struct seat *seat_of(const weir_pool *pool) {
+    return &upkeep_of(pool)->seat;
+}
+
+/* 1. The sums. */
+
+/* The free objects that calls are keeping from other members, or would if there were so many. */
+static size_t claimed_by_calls(const weir_pool *pool) {
+    return excess(pool->ledger.held[CLAIMING], pool->ledger.held[ARRIVING]);
+}
+
+static void count_member(const weir_pool *pool, size_t tally[SUMS]) {
+    const size_t *held = pool->ledger.held;
+    tally[SUM_BUILT] = ledger_built(&pool->ledger);
+    tally[SUM_BUILDING] = held[BUILDING];
+    tally[SUM_FREE] = seat_of(pool)->leaving ? 0 : weir__ledger_untaken(pool);
+    tally[SUM_CLOSING] = held[DESTRUCTING] + held[SHEDDING];
+    tally[SUM_EVICTED] = held[YIELDING];
+    tally[SUM_WAITERS] = pool->waiters.count;
+    tally[SUM_SPOKEN_FOR] =
+        tally[SUM_BUILT] + held[BUILDING] - held[YIELDING] + promised_room(pool);
+    tally[SUM_CLAIMS] = tally[SUM_SPOKEN_FOR] - tally[SUM_FREE] + claimed_by_calls(pool);
+}
+
+/* Brings the group up to date with one member. Only the member whose critical section this is can
+ * be out of date, so it must do this before it looks at the sums, or turns to another. */
+static weir_group *recount(const weir_pool *pool) {
+    const struct ledger *ledger = &pool->ledger;
+    struct seat *seat = seat_of(pool);
+    weir_group *group = seat->group;
+    size_t tally[SUMS];
+    count_member(pool, tally);
+    for (int i = 0; i < SUMS; i++) {
+        group->sums[i] += tally[i] - seat->tally[i];
+        seat->tally[i] = tally[i];
+    }
+    if (group->sums[SUM_BUILT] > group->peak_built)
+        group->peak_built = group->sums[SUM_BUILT];
+    int64_t key = UNRANKED;
+    if (tally[SUM_FREE] > claimed_by_calls(pool))
+        key = ledger->ordered.count ? (int64_t)rank_of(pool, ledger->ordered.last)->number : 0;
+    ranking_set(&group->idle, &seat->idle, key);
+    return group;
+}
+
+static size_t left_after(const weir_group *group, size_t used) {
+    return excess(group->capacity ? group->capacity : SIZE_MAX, used);
+}
+
+static size_t spare_claims(const weir_group *group) {
+    return left_after(group, group->sums[SUM_CLAIMS]);
+}
+
+static size_t existing(const weir_group *group) {
+    return group->sums[SUM_BUILT] + group->sums[SUM_BUILDING];
+}
+
+static bool is_crowded(const weir_group *group) {
+    return group->capacity && existing(group) - group->sums[SUM_CLOSING] > group->capacity;
+}
+
+static bool has_unclaimed_room(const weir_group *group) {
+    return spare_claims(group) && left_after(group, group->sums[SUM_SPOKEN_FOR]);
+}
+
+size_t weir__group_spare(const weir_pool *pool) {
+    return spare_claims(recount(pool));
+}
+
+bool weir__group_has_room(const weir_pool *pool, bool promised) {
+    const weir_group *group = recount(pool);
+    return promised ? left_after(group, existing(group)) > 0 : has_unclaimed_room(group);
+}
+
+bool weir__group_is_crowded(const weir_pool *pool) {
+    return is_crowded(recount(pool));
+}
+
+/* 2. Evictions. */
+
+static weir_pool *choose_victim(const weir_group *group) {
+    struct ranked *top = ranking_top(&group->idle);
+    return top ? container_of(top, struct seat, idle)->pool : NULL;
+}
+
+static bool victim_is_long_idle(const weir_group *group, int64_t now) {
+    const weir_pool *victim = choose_victim(group);
+    uint32_t index = victim ? weir__idle_oldest(victim) : NO_INDEX;
+    return index != NO_INDEX &&
+           now - load_relaxed(&record_of(victim, index)->free_since) >= LONG_ENOUGH_NS;
+}
+
+void weir__group_unpin(weir_pool *pool) {
+    seat_of(pool)->pins = excess(seat_of(pool)->pins, 1); /* a fork forgets them all */
+}
+
+/* It keeps the lock from the end of `destruct` on, so that the room is the caller's. */
+static bool destruct_oldest(weir_group *group, bool for_another) {
+    weir_pool *victim = choose_victim(group);
+    if (!victim)
+        return false;
+    struct call call;
+    weir__call_list(victim, &call);
+    weir__call_hold(victim, &call, YIELDING, for_another);
+    seat_of(victim)->pins++;
+    weir__destruct(victim, &call, weir__ledger_take(victim, true), DESTRUCTING);
+    weir__group_unpin(victim);
+    weir__call_forget(victim, &call);
+    victim->counts.trimmed++;
+    group->moved += for_another;
+    recount(victim);
+    while (weir__serve(&victim->monitor))
+        continue;
+    return true;
+}
+
+bool weir__group_evict(weir_pool *pool) {
+    return destruct_oldest(recount(pool), true);
+}
+
+/* 3. Turns. */
+
+static bool expects_a_release(const struct seat *seat) {
+    return seat->tally[SUM_BUILT] > seat->tally[SUM_FREE] + seat->tally[SUM_CLOSING];
+}
+
+bool weir__group_should_wait(weir_pool *pool, int64_t deadline) {
+    struct seat *seat = seat_of(pool);
+    if (!deadline)
+        return false;
+    int64_t now = weir__os_now();
+    if (deadline - now >= LONG_ENOUGH_NS)
+        return !victim_is_long_idle(recount(pool), now) && expects_a_release(seat);
+    seat->hurried_until = later(seat->hurried_until, deadline);
+    return false;
+}
+
+/* A turn makes a member's hunger new, so that starving members take turns, and a slow construction
+ * does not draw all the room to one. A callback has no timer, and so no patience. */
+static void note_hunger(struct seat *seat, bool hungry) {
+    const struct queue *waiters = &seat->pool->waiters;
+    int64_t key = UNRANKED;
+    if (hungry) {
+        seat->patient = !waiters->callbacks && !seat->tally[SUM_FREE] && expects_a_release(seat) &&
+                        (!seat->hurried_until || seat->hurried_until < weir__os_now());
+        key = later(waiters->first->since, seat->last_turn) + (seat->patient ? PATIENCE_NS : 0);
+    }
+    ranking_set(&seat->group->hungry, &seat->hungry, key);
+}
+
+/* The member that is next for a spare claim; NULL if there is no such claim, or member. */
+static struct seat *next_in_turn(const weir_group *group) {
+    struct ranked *top = ranking_top(&group->hungry);
+    return top && !group->dealing && spare_claims(group) ? container_of(top, struct seat, hungry)
+                                                         : NULL;
+}
+
+/* The member either uses a claim, or finds that it is no longer hungry. */
+static void give_turn(struct seat *seat, int64_t now) {
+    weir_group *group = seat->group;
+    seat->last_turn = now;
+    group->dealing = true;
+    group->turn = seat;
+    weir__serve(&seat->pool->monitor);
+    group->turn = NULL;
+    group->dealing = false;
+}
+
+bool weir__group_take_turn(weir_pool *pool) {
+    weir_group *group = recount(pool);
+    if (group->turn != seat_of(pool) || !spare_claims(group))
+        return false;
+    group->turn = NULL;
+    return true;
+}
+
+/* If the next is patient then all are, and it has the earliest time. */
+static void deal_claims(weir_group *group) {
+    for (struct seat *seat; (seat = next_in_turn(group));) {
+        int64_t now = weir__os_now();
+        if (seat->patient && now < seat->hungry.key && !has_unclaimed_room(group) &&
+            !victim_is_long_idle(group, now)) {
+            wake_waiter_at(seat->pool, seat->pool->waiters.first, seat->hungry.key);
+            return;
+        }
+        give_turn(seat, now);
+    }
+}
+
+/* An object is used at least once, or members could take each other's for ever. */
+void weir__group_serving(weir_pool *pool) {
+    struct seat *seat = seat_of(pool);
+    const struct waiter *own = pool->waiters.first;
+    bool fresh = seat->fresh;
+    seat->fresh = false;
+    struct seat *rival = own && !fresh ? next_in_turn(recount(pool)) : NULL;
+    if (!rival || rival == seat || own->since - rival->hungry.key < LEAST_LEAD_NS)
+        return;
+    int64_t now = weir__os_now();
+    if (own->since - rival->hungry.key >= earlier((now - own->since) / 2, MOST_LEAD_NS))
+        give_turn(rival, now);
+}
+
+void weir__group_served(weir_pool *pool, bool hungry) {
+    weir_group *group = recount(pool);
+    note_hunger(seat_of(pool), hungry);
+    deal_claims(group);
+}
+
+/* 4. Members. */
+
+static void free_rankings(weir_group *group, struct ranked **items, size_t length) {
+    weir__memory_give(&group->memory, (void *)items, 2 * length * sizeof *items);
+}
+
+static bool lengthen_rankings(weir_group *group) {
+    size_t old_length = group->ranking_length, length = 2 * old_length + 4;
+    struct ranked **items = weir__memory_take(&group->memory, 2 * length * sizeof *items);
+    struct ranked **old = group->idle.items;
+    if (!items)
+        return false;
+    for (size_t i = 0; i < old_length; i++) {
+        items[i] = old[i];
+        items[length + i] = old[old_length + i];
+    }
+    group->idle.items = items;
+    group->hungry.items = items + length;
+    group->ranking_length = length;
+    free_rankings(group, old, old_length);
+    return true;
+}
+
+bool weir__group_join(weir_pool *pool) {
+    struct seat *seat = seat_of(pool);
+    weir_group *group = pool->settings.config.group;
+    weir__lock_take(&group->lock);
+    bool joined = group->members + 1 < group->ranking_length || lengthen_rankings(group);
+    if (joined) {
+        seat->group = group;
+        seat->pool = pool;
+        list_insert(&group->seats, seat, NULL, next, previous);
+        group->members++;
+    }
+    lock_drop(&group->lock);
+    return joined;
+}
+
+/* Its free objects go first, while the rest of them may still be evicted. So a `destruct` that
+ * hangs keeps no other room. */
+void weir__group_withdraw(weir_pool *pool) {
+    struct seat *seat = seat_of(pool);
+    struct call call;
+    begin_call(pool, &call);
+    weir__trim(pool, &call, 0, SIZE_MAX);
+    for (; seat->pins; pool_lock(pool)) {
+        unlock_and_serve(pool);
+        weir__os_sleep(PIN_POLL_NS);
+    }
+    seat->leaving = true;
+    end_call(pool, &call);
+}
+
+static void free_group(weir_group *group) {
+    group->memory.lock = NULL;
+    free_rankings(group, group->idle.items, group->ranking_length);
+    weir__lock_destroy(&group->lock);
+    weir__free(group, group->bytes);
+}
+
+/* Serves the hungry, and unlocks. Returns how many members there are. */
+static size_t leave_group_lock(weir_group *group) {
+    deal_claims(group);
+    size_t members = group->members;
+    bool unused = group->destroyed && !members;
+    lock_drop(&group->lock);
+    if (unused) {
+        weir__registry_leave(&group->member);
+        free_group(group);
+    }
+    weir__run_due_callbacks();
+    return members;
+}
+
+void weir__group_leave(weir_pool *pool) {
+    struct seat *seat = seat_of(pool);
+    weir_group *group = seat->group;
+    if (!group)
+        return;
+    weir__lock_take(&group->lock);
+    INVARIANT(!seat->idle.position && !seat->hungry.position && !seat->pins);
+    for (int i = 0; i < SUMS; i++)
+        group->sums[i] -= seat->tally[i];
+    list_remove(&group->seats, seat, next, previous);
+    group->members--;
+    leave_group_lock(group);
+}
+
+/* 5. The group as a whole. */
+
+/* Each member has undone the calls of the threads that the child lacks, and has no waiters. */
+static void forget_other_threads(weir_group *group) {
+    group->dealing = false;
+    group->turn = NULL;
+    for (struct seat *seat = group->seats.first; seat; seat = seat->next) {
+        seat->pins = 0;
+        recount(seat->pool);
+        note_hunger(seat, false);
+    }
+}
+
+/* The members freeze and thaw the same lock, in between these two. That does no harm. */
+static void group_event(struct member *member, enum process_event event) {
+    weir_group *group = container_of(member, weir_group, member);
+    if (event == BEFORE_FORK) {
+        lock_borrow(&group->lock);
+        weir__registry_freeze(&group->lock);
+    } else if (event != PROCESS_EXIT) {
+        weir__lock_thaw(&group->lock, event == AFTER_FORK_IN_CHILD);
+        if (event == AFTER_FORK_IN_CHILD)
+            forget_other_threads(group);
+        lock_drop(&group->lock);
+    }
+}
+
+const char *weir_group_config_error(const weir_group_config *config) {
+    if (!config)
+        return "the config must not be NULL";
+    return config->capacity > WEIR_MAX_OBJECTS
+               ? "capacity must be at most WEIR_MAX_OBJECTS (268435454)"
+               : NULL;
+}
+
+weir_group *weir_group_create(const weir_group_config *config) {
+    if (weir_group_config_error(config)) {
+        errno = EINVAL;
+        return NULL;
+    }
+    const char *name = config->name ? config->name : "";
+    size_t name_bytes = strlen(name) + 1;
+    weir_group *group = weir__alloc(sizeof *group + name_bytes);
+    if (group) {
+        group->bytes = sizeof *group + name_bytes;
+        memcpy(group->name, name, name_bytes);
+        group->capacity = config->capacity;
+        group->memory.lock = &group->lock;
+        group->member = (struct member){.notify = group_event, .outer = true};
+        weir__lock_init(&group->lock);
+        if (weir__registry_join(&group->member)) {
+            weir__registry_list(&group->member, WEIR_KIND_GROUP, group, group->name);
+            return group;
+        }
+        free_group(group);
+    }
+    errno = ENOMEM;
+    return NULL;
+}
+
+size_t weir_group_destroy(weir_group *group) {
+    if (!group)
+        return 0;
+    weir__registry_unlist(&group->member);
+    weir__lock_take(&group->lock);
+    group->destroyed = true;
+    return leave_group_lock(group);
+}
+
+/* From the moment that the capacity is lowered, no more than that can be claimed. So if the claims
+ * fitted, what is above it stays free until its turn comes. */
+static int resize_group(weir_group *group, size_t capacity, bool even_if_in_use) {
+    if (capacity > WEIR_MAX_OBJECTS)
+        return EINVAL;
+    weir__lock_take(&group->lock);
+    const size_t *sums = group->sums;
+    bool fits = even_if_in_use || !capacity ||
+                sums[SUM_CLAIMS] + sums[SUM_EVICTED] <= capacity + sums[SUM_CLOSING];
+    if (fits)
+        group->capacity = capacity;
+    for (size_t done = 1; fits && is_crowded(group) && destruct_oldest(group, false); done++) {
+        if (done % WEIR_STEP == 0) {
+            lock_drop(&group->lock);
+            weir__lock_give_way(&group->lock);
+            weir__lock_take(&group->lock);
+        }
+    }
+    leave_group_lock(group);
+    return fits ? 0 : EBUSY;
+}
+
+int weir_group_set_capacity(weir_group *group, size_t capacity) {
+    return resize_group(group, capacity, false);
+}
+
+int weir_group_shrink(weir_group *group, size_t capacity) {
+    return capacity ? resize_group(group, capacity, true) : EINVAL;
+}
+
+void weir_group_get_stats(const weir_group *group, weir_group_stats *stats) {
+    struct lock *lock = (struct lock *)&group->lock;
+    const size_t *sums = group->sums;
+    weir__lock_take(lock);
+    weir_group_stats all = {.name = group->name,
+                            .capacity = group->capacity,
+                            .members = group->members,
+                            .built = sums[SUM_BUILT],
+                            .peak_built = group->peak_built,
+                            .in_use = sums[SUM_BUILT] - sums[SUM_FREE] - sums[SUM_CLOSING],
+                            .constructing = sums[SUM_BUILDING],
+                            .waiters = sums[SUM_WAITERS],
+                            .moved = group->moved};
+    lock_drop(lock);
+    *stats = all;
+    weir__annotate_written(stats, sizeof *stats);
+}
