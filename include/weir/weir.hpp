@@ -17,6 +17,7 @@
 #include <weir/cpp/buffer.hpp>
 #include <weir/cpp/cache.hpp>
 #include <weir/cpp/chain.hpp>
+#include <weir/cpp/group.hpp>
 #include <weir/cpp/heap.hpp>
 #include <weir/cpp/pool.hpp>
 #include <weir/cpp/recycler.hpp>

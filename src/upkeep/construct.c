@@ -523,8 +523,8 @@ void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joi
     if (upkeep->timekeeper == waiter)
         upkeep->timekeeper = NULL;
     /* This may be a call on another member, and will screen the answer once it has no lock. */
-    upkeep->seat.pins += in_group(pool) && waiter->screen_by && !waiter->sleeper &&
-                         load_relaxed(&waiter->queue) == &pool->waiters;
+    upkeep->seat.pins += in_group(pool) && load_relaxed(&waiter->queue) == &pool->waiters &&
+                         waiter->screen_by && !waiter->sleeper;
 }
 
 /* Any blocked thread will do. It is remembered, since many callbacks may be ahead of it. */

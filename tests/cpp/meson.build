@@ -14,7 +14,7 @@ test('sites', executable('cpp-sites', 'sites.cpp', dependencies: weir_dep,
   env: test_env, suite: 'cpp')
 
 foreach name, program : {
-  'owners': ['c++17', ['arena.cpp', 'buffer.cpp', 'heap.cpp', 'objects.cpp', 'pool.cpp', 'recycler.cpp']],
+  'owners': ['c++17', ['arena.cpp', 'buffer.cpp', 'group.cpp', 'heap.cpp', 'objects.cpp', 'pool.cpp', 'recycler.cpp']],
   'await': ['c++20', ['await.cpp']],
 }
   test(name, executable('cpp-' + name, program[1], dependencies: [weir_dep, criterion_dep],

@@ -100,9 +100,9 @@ private:
             stopped_ = stopped_ || events & stop;
             if (events & answer) {
                 queued_ = false;
-                /* ETIMEDOUT says that the stop's cancel just missed an object, which was unfit. */
-                error_ = request_.answered(answer_.object,
-                                           answer_.error == ETIMEDOUT ? ECANCELED : answer_.error);
+                /* After a stop, ETIMEDOUT says that its cancel just missed an unfit object. */
+                bool missed = stopped_ && answer_.error == ETIMEDOUT;
+                error_ = request_.answered(answer_.object, missed ? ECANCELED : answer_.error);
             }
             if (error_ == EINPROGRESS && stopped_) {
                 /* It also gives up room that was kept for a construction. */
