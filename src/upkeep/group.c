@@ -45,7 +45,7 @@ static void count_member(const weir_pool *pool, size_t tally[SUMS]) {
 
 /* Brings the group up to date with one member. Only the member whose critical section this is can
  * be out of date, so it must do this before it looks at the sums, or turns to another. */
-static weir_group *recount(const weir_pool *pool) {
+static weir_group *retally(const weir_pool *pool) {
     const struct ledger *ledger = &pool->ledger;
     struct seat *seat = seat_of(pool);
     weir_group *group = seat->group;
@@ -85,16 +85,16 @@ static bool has_unclaimed_room(const weir_group *group) {
 }
 
 size_t weir__group_spare(const weir_pool *pool) {
-    return spare_claims(recount(pool));
+    return spare_claims(retally(pool));
 }
 
 bool weir__group_has_room(const weir_pool *pool, bool promised) {
-    const weir_group *group = recount(pool);
+    const weir_group *group = retally(pool);
     return promised ? left_after(group, existing(group)) > 0 : has_unclaimed_room(group);
 }
 
 bool weir__group_is_crowded(const weir_pool *pool) {
-    return is_crowded(recount(pool));
+    return is_crowded(retally(pool));
 }
 
 /* 2. Evictions. */
@@ -129,14 +129,14 @@ static bool destruct_oldest(weir_group *group, bool for_another) {
     weir__call_forget(victim, &call);
     victim->counts.trimmed++;
     group->moved += for_another;
-    recount(victim);
+    retally(victim);
     while (weir__serve(&victim->monitor))
         continue;
     return true;
 }
 
 bool weir__group_evict(weir_pool *pool) {
-    return destruct_oldest(recount(pool), true);
+    return destruct_oldest(retally(pool), true);
 }
 
 /* 3. Turns. */
@@ -151,7 +151,7 @@ bool weir__group_should_wait(weir_pool *pool, int64_t deadline) {
         return false;
     int64_t now = weir__os_now();
     if (deadline - now >= LONG_ENOUGH_NS)
-        return !victim_is_long_idle(recount(pool), now) && expects_a_release(seat);
+        return !victim_is_long_idle(retally(pool), now) && expects_a_release(seat);
     seat->hurried_until = later(seat->hurried_until, deadline);
     return false;
 }
@@ -170,7 +170,7 @@ static void note_hunger(struct seat *seat, bool hungry) {
 }
 
 /* The member that is next for a spare claim; NULL if there is no such claim, or member. */
-static struct seat *next_in_turn(const weir_group *group) {
+static struct seat *next_hungry(const weir_group *group) {
     struct ranked *top = ranking_top(&group->hungry);
     return top && !group->dealing && spare_claims(group) ? container_of(top, struct seat, hungry)
                                                          : NULL;
@@ -188,7 +188,7 @@ static void give_turn(struct seat *seat, int64_t now) {
 }
 
 bool weir__group_take_turn(weir_pool *pool) {
-    weir_group *group = recount(pool);
+    weir_group *group = retally(pool);
     if (group->turn != seat_of(pool) || !spare_claims(group))
         return false;
     group->turn = NULL;
@@ -197,7 +197,7 @@ bool weir__group_take_turn(weir_pool *pool) {
 
 /* If the next is patient then all are, and it has the earliest time. */
 static void deal_claims(weir_group *group) {
-    for (struct seat *seat; (seat = next_in_turn(group));) {
+    for (struct seat *seat; (seat = next_hungry(group));) {
         int64_t now = weir__os_now();
         if (seat->patient && now < seat->hungry.key && !has_unclaimed_room(group) &&
             !victim_is_long_idle(group, now)) {
@@ -214,7 +214,7 @@ void weir__group_serving(weir_pool *pool) {
     const struct waiter *own = pool->waiters.first;
     bool fresh = seat->fresh;
     seat->fresh = false;
-    struct seat *rival = own && !fresh ? next_in_turn(recount(pool)) : NULL;
+    struct seat *rival = own && !fresh ? next_hungry(retally(pool)) : NULL;
     if (!rival || rival == seat || own->since - rival->hungry.key < LEAST_LEAD_NS)
         return;
     int64_t now = weir__os_now();
@@ -223,7 +223,7 @@ void weir__group_serving(weir_pool *pool) {
 }
 
 void weir__group_served(weir_pool *pool, bool hungry) {
-    weir_group *group = recount(pool);
+    weir_group *group = retally(pool);
     note_hunger(seat_of(pool), hungry);
     deal_claims(group);
 }
@@ -324,7 +324,7 @@ static void forget_other_threads(weir_group *group) {
     group->turn = NULL;
     for (struct seat *seat = group->seats.first; seat; seat = seat->next) {
         seat->pins = 0;
-        recount(seat->pool);
+        retally(seat->pool);
         note_hunger(seat, false);
     }
 }
