@@ -283,6 +283,9 @@ step show_burst, name_own, name_shown, flood_unnamed, name_late;
 step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;
 void age_quickly(struct rig *rig);
 
+/* reuse.c */
+step chain_wrap_round, chain_receive;
+
 /* accounts.c and heap.c */
 step account_visit;
 step account_burst, account_guarantee, account_notify, account_wait_for_much, account_churn;

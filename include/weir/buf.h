@@ -272,7 +272,7 @@ WEIR_API_ int weir_chain_append(weir_chain *chain, weir_buf *buf);
  *
  * Fills the last piece's block if that is not shared, then acquires as weir_buf_acquire() does,
  * using smaller blocks if the budget has no room for a large one. Small additions get blocks that
- * grow with the chain, up to 8 KiB.
+ * grow with the chain, up to 8 KiB. A large addition that could never fit is refused at once.
  *
  * @return 0; or, changing nothing, ENOBUFS, ENOMEM, ECANCELED, EINVAL or EOVERFLOW.
  */
@@ -308,9 +308,9 @@ WEIR_API_ int weir_chain_vprintf(weir_chain *chain, const char *format, va_list 
 /**
  * Gives room at the end of a chain in which to write at least `n` contiguous bytes.
  *
- * `room->len` is all that there is, and never 0. It is the rest of the last piece's block if that
- * is enough, and otherwise a new block, acquired as by weir_buf_acquire(). If that is refused, it
- * may be an unused part of another of the chain's blocks.
+ * `room->len` is all that may be written, and never 0. It is the rest of the last piece's block if
+ * that is enough, and otherwise a new block, acquired as by weir_buf_acquire(). If that is refused,
+ * it may be an unused part of another of the chain's blocks.
  *
  * The room is a buffer of the caller's, so it stays valid whatever happens to the chain. Pass it to
  * weir_chain_commit(), or give it up with weir_buf_release().

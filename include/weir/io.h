@@ -1,7 +1,8 @@
 /* Scatter and gather I/O between chains and file descriptors.
  *
  * These calls block if the descriptor does, and are then cancellation points. They retry after
- * EINTR, and return the system's other errors as they are: EAGAIN is always the descriptor's. */
+ * EINTR, though a socket's timeout still comes, within twice its time. They return the system's
+ * other errors as they are: EAGAIN is always the descriptor's. */
 #ifndef WEIR_IO_H
 #define WEIR_IO_H
 
@@ -47,15 +48,16 @@ WEIR_API_ size_t weir_chain_iovec(const weir_chain *chain, weir_iovec *vector, s
  * 16 blocks of the largest class. A read that gets nothing keeps no block, and one that gets little
  * is copied to a small block if the budget has room for that.
  *
- * From a socket that carries messages, it takes one whole message or fails. A short budget cuts no
- * message of a pipe or a device either, but only a socket tells of one that is too long for `max`
- * or for 16 blocks.
+ * From a socket or a pipe that carries messages, it takes one whole message or fails. A short
+ * budget cuts no message of a device either, but a device does not tell of one that is too long for
+ * `max`.
  *
  * @return 0 with the count in `*n`, which is 0 at end of file or for an empty message. Otherwise,
  *         with `*n` 0: ENOBUFS if the budget has no room even for the smallest class, or too little
- *         for the next message, which stays queued; EMSGSIZE if a message was too long, and has
- *         been dropped; EINVAL if `max` is 0; another error of weir_chain_add(); or one of
- *         recvmsg(2) or readv(2).
+ *         for the next message, which stays queued; EMSGSIZE if a message has been dropped, as too
+ *         long for `max`, for 16 blocks, or for all that the limits and others' guarantees leave;
+ *         EINVAL if `max` is 0, or for a device, is more than those could ever allow; another error
+ *         of weir_chain_add(); or one of recvmsg(2) or readv(2).
  */
 WEIR_API_ int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n);
 

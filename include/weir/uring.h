@@ -46,8 +46,9 @@ WEIR_API_ weir_uring *weir_uring_create_with_account(struct io_uring *ring, weir
  * Takes the buffer that a completion carries.
  *
  * Call it once for every completion of a request on this group, whatever its result: an error or
- * an end of file can carry a buffer too, which then has a `len` of 0. Otherwise `len` is the number
- * of bytes received. The caller releases the buffer. Never blocks or allocates.
+ * an end of file can name a buffer too. `*out` is then zeroed, since the kernel may yet write to
+ * that one, and weir_uring_refill() replaces it when it is sure not to. Otherwise `len` is the
+ * number of bytes received. The caller releases the buffer. Never blocks or allocates.
  *
  * A result above the buffer's size is a bundle, or a datagram that was cut short under MSG_TRUNC.
  * A system call then tries to rule out a bundle. If it can, `len` is what the buffer holds.
@@ -62,10 +63,16 @@ WEIR_API_ int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe,
  * Appends to a chain all the bytes that a completion carries, in however many buffers.
  *
  * Call it in place of weir_uring_take() for a receive with IORING_RECVSEND_BUNDLE, and never for
- * one with MSG_TRUNC. Copies nothing and never blocks, but may allocate for the list of pieces.
+ * one with MSG_TRUNC. It appends as weir_chain_move() does, and never blocks.
+ *
+ * Never give a bundle IOSQE_ASYNC. Its buffers then need not follow each other, and the kernel does
+ * not say where they are. This call notices if one of those that it would take has been taken, or
+ * is named by a completion that follows `cqe` in the queue. It cannot notice if that other request
+ * has yet to complete, or `cqe` is a copy, and the chain then gets another request's bytes.
  *
  * @return 0; or, taking nothing: ENODATA if the completion carries no buffer, EINVAL if its buffers
- *         are not all posted, or an error of weir_chain_move(), after which it may be tried again.
+ *         are not all posted or not all its own, or an error of weir_chain_move(), after which it
+ * may be tried again.
  */
 WEIR_API_ int weir_uring_take_bundle(weir_uring *uring, const struct io_uring_cqe *cqe,
                                      weir_chain *to);
@@ -73,6 +80,7 @@ WEIR_API_ int weir_uring_take_bundle(weir_uring *uring, const struct io_uring_cq
 /**
  * Posts new buffers in place of those taken.
  *
+ * Call it after taking every completion that has been marked as seen.
  * Unless it is NULL, `*available` gets the number posted and not yet taken, even after an error.
  * A receive that found the ring empty has ended with -ENOBUFS, multishot or not. Submit it again
  * only once `*available` is above 0, or it fails again at once. Blocks and allocates as

@@ -45,12 +45,11 @@ struct weir_account {
      * claim through this account that finds too little room sets it, a notify too, and nothing
      * clears it. A parent outlives its children, so it never dangles. */
     weir_account *refused_by;
-    size_t space;              /* the cost of the largest block that has gained space unheard of */
-    const void *space_seen_by; /* the waiter that has heard of that, or NULL; only compared */
     size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
     weir_account *next_listed, **listed_at;
     struct line *line; /* NULL until it, or an account within it, first has a waiter */
     uint32_t children;
+    uint32_t space_news; /* how many more waiters may hear of it: see space.h */
 };
 
 /* What a name takes. It is never less than the litter that it becomes. */
@@ -106,9 +105,6 @@ void weir__accounts_thaw(struct budget *budget, bool in_child);
 
 /* Takes back a block that an account pays for. */
 void weir__account_release(weir_account *account, struct size_class *cls, void *block);
-/* Bytes have left a block of `cls` that `account` pays for, and a chain may be waiting to reuse
- * them. The account may be NULL, or have gone since: at worst, another's waiter tries in vain. */
-void weir__account_tell_of_space(struct size_class *cls, weir_account *account);
 /* The rest of a release for bytes that have come off an account's counts, under the budget's lock
  * alone. The account is freed if it is closed and now holds nothing. */
 void weir__account_credited(weir_account *account);

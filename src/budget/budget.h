@@ -118,6 +118,7 @@ struct budget {
     bool exact;
     bool shut_down; /* never cleared */
     uint64_t exhausted;
+    uint32_t stints;       /* calls of weir__space_stint() that have cut something */
     size_t outside_blocks; /* the large blocks of chains: see space.h */
     struct litter *litter;
 

@@ -14,6 +14,7 @@
 #include "../base/tuning.h"
 #include "../os/memory.h"
 #include "../os/os.h"
+#include "space.h"
 #include "wait.h"
 
 #include <errno.h>
@@ -269,18 +270,6 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
         weir__line_lose_patience(line_of(budget, attempt->refuser));
 }
 
-/* A chain may have gained space between its refusal and this notify. An account may have a waiter
- * for each direction, so two hear of it, once each. */
-static bool hears_of_space(const struct claim *claim) {
-    weir_account *account = claim->account;
-    if (claim->cost > account->space || account->space_seen_by == claim->waiter)
-        return false;
-    if (account->space_seen_by)
-        account->space = 0;
-    account->space_seen_by = claim->waiter;
-    return true;
-}
-
 /* Steps 1 to 4, and all that a wait needs. After ENOBUFS, the claim can join its line. */
 static int decide(struct budget *budget, struct claim *claim, bool counts) {
     struct attempt attempt = {.budget = budget, .claim = claim};
@@ -303,7 +292,7 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
             return ENOMEM;
     }
-    if (claim->kind == CLAIM_NOTICE && claim->account && hears_of_space(claim) && error == ENOBUFS)
+    if (error == ENOBUFS && claim->waiter && hears_of_space(claim->account, claim->waiter))
         error = 0;
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);
@@ -434,16 +423,6 @@ void weir__account_release(weir_account *account, struct size_class *cls, void *
     family_unlock(account);
     weir__account_credited(account);
     budget_leave(budget);
-}
-
-void weir__account_tell_of_space(struct size_class *cls, weir_account *account) {
-    budget_enter(cls->budget);
-    if (account && !weir_check(cls->budget->accounts, account) && account->open) {
-        account->space_seen_by = NULL;
-        account->space = max_size(account->space, cls->cost);
-        weir__line_tell_of_space(account, cls->cost);
-    }
-    budget_leave(cls->budget);
 }
 
 static void end_release(struct size_class *cls) {

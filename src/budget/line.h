@@ -47,6 +47,8 @@ enum { SOFT, FIRM };
 
 enum { MOST_FAILURES = 15 }; /* that are counted; each doubles the patience */
 
+enum { MOST_HEARERS = 8 };
+
 enum { OWN_CALLBACKS, OWN_THREADS, INNER_LINES, KINDS_IN_LINE };
 
 /* Guarded by the budget's lock. */
@@ -76,6 +78,8 @@ struct line {
     uint64_t rest_until[MOST_FAILURES + 1];
     uint8_t missed; /* starved waiters in a row that did not come before its patience ran out */
     bool polling;   /* it may be cleared too early, which costs one more poll */
+
+    const weir_waiter *heard[MOST_HEARERS]; /* see space.h; only compared */
 
     /* While anything is offered or kept, it is in the budget's list, in order of `due`. */
     int64_t due; /* 0 if it is not */

@@ -29,3 +29,56 @@ void weir__space_give_back(struct budget *budget, weir_account *account, size_t 
     }
     budget_leave(budget);
 }
+
+static size_t ceiling_of(const struct budget *budget, const weir_account *account) {
+    size_t ceiling = SIZE_MAX,
+           own = 0; /* the guarantees so far that no other account has a part of */
+    for (; account; account = account->parent) {
+        ceiling = min_size(ceiling, excess(account->limit, account->promised) + own);
+        own += excess(account->guaranteed, account->promised);
+    }
+    return min_size(ceiling, excess(budget->limit, budget->promised) + own);
+}
+
+size_t weir__space_ceiling(struct budget *budget, const weir_account *account) {
+    budget_enter(budget);
+    size_t ceiling = ceiling_of(budget, account);
+    budget_leave(budget);
+    return ceiling;
+}
+
+/* A block within a guarantee is of no use to others. The multiplier is 2^32 over the golden ratio,
+ * whose multiples spread evenly. */
+size_t weir__space_stint(struct budget *budget, const weir_account *account, size_t least,
+                         size_t most) {
+    budget_enter(budget);
+    bool others_wait =
+        budget->line.waiters > (account && account->line ? account->line->waiters : 0);
+    if (others_wait && account) {
+        family_lock(account);
+        others_wait = account->used > account->guaranteed;
+        family_unlock(account);
+    }
+    if (others_wait)
+        most -=
+            (size_t)((uint64_t)(uint32_t)(++budget->stints * 2654435769U) * (most - least + 1) >>
+                     32);
+    budget_leave(budget);
+    return most;
+}
+
+void weir__space_tell(struct budget *budget, weir_account *account) {
+    budget_enter(budget);
+    if (account && !weir_check(budget->accounts, account) && account->open) {
+        account->space_news = MOST_HEARERS;
+        for (struct place *oldest;
+             account->line && account->space_news &&
+             (oldest = weir__order_find(account->line->queues[OWN_CALLBACKS], UNSERVABLE - 1));) {
+            struct claimant *callback = container_of(oldest, struct claimant, place);
+            hears_of_space(account, container_of((void *)callback, weir_waiter, private_));
+            callback->keeps_place = true;
+            weir__waiter_answer(&callback->waiter, NULL, 0, NULL);
+        }
+    }
+    budget_leave(budget);
+}

@@ -12,4 +12,31 @@ void weir__space_give_back(struct budget *budget, weir_account *account, size_t 
 /* The `construct_large` of a budget whose large blocks all come from weir__space_take(). */
 void *weir__space_construct(struct budget *budget, size_t cost, size_t alignment);
 
+/* The most that an account could ever use, while the limits and others' guarantees stand. */
+size_t weir__space_ceiling(struct budget *budget, const weir_account *account);
+
+/* How much of its own space a chain should fill, from `least` to `most` bytes. A stream gives its
+ * block up only when it is empty, and to fill all the space each time can keep it for ever in the
+ * middle of a message. So while others wait for that block, the amount varies. */
+size_t weir__space_stint(struct budget *budget, const weir_account *account, size_t least,
+                         size_t most);
+
+/* Has an account's waiters try again, since one of its chains may have gained space: see
+ * buf/reuse.c. The account may have gone since. At worst, another's waiter tries in vain. */
+void weir__space_tell(struct budget *budget, weir_account *account);
+
+/* Whether a waiter has yet to hear that news, which it then has. Needs the lock, and the account's
+ * line. Nothing says which waiter is the chain's, nor whether it has asked yet. So each hears once,
+ * whether it is queued or comes later. An account that has more than MOST_HEARERS is shared by many
+ * connections, which must not all wake. */
+static inline bool hears_of_space(weir_account *account, const weir_waiter *waiter) {
+    if (!account || !account->space_news)
+        return false;
+    for (size_t i = account->space_news; i < MOST_HEARERS; i++)
+        if (account->line->heard[i] == waiter)
+            return false;
+    account->line->heard[--account->space_news] = waiter;
+    return true;
+}
+
 #endif

@@ -313,21 +313,6 @@ bool weir__line_cancel(weir_account *account) {
     return true;
 }
 
-/* Nothing says which of them waits for the chain. An account that has more than this is shared by
- * many connections, so that it promises none of them anything, and they must not all wake. */
-enum { MOST_TOLD_OF_SPACE = 8 };
-
-void weir__line_tell_of_space(weir_account *account, size_t cost) {
-    for (int told = 0; account->line && told < MOST_TOLD_OF_SPACE; told++) {
-        struct place *place = weir__order_find(account->line->queues[OWN_CALLBACKS], cost);
-        if (!place)
-            return;
-        struct claimant *callback = container_of(place, struct claimant, place);
-        callback->keeps_place = true;
-        weir__waiter_answer(&callback->waiter, NULL, 0, NULL);
-    }
-}
-
 void weir__line_lapse(struct line *line) {
     line->insists = line->insists && !line->offers[FIRM].count;
     withdraw_all(line);

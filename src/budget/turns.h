@@ -145,8 +145,6 @@ void weir__line_follow(struct budget *budget, weir_account *account);
 /* Gives ECANCELED to an account's own waiters, and withdraws their offers. False if it stopped
  * after a step's worth. */
 bool weir__line_cancel(weir_account *account);
-/* Has an account's own callbacks that need at most `cost` try again. They keep their places. */
-void weir__line_tell_of_space(weir_account *account, size_t cost);
 
 /* For claims, in the order in which they call them. */
 

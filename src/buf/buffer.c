@@ -1,7 +1,7 @@
 /* Buffers: acquiring, slicing, growing and releasing references to blocks. */
 #include "buffer.h"
 
-#include "../budget/account.h"
+#include "../budget/space.h"
 #include "../os/os.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -90,18 +90,14 @@ static void release_outside(struct block *block) {
     weir__outside_finish(outside, outside->release, outside->context);
 }
 
-void weir__block_gained_space(struct block *block) {
-    refs_await(&block->refs, false);
-    weir__account_tell_of_space(block->cls, block->account);
-}
-
-bool weir__block_left_awaited(struct block *block, size_t left, struct size_class *cls,
-                              weir_account *account) {
-    if (!left)
-        refs_set(&block->refs, 0);
-    else if (left <= CHAIN_SEARCHED) /* any more cannot all be among the pieces that are searched */
-        weir__account_tell_of_space(cls, account);
-    return !left;
+NOINLINE bool weir__block_leave(struct block *block) {
+    /* Beforehand, since the block may be another's afterwards. */
+    struct size_class *cls = block->cls;
+    weir_account *account = block->account;
+    enum refs_left left = refs_drop(&block->refs);
+    if (!likely(left != REFS_AWAITER_LEFT))
+        weir__space_tell(cls->budget, account);
+    return left == REFS_NONE_LEFT;
 }
 
 NOINLINE void weir__block_release_slowly(struct block *block) {

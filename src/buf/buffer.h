@@ -94,28 +94,15 @@ static inline weir_bufpool *block_pool(const struct block *block) {
 /* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
 void weir__outside_finish(struct outside *outside, void (*release)(void *), void *context);
 
-/* How many of a chain's pieces are searched for space that is not in use. */
-#define CHAIN_SEARCHED 16
-
-/* Follows the consuming of bytes from an awaited block, to which the caller still refers. */
-COLD void weir__block_gained_space(struct block *block);
-/* The rest of block_count_down() for a block that was awaited, and has `left` references now. */
-COLD bool weir__block_left_awaited(struct block *block, size_t left, struct size_class *cls,
-                                   weir_account *account);
+/* The rest of block_count_down(), for a block that others may refer to. */
+bool weir__block_leave(struct block *block);
 
 /* True if it was the last reference. */
 static ALWAYS_INLINE bool block_count_down(struct block *block) {
-    if (refs_sole(&block->refs)) {
-        refs_set(&block->refs, 0);
-        return true;
-    }
-    /* Beforehand, since the block may be another's afterwards. */
-    struct size_class *cls = block->cls;
-    weir_account *account = block->account;
-    size_t word = refs_drop(&block->refs);
-    if (likely(word < REFS_AWAITED))
-        return word == 1;
-    return weir__block_left_awaited(block, word - REFS_AWAITED - 1, cls, account);
+    if (!refs_sole(&block->refs))
+        return weir__block_leave(block);
+    refs_set(&block->refs, 0);
+    return true;
 }
 
 /* Gives up a reference. True if the block is then the caller's to free. */

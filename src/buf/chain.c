@@ -14,60 +14,19 @@ void weir_chain_init_account(weir_chain *chain, weir_account *account) {
     chain_of(chain)->account = account;
 }
 
-/* The first `n` bytes are leaving. */
-static void advance_front(struct byte_chain *chain, size_t n) {
-    chain->scanned = excess(chain->scanned, n);
-    if (chain->heap)
-        chain->front += n;
-}
-
-/* Drops `n` bytes that the chain has, and keeps its list. */
-static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
-    while (n) {
-        weir_buf *first = chain_first(chain);
-        if (n < first->len) {
-            first->data += n;
-            first->len -= n;
-            chain->len -= n;
-            return;
-        }
-        n -= first->len;
-        chain->len -= first->len;
-        chain->head++;
-        block_release(block_of(first));
-    }
-}
-
-void weir__chain_await_space(struct byte_chain *chain) {
-    for (size_t i = 0; chain->account && i < few_pieces(chain); i++) {
-        struct block *block = block_of(one_of_few(chain, i));
-        if (!(block->extras & BLOCK_OUTSIDE) && block->account == chain->account)
-            refs_await(&block->refs, true);
-    }
-}
-
-/* Before `n` bytes leave a chain. */
-static void resume_awaiting(struct byte_chain *chain, size_t n) {
-    if (likely(!chain->awaiting_paused) || !n)
-        return;
-    chain->awaiting_paused = false;
-    weir__chain_await_space(chain);
-}
-
 void weir_chain_consume(weir_chain *queue, size_t n) {
     struct byte_chain *chain = chain_of(queue);
     n = min_size(n, chain->len);
-    resume_awaiting(chain, n);
     advance_front(chain, n);
     drop_bytes(chain, n);
     weir__chain_fit(chain);
-    if (chain->len && !likely(!refs_awaited(&block_of(chain_first(chain))->refs)) && n)
-        weir__block_gained_space(block_of(chain_first(chain)));
+    if (n)
+        chain_changed(chain);
 }
 
 void weir_chain_clear(weir_chain *chain) {
+    chain_of(chain)->refused = false;
     weir_chain_consume(chain, SIZE_MAX);
-    chain_of(chain)->not_socket = 0;
 }
 
 int weir_chain_append(weir_chain *queue, weir_buf *buf) {
@@ -81,6 +40,7 @@ int weir_chain_append(weir_chain *queue, weir_buf *buf) {
         return error;
     chain_push(chain, buf);
     *buf = (weir_buf){NULL, 0, NULL};
+    chain_changed(chain);
     return 0;
 }
 
@@ -146,13 +106,14 @@ int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, si
     size_t skipped = (size_t)(piece - first);
     int error = prepare_to_share(chain_of(to), count_pieces(piece, offset, n), n);
     if (error)
-        return error;
+        return chain_outcome(chain_of(to), error);
     /* Found again, since `to` may be the same chain, whose pieces may just have moved. */
     for (piece = &chain_pieces(from)[from->head + skipped]; n; piece++, offset = 0) {
         size_t part = min_size(piece->len - offset, n);
         push_slice(chain_of(to), piece, offset, part);
         n -= part;
     }
+    chain_changed(chain_of(to));
     return 0;
 }
 
@@ -207,11 +168,11 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         return EINVAL;
     if (!n)
         return 0;
-    resume_awaiting(from, n);
     /* Pieces pile up only behind others, so a chain that keeps up with its input copies nothing. */
     bool all = n == from->len, piles_up = to->len, may_acquire = true;
     if (all && from->heap && !piles_up && (!from->list_block || from->pool == to->pool)) {
         pass_heap(to, from);
+        chain_changed(to);
         return 0;
     }
     weir_buf *first = chain_first(from), *piece = first;
@@ -236,23 +197,7 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         piece->len -= n;
     }
     weir__chain_fit(from);
+    chain_changed(from);
+    chain_changed(to);
     return 0;
-}
-
-void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to) {
-    weir_buf old = *chain_first(chain);
-    if (to.data != old.data)
-        memmove(to.data, old.data, old.len);
-    size_t missing = n - old.len;
-    copy_out(chain_first(chain) + 1, 0, to.data + old.len, missing);
-    /* Set the first piece aside, drop what it has gained, and put the whole in its place. */
-    chain->head++;
-    drop_bytes(chain, missing);
-    if (chain->heap && chain->head < chain->tail)
-        chain_index(chain)[chain->head] = chain->front + n;
-    chain_pieces(chain)[--chain->head] = (weir_buf){to.data, n, to.private_};
-    chain->len += missing;
-    weir__chain_fit(chain);
-    if (old.private_ != to.private_)
-        block_release(block_of(&old));
 }

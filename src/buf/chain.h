@@ -11,10 +11,11 @@
  *
  *   large.c    blocks of a size that no class suits
  *   list.c     where the list lies, and who pays for it
+ *   reuse.c    space in a chain's own blocks, and who is told of it
  *   chain.c    the calls that pass pieces on
  *   fill.c     the calls that write new bytes
- *   reuse.c    the calls that use space in a chain's own blocks again
  *   scan.c     the calls that read them
+ *   pullup.c   the calls that make them contiguous
  *   outside.c  pieces whose memory is not a buffer pool's
  *   io.c       reads and writes, whose system calls are in descriptor.c
  *
@@ -38,13 +39,9 @@ struct MAY_ALIAS byte_chain {
     weir_account *account; /* which pays for its new blocks, or NULL */
     size_t head, tail;
     weir_buf *heap;
-    size_t scanned; /* bytes at the front that are known to hold no LF */
-    int not_socket; /* 1 + the descriptor last found not to be a socket; only a hint */
-    /* A refused request awaits space, but the chain has since taken room in that block for a
-     * smaller one. The block's bit is off meanwhile, or room that came back unused would count as
-     * new. */
-    bool awaiting_paused;
-    bool refused; /* since it last reserved a new piece, which may be in a block with no bit */
+    size_t scanned;  /* bytes at the front that are known to hold no LF */
+    bool not_socket; /* of the descriptor that it last read; only a hint */
+    bool refused;    /* and its account has not been told of a change since: see reuse.c */
 
     union {
         weir_buf few[CHAIN_INLINE_PIECES];
@@ -90,10 +87,6 @@ int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces);
 int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece);
 /* The piece that holds the byte at `*offset`, in O(log pieces); `*offset` is then within it. */
 const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset);
-/* Moves the first `n` bytes, which span pieces, to the start of `to`, which becomes one piece. */
-void weir__chain_gather(struct byte_chain *chain, size_t n, weir_buf to);
-/* Has its account's waiters told when bytes leave the blocks that it holds now. */
-void weir__chain_await_space(struct byte_chain *chain);
 
 static inline weir_buf *chain_first(struct byte_chain *chain) {
     return &chain_pieces(chain)[chain->head];
@@ -101,16 +94,6 @@ static inline weir_buf *chain_first(struct byte_chain *chain) {
 
 static inline weir_buf *chain_last(struct byte_chain *chain) {
     return &chain_pieces(chain)[chain->tail - 1];
-}
-
-/* A search for space looks at the first few pieces and the last, which is all of a chain that holds
- * little. */
-static inline size_t few_pieces(struct byte_chain *chain) {
-    return min_size(chain->tail - chain->head, CHAIN_SEARCHED);
-}
-
-static inline const weir_buf *one_of_few(struct byte_chain *chain, size_t index) {
-    return index + 1 == few_pieces(chain) ? chain_last(chain) : chain_first(chain) + index;
 }
 
 /* Every new block of a chain comes through one of these two. */
@@ -189,11 +172,33 @@ int weir__acquire_large(weir_bufpool *pool, weir_account *account, size_t size, 
 
 /* reuse.c, for a chain that has been refused a block. */
 
-/* Unused bytes of a block that the chain is paying for already, as a new reference. The chain then
- * wraps round in that block, so no byte has to move. If there are fewer than `least`, which is not
- * 0, its `len` is 0, it is no reference, and the chain awaits space. With `has_room`, it leaves out
- * what chain_room() gives. */
+/* How many bytes from `at` on are in none of its pieces but `besides`, which may be NULL. 0 unless
+ * the block is the chain's alone. */
+size_t weir__chain_unused(struct byte_chain *chain, const struct block *block,
+                          const unsigned char *at, const weir_buf *besides);
+/* Comes before the last search for space, after which the call may fail with ENOBUFS. */
+void weir__chain_watch(struct byte_chain *chain);
+/* Does that, and gives unused bytes of a block that the chain is paying for already, as a new
+ * reference. The chain then wraps round in that block, so no byte has to move. If there are fewer
+ * than `least`, which is not 0, it is zeroed. With `has_room`, it leaves out what chain_room()
+ * gives. */
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room);
+/* How much of such space to fill, as weir__space_stint() says, but so that O_DIRECT still works. */
+size_t weir__chain_stint(struct byte_chain *chain, size_t least, size_t most);
+COLD void weir__chain_tell(struct byte_chain *chain);
+
+/* Ends every call that may be refused. */
+static inline int chain_outcome(struct byte_chain *chain, int error) {
+    if (!likely(error != ENOBUFS))
+        chain->refused = chain->account;
+    return error;
+}
+
+/* Ends every call that has taken bytes out, or put pieces in that the chain did not acquire. */
+static inline void chain_changed(struct byte_chain *chain) {
+    if (!likely(!chain->refused))
+        weir__chain_tell(chain);
+}
 
 /* Takes in `n` bytes that were written to the room after the last piece. */
 static inline void chain_fill(struct byte_chain *chain, size_t n) {
@@ -214,6 +219,30 @@ static inline void chain_take_in(struct byte_chain *chain, weir_buf *buf, size_t
     }
     chain_push(chain, &(weir_buf){buf->data, n, buf->private_});
     *buf = (weir_buf){NULL, 0, NULL};
+}
+
+/* The first `n` bytes are leaving. */
+static inline void advance_front(struct byte_chain *chain, size_t n) {
+    chain->scanned = excess(chain->scanned, n);
+    if (chain->heap)
+        chain->front += n;
+}
+
+/* Drops `n` bytes that the chain has, and keeps its list. */
+static ALWAYS_INLINE void drop_bytes(struct byte_chain *chain, size_t n) {
+    while (n) {
+        weir_buf *first = chain_first(chain);
+        if (n < first->len) {
+            first->data += n;
+            first->len -= n;
+            chain->len -= n;
+            return;
+        }
+        n -= first->len;
+        chain->len -= first->len;
+        chain->head++;
+        block_release(block_of(first));
+    }
 }
 
 /* Copies `n` bytes that the chain has, from `offset` in `piece` on. */

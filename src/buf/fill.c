@@ -4,10 +4,28 @@
  * and no other call writes there. */
 #include "chain.h"
 
+#include "../budget/space.h"
 #include <stdio.h>
 #include <stdlib.h>
 
 #define PRINTF_ON_STACK 1024
+#define ADD_WORTH_CHECKING ((size_t)64 << 10) /* bytes, beside whose copy a lock costs little */
+
+/* Refuses at once what could never fit, which would otherwise first take all the room that there
+ * is. The chain may have two blocks' worth of space. A claim is what counts a refusal, and says
+ * whose. */
+static int check_addition(struct byte_chain *chain, size_t n) {
+    if (likely(n < ADD_WORTH_CHECKING) || !chain->pool)
+        return 0;
+    struct budget *budget = &chain->pool->budget;
+    n = excess(n, 2 * chain->pool->largest->cost);
+    if (!n || n <= weir__space_ceiling(budget, chain->account))
+        return 0;
+    int error = weir__space_take(budget, chain->account, n);
+    if (!error)
+        weir__space_give_back(budget, chain->account, n);
+    return error;
+}
 
 /* Copies bytes into new blocks at the end. After an error, some of them may be there. */
 static int add_blocks(struct byte_chain *chain, const unsigned char *bytes, size_t n) {
@@ -55,17 +73,20 @@ static NOINLINE int add_beyond(struct byte_chain *chain, const unsigned char *by
                                unsigned char *room, size_t fits) {
     if (!n)
         return 0;
+    int error = check_addition(chain, n - fits);
+    if (error)
+        return error;
     size_t len = chain->len;
     if (fits) {
         chain_fill(chain, fits);
         memcpy(room, bytes, fits);
     }
-    int error = add_blocks(chain, bytes + fits, n - fits);
+    error = add_blocks(chain, bytes + fits, n - fits);
     if (error == ENOBUFS)
         error = add_by_wrapping(chain, bytes + (chain->len - len), n - (chain->len - len));
     if (!likely(!error))
         cut_chain(chain, len);
-    return error;
+    return chain_outcome(chain, error);
 }
 
 int weir_chain_add(weir_chain *queue, const void *bytes, size_t n) {
@@ -94,14 +115,16 @@ static size_t fill_headroom(struct byte_chain *chain, const unsigned char *bytes
     return fits;
 }
 
-/* Copies as many of the last of `*n` bytes as one new block holds, and lowers `*n`. They go to the
- * block's end, which leaves room for the next header. */
+/* Copies as many of the last of `*n` bytes as a new block or a gap in an old one holds, and lowers
+ * `*n`. They go to its end, which leaves room for the next header. */
 static int prepend_block(struct byte_chain *chain, const unsigned char *bytes, size_t *n) {
     weir_buf buf;
     int error = chain_acquire_some(chain, *n, &buf);
-    if (error)
+    if (error && (error != ENOBUFS || !(buf = weir__chain_wrap_round(chain, *n, false)).len))
         return error;
-    buf.data = memcpy(block_of(&buf)->end - buf.len, bytes + *n - buf.len, buf.len);
+    unsigned char *end = error ? buf.data + buf.len : block_of(&buf)->end;
+    buf.len = min_size(buf.len, *n);
+    buf.data = memcpy(end - buf.len, bytes + *n - buf.len, buf.len);
     *n -= buf.len;
     if ((error = weir__chain_push_front(chain, &buf)))
         weir_buf_release(&buf);
@@ -115,14 +138,19 @@ int weir_chain_prepend(weir_chain *queue, const void *bytes, size_t n) {
         return weir_chain_add(queue, bytes, n);
     if (n > SIZE_MAX - len || n > PTRDIFF_MAX)
         return EOVERFLOW;
+    int error = check_addition(chain, n);
+    if (error)
+        return error;
     chain->scanned = 0;
     n -= fill_headroom(chain, bytes, n);
-    int error = 0;
     while (n && !error)
         error = prepend_block(chain, bytes, &n);
-    if (error)
-        weir_chain_consume(queue, chain->len - len);
-    return error;
+    if (error) {
+        advance_front(chain, chain->len - len);
+        drop_bytes(chain, chain->len - len);
+        weir__chain_fit(chain);
+    }
+    return chain_outcome(chain, error);
 }
 
 static int format_text(char *to, size_t size, size_t *len, const char *format, va_list arguments) {
@@ -165,14 +193,15 @@ static NOINLINE int reserve_block(struct byte_chain *chain, size_t n, weir_buf *
     int error = chain_prepare(chain, 1, n);
     if (!error && (error = chain_acquire(chain, size, room)) == ENOBUFS && size > n)
         error = chain_acquire(chain, n, room);
-    if (!error)
+    if (!error) {
         room->len = (size_t)(block_of(room)->end - room->data);
-    else if (error == ENOBUFS && (*room = weir__chain_wrap_round(chain, n, false)).len)
+    } else if (error == ENOBUFS && (*room = weir__chain_wrap_round(chain, n, false)).len) {
+        room->len = weir__chain_stint(chain, n, room->len);
         error = 0;
-    chain->refused &= error != 0;
+    }
     room->len = min_size(room->len, SIZE_MAX - chain->len);
     weir__annotate_written(room, sizeof *room);
-    return error;
+    return chain_outcome(chain, error);
 }
 
 int weir_chain_reserve(weir_chain *queue, size_t n, weir_buf *room) {
@@ -182,8 +211,6 @@ int weir_chain_reserve(weir_chain *queue, size_t n, weir_buf *room) {
     if (!likely(fits && n <= fits))
         return reserve_block(chain, max_size(n, 1), room);
     struct block *block = block_of(chain_last(chain));
-    if (!likely(!refs_awaited(&block->refs)))
-        chain->awaiting_paused = true;
     refs_set(&block->refs, 2); /* there was room, so it was 1 */
     *room = (weir_buf){at, fits, block};
     note_written(block, room);
@@ -203,23 +230,28 @@ static bool worth_copying(struct byte_chain *chain, const struct block *block, s
     return next <= chain->pool->largest->size && class_holding(chain->pool, next)->size < size;
 }
 
+/* If the copy is refused the commit still succeeds, so nobody is to wait for that. */
+static bool copy_instead(struct byte_chain *chain, const weir_buf *room, size_t n) {
+    bool refused = chain->refused;
+    bool copied = worth_copying(chain, block_of(room), n) &&
+                  !weir_chain_add((weir_chain *)chain, room->data, n);
+    chain->refused = refused;
+    return copied;
+}
+
 static NOINLINE int commit_piece(struct byte_chain *chain, weir_buf *room, size_t n) {
     /* A failed addition may shrink the list, but leaves room in it for another piece. */
-    if (!n || (worth_copying(chain, block_of(room), n) &&
-               !weir_chain_add((weir_chain *)chain, room->data, n))) {
+    if (!n || copy_instead(chain, room, n)) {
         weir_buf_release(room);
-        return 0;
+    } else {
+        int error = chain_prepare(chain, 1, n);
+        if (error)
+            return error;
+        chain_push(chain, &(weir_buf){room->data, n, room->private_});
+        *room = (weir_buf){NULL, 0, NULL};
     }
-    int error = chain_prepare(chain, 1, n);
-    if (error)
-        return error;
-    chain_push(chain, &(weir_buf){room->data, n, room->private_});
-    *room = (weir_buf){NULL, 0, NULL};
-    /* The chain was refused while the room was out, and now has the rest of that back. */
-    struct block *block = block_of(chain_last(chain));
-    if (refs_awaited(&block->refs) || (chain->refused && block->account == chain->account))
-        weir__block_gained_space(block);
-    chain->refused = false;
+    if (n)
+        chain_changed(chain);
     return 0;
 }
 
@@ -234,7 +266,7 @@ int weir_chain_commit(weir_chain *queue, weir_buf *room, size_t n) {
         return commit_piece(chain, room, n);
     chain_fill(chain, n);
     *room = (weir_buf){NULL, 0, NULL};
-    if (likely(refs_are(&block->refs, 2) && !refs_awaited(&block->refs)))
+    if (likely(refs_are_two(&block->refs)))
         refs_set(&block->refs, 1);
     else
         block_release(block);

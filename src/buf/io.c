@@ -1,6 +1,7 @@
 /* Scatter and gather I/O between chains and descriptors. The system calls are in os/. */
 #include "chain.h"
 
+#include "../budget/space.h"
 #include "../os/descriptor.h"
 #include <stdlib.h>
 #include <weir/io.h>
@@ -8,8 +9,6 @@
 #define READ_BLOCKS 16
 #define WRITE_PIECES 256               /* under IOV_MAX, and small enough for a fiber's stack */
 #define MAX_TRANSFER ((size_t)1 << 30) /* the lengths of one call must add up within a ssize_t */
-
-#define MESSAGE_LEFT (-1) /* in place of an error number */
 
 size_t weir_chain_iovec(const weir_chain *queue, weir_iovec *vector, size_t max) {
     struct byte_chain *chain = chain_of(queue);
@@ -76,6 +75,15 @@ static int acquire_blocks(struct landing *landing, size_t wanted, bool greedy) {
     return wanted ? error : 0;
 }
 
+/* For a read that has only the chain's own space. */
+static void stint_landing(struct landing *landing) {
+    size_t all = landing->room + (landing->wraps ? landing->bufs[0].len : 0);
+    size_t size = weir__chain_stint(landing->chain, 1, all);
+    landing->size = landing->room = min_size(landing->room, size);
+    if (landing->wraps)
+        landing->bufs[0].len = size - landing->room;
+}
+
 /* Finds space for up to `max` bytes. Even after an error, the landing must be released. */
 static int prepare_landing(struct landing *landing, struct byte_chain *chain, size_t max,
                            bool greedy) {
@@ -86,12 +94,16 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
     landing->small = (weir_buf){NULL, 0, NULL};
     landing->shortage =
         landing->room < max ? acquire_blocks(landing, max - landing->room, greedy) : 0;
+    if (greedy && landing->shortage == ENOBUFS)
+        weir__chain_watch(chain); /* new blocks may be too few without its last one's room */
     landing->wraps = !landing->count && landing->shortage == ENOBUFS &&
                      (landing->bufs[0] = weir__chain_wrap_round(chain, 1, landing->room)).len;
     if (landing->wraps)
         landing->bufs[landing->count++].len = min_size(landing->bufs[0].len, max - landing->room);
     if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
         return landing->shortage;
+    if (!greedy && landing->shortage == ENOBUFS && (landing->wraps || !landing->count))
+        stint_landing(landing);
 
     landing->vector[0] = vector_entry(at, landing->room);
     landing->entries = landing->room > 0;
@@ -134,39 +146,50 @@ static void keep_landed(struct byte_chain *chain, struct landing *landing, size_
     }
 }
 
-/* A message that fails to fit only for want of blocks is left where it is. */
-static int read_unless_short(struct landing *landing, weir_fd fd, size_t *n) {
-    int error = landing->shortage
-                    ? weir__descriptor_fits(fd, landing->vector, landing->entries, landing->size)
-                    : 0;
-    if (error)
-        return error == EMSGSIZE ? MESSAGE_LEFT : error;
-    return weir__descriptor_read(fd, &landing->chain->not_socket, landing->vector, landing->entries,
-                                 landing->size, n);
+/* The most that one read could take, if the chain held nothing and nobody else used any room. */
+static size_t longest_message(struct byte_chain *chain) {
+    weir_bufpool *pool = chain->pool;
+    size_t room = weir__space_ceiling(&pool->budget, chain->account), longest = 0;
+    const struct size_class *cls = pool->largest;
+    for (size_t i = 0; i < READ_BLOCKS && room >= pool->classes->cost; i++) {
+        while (cls->cost > room)
+            cls--;
+        room -= cls->cost;
+        longest += min_size(cls->size, MAX_TRANSFER - longest);
+    }
+    return longest;
 }
 
 /* Apart from its caller, whose variables the setjmp() in BEGIN_CANCELLABLE() would spoil. */
-static NOINLINE int read_landing(struct landing *landing, weir_fd fd, size_t *n) {
+static NOINLINE int read_landing(struct landing *landing, const struct source *from, size_t *n) {
     int error;
     BEGIN_CANCELLABLE(release_landing, landing);
-    do
-        error = read_unless_short(landing, fd, n);
-    while (error == EINTR);
+    error = weir__descriptor_read(from, n);
     END_CANCELLABLE();
     return error;
 }
 
+/* A message that fails to fit only for want of blocks is left where it is. The first try has not
+ * taken all the room that there is, and so drops none for that reason. */
 static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool greedy, size_t *n) {
     struct landing landing;
     int error = prepare_landing(&landing, chain, max, greedy);
-    if (!error)
-        error = read_landing(&landing, fd, n);
+    if (!error) {
+        struct source from = {.fd = fd,
+                              .vector = landing.vector,
+                              .count = landing.entries,
+                              .size = landing.size,
+                              .wanted = landing.shortage ? max : landing.size,
+                              .may_drop = greedy,
+                              .not_socket = &chain->not_socket};
+        from.longest = greedy && landing.shortage == ENOBUFS ? min_size(max, longest_message(chain))
+                                                             : from.wanted;
+        error = read_landing(&landing, &from, n);
+    }
     chain_fill(chain, min_size(*n, landing.room));
     keep_landed(chain, &landing, excess(*n, landing.room));
     release_landing(&landing);
-    if (error == MESSAGE_LEFT)
-        weir__chain_await_space(chain); /* what it found was too little */
-    return error == MESSAGE_LEFT && greedy ? landing.shortage : error;
+    return chain_outcome(chain, error == MESSAGE_LEFT && greedy ? landing.shortage : error);
 }
 
 int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n) {

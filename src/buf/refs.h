@@ -3,8 +3,8 @@
  * Only a holder can make another reference, so a holder that reads 1 knows that nobody else can
  * change the count. That is why the sole reference is dropped without a locked instruction.
  *
- * The top bit says that a chain awaits space in the block. It shares a word with the count, so a
- * holder that lets go either sees the bit, or has gone before that chain looks at the count. */
+ * The top bit says that a refused chain waits for other holders to leave: see reuse.c. It shares a
+ * word with the count, so a holder either sees the bit, or has gone before that chain looks. */
 #ifndef WEIR_BUF_REFS_H
 #define WEIR_BUF_REFS_H
 
@@ -42,21 +42,40 @@ static inline bool refs_sole(const struct refs *refs) {
     return refs_are(refs, 1);
 }
 
-/* Gives up a reference that may not be the only one. Returns the word as it was. */
-static inline size_t refs_drop(struct refs *refs) {
-    /* Release: pairs with the acquire here or in refs_are(), after which the block is reused. */
-    return add_acq_rel(&refs->count, SIZE_MAX);
+/* Whether the caller's two are the only ones, and nobody waits for one of them to go. */
+static inline bool refs_are_two(const struct refs *refs) {
+    /* Acquire: as in refs_are(). */
+    return load_acquire(&refs->count) == 2;
 }
 
-static inline bool refs_awaited(const struct refs *refs) {
-    return load_relaxed(&refs->count) & REFS_AWAITED;
+/* How many of a chain's pieces are searched for space that is not in use. */
+#define REFS_SEARCHED 16
+
+enum refs_left { REFS_NONE_LEFT, REFS_OTHERS_LEFT, REFS_AWAITER_LEFT };
+
+/* Gives up a reference. After REFS_AWAITER_LEFT the bit is off, and the caller tells the account.
+ */
+static inline enum refs_left refs_drop(struct refs *refs) {
+    for (;;) {
+        /* Acquire: as in refs_are(). */
+        size_t word = load_acquire(&refs->count), left = (word & ~REFS_AWAITED) - 1;
+        if (!left) {
+            refs_set(refs, 0);
+            return REFS_NONE_LEFT;
+        }
+        bool tells = word & REFS_AWAITED && left <= REFS_SEARCHED;
+        /* Release: pairs with the acquire above or in refs_are(), after which the block is reused.
+         */
+        if (cas_release(&refs->count, &word, tells ? left : word - 1))
+            return tells ? REFS_AWAITER_LEFT : REFS_OTHERS_LEFT;
+    }
 }
 
-/* The caller holds a reference. */
-static inline void refs_await(struct refs *refs, bool awaited) {
+/* Sets the bit, unless the caller's `own` references are all that there are. */
+static inline void refs_await(struct refs *refs, size_t own) {
     size_t word = load_relaxed(&refs->count);
-    while (!(word & REFS_AWAITED) == awaited &&
-           !cas_relaxed(&refs->count, &word, word ^ REFS_AWAITED))
+    while (word > own && word < REFS_AWAITED &&
+           !cas_relaxed(&refs->count, &word, word | REFS_AWAITED))
         continue;
 }
 

@@ -1,126 +1,87 @@
-/* A chain that is refused a block looks for space in those that it has, and wraps round in them.
- * A pullup looks there first.
+/* A chain that is refused a block looks for space in those that it has, and wraps round in them. So
+ * it can come to succeed though its account gains no room, and the account's waiters must be told.
  *
- * So a chain can gain space though its account gains no room: when it consumes, or when another
- * holder lets go of a block. It marks its blocks as awaited, and either event then tells the
- * account's waiters. */
+ * A chain gains space only through a call on itself, or when another holder leaves one of its
+ * blocks. For the first, a refusal sets `refused`, and the next call that may give it space clears
+ * that and tells. For the second, it marks its shared blocks before it searches them, so a holder
+ * either has left by then, or clears the mark and tells. A waiter that is told tries again, and a
+ * refusal sets both anew, so none is missed. Nothing tells but a change that the program made, and
+ * each flag tells once, so no loop spins and a refusal costs a bounded number of locks. */
 #include "chain.h"
+
+#include "../budget/space.h"
 
 static unsigned char *end_of(const weir_buf *piece) {
     return piece->data + piece->len;
 }
 
-/* How many bytes from `at` on are in no piece but `besides`, which may be NULL. 0 unless the pieces
- * that are searched are the only references to the block. */
-static size_t unused_from(struct byte_chain *chain, const struct block *block,
+/* A search looks at the first few pieces and the last, which is all of a chain that holds little.
+ */
+static size_t few_pieces(struct byte_chain *chain) {
+    return min_size(chain->tail - chain->head, REFS_SEARCHED);
+}
+
+static const weir_buf *one_of_few(struct byte_chain *chain, size_t index) {
+    return index + 1 == few_pieces(chain) ? chain_last(chain) : chain_first(chain) + index;
+}
+
+static size_t own_references(struct byte_chain *chain, const struct block *block) {
+    size_t count = 0;
+    for (size_t i = 0; i < few_pieces(chain); i++)
+        count += block_of(one_of_few(chain, i)) == block;
+    return count;
+}
+
+size_t weir__chain_unused(struct byte_chain *chain, const struct block *block,
                           const unsigned char *at, const weir_buf *besides) {
-    const unsigned char *end = block->end;
-    size_t references = 0;
-    for (size_t i = 0; i < few_pieces(chain); i++) {
-        const weir_buf *piece = one_of_few(chain, i);
-        if (block_of(piece) != block)
-            continue;
-        references++;
-        if (piece != besides && end_of(piece) > at && piece->data < end)
-            end = piece->data > at ? piece->data : at;
-    }
-    if (block->extras & BLOCK_OUTSIDE || !refs_are(&block->refs, references))
+    if (block->extras & BLOCK_OUTSIDE || !refs_are(&block->refs, own_references(chain, block)))
         return 0;
     weir__annotate_happens_after(block);
+    const unsigned char *end = block->end;
+    for (size_t i = 0; i < few_pieces(chain); i++) {
+        const weir_buf *piece = one_of_few(chain, i);
+        if (block_of(piece) == block && piece != besides && end_of(piece) > at && piece->data < end)
+            end = piece->data > at ? piece->data : at;
+    }
     return (size_t)(end - at);
 }
 
+/* A holder tells the account that pays for the block. Another's takes none of this chain's room. */
+void weir__chain_watch(struct byte_chain *chain) {
+    for (size_t i = 0; chain->account && i < few_pieces(chain); i++) {
+        struct block *block = block_of(one_of_few(chain, i));
+        if (!(block->extras & BLOCK_OUTSIDE) && block->account == chain->account)
+            refs_await(&block->refs, own_references(chain, block));
+    }
+}
+
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
-    bool was_awaited[CHAIN_SEARCHED] = {false}, best_was_awaited = false;
-    for (size_t i = 0; i < few_pieces(chain); i++)
-        was_awaited[i] = refs_awaited(&block_of(one_of_few(chain, i))->refs);
-    weir__chain_await_space(chain); /* first, or another holder could leave unnoticed */
+    weir__chain_watch(chain);
     weir_buf best = {NULL, 0, NULL};
     for (size_t i = 0; i < 2 * few_pieces(chain); i++) {
         const weir_buf *piece = one_of_few(chain, i / 2);
         struct block *block = block_of(piece);
         unsigned char *at = i % 2 ? end_of(piece) : block->start;
         bool adjoins = i % 2 && piece == chain_last(chain);
-        if (adjoins && has_room)
-            continue;
-        size_t len = unused_from(chain, block, at, NULL);
-        if (len >= least && (len > best.len || adjoins)) {
+        size_t len = adjoins && has_room ? 0 : weir__chain_unused(chain, block, at, NULL);
+        if (len >= least && (len > best.len || adjoins))
             best = (weir_buf){at, len, block};
-            best_was_awaited = was_awaited[i / 2];
-        }
     }
-    if (best.len) {
-        chain->awaiting_paused |= best_was_awaited;
-        refs_await(&block_of(&best)->refs, false);
+    if (best.len)
         refs_add(&block_of(&best)->refs);
-    }
-    chain->refused |= !best.len && chain->account;
     return best;
 }
 
-/* Finds room for the first piece to grow to `n` bytes in its own block. */
-static bool widen_in_place(struct byte_chain *chain, size_t n, weir_buf *out) {
-    *out = *chain_first(chain);
-    struct block *block = block_of(out);
-    if (n > (size_t)(block->end - block->start))
-        return false;
-    if (block->extras & BLOCK_LARGE) {
-        if (!refs_are(&block->refs, 2)) /* see outside.c */
-            return false;
-        weir__annotate_happens_after(block);
-        return n <= (size_t)(block->end - out->data);
-    }
-    if (!block_is_sole(block)) {
-        /* The other references may be the chain's own, if it has wrapped round. */
-        out->data = block->end - n;
-        return unused_from(chain, block, out->data, chain_first(chain)) >= n;
-    }
-    if (n > (size_t)(block->end - out->data))
-        out->data = n <= (size_t)(block->end - block->data) ? block->data : block->start;
-    return true;
+size_t weir__chain_stint(struct byte_chain *chain, size_t least, size_t most) {
+    weir_bufpool *pool = chain->pool;
+    size_t size = weir__space_stint(&pool->budget, chain->account, least, most);
+    return pool->alignment > CACHE_LINE ? min_size(round_up(size, pool->alignment), most) : size;
 }
 
-/* Its own block comes first, so that a frame can be completed when the budget is spent. */
-static int widen_first_piece(struct byte_chain *chain, size_t n, weir_buf *out) {
-    int error = widen_in_place(chain, n, out) ? 0 : chain_acquire(chain, n, out);
-    if (error != ENOBUFS)
-        return error;
-    weir__chain_await_space(chain);
-    return widen_in_place(chain, n, out) ? 0 : error; /* another holder may just have left */
-}
-
-int weir_chain_pullup(weir_chain *queue, size_t n, const void **out) {
-    struct byte_chain *chain = chain_of(queue);
-    if (n > chain->len)
-        return EINVAL;
-    if (n && n > chain_first(chain)->len) {
-        weir_buf whole;
-        int error = widen_first_piece(chain, n, &whole);
-        if (error)
-            return error;
-        weir__chain_gather(chain, n, whole);
-    }
-    *out = chain->len ? chain_first(chain)->data : NULL;
-    weir__annotate_written(out, sizeof *out);
-    return 0;
-}
-
-/* A chain that is pulled up again is likely to go on growing. It gets space to grow into, as much
- * of it as fits, so that each byte is copied O(1) times. */
-int weir_chain_pullup_large(weir_chain *queue, size_t n, const void **out) {
-    struct byte_chain *chain = chain_of(queue);
-    int error = weir_chain_pullup(queue, n, out);
-    if (error != EMSGSIZE)
-        return error;
-    const weir_buf *first = chain_first(chain);
-    size_t spare = block_of(first)->extras & BLOCK_LARGE ? min_size(first->len, SIZE_MAX - n) : 0;
-    weir_buf whole;
-    while ((error = weir__acquire_large(chain->pool, chain->account, n + spare, &whole)) && spare)
-        spare /= 4;
-    if (error)
-        return error;
-    weir__chain_gather(chain, n, whole);
-    *out = whole.data;
-    weir__annotate_written(out, sizeof *out);
-    return 0;
+/* An empty chain has no space, but may yet be given some. */
+void weir__chain_tell(struct byte_chain *chain) {
+    if (!chain->len)
+        return;
+    chain->refused = false;
+    weir__space_tell(&chain->pool->budget, chain->account);
 }

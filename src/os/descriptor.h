@@ -35,22 +35,30 @@ static inline weir_iovec vector_entry(void *start, size_t size) {
 enum descriptor_kind {
     DESCRIPTOR_STREAM,
     DESCRIPTOR_MESSAGE_SOCKET,
-    DESCRIPTOR_PIPE,   /* carries packets if its writer has O_DIRECT, which a reader cannot see */
-    DESCRIPTOR_DEVICE, /* neither a terminal nor seekable, so perhaps like tun(4) */
+    DESCRIPTOR_PIPE,    /* carries packets if its writer has O_DIRECT, which a reader cannot see */
+    DESCRIPTOR_DEVICE,  /* neither a terminal nor seekable, so perhaps like tun(4) */
+    DESCRIPTOR_RECORDS, /* no file at all, such as inotify(7), which refuses a read that is short */
 };
 
 enum descriptor_kind weir__descriptor_kind(weir_fd fd);
-bool weir__descriptor_is_message_socket(weir_fd fd); /* with one system call */
 
-/* Whether a read to `vector`, of `size` bytes in all, would lose nothing. Takes nothing from the
- * descriptor, but may write to the vector, and blocks as a read does.
- * Returns 0, EMSGSIZE if it would or might lose bytes, or an error of the system. */
-int weir__descriptor_fits(weir_fd fd, weir_iovec *vector, int count, size_t size);
+/* Where a read comes from, and where it goes. */
+struct source {
+    weir_fd fd;
+    weir_iovec *vector;
+    int count;
+    size_t size;      /* of `vector` in all */
+    size_t wanted;    /* what `size` would be if room were not short */
+    size_t longest;   /* what it could ever be; at most `wanted` */
+    bool may_drop;    /* a message above `longest`, though room is short */
+    bool *not_socket; /* says which call to try first, and is kept for the next read */
+};
 
-/* One read to `vector`, of `size` bytes in all. `*not_socket` is a hint that it keeps for the next.
- * Returns 0, EMSGSIZE if a socket cut a message short, or an error of the system. */
-int weir__descriptor_read(weir_fd fd, int *not_socket, weir_iovec *vector, int count, size_t size,
-                          size_t *n);
+#define MESSAGE_LEFT (-1) /* in place of an error number */
+
+/* One read, tried again after EINTR. Returns 0; MESSAGE_LEFT if room is too short for the next
+ * message, which it has not taken; EMSGSIZE if it has dropped one; or an error of the system. */
+int weir__descriptor_read(const struct source *from, size_t *n);
 
 /* Where a write goes, and how. */
 struct target {

@@ -6,7 +6,11 @@
  *
  * A completion names one buffer. If its result is more than that holds, it is a bundle, which goes
  * on through the buffers posted next; or else a datagram's full length, under MSG_TRUNC. Nothing in
- * the completion says which. */
+ * the completion says which.
+ *
+ * A completion without bytes may name a buffer that the kernel has kept for the next request, as
+ * Linux 6.12 did after a failed read. So such a buffer is only doubted. It is released once the
+ * kernel's head has passed it, and no completion that was there by then has named it. */
 #include <weir/uring.h>
 
 #include <errno.h>
@@ -42,6 +46,9 @@ struct posting {
     uint32_t position; /* how many were posted before it */
     uint16_t previous, next; /* the ids posted just before and after it */
     bool refused;            /* by weir_uring_take(), as perhaps the start of a bundle */
+    bool doubted;
+    uint16_t doubt;      /* its index in `doubts` */
+    unsigned settled_at; /* the position in the completion queue by which that doubt is over */
 };
 
 struct weir_uring {
@@ -53,6 +60,8 @@ struct weir_uring {
     size_t size;
     unsigned entries;
     unsigned spare_count;
+    unsigned doubt_count;
+    uint16_t *doubts; /* ids; they lie behind `spare` */
     uint32_t tail;    /* the next position */
     uint16_t last_id; /* posted */
     uint16_t group;
@@ -105,7 +114,7 @@ static weir_uring *uring_create(struct io_uring *ring, weir_bufpool *pool, weir_
         return NULL;
     }
     int saved = errno;
-    weir_uring *uring = malloc(sizeof *uring + entries * sizeof *uring->spare);
+    weir_uring *uring = malloc(sizeof *uring + (size_t)2 * entries * sizeof *uring->spare);
     if (!uring) {
         errno = ENOMEM;
         return NULL;
@@ -113,6 +122,7 @@ static weir_uring *uring_create(struct io_uring *ring, weir_bufpool *pool, weir_
     *uring =
         (weir_uring){.ring = ring, .pool = pool, .size = size, .entries = entries, .group = group};
     uring->account = account;
+    uring->doubts = uring->spare + entries;
     int error = uring_fill_and_register(uring);
     if (error) {
         uring_free(uring);
@@ -144,7 +154,16 @@ static struct posting *uring_after(weir_uring *uring, const struct posting *post
     return uring_posted_at(uring, posting->next, posting->position + 1);
 }
 
+static void uring_end_doubt(weir_uring *uring, struct posting *posting) {
+    if (!posting->doubted)
+        return;
+    posting->doubted = false;
+    uint16_t moved = uring->doubts[posting->doubt] = uring->doubts[--uring->doubt_count];
+    uring->posted[moved].doubt = posting->doubt;
+}
+
 static void uring_spare(weir_uring *uring, struct posting *posting) {
+    uring_end_doubt(uring, posting);
     weir_buf_release(&posting->buf);
     uring->spare[uring->spare_count++] = (uint16_t)(posting - uring->posted);
 }
@@ -175,27 +194,108 @@ static struct posting *uring_last(weir_uring *uring, struct posting *posting, si
     return posting;
 }
 
+/* How many buffers the kernel has taken, from `posting` on. False before Linux 6.8. */
+static bool uring_taken_from(weir_uring *uring, const struct posting *posting, unsigned *count) {
+    struct uring_buf_status status = {.group = uring->group};
+    int saved = errno;
+    bool known = syscall(SYS_io_uring_register, uring->ring->ring_fd, URING_REGISTER_PBUF_STATUS,
+                         &status, 1) >= 0;
+    errno = saved;
+    uint16_t left = (uint16_t)(uring->tail - status.head);
+    uint32_t posted = uring->tail - posting->position;
+    *count = posted > left ? posted - left : 0;
+    return known;
+}
+
 /* For a result that is more than its buffer holds. False only if that is certain. */
 static bool uring_may_be_bundle(weir_uring *uring, const struct io_uring_cqe *cqe,
                                 struct posting *first) {
     const struct posting *last = uring_last(uring, first, uring_received(cqe));
     if (!last || !(uring->ring->features & URING_FEAT_RECVSEND_BUNDLE))
         return false;
-    struct uring_buf_status status = {.group = uring->group};
-    int saved = errno;
-    bool unknown = syscall(SYS_io_uring_register, uring->ring->ring_fd, URING_REGISTER_PBUF_STATUS,
-                           &status, 1) < 0;
-    errno = saved;
     /* A bundle would have taken the kernel's head past its last buffer, or to it if that goes on.
      */
     uint32_t needed = last->position - first->position + !(cqe->flags & URING_CQE_F_BUF_MORE);
-    return unknown || (uint16_t)(status.head - first->position) >= needed;
+    unsigned taken;
+    return !uring_taken_from(uring, first, &taken) || taken >= needed;
+}
+
+static unsigned uring_completed(const weir_uring *uring) {
+    /* Acquire: pairs with the kernel's release, which follows its writing of the entries. */
+    return io_uring_smp_load_acquire(uring->ring->cq.ktail);
+}
+
+/* For the buffer of a completion that has no bytes. */
+static void uring_doubt(weir_uring *uring, const struct io_uring_cqe *cqe,
+                        struct posting *posting) {
+    unsigned taken;
+    if (cqe->flags & URING_CQE_F_BUF_MORE || (uring_taken_from(uring, posting, &taken) && !taken))
+        return;
+    uring_end_doubt(uring, posting);
+    posting->doubted = true;
+    posting->settled_at = uring_completed(uring);
+    posting->doubt = (uint16_t)uring->doubt_count;
+    uring->doubts[uring->doubt_count++] = (uint16_t)(posting - uring->posted);
+    /* What the kernel holds back for want of space is to come after all of that. */
+    if (io_uring_cq_has_overflow(uring->ring))
+        posting->settled_at += *uring->ring->cq.kring_entries;
+}
+
+static void uring_settle_doubts(weir_uring *uring) {
+    for (unsigned i = uring->doubt_count; i-- > 0 && !io_uring_cq_has_overflow(uring->ring);) {
+        struct posting *posting = &uring->posted[uring->doubts[i]];
+        if ((int)(IO_URING_READ_ONCE(*uring->ring->cq.khead) - posting->settled_at) >= 0)
+            uring_spare(uring, posting);
+    }
+}
+
+/* Adds up the buffers of the completions that follow `cqe` in the queue, and says whether any names
+ * one after `first`, up to `last`. False if `cqe` is a copy, or they cannot all be of this group.
+ */
+static bool uring_named_later(weir_uring *uring, const struct io_uring_cqe *cqe,
+                              const struct posting *first, const struct posting *last,
+                              size_t *buffers) {
+    const struct io_uring_cq *cq = &uring->ring->cq;
+    unsigned shift = !!(uring->ring->flags & IORING_SETUP_CQE32), mask = *cq->kring_mask;
+    uintptr_t index = ((uintptr_t)cqe - (uintptr_t)cq->cqes) / sizeof *cqe >> shift;
+    unsigned end = uring_completed(uring);
+    bool named = false;
+    if (index > mask || io_uring_cq_has_overflow(uring->ring))
+        return false;
+    for (unsigned at = (unsigned)index + 1; (at ^ end) & mask; at++) {
+        const struct io_uring_cqe *later = &cq->cqes[(at & mask) << shift];
+        unsigned id = later->flags >> IORING_CQE_BUFFER_SHIFT;
+        if (!(later->flags & IORING_CQE_F_BUFFER))
+            continue;
+        *buffers += later->res > 0 ? ((size_t)later->res - 1) / uring->size + 1 : 1;
+        if (id >= uring->entries || *buffers > uring->entries)
+            return false;
+        named |= uring->posted[id].buf.data && uring->posted[id].position - first->position - 1 <
+                                                   last->position - first->position;
+    }
+    return named;
+}
+
+/* Whether a bundle is sure to lie elsewhere than from `first` to `last`. A worker thread of the
+ * kernel's takes its buffers one at a time, and other requests may come in between. A completion
+ * does not say which group it is of, so one counts only if this group has given enough for all. */
+static bool uring_is_scattered(weir_uring *uring, const struct io_uring_cqe *cqe,
+                               const struct posting *first, const struct posting *last) {
+    size_t own = last->position - first->position + 1, buffers = own;
+    unsigned taken;
+    if (!uring_named_later(uring, cqe, first, last, &buffers) ||
+        !uring_taken_from(uring, first, &taken))
+        return false;
+    /* Again, since more may have completed before the kernel answered. */
+    buffers = own;
+    return uring_named_later(uring, cqe, first, last, &buffers) && buffers <= taken;
 }
 
 /* Gives up a buffer's first `n` bytes. The rest stays posted only if the kernel has `more` to write
  * there, as it does in a ring that is consumed incrementally. */
 static void uring_consume(weir_uring *uring, struct posting *posting, size_t n, bool more) {
     posting->refused = false;
+    uring_end_doubt(uring, posting);
     if (more) {
         posting->buf.data += n;
         posting->buf.len -= n;
@@ -212,6 +312,10 @@ int weir_uring_take(weir_uring *uring, const struct io_uring_cqe *cqe, weir_buf 
     if (error)
         return error;
     size_t n = uring_received(cqe);
+    if (!n) {
+        uring_doubt(uring, cqe, first);
+        return 0;
+    }
     if (n > first->buf.len) {
         first->refused = uring_may_be_bundle(uring, cqe, first);
         if (first->refused)
@@ -256,8 +360,12 @@ int weir_uring_take_bundle(weir_uring *uring, const struct io_uring_cqe *cqe, we
     if (error)
         return error;
     size_t n = uring_received(cqe);
+    if (!n) {
+        uring_doubt(uring, cqe, posting);
+        return 0;
+    }
     struct posting *last = uring_last(uring, posting, n);
-    if (!last)
+    if (!last || (last != posting && uring_is_scattered(uring, cqe, posting, last)))
         return EINVAL;
     if ((error = uring_share(uring, posting, n, to)))
         return error;
@@ -275,6 +383,7 @@ int weir_uring_refill(weir_uring *uring, unsigned *available) {
     int mask = io_uring_buf_ring_mask(uring->entries);
     int added = 0;
     int error = 0;
+    uring_settle_doubts(uring);
     while (uring->spare_count > 0) {
         weir_buf buf;
         error = uring->account ? weir_account_acquire(uring->account, uring->size, &buf)

@@ -18,9 +18,20 @@ static size_t list_size;
 
 COUNTED(ssize_t, readv, (int fd, struct iovec *vector, int count), (fd, vector, count))
 COUNTED(ssize_t, writev, (int fd, struct iovec *vector, int count), (fd, vector, count))
-COUNTED(ssize_t, recvmsg, (int fd, struct msghdr *message, int flags), (fd, message, flags))
 COUNTED(int, getsockopt, (int fd, int level, int name, void *value, socklen_t *size),
         (fd, level, name, value, size))
+
+static void (*after_peek)(void);
+
+ssize_t __real_recvmsg(int fd, struct msghdr *message, int flags);
+
+ssize_t __wrap_recvmsg(int fd, struct msghdr *message, int flags) {
+    calls += !after_peek;
+    ssize_t n = __real_recvmsg(fd, message, flags);
+    if (after_peek && flags & MSG_PEEK)
+        after_peek();
+    return n;
+}
 
 void *__real_malloc(size_t size);
 
@@ -63,6 +74,44 @@ static void a_device_is_not_read_with_too_little_room(void) {
     CHECK_EQ(weir_chain_read(&chain, device, 1500, &n), ENOBUFS);
     weir_chain_consume(&held, KIB);
     CHECK(!weir_chain_read(&chain, device, 1500, &n) && n == 1500);
+    CHECK_EQ(weir_chain_read(&chain, device, 8 * KIB, &n), EINVAL);
+}
+
+static weir_bufpool *short_pool;
+static int datagrams[2];
+static atomic_size_t delivered;
+
+static void *read_until_refused(void *unused) {
+    weir_chain chain = chain_on(short_pool);
+    int error;
+    for (size_t n; !(error = weir_chain_read(&chain, datagrams[0], 64 * KIB, &n)); delivered++)
+        weir_chain_clear(&chain);
+    CHECK_EQ(error, ENOBUFS);
+    return unused;
+}
+
+static void let_the_other_in(void) {
+    usleep(200);
+}
+
+static void two_readers_that_are_short_of_room_lose_no_datagram(void) {
+    static char bytes[32 * KIB];
+    short_pool = BUFPOOL(.budget = 80 * KIB);
+    weir_buf held = take(short_pool, 64 * KIB);
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, datagrams));
+    after_peek = let_the_other_in;
+    for (size_t round = 1; round <= 20; round++) {
+        CHECK(send(datagrams[1], bytes, 1, 0) > 0 &&
+              send(datagrams[1], bytes, sizeof bytes, 0) > 0);
+        pthread_t other = thread_start(read_until_refused, NULL);
+        read_until_refused(NULL);
+        thread_join(other);
+        CHECK(delivered <= round);
+        while (recv(datagrams[0], bytes, sizeof bytes, 0) == 1)
+            delivered++;
+        CHECK_EQ(delivered, round);
+    }
+    weir_buf_release(&held);
 }
 
 enum { PIECES = 100000 };
@@ -135,6 +184,7 @@ static void prepending_moves_each_piece_a_few_times(void) {
     CHECK(bytes_moved > 0 && bytes_moved < 16 * chain.len * sizeof(weir_buf));
 }
 
-MAIN(CASE(a_line_that_trickles_in_is_scanned_once), CASE(prepending_moves_each_piece_a_few_times),
+MAIN(CASE(two_readers_that_are_short_of_room_lose_no_datagram),
+     CASE(a_line_that_trickles_in_is_scanned_once), CASE(prepending_moves_each_piece_a_few_times),
      CASE(a_device_is_not_read_with_too_little_room), CASE(a_stream_takes_one_call_each_way),
      CASE(the_list_shrinks_with_the_chain), CASE(a_search_neither_walks_nor_writes))

@@ -195,3 +195,23 @@ Test(chain_limits, a_destroy_reports_a_large_pullup_that_was_leaked) {
     CHECK(!weir_chain_add(&leaked, zeros, 1000) && !weir_chain_pullup_large(&leaked, 1000, &all));
     CHECK(weir_bufpool_destroy(pool) == 1 && reported == 1);
 }
+
+Test(chain_limits, an_addition_that_could_never_fit_takes_nothing_first) {
+    enum { SIZE = 4 << 20 };
+
+    char *bytes = calloc(1, SIZE);
+    for (int i = 0; i < 4; i++) {
+        bool by_limit = i / 2;
+        weir_bufpool *pool = BUFPOOL(.budget = by_limit ? 0 : SIZE / 2);
+        weir_chain chain;
+        weir_account *account = open_limited(pool, by_limit ? SIZE / 2 : 0, &chain);
+        CHECK_EQ(weir_chain_add(&chain, bytes, 1), 0);
+        CHECK_EQ((i % 2 ? weir_chain_add : weir_chain_prepend)(&chain, bytes, SIZE), ENOBUFS);
+        CHECK(chain.len == 1 && weir_account_refused_by(account) == (by_limit ? account : NULL));
+        CHECK(bytes_of(pool).bytes_committed < SIZE / 8);
+        CHECK_EQ(weir_chain_add(&chain, bytes, SIZE / 2 - 1), 0);
+        weir_chain_clear(&chain);
+        destroy_bufpool(pool);
+    }
+    free(bytes);
+}

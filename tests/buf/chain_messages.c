@@ -4,7 +4,10 @@
 #include <criterion/criterion.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
+#include <weir/account.h>
 
 static weir_bufpool *pool;
 static weir_chain chain;
@@ -114,15 +117,93 @@ Test(messages, one_that_is_too_long_for_max_or_for_sixteen_blocks_is_an_error) {
     }
 }
 
-Test(messages, a_socket_that_takes_over_a_pipes_number_is_noticed) {
-    struct ends ends = open_ends(PACKET_PIPE), sockets = open_ends(DATAGRAMS);
-    send_message(ends, 10);
-    expect_message(ends, 10, 10);
-    CHECK_EQ(dup2(sockets.in, ends.in), ends.in);
-    send_message(sockets, 11);
-    send_message(sockets, 10);
-    expect_error(ends, 10, EMSGSIZE);
-    expect_message(ends, 10, 10);
+Test(messages, a_packet_that_is_too_long_for_max_is_an_error) {
+    struct ends ends = open_ends(PACKET_PIPE);
+    for (size_t max = 1; max < PIPE_BUF; max += 1 + max) {
+        send_message(ends, max + 1);
+        send_message(ends, max);
+        send_message(ends, 1);
+        expect_error(ends, max, EMSGSIZE);
+        expect_message(ends, max, max);
+        expect_message(ends, max, 1);
+    }
+}
+
+Test(messages, one_that_could_never_fit_is_dropped_and_any_other_waits) {
+    enum { LIMIT, PARENTS_LIMIT, OTHERS_GUARANTEES, BOUNDS, MOST = 3 * KIB };
+
+    for (int i = 0; i < BOUNDS * CARRIERS * 2; i++) {
+        int bound = i / 2 % BOUNDS;
+        struct ends ends = open_ends((enum carrier)(i / 2 / BOUNDS));
+        weir_account *other = weir_account_open(
+            pool, &(weir_account_config){.limit = bound == PARENTS_LIMIT ? MOST + 255 : 0,
+                                         .guaranteed =
+                                             bound == OTHERS_GUARANTEES ? 128 * KIB - MOST : 0});
+        weir_account *account = weir_account_open(
+            pool, &(weir_account_config){.parent = bound == PARENTS_LIMIT ? other : NULL,
+                                         .limit = bound == LIMIT ? MOST : 0,
+                                         .guaranteed = 512});
+        weir_chain_init_account(&chain, account);
+        size_t charge = i % 2 ? KIB : 0;
+        CHECK_EQ(weir_account_charge(account, charge), 0);
+        send_message(ends, MOST + 1);
+        send_message(ends, MOST);
+        expect_error(ends, 64 * KIB, EMSGSIZE);
+        if (charge)
+            expect_error(ends, 64 * KIB, ENOBUFS);
+        CHECK_EQ(weir_account_uncharge(account, charge), 0);
+        expect_message(ends, 64 * KIB, MOST);
+        weir_account_close(account);
+        weir_account_close(other);
+    }
+}
+
+Test(messages, a_number_may_pass_from_any_kind_to_any_other) {
+    for (int i = 0; i < CARRIERS * CARRIERS; i++) {
+        struct ends old = open_ends((enum carrier)(i / CARRIERS));
+        struct ends new = open_ends((enum carrier)(i % CARRIERS));
+        for (size_t first = 10; first <= 11; first++) {
+            int number = dup(old.in);
+            send_message(old, 10);
+            expect_message((struct ends){number, -1}, 10, 10);
+            CHECK_EQ(dup2(new.in, number), number);
+            send_message(new, first);
+            if (first == 10)
+                expect_message((struct ends){number, -1}, 10, 10);
+            else
+                expect_error((struct ends){number, -1}, 10, EMSGSIZE);
+            close(number);
+        }
+    }
+}
+
+Test(messages, records_are_whole_wherever_a_block_ends) {
+    int counter = eventfd(0, EFD_NONBLOCK);
+    for (size_t spare = 0; spare <= 8; spare++) {
+        uint64_t value = 0x0102030405060708, found = 0;
+        weir_chain out = chain_on(pool);
+        size_t n;
+        CHECK_EQ(weir_chain_wrap(&out, &value, spare, NULL, NULL), 0);
+        CHECK_EQ(weir_chain_add(&out, (char *)&value + spare, 8 - spare), 0);
+        CHECK(!weir_chain_write(&out, counter, &n) && n == 8);
+        CHECK_EQ(weir_chain_add(&chain, bytes, 256 - spare), 0);
+        weir_chain held = take_all(pool, 256);
+        if (spare < 8)
+            expect_error((struct ends){counter, -1}, KIB, ENOBUFS);
+        weir_chain_clear(&held);
+        CHECK(!weir_chain_read(&chain, counter, KIB, &n) && n == 8);
+        CHECK(weir_chain_peek(&chain, 256 - spare, &found, 8) == 8 && found == value);
+        weir_chain_clear(&chain);
+    }
+}
+
+Test(messages, every_event_of_inotify_arrives) {
+    int watcher = inotify_init1(IN_NONBLOCK);
+    CHECK_EQ(weir_chain_add(&chain, bytes, 1), 0);
+    for (size_t i = 0, n; i < 40; i++) {
+        CHECK(!inotify_rm_watch(watcher, inotify_add_watch(watcher, "/", IN_DELETE_SELF)));
+        CHECK(!weir_chain_read(&chain, watcher, 4 * KIB, &n) && n == sizeof(struct inotify_event));
+    }
 }
 
 Test(messages, streams_of_every_kind_make_do_with_a_short_budget) {

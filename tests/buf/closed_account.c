@@ -11,14 +11,14 @@ static weir_account *account;
 static weir_chain in;
 static int tells;
 
-void __real_weir__account_tell_of_space(void *cls, void *told);
+void __real_weir__space_tell(void *budget, void *told);
 
-void __wrap_weir__account_tell_of_space(void *cls, void *told) {
+void __wrap_weir__space_tell(void *budget, void *told) {
     if (!tells++) {
         weir_chain_clear(&in);
         weir_account_close(account);
     }
-    __real_weir__account_tell_of_space(cls, told);
+    __real_weir__space_tell(budget, told);
 }
 
 int main(void) {

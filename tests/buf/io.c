@@ -163,6 +163,29 @@ Test(io, signals_do_not_end_a_read_or_a_write) {
     thread_join(thread);
 }
 
+static atomic_bool timed_out;
+
+static void *time_out_both_ways(void *unused) {
+    size_t n;
+    CHECK_EQ(weir_chain_read(&chain, ours, KIB, &n), EAGAIN);
+    CHECK(!weir_chain_add(&chain, bytes, 1) && weir_chain_write(&chain, ours, &n) == EAGAIN);
+    timed_out = true;
+    return unused;
+}
+
+Test(io, signals_do_not_put_off_a_sockets_timeout) {
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal}, NULL);
+    while (write(ours, bytes, sizeof bytes) > 0)
+        continue;
+    const struct timeval timeout = {0, 50000};
+    CHECK(!fcntl(ours, F_SETFL, 0));
+    CHECK(!setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout));
+    CHECK(!setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout));
+    pthread_t thread = thread_start(time_out_both_ways, NULL);
+    AWAIT((pthread_kill(thread, SIGUSR1), timed_out));
+    thread_join(thread);
+}
+
 Test(io, a_cancelled_read_keeps_no_block) {
     pthread_t thread = start_blocking_read();
     pthread_cancel(thread);

@@ -9,7 +9,7 @@ buf_tests = executable('buf_tests',
   files('buffer.c', 'bufpool.c', 'fairness.c', 'footprint.c', 'waiting.c'),
   files('chain.c', 'chain_bytes.c', 'chain_messages.c', 'io.c', 'reuse.c'), chain_model_sources,
   files('accounts.c', 'visits.c'), account_model_sources,
-  files('chain_limits.c'),
+  files('chain_limits.c', 'reuse_model.c'),
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )
@@ -48,7 +48,7 @@ if 'address' in sanitizer.split(',')
   test('a closed account is not told', executable('closed_account', 'closed_account.c',
       include_directories: support_include,
       dependencies: weir_static_dep,
-      link_args: '-Wl,--wrap=weir__account_tell_of_space',
+      link_args: '-Wl,--wrap=weir__space_tell',
     ),
     suite: 'buf')
 endif
@@ -95,6 +95,7 @@ foreach case : [
   'a_stream_takes_one_call_each_way', 'the_list_shrinks_with_the_chain',
   'a_line_that_trickles_in_is_scanned_once', 'prepending_moves_each_piece_a_few_times',
   'a_search_neither_walks_nor_writes', 'a_device_is_not_read_with_too_little_room',
+  'two_readers_that_are_short_of_room_lose_no_datagram',
 ]
   test('chain ' + case, chain_costs, args: case, kwargs: buf_test)
 endforeach

@@ -93,9 +93,9 @@ Test(reuse, a_waiter_hears_of_space_in_its_own_block) {
                     move_all_but_the_tail();
                 CHECK_EQ(feeds[way](100), ENOBUFS);
                 CHECK(!asks_first || notify() == EINPROGRESS);
+                CHECK_EQ(request.answers, 0);
                 if (cause == MOVED_AFTER_IT)
                     move_all_but_the_tail();
-                CHECK_EQ(request.answers, 0);
                 if (cause == CONSUMED)
                     consume_all_but(TAIL);
                 weir_chain_clear(&out);
@@ -197,18 +197,61 @@ Test(reuse, a_commit_tells_of_the_room_that_it_gives_back) {
     }
 }
 
-Test(reuse, the_waiter_for_the_other_direction_does_not_use_up_the_news) {
+Test(reuse, other_waiters_do_not_use_up_the_news) {
     begin(BLOCK);
     CHECK_EQ(feed_by_add(100), ENOBUFS);
     consume_all_but(TAIL);
-    struct request other;
-    request_init(&other);
-    CHECK_EQ(weir_account_notify(account, 1, &other.waiter), 0);
-    CHECK_EQ(weir_account_notify(account, 1, &other.waiter), EINPROGRESS);
+    struct request others[7];
+    for (struct request *other = others; other < others + LENGTH(others); other++) {
+        request_init(other);
+        CHECK_EQ(weir_account_notify(account, 1, &other->waiter), 0);
+        request_init(other);
+        CHECK_EQ(weir_account_notify(account, 1, &other->waiter), EINPROGRESS);
+    }
     CHECK_EQ(notify(), 0);
     CHECK_EQ(notify(), EINPROGRESS);
-    CHECK(weir_waiter_cancel(&other.waiter));
     end();
+}
+
+Test(reuse, one_refusal_tells_once_however_much_follows) {
+    for (int shared = 0; shared < 2; shared++) {
+        begin(BLOCK);
+        for (int i = 0; shared && i < 3; i++)
+            CHECK_EQ(weir_chain_share(&out, &in, 0, 1), 0);
+        CHECK_EQ(feed_by_add(100), ENOBUFS);
+        int told = 0;
+        for (size_t i = 0; i < 100; i++, told += request.answers) {
+            weir_waiter_cancel(&request.waiter);
+            request_init(&request);
+            CHECK_EQ(notify(), EINPROGRESS);
+            weir_chain_consume(i % 2 ? &out : &in, 1);
+        }
+        CHECK_EQ(told, 1 + shared);
+        end();
+    }
+}
+
+/* Whole lines are consumed as soon as they are there, so each gap is a number of whole lines. */
+Test(reuse, a_stream_that_is_never_empty_gives_way_to_those_who_wait) {
+    const size_t lines[] = {100, 333, 1000};
+    for (size_t i = 0; i < 2 * LENGTH(lines); i++) {
+        size_t line = lines[i / 2], reads = 0, got;
+        begin(0);
+        ask(&request, pool, BLOCK);
+        for (consume_all_but(in.len % line); in.len; consume_all_but(in.len % line)) {
+            CHECK(++reads < 10 * line);
+            weir_buf room;
+            if (i % 2) {
+                CHECK(!weir_chain_reserve(&in, 1, &room) &&
+                      !weir_chain_commit(&in, &room, room.len));
+                continue;
+            }
+            send(ends[1], stream, BLOCK, MSG_DONTWAIT);
+            CHECK_EQ(weir_chain_read(&in, ends[0], BLOCK, &got), 0);
+        }
+        CHECK_EQ(request.answers, 1);
+        end();
+    }
 }
 
 Test(reuse, a_stream_that_wraps_round_holds_nothing_outside_the_budget) {
@@ -216,8 +259,8 @@ Test(reuse, a_stream_that_wraps_round_holds_nothing_outside_the_budget) {
         begin(0);
         ask(&request, pool, BLOCK);
         consume_all_but(TAIL);
-        while (!feeds[way](2))
-            fed += 2;
+        while (!feeds[way](1))
+            fed++;
         CHECK_EQ(in.len, BLOCK);
         check_bytes(&in, stream + taken, in.len);
         end();

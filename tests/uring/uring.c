@@ -329,15 +329,64 @@ static int take_made_up(int result, unsigned id, weir_buf *out) {
     return weir_uring_take(uring, &cqe, out);
 }
 
-Test(uring, an_error_or_end_of_file_that_carries_a_buffer_gives_an_empty_one) {
+Test(uring, a_buffer_that_a_failure_names_is_kept_while_the_kernel_may_use_it) {
     const int results[] = {0, -ECONNRESET};
-    for (unsigned id = 0; id < 2; id++) {
+    for (unsigned i = 0; i < 4; i++) {
+        bool already_reused = i / 2;
+        send_number(i);
+        if (already_reused)
+            start_receive(0, 0);
         weir_buf buf;
-        cr_assert_eq(take_made_up(results[id], id, &buf), 0);
-        cr_assert(buf.data && buf.len == 0);
+        cr_assert(take_made_up(results[i % 2], i, &buf) == 0 && !buf.len);
+        cr_assert_eq(refill(0), ENTRIES);
+        if (!already_reused)
+            start_receive(0, 0);
+        buf = take_number(i);
         weir_buf_release(&buf);
     }
-    cr_assert_eq(blocks_in_use(), ENTRIES - 2);
+    nothing_is_left();
+}
+
+Test(uring, a_buffer_that_a_failure_has_used_up_is_replaced) {
+    weir_chain chain = {0};
+    for (unsigned i = 0; i < 3 * ENTRIES; i++) {
+        send_number(i);
+        start_receive(0, 0);
+        struct io_uring_cqe failed = *completion();
+        cr_assert_gt(failed.res, 0);
+        failed.res = i % 2 ? 0 : -ECONNRESET;
+        weir_buf buf;
+        cr_assert_eq(i % 3 ? weir_uring_take(uring, &failed, &buf)
+                           : weir_uring_take_bundle(uring, &failed, &chain),
+                     0);
+        cr_assert(refill(0) == ENTRIES && blocks_in_use() == ENTRIES && !chain.len);
+    }
+    nothing_is_left();
+}
+
+/* Three receives complete. The first is made to look like a bundle of its own buffer and the
+ * third's, as a worker thread can leave them; or like a sound one, before a completion of another
+ * group. */
+Test(uring, a_bundle_does_not_get_a_buffer_that_a_later_completion_names) {
+    use_bundles_on_a_stream();
+    for (int scattered = 0; scattered < 2; scattered++) {
+        cr_assert_eq(weir_uring_destroy(uring), 0);
+        cr_assert((uring = weir_uring_create(&ring, pool, GROUP, ENTRIES, SIZE)));
+        struct io_uring_cqe *cqes[3];
+        for (int i = 0; i < 2 + scattered; i++) {
+            cr_assert_eq(write(theirs, stream, SIZE), SIZE);
+            start_receive(0, 0);
+        }
+        cr_assert_eq(io_uring_peek_batch_cqe(&ring, cqes, 3), 2 + scattered);
+        cqes[0]->res = 2 * SIZE;
+        if (scattered)
+            cqes[2]->flags = 0;
+        weir_chain chain = {0};
+        cr_assert_eq(weir_uring_take_bundle(uring, cqes[0], &chain), scattered ? EINVAL : 0);
+        cr_assert_eq(chain.len, scattered ? 0 : 2 * SIZE);
+        weir_chain_clear(&chain);
+        io_uring_cq_advance(&ring, 2 + scattered);
+    }
     nothing_is_left();
 }
 

@@ -59,7 +59,8 @@ public:
         return weir_chain_add(get(), bytes.data(), bytes.size());
     }
 
-    /** As weir_chain_share() and weir_chain_move(), with this chain as the one that grows. */
+    /** As weir_chain_share() and weir_chain_move(), with this chain as the one that grows. A share
+     * can be refused, and a move may copy small pieces. */
     [[nodiscard]] int share_from(const chain &from, std::size_t offset, std::size_t n) noexcept {
         return weir_chain_share(get(), from.get(), offset, n);
     }

@@ -1,13 +1,22 @@
-/* Reads and writes descriptors, and finds out what one carries and if its next message fits. */
+/* Reads and writes descriptors of every kind, so that no message is cut or split unnoticed.
+ *
+ * A number may be closed and opened as another kind between any two calls. So nothing is believed
+ * about it that this very call has not found out. */
 #include "../descriptor.h"
 
+#include "../../base/sync.h"
 #include "../annotate.h"
+#include "../os.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 /* A device cannot be asked how long its next message is. This is the longest IP packet. */
@@ -21,22 +30,27 @@ static int socket_type(int fd) {
     return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) ? -1 : type;
 }
 
-bool weir__descriptor_is_message_socket(int fd) {
-    int type = socket_type(fd);
-    return type >= 0 && type != SOCK_STREAM;
+/* For one that is no socket. */
+static enum descriptor_kind kind_of_file(int fd, mode_t mode) {
+    if (S_ISFIFO(mode))
+        return DESCRIPTOR_PIPE;
+    if (!(mode & S_IFMT))
+        return DESCRIPTOR_RECORDS;
+    bool device = S_ISCHR(mode) && !isatty(fd) && lseek(fd, 0, SEEK_CUR) < 0;
+    return device ? DESCRIPTOR_DEVICE : DESCRIPTOR_STREAM;
+}
+
+/* If that fails, the read or the write will say what is wrong. */
+static CANCELLABLE mode_t mode_of(int fd) {
+    struct stat status;
+    return fstat(fd, &status) ? S_IFREG : status.st_mode;
 }
 
 enum descriptor_kind weir__descriptor_kind(int fd) {
     int type = socket_type(fd);
     if (type >= 0)
         return type == SOCK_STREAM ? DESCRIPTOR_STREAM : DESCRIPTOR_MESSAGE_SOCKET;
-    struct stat status;
-    if (fstat(fd, &status))
-        return DESCRIPTOR_STREAM; /* the read or the write will say what is wrong */
-    if (S_ISFIFO(status.st_mode))
-        return DESCRIPTOR_PIPE;
-    bool device = S_ISCHR(status.st_mode) && !isatty(fd) && lseek(fd, 0, SEEK_CUR) < 0;
-    return device ? DESCRIPTOR_DEVICE : DESCRIPTOR_STREAM;
+    return kind_of_file(fd, mode_of(fd));
 }
 
 /* MSan checks what is passed to the system, but has not seen us write it. */
@@ -45,21 +59,114 @@ static struct msghdr *shown(struct msghdr *message) {
     return message;
 }
 
-static CANCELLABLE int fits_socket(int fd, struct iovec *vector, int count) {
-    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
-    if (recvmsg(fd, shown(&message), MSG_PEEK) < 0)
+static int result_of(ssize_t count, size_t *n) {
+    if (count < 0)
         return errno;
-    return message.msg_flags & MSG_TRUNC ? EMSGSIZE : 0;
+    *n = (size_t)count;
+    return 0;
 }
 
+/* Follows EINTR, and returns 0 to try again. A socket's timeout would then begin anew, and under
+ * steady signals never come. So this waits out the time since the first, and gives EAGAIN. */
+static CANCELLABLE int outlast_signal(int fd, short events, int64_t *first_at) {
+    struct timeval timeout = {0, 0};
+    socklen_t size = sizeof timeout;
+    weir__annotate_written(&size, sizeof size);
+    if (getsockopt(fd, SOL_SOCKET, events == POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size) ||
+        !(timeout.tv_sec || timeout.tv_usec) || timeout.tv_sec >= INT_MAX / 1000)
+        return 0;
+    *first_at = *first_at ? *first_at : weir__os_now();
+    struct pollfd ready = {.fd = fd, .events = events};
+    weir__annotate_written(&ready, sizeof ready);
+    for (;;) {
+        int64_t left_ms = (int64_t)timeout.tv_sec * 1000 + (timeout.tv_usec + 999) / 1000 -
+                          (weir__os_now() - *first_at) / 1000000;
+        int count = left_ms > 0 ? poll(&ready, 1, (int)left_ms) : 0;
+        if (count >= 0 || errno != EINTR)
+            return count > 0 ? 0 : count ? errno : EAGAIN;
+    }
+}
+
+/* Tries a read without taking anything. 0 if it would lose nothing, and EMSGSIZE if it would. */
+typedef int trial_read(int fd, struct iovec *vector, int count, size_t size);
+
+/* 0 if the next message fits, EMSGSIZE if it is to be dropped, or as weir__descriptor_read(). */
+static CANCELLABLE int judge_message(const struct source *from, trial_read *try_read) {
+    int error = try_read(from->fd, from->vector, from->count, from->size);
+    if (error != EMSGSIZE || from->size == from->wanted)
+        return error;
+    if (!from->may_drop || from->longest <= from->size)
+        return from->may_drop ? EMSGSIZE : MESSAGE_LEFT;
+    struct iovec most = vector_entry(malloc(from->longest), from->longest);
+    weir__annotate_written(&most, sizeof most);
+    error = most.iov_base ? try_read(from->fd, &most, 1, from->longest) : ENOMEM;
+    free(most.iov_base);
+    return error ? error : MESSAGE_LEFT;
+}
+
+/* Sockets. One says if it cut a message short, but only to recvmsg(). */
+
+static CANCELLABLE int receive_from(int fd, struct iovec *vector, int count, int flags, size_t *n) {
+    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
+    ssize_t got = recvmsg(fd, shown(&message), flags);
+    return got >= 0 && message.msg_flags & MSG_TRUNC ? EMSGSIZE : result_of(got, n);
+}
+
+static int try_socket(int fd, struct iovec *vector, int count, size_t size) {
+    return receive_from(fd, vector, count, MSG_PEEK | MSG_DONTWAIT, &size);
+}
+
+/* Those who are short of room take turns, so that each reads the message that it has judged. A lock
+ * is held for a few calls that do not block. It names a process, so a fork's child can break it. */
+static _Atomic uint32_t *lock_socket(int fd) {
+    static _Atomic uint32_t locks[64];
+    struct stat status;
+    _Atomic uint32_t *lock = &locks[fstat(fd, &status) ? 0 : status.st_ino % 64];
+    for (uint32_t self = (uint32_t)getpid();; weir__os_nap()) {
+        uint32_t holder = load_relaxed(lock);
+        /* Acquire: pairs with the release in read_message(). */
+        if (holder != self && cas_acquire(lock, &holder, self))
+            return lock;
+    }
+}
+
+static CANCELLABLE int read_message(const struct source *from, size_t *n) {
+    for (;;) {
+        size_t peeked;
+        int state, error = receive_from(from->fd, from->vector, 1, MSG_PEEK, &peeked); /* waits */
+        if (error && error != EMSGSIZE)
+            return error;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+        _Atomic uint32_t *lock = lock_socket(from->fd);
+        error = judge_message(from, try_socket);
+        if (!error || error == EMSGSIZE)
+            error = receive_from(from->fd, from->vector, from->count, MSG_DONTWAIT, n);
+        /* Release: pairs with the acquire in lock_socket(). */
+        store_release(lock, 0);
+        pthread_setcancelstate(state, &state);
+        if (error != EAGAIN)
+            return error;
+    }
+}
+
+static int read_socket(const struct source *from, size_t *n) {
+    int type = from->size < from->wanted ? socket_type(from->fd) : SOCK_STREAM;
+    if (type >= 0 && type != SOCK_STREAM)
+        return read_message(from, n);
+    return receive_from(from->fd, from->vector, from->count, 0, n);
+}
+
+/* Pipes. Only Linux has packets in them, of up to a page, and only Linux has tee(2). */
+
+#ifdef SPLICE_F_NONBLOCK
 /* A pipe has no peek, so try the read on a copy of its front, one byte longer than the read. If the
  * read is full and that byte has gone, a packet was cut. Never blocks. */
-static int try_on_copy(int fd, struct iovec *vector, int count, size_t size) {
-#ifdef SPLICE_F_NONBLOCK
-    int copy[2], error = 0, state;
+static int try_pipe(int fd, struct iovec *vector, int count, size_t size) {
+    int copy[2], queued = 0, error = 0;
+    if (!ioctl(fd, FIONREAD, &queued) && queued && (size_t)queued <= size)
+        return 0;
     if (pipe2(copy, O_CLOEXEC | O_NONBLOCK))
         return errno;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     ssize_t copied = tee(fd, copy[1], size + 1, SPLICE_F_NONBLOCK);
     if (copied < 0)
         error = errno;
@@ -67,71 +174,125 @@ static int try_on_copy(int fd, struct iovec *vector, int count, size_t size) {
         error = read(copy[0], &(char){0}, 1) == 1 ? 0 : EMSGSIZE;
     close(copy[0]);
     close(copy[1]);
-    pthread_setcancelstate(state, &state);
     return error;
-#else /* only Linux has tee(2), and only Linux has packets in pipes */
-    (void)fd, (void)vector, (void)count, (void)size;
-    return 0;
-#endif
 }
 
-static CANCELLABLE int fits_pipe(int fd, struct iovec *vector, int count, size_t size) {
-    struct pollfd readable = {.fd = fd, .events = POLLIN};
+static CANCELLABLE int judge_packet(const struct source *from) {
+    if (from->size >= weir__os_page_size())
+        return 0;
+    struct pollfd readable = {.fd = from->fd, .events = POLLIN};
     weir__annotate_written(&readable, sizeof readable);
-    int error;
-    while ((error = try_on_copy(fd, vector, count, size)) == EAGAIN &&
-           !(fcntl(fd, F_GETFL) & O_NONBLOCK))
+    for (;;) {
+        int state;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+        int error = judge_message(from, try_pipe);
+        pthread_setcancelstate(state, &state);
+        if (error != EAGAIN || fcntl(from->fd, F_GETFL) & O_NONBLOCK)
+            return error;
         if (poll(&readable, 1, -1) < 0)
             return errno;
+    }
+}
+#else
+static int judge_packet(const struct source *from) {
+    (void)from;
+    return 0;
+}
+#endif
+
+/* A process that has no descriptor left for the trial can still read a stream with room to spare.
+ */
+static CANCELLABLE int read_pipe(const struct source *from, size_t *n) {
+    int verdict = judge_packet(from);
+    if ((verdict == EMFILE || verdict == ENFILE) && from->size == from->wanted)
+        verdict = 0;
+    if (verdict && verdict != EMSGSIZE)
+        return verdict;
+    ssize_t got = readv(from->fd, from->vector, from->count);
+    return verdict && (size_t)got == from->size ? EMSGSIZE : result_of(got, n);
+}
+
+/* Devices and the like. Unless its driver takes vectors, the system makes a call of each entry. */
+
+static bool takes_one_entry(enum descriptor_kind kind) {
+    return kind == DESCRIPTOR_DEVICE || kind == DESCRIPTOR_RECORDS;
+}
+
+/* One read or write, through a copy that is contiguous. */
+static NOINLINE CANCELLABLE int pass_whole(int fd, const struct iovec *vector, size_t size,
+                                           bool writes, size_t *n) {
+    unsigned char *whole = malloc(size);
+    if (!whole)
+        return ENOMEM;
+    const struct iovec *volatile entry = vector; /* across the setjmp() */
+    for (size_t done = 0; writes && done < size; done += entry++->iov_len)
+        memcpy(whole + done, entry->iov_base, entry->iov_len);
+    int error;
+    BEGIN_CANCELLABLE(free, whole);
+    error = result_of(writes ? write(fd, whole, size) : read(fd, whole, size), n);
+    END_CANCELLABLE();
+    for (size_t done = 0; !writes && !error && done < *n; done += entry++->iov_len)
+        memcpy(entry->iov_base, whole + done, min_size(entry->iov_len, *n - done));
+    free(whole);
     return error;
 }
 
-CANCELLABLE int weir__descriptor_fits(int fd, struct iovec *vector, int count, size_t size) {
-    switch (weir__descriptor_kind(fd)) {
-    case DESCRIPTOR_MESSAGE_SOCKET:
-        return fits_socket(fd, vector, count);
-    case DESCRIPTOR_PIPE:
-        return fits_pipe(fd, vector, count, size);
-    case DESCRIPTOR_DEVICE:
-        return size < DEVICE_MESSAGE ? EMSGSIZE : 0;
-    default:
-        return 0;
-    }
+static CANCELLABLE int read_file(const struct source *from, mode_t mode, size_t *n) {
+    bool is_short = from->size < from->wanted;
+    if (S_ISFIFO(mode))
+        return read_pipe(from, n);
+    enum descriptor_kind kind =
+        is_short || from->count > 1 ? kind_of_file(from->fd, mode) : DESCRIPTOR_STREAM;
+    if (kind == DESCRIPTOR_DEVICE && is_short && from->size < DEVICE_MESSAGE)
+        return from->longest < min_size(from->wanted, DEVICE_MESSAGE) ? EINVAL : MESSAGE_LEFT;
+    int error = takes_one_entry(kind) && from->count > 1
+                    ? pass_whole(from->fd, from->vector, from->size, false, n)
+                    : result_of(readv(from->fd, from->vector, from->count), n);
+    return error == EINVAL && takes_one_entry(kind) && from->size < from->longest ? MESSAGE_LEFT
+                                                                                  : error;
 }
 
-/* A socket says if it cut a message short, but only to recvmsg(). */
-CANCELLABLE int weir__descriptor_read(int fd, int *not_socket, struct iovec *vector, int count,
-                                      size_t size, size_t *n) {
-    bool presumed = *not_socket - 1 == fd;
-    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
-    ssize_t got = presumed ? -1 : recvmsg(fd, shown(&message), 0);
-    if (presumed || (got < 0 && errno == ENOTSOCK)) {
-        *not_socket = fd + 1;
-        got = readv(fd, vector, count);
+static int read_any(const struct source *from, size_t *n) {
+    mode_t mode = *from->not_socket ? mode_of(from->fd) : S_IFSOCK;
+    int error = S_ISSOCK(mode) ? read_socket(from, n) : ENOTSOCK;
+    if (!(*from->not_socket = error == ENOTSOCK))
+        return error;
+    return read_file(from, S_ISSOCK(mode) ? mode_of(from->fd) : mode, n);
+}
+
+CANCELLABLE int weir__descriptor_read(const struct source *from, size_t *n) {
+    int64_t first_at = 0;
+    int error;
+    while ((error = read_any(from, n)) == EINTR &&
+           !(error = outlast_signal(from->fd, POLLIN, &first_at)))
+        continue;
+    return error;
+}
+
+/* Without flags, sendmsg() is writev() that also says whether it is a socket. */
+static CANCELLABLE int write_any(const struct target *to, struct iovec *vector, int count,
+                                 size_t *n) {
+    size_t size = 0;
+    for (int i = 0; !to->is_socket && count > 1 && i < count && size <= DEVICE_MESSAGE; i++)
+        size += vector[i].iov_len;
+    if (to->is_socket || (size && size <= DEVICE_MESSAGE)) {
+        struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
+        int error = result_of(
+            sendmsg(to->fd, shown(&message), to->is_socket ? to->flags | MSG_NOSIGNAL : 0), n);
+        if (to->is_socket || error != ENOTSOCK)
+            return error;
+        if (takes_one_entry(kind_of_file(to->fd, mode_of(to->fd))))
+            return pass_whole(to->fd, vector, size, true, n);
     }
-    if (got < 0)
-        return errno;
-    /* The number may since have gone to a socket. That matters only if the read was full. */
-    if (presumed && (size_t)got == size && weir__descriptor_is_message_socket(fd)) {
-        *not_socket = 0;
-        return EMSGSIZE;
-    }
-    if (message.msg_flags & MSG_TRUNC)
-        return EMSGSIZE;
-    *n = (size_t)got;
-    return 0;
+    return result_of(writev(to->fd, vector, count), n);
 }
 
 CANCELLABLE int weir__descriptor_write(const struct target *to, struct iovec *vector, int count,
                                        size_t *n) {
-    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
-    ssize_t written;
-    do
-        written = to->is_socket ? sendmsg(to->fd, shown(&message), to->flags | MSG_NOSIGNAL)
-                                : writev(to->fd, vector, count);
-    while (written < 0 && errno == EINTR);
-    if (written < 0)
-        return errno;
-    *n = (size_t)written;
-    return 0;
+    int64_t first_at = 0;
+    int error;
+    while ((error = write_any(to, vector, count, n)) == EINTR &&
+           !(error = outlast_signal(to->fd, POLLOUT, &first_at)))
+        continue;
+    return error;
 }

@@ -3,6 +3,7 @@
 
 #include "win32.h"
 #include <errno.h>
+#include <stdlib.h>
 
 #ifdef _MSC_VER
 #pragma comment(lib, "ws2_32")
@@ -47,13 +48,13 @@ static int socket_error(void) {
     return EIO;
 }
 
-bool weir__descriptor_is_message_socket(weir_fd fd) {
+static bool is_message_socket(weir_fd fd) {
     int type, size = sizeof type;
     return !getsockopt(fd, SOL_SOCKET, SO_TYPE, (char *)&type, &size) && type != SOCK_STREAM;
 }
 
 enum descriptor_kind weir__descriptor_kind(weir_fd fd) {
-    return weir__descriptor_is_message_socket(fd) ? DESCRIPTOR_MESSAGE_SOCKET : DESCRIPTOR_STREAM;
+    return is_message_socket(fd) ? DESCRIPTOR_MESSAGE_SOCKET : DESCRIPTOR_STREAM;
 }
 
 /* A socket that is shut down for reading is at its end, as on other systems; and so is one for
@@ -68,16 +69,23 @@ static int receive_vector(weir_fd fd, weir_iovec *vector, int count, DWORD flags
     return 0;
 }
 
-int weir__descriptor_fits(weir_fd fd, weir_iovec *vector, int count, size_t size) {
-    if (!weir__descriptor_is_message_socket(fd))
+/* 0 if the next message is to be read: it fits, or it never could. */
+static int check_message(const struct source *from) {
+    size_t n;
+    int error = receive_vector(from->fd, from->vector, from->count, MSG_PEEK, &n);
+    if (error != EMSGSIZE || !from->may_drop)
+        return error == EMSGSIZE ? MESSAGE_LEFT : error;
+    if (from->longest <= from->size)
         return 0;
-    return receive_vector(fd, vector, count, MSG_PEEK, &size);
+    weir_iovec trial = vector_entry(malloc(from->longest), from->longest);
+    error = trial.iov_base ? receive_vector(from->fd, &trial, 1, MSG_PEEK, &n) : ENOMEM;
+    free(trial.iov_base);
+    return error == EMSGSIZE ? 0 : error ? error : MESSAGE_LEFT;
 }
 
-int weir__descriptor_read(weir_fd fd, int *not_socket, weir_iovec *vector, int count, size_t size,
-                          size_t *n) {
-    (void)not_socket, (void)size;
-    return receive_vector(fd, vector, count, 0, n);
+int weir__descriptor_read(const struct source *from, size_t *n) {
+    int error = from->size < from->wanted && is_message_socket(from->fd) ? check_message(from) : 0;
+    return error ? error : receive_vector(from->fd, from->vector, from->count, 0, n);
 }
 
 int weir__descriptor_write(const struct target *to, weir_iovec *vector, int count, size_t *n) {

@@ -1,6 +1,6 @@
 /* Two chains share bytes, and whichever lets go last writes to them. */
 #include "common.h"
-#include <weir/buf.h>
+#include <weir/account.h>
 
 static weir_bufpool *buffers;
 static weir_chain chains[2];
@@ -72,3 +72,58 @@ static void commit_and_reuse_or_read(int index) {
 
 CHECK(a_commit_that_finds_itself_alone_follows_the_last_reader, 2, share_a_block_with_room,
       commit_and_reuse_or_read, destroy_buffers)
+
+/* A chain has the last byte of the only block that its account may have. Two others have the rest.
+ */
+
+enum { FULL = 8 };
+
+static weir_account *account;
+static weir_chain refused;
+static weir_waiter waiters[2];
+static mailbox told;
+
+static void wake_the_chain(weir_waiter *waiter, void *object, int error) {
+    REQUIRE(!object && !error);
+    if (waiter == waiters)
+        post(&told, waiter);
+}
+
+static void share_a_full_block(void) {
+    static const size_t sizes[] = {FULL};
+    REQUIRE(
+        (buffers = weir_bufpool_create(&(weir_bufpool_config){.sizes = sizes, .size_count = 1})));
+    REQUIRE((account = weir_account_open(buffers, &(weir_account_config){.limit = FULL})));
+    weir_chain_init_account(&refused, account);
+    REQUIRE(!weir_chain_add(&refused, "xxxxxxxx", FULL));
+    for (int i = 0; i < 2; i++) {
+        waiters[i] = (weir_waiter){.ready = wake_the_chain};
+        REQUIRE(!weir_chain_move(&chains[i], &refused, 3 + (size_t)i));
+    }
+}
+
+static void refill_or_leave(int index) {
+    if (index) {
+        read_and_clear(index - 1);
+        if (index == 2 && weir_account_notify(account, 1, &waiters[1]) == EINPROGRESS)
+            weir_waiter_cancel(&waiters[1]);
+        return;
+    }
+    bool prepends = one_in(2);
+    for (int tries = 0; (prepends ? weir_chain_prepend : weir_chain_add)(&refused, "y", 1);
+         tries++) {
+        REQUIRE(tries < 2); /* one for each holder */
+        store_relaxed(&told, NULL);
+        if (weir_account_notify(account, 1, waiters))
+            collect(&told);
+    }
+}
+
+static void clear_the_refused(void) {
+    weir_chain_clear(&refused);
+    weir_account_close(account);
+    destroy_buffers();
+}
+
+CHECK(a_refused_chain_hears_of_its_last_fellow_holder_leaving, 3, share_a_full_block,
+      refill_or_leave, clear_the_refused)
