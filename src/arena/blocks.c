@@ -2,11 +2,9 @@
 #include "blocks.h"
 
 #include "../budget/account.h"
-#include "../buf/bufpool.h"
+#include "../buf/chain.h"
 #include "../heap/layout.h"
 #include "../os/annotate.h"
-#include <errno.h>
-#include <stdlib.h>
 
 enum {
     FIRST_ARENA_BLOCK = 4096,
@@ -38,45 +36,16 @@ static int take_from_heap(weir_heap *heap, size_t size, weir_buf *out) {
     return error;
 }
 
-/* What lies before a block that is above the largest class. That is charged to an account of its
- * own, within the arena's, because a charge on the arena's would end if that were closed first. */
-struct charge {
-    weir_account *account;
-    void *memory; /* from malloc(), which may align to only 8 bytes */
-};
-
-static NOINLINE int take_from_malloc(weir_account *parent, size_t size, weir_buf *out) {
-    int saved = errno;
-    bool wipes = weir_account_pool(parent)->flags & WEIR_WIPE;
-    weir_account *own =
-        weir__account_open(parent->budget, &(weir_account_config){.parent = parent});
-    int error = own ? weir_account_charge(own, size) : errno;
-    if (error == ENOBUFS && own) {
-        budget_enter(parent->budget);
-        parent->refused_by = own->refused_by;
-        budget_leave(parent->budget);
-    }
-    size_t total = sizeof(struct charge) + WEIR_HEAP_ALIGNMENT + size;
-    void *memory = error ? NULL : wipes ? calloc(1, total) : malloc(total);
-    if (memory) {
-        unsigned char *start = (unsigned char *)round_up((uintptr_t)memory + sizeof(struct charge),
-                                                         WEIR_HEAP_ALIGNMENT);
-        ((struct charge *)(void *)start)[-1] = (struct charge){own, memory};
-        *out = (weir_buf){start, size, NULL};
-    } else {
-        weir_account_close(own);
-    }
-    errno = saved;
-    return memory ? 0 : error ? error : ENOMEM;
-}
-
-static NOINLINE void give_to_malloc(weir_buf buf, bool wipes) {
-    static void *(*const volatile wipe)(void *, int, size_t) = memset; /* even before free() */
-    struct charge charge = ((struct charge *)(void *)buf.data)[-1];
-    if (wipes)
-        wipe(buf.data, 0, buf.len);
-    free(charge.memory);
-    weir_account_close(charge.account);
+static int take_large(weir_bufpool *pool, weir_account *account, size_t size, weir_buf *out) {
+    size_t slack = excess(WEIR_HEAP_ALIGNMENT, WEIR_MAX_ALIGN_); /* where malloc() aligns to less */
+    int error = weir__acquire_large(pool, account, size + slack, out);
+    if (error)
+        return error;
+    out->data += round_up((uintptr_t)out->data, WEIR_HEAP_ALIGNMENT) - (uintptr_t)out->data;
+    out->len = size;
+    if (pool->flags & WEIR_WIPE)
+        memset(out->data, 0, size);
+    return 0;
 }
 
 static int take_from_account(weir_account *account, size_t size, size_t need, weir_buf *out) {
@@ -84,7 +53,7 @@ static int take_from_account(weir_account *account, size_t size, size_t need, we
         return EINVAL;
     weir_bufpool *pool = weir_account_pool(account);
     if (need > pool->largest->size)
-        return take_from_malloc(account, need, out);
+        return take_large(pool, account, need, out);
     int error = weir_account_acquire(account, min_size(size, pool->largest->size), out);
     if (!error)
         out->len += weir_buf_tailroom(out);
@@ -120,10 +89,8 @@ void weir__arena_free_blocks(weir_arena *arena, const struct weir_arena_block_ *
             weir__annotate_reveal(buf.data, buf.len);
         if (arena->heap_)
             weir_free(arena->heap_, buf.data);
-        else if (buf.private_)
-            weir_buf_release(&buf);
         else
-            give_to_malloc(buf, arena->wipes_);
+            weir_buf_release(&buf);
     }
 }
 

@@ -8,7 +8,7 @@
 /* The start of each block. */
 struct weir_arena_block_ {
     struct weir_arena_block_ *older;
-    weir_buf buf; /* all of the block; unless from a buffer pool, it has only `data` and `len` */
+    weir_buf buf; /* all of the block; from a heap, it has only `data` and `len` */
 };
 
 /* Puts a block of at least `need` bytes first in the arena's list. Returns as weir_arena_alloc(),
