@@ -8,7 +8,7 @@
 enum { STAGE_LIMIT = READ_SIZE + READ_SIZE / 4 };
 
 size_t stage_count(const struct options *options) {
-    return options->certificate ? STAGES : 1;
+    return options->certificate ? STAGES : RECORDS_IN;
 }
 
 static weir_account *open_account(struct server *server, weir_account_config config) {
@@ -27,10 +27,13 @@ void accounts_open(struct server *server) {
         err(EXIT_FAILURE, "cannot allocate the accounts");
     for (size_t i = 0; i < server->options.connections; i++) {
         struct accounts *accounts = &server->accounts[i];
-        accounts->all = open_account(server, (weir_account_config){.limit = stages * STAGE_LIMIT});
+        weir_account_config all = {.limit = stages * STAGE_LIMIT, .context = accounts};
+        accounts->all = open_account(server, all);
         weir_account_config stage = {.parent = accounts->all, .guaranteed = GUARANTEE};
-        for (size_t j = 0; j < stages; j++)
+        for (size_t j = 0; j < stages; j++) {
+            stage.limit = j == HEADS ? STAGE_LIMIT : 0; /* the others' reads must always fit */
             accounts->stages[j] = open_account(server, stage);
+        }
     }
 }
 

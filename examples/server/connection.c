@@ -5,37 +5,58 @@
 
 #include <errno.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
+
+int64_t clock_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static struct accounts *accounts_of(const struct server *server, const void *connection) {
+    return &server->accounts[weir_index_of(server->connections, connection)];
+}
+
+static void show_to_shedder(struct connection *connection, bool shown) {
+    const struct server *server = connection->http.server;
+    pthread_mutex_lock(&server->streams->lock);
+    accounts_of(server, connection)->connection = shown ? connection : NULL;
+    pthread_mutex_unlock(&server->streams->lock);
+}
 
 int connection_open(const struct server *server, int fd, struct connection **out) {
     void *object;
     int error = weir_acquire_timed(server->connections, WEIR_FOREVER, &object);
     if (error)
         return error;
-    weir_account **stages = server->accounts[weir_index_of(server->connections, object)].stages;
+    weir_account **stages = accounts_of(server, object)->stages;
     struct connection *connection = object;
     connection->list = NULL;
     connection->fd = fd;
     connection->events = 0;
-    connection->ended = false;
+    connection->woken = connection->receiving = connection->sending = false;
+    connection->paused = connection->ended = false;
+    atomic_init(&connection->moved_ms, clock_ms());
     connection->input = server->tls ? &connection->tls.in : &connection->http.in;
     connection->input_account = stages[server->tls ? RECORDS_IN : REQUESTS];
     connection->tls = (struct tls){0};
-    http_init(&connection->http, server, stages[REQUESTS]);
+    http_init(&connection->http, server, stages[REQUESTS], stages[HEADS]);
     if (server->tls &&
         !tls_open(&connection->tls, server, stages[RECORDS_IN], stages[RECORDS_OUT])) {
         tls_close(&connection->tls);
         weir_release(server->connections, connection);
         return ENOMEM;
     }
+    show_to_shedder(connection, true);
     *out = connection;
     return 0;
 }
 
 void connection_close(struct connection *connection) {
+    show_to_shedder(connection, false);
     tls_close(&connection->tls);
-    weir_chain_clear(&connection->http.in);
-    weir_chain_clear(&connection->http.body);
+    http_close(&connection->http);
     close(connection->fd);
     weir_release(connection->http.server->connections, connection);
 }
@@ -69,6 +90,8 @@ static bool step_tls(struct connection *connection) {
         drop_replies(http, n);
         return n > 0 || tls->over;
     }
+    if (http->blocked)
+        return false;
     if (!http->finished)
         return tls_decrypt(tls, &http->in) || tls->over;
     tls_finish(tls);
@@ -89,7 +112,11 @@ static size_t next_output(struct connection *connection) {
 enum need connection_advance(struct connection *connection) {
     if (connection->ended)
         return NEED_CLOSE;
+    atomic_store_explicit(&connection->moved_ms, clock_ms(), memory_order_relaxed);
     size_t count = next_output(connection);
+    connection->paused = count == 0 && connection->http.blocked;
+    if (connection->paused)
+        return NEED_ROOM;
     if (count > 0) {
         connection->message = (struct msghdr){.msg_iov = connection->pieces, .msg_iovlen = count};
         return NEED_WRITE;

@@ -1,7 +1,7 @@
 /* The epoll back end.
  *
- * It is level-triggered and reads once for each event, so a fast client cannot keep the worker to
- * itself. A buffer is acquired only when a socket has something to read. */
+ * It is level-triggered and reads once or sends a little for each event, so a fast client cannot
+ * keep the worker to itself. A buffer is acquired only when a socket has something to read. */
 #include "worker.h"
 
 #include <weir/io.h>
@@ -22,18 +22,22 @@ struct loop {
 static bool watch(struct loop *loop, struct connection *connection, uint32_t events) {
     if (events == connection->events)
         return true;
-    int change = connection->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    int change = !events ? EPOLL_CTL_DEL : connection->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
     struct epoll_event event = {.events = events, .data.ptr = connection};
     connection->events = events;
     return epoll_ctl(loop->fd, change, connection->fd, &event) == 0;
 }
 
 static void serve(struct worker *worker, struct connection *connection) {
+    static const uint32_t events[] = {
+        [NEED_READ] = EPOLLIN, [NEED_WRITE] = EPOLLOUT, [NEED_ROOM] = 0};
     enum need need;
-    while ((need = connection_advance(connection)) == NEED_WRITE) {
+    for (size_t total = 0;
+         (need = worker_advance(worker, connection)) == NEED_WRITE && total < TURN_SIZE;) {
         ssize_t sent = sendmsg(connection->fd, &connection->message, MSG_NOSIGNAL);
         if (sent >= 0) {
             connection_sent(connection, (size_t)sent);
+            total += (size_t)sent;
             worker_renew(worker, connection);
         } else if (errno == EAGAIN) {
             break;
@@ -41,8 +45,7 @@ static void serve(struct worker *worker, struct connection *connection) {
             connection->ended = true;
         }
     }
-    if (need == NEED_CLOSE ||
-        !watch(worker->loop, connection, need == NEED_READ ? EPOLLIN : EPOLLOUT))
+    if (need == NEED_CLOSE || !watch(worker->loop, connection, events[need]))
         worker_close(connection);
 }
 
@@ -60,12 +63,15 @@ static void turn(struct worker *worker, int timeout_ms) {
     int count = epoll_wait(loop->fd, loop->events, EVENTS, timeout_ms);
     if (count < 0 && errno != EINTR)
         err(EXIT_FAILURE, "epoll_wait");
+    bool has_mail = false;
     for (int i = 0; i < count; i++) {
         if (loop->events[i].data.ptr)
             on_ready(worker, loop->events[i].data.ptr);
         else
-            worker_read_mail(worker);
+            has_mail = true;
     }
+    if (has_mail) /* last, or it could close a connection whose event is still to come */
+        worker_read_mail(worker);
 }
 
 static void open_loop(struct worker *worker) {

@@ -135,7 +135,7 @@ static void wait_for_stop(const sigset_t *signals) {
 }
 
 int main(int argc, char **argv) {
-    struct server server = {.options = options_parse(argc, argv)};
+    struct server server = {.options = options_parse(argc, argv), .wake = worker_wake};
     size_t threads = server.options.threads;
 
     sigset_t signals;
@@ -145,7 +145,6 @@ int main(int argc, char **argv) {
     sigaddset(&signals, SIGUSR1);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
-    http_set_limits();
     reserve_descriptors(&server.options);
     if (server.options.certificate)
         tls_start(&server);
@@ -155,6 +154,8 @@ int main(int argc, char **argv) {
     if (errno)
         err(EXIT_FAILURE, "cannot start maintenance");
     accounts_open(&server);
+    streams_open(&server);
+    shedder_start(&server);
     struct worker *workers = calloc(threads, sizeof *workers);
     if (!workers)
         err(EXIT_FAILURE, "cannot allocate the workers");
@@ -178,6 +179,8 @@ int main(int argc, char **argv) {
         worker_stop(&workers[i]);
     free(workers);
     weir_stop_maintenance();
+    shedder_stop(&server);
+    streams_close(&server);
     accounts_close(&server);
     tls_stop(&server);
 

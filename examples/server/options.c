@@ -30,10 +30,14 @@ static const char usage[] =
     "  --budget BYTES    for all buffers; K, M, G, or KiB and so on, are powers of 1024 (8M)\n"
     "  --max-body BYTES  a larger request gets 413 (1G)\n"
     "  --timeout MS      drop a client after sending it nothing for this long (60000)\n"
+    "  --patience MS     a client that has stalled for this long may be shed, if it\n"
+    "                    keeps a publisher waiting for room (2000)\n"
     "  --max-idle MS     give back memory that was not needed for this long; 0: never (10000)\n"
     "\n"
     "  GET /             a greeting\n"
     "  POST /echo        streams the body back; so does PUT\n"
+    "  GET /streams/X    subscribes to the stream called X\n"
+    "  POST /streams/X   sends the body to its subscribers; so does PUT\n"
     "  GET /metrics      the pools' metrics, which SIGUSR1 prints too\n"
     "  POST /trim        gives free memory back to the system now\n";
 
@@ -106,6 +110,7 @@ struct options options_parse(int argc, char **argv) {
         {"budget", required_argument, NULL, 'b'},
         {"max-body", required_argument, NULL, 'm'},
         {"timeout", required_argument, NULL, 'o'},
+        {"patience", required_argument, NULL, 's'},
         {"max-idle", required_argument, NULL, 'i'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -119,6 +124,7 @@ struct options options_parse(int argc, char **argv) {
         .budget = 8 << 20,
         .max_body = 1 << 30,
         .timeout_ms = 60000,
+        .patience_ms = 2000,
         .max_idle_ms = 10000,
     };
     for (int key, index = 0; (key = getopt_long(argc, argv, "h", known, &index)) != -1;) {
@@ -153,6 +159,9 @@ struct options options_parse(int argc, char **argv) {
             break;
         case 'o':
             options.timeout_ms = number(name, optarg, 1, INT32_MAX);
+            break;
+        case 's':
+            options.patience_ms = number(name, optarg, 1, INT32_MAX);
             break;
         case 'i':
             options.max_idle_ms = number(name, optarg, 0, INT32_MAX);

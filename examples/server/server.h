@@ -9,12 +9,16 @@
  *   uring.c       ...or with io_uring
  *   connection.c  what a connection needs next: to read, to write or to close
  *   tls.c         turns records into bytes and back
- *   http.c        turns requests into replies
+ *   request.c     parses requests...
+ *   reply.c       ...and answers them
+ *   stream.c      passes what one client sends to many others
+ *   shed.c        ends stalled connections that keep a stream waiting
  *
- * No connection ever waits for budget. Each chain that acquires is a stage, with an account that is
- * guaranteed one small block. A stage needs a block only when it is empty, or when it can be
- * emptied by sending to its own client. So when others have spent the budget, bytes still move, in
- * smaller steps. Reply heads lie in the connection itself, and the parser keeps no partial request.
+ * Only a stream's publisher ever waits for room. Each chain or arena that acquires is a stage, with
+ * an account that is guaranteed one small block. A chain needs a block only when it is empty, or
+ * when it can be emptied by sending to its own client. So when others have spent the budget, bytes
+ * still move, in smaller steps. Reply heads lie in the connection itself, and what is kept of a
+ * request's head fits in the small block, unless its path is longer than any that the server has.
  *
  * This file has what all threads share. It does not change while they run. */
 #ifndef SERVER_H
@@ -26,14 +30,16 @@
 enum {
     READ_SIZE = 16 * 1024, /* the largest block */
     GUARANTEE = 512,       /* the smallest */
+    TURN_SIZE = 32 * 1024, /* what one connection may send before the others have a turn */
 };
 
-/* Plain HTTP has only the first. */
-enum stage { REQUESTS, RECORDS_IN, RECORDS_OUT, STAGES };
+/* Plain HTTP has only the first two. */
+enum stage { REQUESTS, HEADS, RECORDS_IN, RECORDS_OUT, STAGES };
 
 struct accounts {
     weir_account *all; /* has the connection's limit, and is the parent of the others */
     weir_account *stages[STAGES];
+    struct connection *connection; /* that has them and may be shed; under the streams' lock */
 };
 
 struct options {
@@ -46,8 +52,11 @@ struct options {
     uint64_t budget;
     uint64_t max_body;
     uint64_t timeout_ms;
+    uint64_t patience_ms;
     uint64_t max_idle_ms;
 };
+
+struct member;
 
 struct server {
     struct options options;
@@ -55,7 +64,9 @@ struct server {
     weir_bufpool *buffers;
     weir_bufpool *pages; /* for replies too long to be text; one at a time for each connection */
     struct accounts *accounts; /* by a connection's index in its pool */
-    struct ssl_ctx_st *tls;    /* NULL for plain HTTP */
+    struct streams *streams;
+    void (*wake)(struct member *); /* from any thread: has its worker advance its connection */
+    struct ssl_ctx_st *tls;        /* NULL for plain HTTP */
     struct bio_method_st *chain_bio;
 };
 
@@ -69,5 +80,8 @@ void accounts_open(struct server *server); /* or exits */
 void accounts_close(struct server *server);
 /* Room for a whole read or, if the budget is short, for a little. */
 int reserve_to_read(weir_chain *chain, weir_buf *room);
+
+void shedder_start(struct server *server); /* or exits */
+void shedder_stop(struct server *server);
 
 #endif

@@ -4,7 +4,8 @@
  * none. They are not multishot, which would go on filling buffers for a client that does not read.
  * One that finds the ring empty is made again, into room of the connection's own.
  *
- * Each connection has exactly one request in flight, and is closed only when that has completed. */
+ * A connection has one request in flight, but for a publisher that is waiting for room, which has
+ * none, and a subscriber, which may send while it receives. It is closed only when it has none. */
 #include "worker.h"
 
 #include <weir/uring.h>
@@ -49,6 +50,7 @@ static void start_receive(struct loop *loop, struct connection *connection) {
     io_uring_prep_recv(sqe, connection->fd, NULL, READ_SIZE, 0);
     io_uring_sqe_set_flags(sqe, IOSQE_BUFFER_SELECT);
     io_uring_sqe_set_data64(sqe, (uintptr_t)connection | RECEIVE);
+    connection->receiving = true;
     sqe->buf_group = GROUP;
     /* Otherwise an empty ring fails the receive even when there is nothing to read. */
     sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
@@ -64,20 +66,26 @@ static void start_send(struct loop *loop, struct connection *connection) {
     struct io_uring_sqe *sqe = new_request(loop);
     io_uring_prep_sendmsg(sqe, connection->fd, &connection->message, MSG_NOSIGNAL);
     io_uring_sqe_set_data64(sqe, (uintptr_t)connection | SEND);
+    connection->sending = true;
 }
 
 static void serve(struct worker *worker, struct connection *connection) {
-    enum need need = connection_advance(connection);
-    if (need == NEED_CLOSE)
+    if (connection->sending) /* the kernel has its message, and the completion comes back here */
+        return;
+    enum need need = worker_advance(worker, connection);
+    if (need == NEED_CLOSE && connection->receiving)
+        shutdown(connection->fd, SHUT_RDWR);
+    else if (need == NEED_CLOSE)
         worker_close(connection);
     else if (need == NEED_WRITE)
         start_send(worker->loop, connection);
-    else
+    else if (need == NEED_READ && !connection->receiving)
         start_receive(worker->loop, connection);
 }
 
 static void on_input(struct worker *worker, struct connection *connection, weir_buf *buf,
                      int result) {
+    connection->receiving = false;
     if (result <= 0 || weir_chain_commit(connection->input, buf, (size_t)result) != 0) {
         weir_buf_release(buf);
         connection->ended = true;
@@ -95,13 +103,14 @@ static void on_received(struct worker *worker, struct connection *connection,
         start_own_receive(loop, connection);
         return;
     }
-    /* The connection holds nothing else, so the block is within its limit. */
+    /* The connection holds no other input, so the block is within its limit. */
     bool received = cqe->res > 0 && weir_account_adopt(connection->input_account, &buf) == 0;
     on_input(worker, connection, &buf, received ? cqe->res : 0);
 }
 
 static void on_sent(struct worker *worker, struct connection *connection, int result) {
-    if (result > 0) {
+    connection->sending = false;
+    if (result > 0 && !connection->ended) {
         connection_sent(connection, (size_t)result);
         worker_renew(worker, connection);
     } else {
@@ -142,11 +151,11 @@ static void turn(struct worker *worker, int timeout_ms) {
     weir_uring_refill(loop->buffers, NULL); /* as far as the budget allows */
 }
 
-/* An idle worker never gives its posted buffers back. All the rings together get at most half of
- * the budget; the connections' guarantees get at most the other half. */
+/* An idle worker never gives its posted buffers back. All the rings together get a quarter of
+ * the budget, or if that is too little, a buffer each. */
 static unsigned ring_entries(const struct options *options) {
     unsigned entries = MAX_RING_ENTRIES;
-    while (options->threads * entries * READ_SIZE > options->budget / 2)
+    while (entries > 1 && options->threads * entries * READ_SIZE > options->budget / 4)
         entries /= 2;
     return entries;
 }

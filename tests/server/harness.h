@@ -12,7 +12,8 @@ struct server_case {
     const char *scheme; /* the only one that it is for, or NULL */
 };
 
-extern const struct server_case protocol_cases[], load_cases[]; /* each ends with a zeroed one */
+/* Each ends with a zeroed one. */
+extern const struct server_case protocol_cases[], stream_cases[], load_cases[];
 
 /* As AWAIT, for a condition that costs the server work: it asks less often, and gives up. */
 #define EVENTUALLY(condition)                                                                      \

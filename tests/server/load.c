@@ -194,7 +194,9 @@ static void others_are_served_while_a_crowd_never_reads_or_only_trickles(void) {
     bool few = SANITIZED || server.tls; /* a thousand handshakes take too long */
     size_t all = few ? CLIENTS / 5 : CLIENTS, trickling = all / 2;
     /* Those that never read hold 4 KiB or more each, which is more than the guarantees leave. */
-    server_start(few ? "--budget 640K --timeout 1000000" : "--budget 2M --timeout 1000000");
+    server_start(server.tls ? "--budget 864K --timeout 1000000"
+                 : few      ? "--budget 640K --timeout 1000000"
+                            : "--budget 2M --timeout 1000000");
     int tricklers[CLIENTS / 2];
     crowd_connect(all - trickling, false);
     for (size_t i = 0; i < trickling; i++)

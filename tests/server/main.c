@@ -30,6 +30,7 @@ int main(int argc, char **argv) {
     if (strcmp(server.scheme, "https") == 0)
         server_make_certificate();
     add_cases(protocol_cases);
+    add_cases(stream_cases);
     add_cases(load_cases);
     return argc == 5 ? run_case(cases, count, argv[4]) : run_every_case(cases, count);
 }

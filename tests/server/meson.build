@@ -10,14 +10,17 @@ test('the manual\'s libuv callbacks',
   env: test_env, suite: 'server', timeout: 120)
 
 if get_option('examples')
-  if sanitizer != 'thread' # this test has one thread
+  if sanitizer != 'thread' # these tests have one thread
     test('server with short reads and writes',
       executable('test-short-io', 'short_io.c', dependencies: server_core),
+      env: test_env, suite: 'server', timeout: 120)
+    test('server refuses requests whose end is in doubt',
+      executable('test-framing', 'framing.c', dependencies: server_core),
       env: test_env, suite: 'server', timeout: 120)
   endif
 
   server_tests = executable('test-server', 'client.c', 'load.c', 'main.c', 'process.c',
-    'protocol.c', include_directories: support_include, dependencies: openssl_dep,
+    'protocol.c', 'streams.c', include_directories: support_include, dependencies: openssl_dep,
     c_args: '-DSANITIZED=@0@'.format((sanitizer != 'none').to_int()))
   # Between them, the two sanitizers see each back end and each scheme. The other pairs are nightly.
   sanitized = sanitizer == 'thread' ? [server_backends[-1], 'http'] : ['epoll', 'https']

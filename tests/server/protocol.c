@@ -21,6 +21,12 @@ static const struct {
     {GET("/?query"), 200, HELLO},
     {GET("http://test/"), 200, HELLO},
     {GET("http://test"), 200, HELLO},
+    {GET("http://test?a=/b"), 200, HELLO},
+    {"\r\nPUT /%65ch%6F?%zz HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\n\r\n%", 200, "%"},
+    {"PUT /streams/nobody HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\n\r\n!", 200,
+     "Published\n"},
+    {GET("/streams/"), 404, "Not Found\n"},
+    {ECHO "transfer-encoding:\tChunked \r\n\r\n2\r\n\n \r\n0\r\n\r\n", 200, "\n "},
     {"HEAD / HTTP/1.1\r\nEmpty:\r\nhOsT: test\r\n\r\n", 200, NULL},
     {"HEAD /metrics HTTP/1.1\r\nHost: test\r\n\r\n", 200, NULL},
     {ECHO "Content-Length: 5\r\n\r\nfirst", 200, "first"},
@@ -64,7 +70,7 @@ static void requests_may_arrive_a_byte_at_a_time(void) {
 static void pipelined_requests_are_answered_in_order_even_after_a_half_close(void) {
     enum { ROUNDS = 20, SCRAPES = 50 };
 
-    static char all[32 * KIB];
+    static char all[40 * KIB];
     char *end = all;
     for (size_t i = 0; i < ROUNDS * TURNS; i++)
         end = stpcpy(end, conversation[i % TURNS].request);
@@ -131,6 +137,9 @@ static void malformed_and_oversized_requests_get_a_4xx(void) {
     expect_last_reply("GET / HTTP/1.1\r\n\r\n", 400);
     expect_last_reply("GET / HTTP/2.0\r\nHost: test\r\n\r\n", 400);
     expect_last_reply("HELLO / HTTP/1.1\r\n\r\n", 400); /* begins like HEAD, but gets a body */
+    expect_last_reply(GET("/%"), 400);
+    expect_last_reply(GET("/%0g"), 400);
+    expect_last_reply(GET("/echo%00"), 400);
     expect_last_reply(ECHO "Host: another\r\n\r\n", 400);
     expect_last_reply(ECHO "No colon\r\n\r\n", 400);
     expect_last_reply(ECHO "Content-Length : 1\r\n\r\n", 400);
@@ -201,7 +210,7 @@ static void every_connection_that_a_small_budget_admits_is_served(void) {
     server_start("--budget 64K");
     int fds[64];
     size_t count = server_metric("weir_pool_capacity", "connections");
-    CHECK(count == (server.tls ? 21 : 64));
+    CHECK(count == (server.tls ? 16 : 32));
     for (size_t i = 0; i < count; i++)
         client_send(fds[i] = client_connect(), "GET / HTTP/1.1\r\n");
     for (size_t i = count; i--;) {
@@ -266,7 +275,7 @@ static void a_server_that_cannot_start_says_why(void) {
     server_refuses_to_start("--timeout 5m", "--timeout takes a number");
     server_refuses_to_start("--budget 99999999999G", "--budget takes a number");
     server_refuses_to_start("--budget 63K", "--budget must be at least 65536");
-    server_refuses_to_start("--budget 64K --connections 65", "at least 66560 for 65 connections");
+    server_refuses_to_start("--budget 64K --connections 33", "at least 67584 for 33 connections");
     server_refuses_to_start("--address nowhere", "--address takes an IPv4 or IPv6 address");
     server_refuses_to_start("--backend select", "--backend takes epoll or io_uring");
     server_refuses_to_start("--key /dev/null", "--key needs --cert");

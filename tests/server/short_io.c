@@ -1,4 +1,4 @@
-/* The server's replies are the same however its reads and writes are cut up, and it holds no buffer
+/* The server's replies are the same however its reads and writes are cut up, and it holds no input
  * whenever it asks to read. Loopback seldom cuts a write short, so this plays the back end. */
 #include "../../examples/server/connection.h"
 
@@ -33,19 +33,23 @@ static bool send_some(struct connection *connection, size_t max, const char **ex
     return true;
 }
 
+static uint64_t in_use(const struct connection *connection, enum stage stage) {
+    weir_account_stats stats;
+    weir_account_get_stats(connection->http.server->accounts[0].stages[stage], &stats);
+    return stats.bytes_in_use;
+}
+
 static bool converse(struct connection *connection, size_t read_size, size_t write_size) {
     const char *input = requests, *expected = replies;
     for (;;) {
         while (connection_advance(connection) == NEED_WRITE)
             if (!send_some(connection, write_size, &expected))
                 return false;
-        weir_bufpool_stats stats;
-        weir_bufpool_get_stats(connection->http.server->buffers, &stats);
-        if (stats.bytes_in_use > stats.bytes_reserved)
+        if (in_use(connection, REQUESTS) > 0 || in_use(connection, HEADS) > GUARANTEE)
             return false;
         size_t n = at_most(strlen(input), read_size);
         if (n == 0)
-            return *expected == '\0';
+            return *expected == '\0' && in_use(connection, HEADS) == 0;
         if (weir_chain_add(connection->input, input, n) != 0)
             return false;
         input += n;
@@ -62,6 +66,7 @@ int main(void) {
     if (!server.connections || !server.buffers)
         err(EXIT_FAILURE, "cannot create the pools");
     accounts_open(&server);
+    streams_open(&server);
     for (size_t read_size = 1; read_size < sizeof requests; read_size++) {
         for (size_t write_size = 1; write_size < 128; write_size++) {
             struct connection *connection;
@@ -72,6 +77,7 @@ int main(void) {
             connection_close(connection);
         }
     }
+    streams_close(&server);
     accounts_close(&server);
     return weir_destroy(server.connections) + weir_bufpool_destroy(server.buffers) > 0;
 }
