@@ -181,17 +181,36 @@ static int construct_for(weir_pool *pool, struct call *call, struct request *req
 
 /* 3. `start_construct`. */
 
-static void unpin(weir_pool *pool) {
+/* Until the hook returns, its attempt and those that this thread is yet to begin may never end. So
+ * only those who wait already count on them. Returns how many it has set aside. */
+static size_t enter_start_hook(weir_pool *pool) {
+    struct upkeep *upkeep = upkeep_of(pool);
     pool_lock(pool);
+    size_t aside = min_size(
+        upkeep->unbegun, excess(pool->ledger.held[ARRIVING], upkeep->aside + pool->waiters.count));
+    upkeep->aside += aside;
+    upkeep->unbegun = excess(upkeep->unbegun, 1); /* a fork forgets both counts */
+    lock_drop(&pool->monitor.lock);
+    return aside;
+}
+
+static void leave_start_hook(weir_pool *pool, size_t aside) {
+    pool_lock(pool);
+    upkeep_of(pool)->aside = excess(upkeep_of(pool)->aside, aside);
     weir__group_unpin(pool);
     lock_drop(&pool->monitor.lock);
+}
+
+/* How many attempts are in progress that waiters may count on. */
+static size_t attempts_to_come(const weir_pool *pool) {
+    return excess(pool->ledger.held[ARRIVING], upkeep_of(pool)->aside);
 }
 
 /* The construction may end, and be reused, as soon as the hook has been called. */
 static void run_start_construct(weir_waiter *start, void *object, int unused) {
     weir_pool *pool = start->context;
     const weir_config *config = &pool->settings.config;
-    bool pinned = in_group(pool);
+    size_t aside = enter_start_hook(pool);
     (void)unused;
     /* From here on it is no one thread's, and so the child of any fork gives it up. */
     store_relaxed(&container_of(start, struct construction, start)->call.thread, NULL);
@@ -199,8 +218,7 @@ static void run_start_construct(weir_waiter *start, void *object, int unused) {
     int error = config->start_construct(pool, object, config->context);
     if (error)
         weir_constructed(pool, object, error);
-    if (pinned)
-        unpin(pool);
+    leave_start_hook(pool, aside);
 }
 
 /* False if out of memory. */
@@ -223,6 +241,7 @@ static bool start_one(weir_pool *pool) {
     construction->start = (weir_waiter){.ready = run_start_construct, .context = pool};
     waiter_of(&construction->start)->object = call->slot.object;
     weir__owe_callback(waiter_of(&construction->start));
+    upkeep->unbegun++;
     upkeep->seat.pins += in_group(pool); /* this may be a call on another member */
     return true;
 }
@@ -233,7 +252,9 @@ static size_t constructions_wanted(const weir_pool *pool, size_t asked_for) {
     const struct upkeep *upkeep = upkeep_of(pool);
     size_t goal = min_size(upkeep->goal, weir__ledger_limit(pool));
     size_t ahead = max_size(excess(goal, ledger_built(&pool->ledger)), upkeep->idle_lacking);
-    return max_size(pool->settings.config.growth == WEIR_GROW_NEVER ? 0 : asked_for, ahead);
+    bool on_demand = asked_for && pool->settings.config.growth != WEIR_GROW_NEVER;
+    size_t aside = pool->ledger.held[ARRIVING] - attempts_to_come(pool);
+    return max_size(on_demand ? asked_for + aside : 0, ahead);
 }
 
 /* Starts as many as it may, until that many are in progress. */
@@ -343,7 +364,7 @@ static int supply_member(weir_pool *pool, struct call *call, struct request *req
         return ENOBUFS;
     bool builds =
         !deferred || (call->built < request->least && weir__group_spare(pool) > available &&
-                      arriving < pool->waiters.count + missing);
+                      attempts_to_come(pool) < pool->waiters.count + missing);
     if (!builds || max_size(excess(missing, arriving), 1) > weir__ledger_room_to_grow(pool) ||
         !(promised || pace_allows(pool)))
         return UNDECIDED;
@@ -408,7 +429,9 @@ bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter) {
     weir_pool *pool = container_of(monitor, weir_pool, monitor);
     bool answered =
         waiter->object ? weir__screen_answer(monitor, waiter) : come_for_room(pool, waiter);
-    unpin(pool);
+    pool_lock(pool);
+    weir__group_unpin(pool);
+    lock_drop(&pool->monitor.lock);
     return answered;
 }
 
@@ -491,7 +514,7 @@ static int supply_ahead(weir_pool *pool, struct call *call, size_t total) {
 }
 
 static bool waiters_lack_objects(const weir_pool *pool) {
-    return pool->waiters.count > pool->ledger.held[ARRIVING] && weir__ledger_room_to_grow(pool);
+    return pool->waiters.count > attempts_to_come(pool) && weir__ledger_room_to_grow(pool);
 }
 
 /* No hook may run here, so `construct` and evictions are left to the waiter's own thread. */
@@ -503,7 +526,7 @@ static bool offer_room(weir_pool *pool) {
                                                              : !pool->settings.config.construct)
         return false;
     /* What is arriving is for the oldest, who should stay to get it. */
-    struct waiter *waiter = pool->ledger.held[ARRIVING] ? pool->waiters.last : pool->waiters.first;
+    struct waiter *waiter = attempts_to_come(pool) ? pool->waiters.last : pool->waiters.first;
     if (in_group(pool) && !upkeep->seat.tells_room && !waiter->sleeper)
         waiter->screen_by = &pool->monitor;
     attempt_begun(pool);
@@ -589,6 +612,7 @@ static void trimming(weir_pool *pool, size_t keep_free) {
 static void after_fork(weir_pool *pool) {
     weir__queue_forget(&upkeep_of(pool)->promised);
     abandon_constructions(pool, true);
+    upkeep_of(pool)->unbegun = upkeep_of(pool)->aside = 0;
 }
 
 void weir__construct_ops(struct upkeep_ops *ops) {

@@ -105,6 +105,7 @@ bool weir__group_take_turn(weir_pool *pool);
  * of no use to them. */
 void weir__group_serving(weir_pool *pool);
 void weir__group_served(weir_pool *pool, bool hungry);
+/* In any pool that has an upkeep. */
 void weir__group_unpin(weir_pool *pool);
 
 #endif

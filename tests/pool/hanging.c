@@ -42,14 +42,7 @@ static void check_the_rest_work(struct backend *backend) {
     CHECK(weir_acquire_timed(pool, 0, &none));
     request_queue(&request, pool);
     CHECK_EQ(weir_discard(pool, objects[0]), 0);
-    if (!request.answers) { /* what hangs is a construction, which was to serve this one */
-        sleeper_start(&sleeper, pool);
-        AWAIT(request.answers);
-        release(pool, request.object);
-        objects[0] = sleeper_join(&sleeper, 0);
-    } else {
-        objects[0] = collect(&request, backend);
-    }
+    objects[0] = collect(&request, backend);
     sleeper_start(&sleeper, pool);
     release(pool, objects[0]);
     objects[0] = sleeper_join(&sleeper, 0);
@@ -89,6 +82,22 @@ Test(hanging, each_hook_on_the_way_of_an_acquire_or_a_release) {
             weir_group_destroy(group);
         }
     }
+}
+
+static void *reserve_two(void *pool) {
+    CHECK_EQ(weir_reserve(pool, 2), 0);
+    return NULL;
+}
+
+Test(hanging, nobody_waits_for_attempts_that_are_yet_to_begin_behind_one) {
+    OPEN_BACKEND(&own, AT_ONCE, .capacity = CAPACITY);
+    own.hang = IN_CONSTRUCT;
+    pthread_t thread = thread_start(reserve_two, own.pool);
+    AWAIT(own.hung);
+    make_idle(own.pool, 2);
+    own.hung = false;
+    thread_join(thread);
+    destroy(own.pool);
 }
 
 static void *destroy_on_thread(void *pool) {
