@@ -65,10 +65,11 @@ WEIR_API_ int weir_write_metrics(weir_format format,
 /**
  * Starts a thread that calls weir_maintain() for every pool, whenever that is due.
  *
- * There is one such thread. Starts are counted, so that each part of a program can have its own.
- * Hooks and callbacks run on it, with every signal blocked but those of a fault. The child of a
- * fork has no such thread, and a count of 0. Exit, and unloading a module that has a static copy of
- * the library, stop it as the last weir_stop_maintenance() would. A hook may call this.
+ * A second one stands by, and takes over if a hook holds the first up; and so on. Starts are
+ * counted, so that each part of a program can have its own. Hooks and callbacks run on these
+ * threads, with every signal blocked but those of a fault. The child of a fork has none, and a
+ * count of 0. Unloading a module that has a static copy of the library stops them as the last
+ * weir_stop_maintenance() would. So does exit, but it waits only a moment. A hook may call this.
  *
  * @return 0; or, changing nothing, EAGAIN or ENOMEM if the system refused, or ECANCELED once the
  *         library is being unloaded.
@@ -78,8 +79,8 @@ WEIR_API_ int weir_start_maintenance(void);
 /**
  * Takes back one weir_start_maintenance().
  *
- * The last one waits until the thread has exited, or another start has come. So the caller must
- * hold nothing that a hook may wait for. On the thread itself it does not wait.
+ * The last one waits until the threads have exited, or another start has come. So the caller must
+ * hold nothing that a hook may wait for. On one of those threads it does not wait.
  *
  * @return 0, or EALREADY if there was no start to take back.
  */

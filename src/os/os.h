@@ -113,6 +113,11 @@ void weir__os_unpin_library(void);
 int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *));
 /* Waits for it to exit, unless it is the caller. Either way it leaves nothing behind. */
 void weir__os_join_thread(uintptr_t thread);
+/* The second tells AT_UNLOAD that the process is ending, and so that no code will be unmapped. It
+ * is asked once, and may be false when in doubt. The first comes earlier, with no lock, and is
+ * false if out of memory. */
+bool weir__os_watch_for_exit(void);
+bool weir__os_is_exiting(void);
 
 /* The rest is for the ports' own files. */
 

@@ -23,6 +23,7 @@ struct member {
     void (*notify)(struct member *, enum process_event);
     /* It takes pools' locks while it holds its own, so it is frozen first and thawed last. */
     bool outer;
+    uint32_t keepers; /* maintenance threads that are in it; under the registry's lock */
     /* As weir_maintain(). Set before it is listed, and only if it can ever have anything to do. */
     int64_t (*maintain)(struct member *);
     /* NULL, or hears that a waiter will not come for the room that it was told of. */

@@ -41,7 +41,7 @@ static void end_sleep(int64_t ns) {
     AWAIT(wakes_at == fake_now + ns);
     pthread_mutex_lock(sleeps_with);
     advance_clock(ns);
-    pthread_cond_signal(sleeps_on);
+    pthread_cond_broadcast(sleeps_on);
     pthread_mutex_unlock(sleeps_with);
 }
 
@@ -83,7 +83,7 @@ static void it_sleeps_until_work_is_due_or_a_pool_is_created(void) {
     end_sleep(100 * MILLISECOND);
     AWAIT(stats_of(pool).built == 0);
     CHECK_EQ(weir_stop_maintenance(), 0);
-    CHECK(rounds_slept < 10);
+    CHECK(rounds_slept < 20);
     destroy(pool);
 }
 
@@ -117,7 +117,9 @@ static void stop_start_and_stop(void) {
 static void its_hooks_may_stop_and_start_it(void) {
     run_in_hook(stop_start_and_stop);
     CHECK_EQ(weir_stop_maintenance(), EALREADY);
-    CHECK(started == 1 && joined == 1);
+    AWAIT(proc_bytes("/proc/self/status", "Threads:") == KIB);
+    CHECK_EQ(weir_stop_maintenance(), EALREADY);
+    CHECK_EQ(joined, started);
 }
 
 static void check_child(pid_t child) {
@@ -132,7 +134,7 @@ static void a_child_has_no_thread_until_it_starts_one(void) {
     if (!child) {
         CHECK_EQ(weir_stop_maintenance(), EALREADY);
         run_in_hook(NULL);
-        CHECK(!weir_stop_maintenance() && started == 2 && joined == 1);
+        CHECK(!weir_stop_maintenance() && started == 3 && joined == 2);
         _exit(0);
     }
     check_child(child);

@@ -1,9 +1,13 @@
-/* The library's own thread, on any POSIX system. */
+/* The library's own threads, on any POSIX system. */
 #include "../os.h"
 
 #include "../../base/base.h"
+#include "../../base/sync.h"
 #include <pthread.h>
 #include <signal.h>
+#ifdef __ELF__
+#include <link.h>
+#endif
 
 _Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must fit");
 
@@ -47,4 +51,49 @@ void weir__os_join_thread(uintptr_t thread) {
     else
         pthread_join(started, NULL);
     weir__os_leave_hook(caller);
+}
+
+/* Whether this copy is part of the program itself, or of a library that dlclose() leaves alone. */
+static bool stays_loaded(void) {
+#ifdef __ELF__
+#pragma weak _DYNAMIC
+    extern ElfW(Dyn) _DYNAMIC[];
+    const ElfW(Dyn) *entry = _DYNAMIC;
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_DEBUG ||
+            (entry->d_tag == DT_FLAGS_1 && entry->d_un.d_val & DF_1_NODELETE))
+            return true;
+    return !entry;
+#else
+    return false;
+#endif
+}
+
+/* In a plugin, a destructor runs for dlclose() and exit() alike, and so does a handler of atexit().
+ * But one that is registered in the name of no module is run only by exit(), before the
+ * destructors.
+ */
+int __cxa_atexit(void (*handler)(void *), void *argument, void *module);
+void __cxa_finalize(void *module);
+
+static _Atomic uint32_t exit_is_watched, exit_has_begun;
+
+static void note_exit(void *unused) {
+    (void)unused;
+    store_relaxed(&exit_has_begun, 1);
+}
+
+/* If two threads both register it, it does no harm to run twice. */
+bool weir__os_watch_for_exit(void) {
+    if (!load_relaxed(&exit_is_watched) &&
+        (stays_loaded() || !KEEPING_ERRNO(__cxa_atexit(note_exit, NULL, (void *)&exit_is_watched))))
+        store_relaxed(&exit_is_watched, 1);
+    return load_relaxed(&exit_is_watched);
+}
+
+bool weir__os_is_exiting(void) {
+    if (stays_loaded() || load_relaxed(&exit_has_begun))
+        return true;
+    __cxa_finalize((void *)&exit_is_watched); /* the handler is about to be unmapped */
+    return false;
 }

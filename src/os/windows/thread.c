@@ -103,6 +103,15 @@ void weir__os_join_thread(uintptr_t thread) {
     CloseHandle((HANDLE)thread);
 }
 
+bool weir__os_watch_for_exit(void) {
+    return true;
+}
+
+/* See weir__os_at_exit(). */
+bool weir__os_is_exiting(void) {
+    return true;
+}
+
 NOINLINE struct os_caller weir__os_enter_hook(void) {
     return (struct os_caller){.error = errno};
 }

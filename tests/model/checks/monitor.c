@@ -4,12 +4,13 @@
 #include <weir/buf.h>
 #include <weir/monitor.h>
 
-/* The model's threads are fixed, so one of the check's stands in for each that the library starts.
- */
+/* The model's threads are fixed, so the check's stand in for those that the library starts. One
+ * that finds them all busy is merely slow to begin. */
 static struct {
     sync_mutex lock;
     void *(*run)(void *);
-    uintptr_t started, ended, joined;
+    uintptr_t started, begun, joined;
+    bool ended[256];
     bool no_more;
 } spawned;
 
@@ -19,10 +20,19 @@ bool weir__os_pin_library(void) {
 
 void weir__os_unpin_library(void) {}
 
+bool weir__os_watch_for_exit(void) {
+    return true;
+}
+
+bool weir__os_is_exiting(void) {
+    return true;
+}
+
 int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
     sync_lock(&spawned.lock);
     spawned.run = run;
     *thread = ++spawned.started;
+    REQUIRE(*thread < sizeof spawned.ended);
     sync_unlock(&spawned.lock);
     return 0;
 }
@@ -30,7 +40,7 @@ int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
 void weir__os_join_thread(uintptr_t thread) {
     for (bool ended = false; !ended; model_spin()) {
         sync_lock(&spawned.lock);
-        ended = spawned.ended >= thread;
+        ended = spawned.ended[thread];
         spawned.joined += ended;
         sync_unlock(&spawned.lock);
     }
@@ -39,13 +49,14 @@ void weir__os_join_thread(uintptr_t thread) {
 static void stand_in_for_threads(void) {
     for (bool done = false; !done; model_spin()) {
         sync_lock(&spawned.lock);
-        void *(*run)(void *) = spawned.ended < spawned.started ? spawned.run : NULL;
+        void *(*run)(void *) = spawned.begun < spawned.started ? spawned.run : NULL;
+        uintptr_t thread = spawned.begun += !!run;
         done = !run && spawned.no_more;
         sync_unlock(&spawned.lock);
         if (run) {
             run(NULL);
             sync_lock(&spawned.lock);
-            spawned.ended++;
+            spawned.ended[thread] = true;
             sync_unlock(&spawned.lock);
         }
     }
@@ -142,6 +153,46 @@ static void every_thread_was_joined(void) {
 }
 
 CHECK(starts_and_stops_may_race, 4, nothing_yet, start_and_stop, every_thread_was_joined)
+
+static struct {
+    _Atomic int hanging, built, let_go;
+} outage;
+
+static int construct_unless_first(void *object, void *context) {
+    (void)object, (void)context;
+    if (!add_relaxed(&outage.hanging, 1))
+        while (!load_relaxed(&outage.let_go))
+            model_spin();
+    add_relaxed(&outage.built, 1);
+    return 0;
+}
+
+/* The pool that is created during the hang is the one that needs a round by another thread. */
+static void outlast_a_hook(int index) {
+    if (index < 3) {
+        stand_in_for_threads();
+        return;
+    }
+    weir_config config = {.object_size = 8, .min_idle = 1, .construct = construct_unless_first};
+    REQUIRE(!weir_start_maintenance() && (pools[0] = weir_create(&config)));
+    while (!load_relaxed(&outage.hanging))
+        model_spin();
+    REQUIRE(pools[1] = weir_create(&config));
+    while (!load_relaxed(&outage.built))
+        model_spin();
+    REQUIRE(!weir_destroy(pools[1]));
+    store_relaxed(&outage.let_go, 1);
+    bool destroys_first = one_in(2);
+    REQUIRE(!destroys_first || !weir_destroy(pools[0]));
+    REQUIRE(!weir_stop_maintenance() && load_relaxed(&outage.built) == 2);
+    REQUIRE(destroys_first || !weir_destroy(pools[0]));
+    sync_lock(&spawned.lock);
+    spawned.no_more = true;
+    sync_unlock(&spawned.lock);
+}
+
+CHECK(a_thread_whose_hook_hangs_is_relieved, 4, nothing_yet, outlast_a_hook,
+      every_thread_was_joined)
 
 static void fill_the_budget(void) {
     weir_buf all[4];
