@@ -94,6 +94,8 @@ static void choose_config(struct rig *rig) {
         config->construct = construct;
         config->reset = reset;
         config->destruct = destruct;
+        if (!(rig->traits & BUFFERS) && !one_in(random, 4))
+            config->flags |= WEIR_UNMETERED; /* which leaves its acquires inline */
     } else if (!(rig->traits & PLAIN) && one_in(random, 8)) {
         config->flags |= WEIR_WIPE;
     } else if (!(rig->traits & PLAIN) && one_in(random, 8)) {

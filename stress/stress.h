@@ -286,6 +286,11 @@ void age_quickly(struct rig *rig);
 /* reuse.c */
 step chain_wrap_round, chain_receive;
 
+/* maintaining.c */
+step serve_requests;
+void open_server(struct rig *rig);
+void close_server(struct rig *rig);
+
 /* accounts.c and heap.c */
 step account_visit;
 step account_burst, account_guarantee, account_notify, account_wait_for_much, account_churn;

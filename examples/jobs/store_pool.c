@@ -25,6 +25,7 @@ static void open_pools(struct limits limits) {
         .object_size = fiber_size(),
         .alignment = context_alignment(),
         .capacity = limits.stacks,
+        .flags = WEIR_UNMETERED, /* so that its hits are inline */
         .construct = fiber_construct,
         .destruct = fiber_destruct,
     });

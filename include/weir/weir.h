@@ -95,6 +95,13 @@ extern "C" {
  * EAGAIN, ENOBUFS and ECANCELED become EIO.
  */
 #define WEIR_FAIL_FAST 0x80u
+/**
+ * Flag: leave the count of acquires and the time held out of the metrics.
+ *
+ * A pool with `construct` and a capacity measures those, and so makes a call for every acquire and
+ * release. With this flag its hits are inline, unless another field needs the call.
+ */
+#define WEIR_UNMETERED 0x100u
 
 /** What weir_index_of() gives for a pointer that has no index. */
 #define WEIR_NO_INDEX UINT32_MAX
@@ -226,6 +233,11 @@ typedef struct weir_config {
     /* weir_maintain() runs `validate` on a free object each time that it has been idle this long,
      * and replaces dead ones up to `min_idle`. */
     int64_t keepalive_ns;
+
+    /* Runs after `reset`, for work that ends later, and must not block. It returns 0, and then
+     * weir_reset_done() must follow, or else an error, which discards the object. It needs
+     * `construct` or `start_construct`. */
+    int (*start_reset)(weir_pool *pool, void *object, void *context);
 } weir_config;
 
 /** A pool's counters. Those from `grows` to `waits_refused` only rise. */
@@ -524,6 +536,16 @@ WEIR_API_ void weir_retire_all(weir_pool *pool);
 WEIR_API_ int weir_constructed(weir_pool *pool, void *object, int error);
 
 /**
+ * Ends a reset that `start_reset` began. Until then the object counts as in use.
+ *
+ * With an `error` of 0 the object becomes free, and with any other it is discarded. Call it from
+ * any thread, or from inside the hook. Takes the pool's lock, and may run hooks and callbacks.
+ *
+ * @return 0, or EINVAL if that object is not being reset.
+ */
+WEIR_API_ int weir_reset_done(weir_pool *pool, void *object, int error);
+
+/**
  * Waits, after weir_shutdown(), until no object is in use or being constructed.
  *
  * weir_destroy() still needs the calls that gave them back to have returned. Drains; the wait is
@@ -537,7 +559,8 @@ WEIR_API_ int weir_wait_idle(weir_pool *pool, int64_t timeout_ns);
  * Does the work that has fallen due with time.
  *
  * That is ageing, building up to `min_idle`, the next attempt after a back-off, and reporting
- * leaks. One call does a bounded amount of it.
+ * leaks. One call does a bounded amount of it. Calls may overlap, and one that is held up in a hook
+ * leaves the rest of the work to the others.
  *
  * NULL means every pool, buffer pool and heap. It locks, may drain, and runs hooks and callbacks.
  *

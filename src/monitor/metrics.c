@@ -14,7 +14,8 @@ struct metric {
     const char *name;
     enum scope scope;
     enum shape shape;
-    size_t offset; /* of 64 bits in a sample, or in a class's or an account's */
+    size_t
+        offset; /* of 64 bits or a struct durations in a sample, or in a class's or an account's */
     const char *help;
 };
 
@@ -51,6 +52,11 @@ static const struct metric metrics[] = {
      "Objects that failed validation."},
     {"waits_refused_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.waits_refused),
      "Acquires that failed because max_waiters already waited."},
+    {"construct_seconds", OF_POOL, SHAPE_HISTOGRAM, SAMPLE(constructions),
+     "The lengths of constructions that have ended, whether or not they failed."},
+    {"acquires_total", OF_POOL, SHAPE_COUNTER, SAMPLE(acquires), "Objects handed out."},
+    {"held_seconds", OF_POOL, SHAPE_HISTOGRAM, SAMPLE(held),
+     "The times from an acquire to its release or discard."},
     {"misuses_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.misuses), "Calls refused as mistakes."},
 
     {"limit_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.capacity),
@@ -72,9 +78,9 @@ static const struct metric metrics[] = {
      "The most that ever waited at once."},
     {"waits_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.waits), "Waits begun."},
     {"timeouts_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.timeouts), "Waits that ran out."},
-    {"peak_wait_seconds", OF_BOTH, SHAPE_SECONDS, SAMPLE(waits.longest_ns),
+    {"peak_wait_seconds", OF_BOTH, SHAPE_SECONDS, SAMPLE(longest_wait_ns),
      "The longest wait that has ended."},
-    {"wait_seconds", OF_BOTH, SHAPE_HISTOGRAM, SAMPLE(stats.wait_ns),
+    {"wait_seconds", OF_BOTH, SHAPE_HISTOGRAM, SAMPLE(waits),
      "The lengths of waits that have ended."},
 
     {"in_use", OF_CLASS, SHAPE_GAUGE, CLASS(in_use), "Blocks in use."},
@@ -114,10 +120,26 @@ static const char *kind_name(const struct sample *sample) {
                                                : "heap";
 }
 
+/* Only pools that measure these show them. */
+static bool is_measured(const struct metric *metric, const struct sample *sample) {
+    if (metric->scope != OF_POOL)
+        return true;
+    if (metric->offset == SAMPLE(constructions))
+        return sample->constructs;
+    return sample->metered ||
+           (metric->offset != SAMPLE(acquires) && metric->offset != SAMPLE(held));
+}
+
+static const struct durations *durations_of(const struct metric *metric, const void *counts) {
+    return (const void *)((const char *)counts + metric->offset);
+}
+
 /* Of a histogram, this is the sum. */
 static void write_value(struct text *text, const struct metric *metric, const void *counts) {
     uint64_t value;
     memcpy(&value, (const char *)counts + metric->offset, sizeof value);
+    if (metric->shape == SHAPE_HISTOGRAM)
+        value = durations_of(metric, counts)->sum_ns;
     if (metric->shape == SHAPE_SIGNED && value > INT64_MAX) {
         TEXT_ADD(text, "-");
         value = -value;
@@ -128,10 +150,11 @@ static void write_value(struct text *text, const struct metric *metric, const vo
         weir__text_number(text, value);
 }
 
-static uint64_t waits_up_to(const struct sample *sample, unsigned last_bucket) {
+static uint64_t count_up_to(const struct metric *metric, const struct sample *sample,
+                            unsigned last_bucket) {
     uint64_t count = 0;
     for (unsigned bucket = 0; bucket <= last_bucket; bucket++)
-        count += sample->waits.buckets[bucket];
+        count += durations_of(metric, sample)->buckets[bucket];
     return count;
 }
 
@@ -169,12 +192,12 @@ static void write_histogram(struct text *text, const char *prefix, const struct 
             weir__text_seconds(text, (uint64_t)wait_bound_ns(bucket));
         else
             TEXT_ADD(text, "+Inf");
-        end_series_with(text, waits_up_to(sample, bucket));
+        end_series_with(text, count_up_to(metric, sample, bucket));
     }
     begin_series(text, prefix, metric, "_sum", sample);
     end_series(text, metric, sample);
     begin_series(text, prefix, metric, "_count", sample);
-    end_series_with(text, waits_up_to(sample, WAIT_BOUNDS));
+    end_series_with(text, count_up_to(metric, sample, WAIT_BOUNDS));
 }
 
 static void write_series(struct text *text, const char *prefix, const struct metric *metric,
@@ -215,7 +238,7 @@ static void write_families(struct text *text, const char *prefix, enum scope sco
     for_each_metric (scope) {
         bool begun = false;
         for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
-            if (!has_series(sample, scope))
+            if (!has_series(sample, scope) || !is_measured(metric, sample))
                 continue;
             if (!begun)
                 TEXT_ADD(text, "# HELP ", prefix, metric->name, " ", metric->help, "\n# TYPE ",
@@ -233,12 +256,12 @@ static void write_json_histogram(struct text *text, const struct metric *metric,
     TEXT_ADD(text, "{\"sum\":");
     write_value(text, metric, sample);
     TEXT_ADD(text, ",\"count\":");
-    weir__text_number(text, waits_up_to(sample, WAIT_BOUNDS));
+    weir__text_number(text, count_up_to(metric, sample, WAIT_BOUNDS));
     for (unsigned bucket = 0; bucket < WAIT_BOUNDS; bucket++) {
         TEXT_ADD(text, bucket ? "," : ",\"buckets\":[", "{\"le\":");
         weir__text_seconds(text, (uint64_t)wait_bound_ns(bucket));
         TEXT_ADD(text, ",\"count\":");
-        weir__text_number(text, waits_up_to(sample, bucket));
+        weir__text_number(text, count_up_to(metric, sample, bucket));
         TEXT_ADD(text, "}");
     }
     TEXT_ADD(text, "]}");
@@ -246,6 +269,8 @@ static void write_json_histogram(struct text *text, const struct metric *metric,
 
 static void write_json_members(struct text *text, enum scope scope, const void *counts) {
     for_each_metric (scope) {
+        if (scope == OF_POOL && !is_measured(metric, counts))
+            continue;
         TEXT_ADD(text, ",\"", metric->name, "\":");
         if (metric->shape == SHAPE_HISTOGRAM)
             write_json_histogram(text, metric, counts);

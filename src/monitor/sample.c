@@ -3,17 +3,19 @@
 
 #include "../budget/account.h"
 #include "../os/memory.h"
+#include "../upkeep/upkeep.h"
 #include <errno.h>
 
 enum { USUAL_NAME_BYTES = 40 };
 
 /* With the monitor's lock, so that the histogram agrees with its sum. */
 static void sample_waits(struct sample *sample, const struct monitor *monitor) {
-    sample->waits = monitor->record;
+    memcpy(sample->waits.buckets, monitor->record.buckets, sizeof sample->waits.buckets);
+    sample->longest_wait_ns = monitor->record.longest_ns;
     sample->stats.waiters = monitor->record.waiting;
     sample->peak_waiters = monitor->record.peak_waiting;
     sample->stats.waits = monitor->waits;
-    sample->stats.wait_ns = monitor->wait_ns;
+    sample->waits.sum_ns = monitor->wait_ns;
     sample->stats.timeouts = monitor->timeouts;
 }
 
@@ -25,8 +27,15 @@ static void sample_pool(struct sample *sample, weir_pool *pool) {
     weir_get_stats(pool, &sample->stats);
     sample->object_size = weir_object_size(pool);
     sample->real_fences = has_real_fences(pool);
+    sample->constructs = pool->settings.supplied;
+    sample->metered =
+        pool->upkeep && upkeep_of(pool)->metered && !(pool->settings.config.flags & WEIR_UNMETERED);
+    if (sample->metered)
+        sample->acquires = weir__meter_read(&upkeep_of(pool)->meter, &sample->held);
     pool_lock(pool);
     sample_waits(sample, &pool->monitor);
+    if (sample->constructs)
+        sample->constructions = upkeep_of(pool)->meter.constructions;
     lock_drop(&pool->monitor.lock); /* nothing has changed */
 }
 

@@ -2,7 +2,7 @@
 #ifndef WEIR_SAMPLE_H
 #define WEIR_SAMPLE_H
 
-#include "../runtime/wait_record.h"
+#include "../upkeep/meter.h"
 #include <weir/account.h>
 #include <weir/group.h>
 #include <weir/monitor.h>
@@ -27,7 +27,9 @@ struct sample {
     uint64_t id;
     weir_stats stats; /* its name lies behind the classes */
     uint64_t object_size, real_fences, peak_waiters, accounts, reserved;
-    struct wait_record waits;
+    uint64_t longest_wait_ns, acquires;
+    struct durations waits, constructions, held;
+    bool constructs, metered; /* so it has `constructions`; and `acquires` and `held` */
     weir_group_stats group; /* but for its name */
     struct account_sample *named;
     struct sample *next;

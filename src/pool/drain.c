@@ -106,6 +106,7 @@ bool weir__gather(weir_pool *pool, struct call *call, struct chain *into, size_t
 void weir__reopen_caches(weir_pool *pool) {
     /* A release into an open cache never looks for waiters. */
     if (pool->settings.batch && !pool->waiters.first && !pool->shut_down &&
-        !pool->ledger.held[GATHERING] && !load_relaxed(&pool->kept_drained))
+        !pool->drain.stays_shut && !pool->ledger.held[GATHERING] &&
+        !load_relaxed(&pool->kept_drained))
         set_phase(pool, MODE_OPEN);
 }

@@ -34,7 +34,7 @@ enum holding {
     GATHERING,   /* 1: gathered objects stay gathered, and caches stay shut */
     LOWERING,    /* 1: it has lowered the capacity, and is getting rid of the surplus */
     RELEASING_ALL, /* 1: waiters are not served yet */
-    MAINTAINING,   /* 1: no other call does maintenance */
+    MAINTAINING,   /* which part of maintenance it is at, as the upkeep numbers them */
     EXPECTING,     /* 1: for the upkeep, room that it is making in another pool */
     YIELDING,      /* 1: likewise, as well as DESTRUCTING, if the room is for another pool */
     CLAIMING,      /* likewise, so many objects that other pools must leave to it */

@@ -75,7 +75,8 @@ struct drain {
     /* No shortage called for it, so the caches open as soon as nobody is gathering. Otherwise they
      * stay shut until the pool has been calm for a while. It is false while they are open. */
     bool reopen;
-    bool for_fork; /* so it must close no cache, since that calls the allocator */
+    bool stays_shut; /* the upkeep wants every thread to take the object that was last released */
+    bool for_fork;   /* so it must close no cache, since that calls the allocator */
 };
 
 struct weir_pool {

@@ -98,7 +98,10 @@ static ALWAYS_INLINE int begin_release(weir_pool *pool, void *object, struct slo
 
 static void discard_slot(weir_pool *pool, struct slot slot, enum verdict verdict) {
     object_put_away(pool, slot.object, pool->settings.config.destruct);
-    weir__dispose(pool, slot, verdict);
+    if (verdict == WITHHELD)
+        pool->upkeep->withhold(pool, slot);
+    else
+        weir__dispose(pool, slot, verdict);
 }
 
 /* As a hook is run, but for holding off cancellation, which would cost more than most resets. */

@@ -149,7 +149,7 @@ static size_t destruct_some(weir_pool *pool, struct call *call, size_t most) {
     return count;
 }
 
-static void give_pages_back(weir_pool *pool, struct call *call) {
+void weir__give_pages_back(weir_pool *pool, struct call *call) {
     enum { WORK_PER_PAGE = 8, WORK_PER_CHUNK = 256 };
 
     /* Others may go on vacating slots, so this ends after the chunks that there can be now. */
@@ -181,7 +181,7 @@ size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t m
         end_step(pool, call);
     }
     weir__call_hold(pool, call, TRIMMING, 0);
-    give_pages_back(pool, call);
+    weir__give_pages_back(pool, call);
     return trimmed;
 }
 
@@ -200,34 +200,38 @@ void weir__empty_caches(weir_pool *pool, struct call *call) {
     weir__call_hold(pool, call, GATHERING, 0);
 }
 
-size_t weir__sweep(weir_pool *pool, struct call *call,
-                   enum verdict (*judge)(weir_pool *, struct slot, void *context), void *context,
-                   size_t most) {
-    struct ledger *ledger = &pool->ledger;
-    size_t destructed = 0;
-    gather_from_caches(pool, call);
-    while (weir__gather(pool, call, &ledger->cold, WEIR_STEP))
-        end_step(pool, call);
-    chain_join(&ledger->hot, &pool->slots.links, ledger->ordered);
-    ledger->ordered.count = 0;
+bool weir__sweep_gather(weir_pool *pool, struct call *call, size_t *left) {
+    struct chain *cold = &pool->ledger.cold;
+    pool->counts.drains += pool->drain.phase == MODE_OPEN;
+    if (!weir__take_caches(pool, call, cold) || weir__gather(pool, call, cold, WEIR_STEP))
+        return false;
+    chain_join(&pool->ledger.hot, &pool->slots.links, pool->ledger.ordered);
+    pool->ledger.ordered.count = 0;
     make_all_cold(pool);
-    for (size_t left = ledger->cold.count; left && ledger->cold.count; left--, call->work++) {
-        bool may_destruct = destructed < most && weir__ledger_untaken(pool) > ledger->unplaced;
-        enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
-        struct slot slot = weir__ledger_take(pool, true);
-        enum verdict verdict = judge(pool, slot, context);
-        if (verdict == FIT || !may_destruct) {
-            chain_append(&ledger->hot, &pool->slots.links, slot.index);
-        } else {
-            weir__destruct(pool, call, slot, kind);
-            destructed++;
-            ++*(verdict == RETIRED ? &pool->counts.retired : &pool->counts.trimmed);
-        }
-        end_step(pool, call);
+    *left = cold->count;
+    return true;
+}
+
+bool weir__sweep_has_next(const weir_pool *pool, size_t left) {
+    return left && pool->ledger.cold.count;
+}
+
+bool weir__sweep_next(weir_pool *pool, struct call *call, size_t *left,
+                      enum verdict (*judge)(weir_pool *, struct slot, void *context),
+                      void *context) {
+    struct ledger *ledger = &pool->ledger;
+    bool may_destruct = weir__ledger_untaken(pool) > ledger->unplaced;
+    enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
+    struct slot slot = weir__ledger_take(pool, true);
+    enum verdict verdict = judge(pool, slot, context);
+    --*left;
+    if (verdict == FIT || !may_destruct) {
+        chain_append(&ledger->hot, &pool->slots.links, slot.index);
+        return false;
     }
-    weir__call_hold(pool, call, GATHERING, 0);
-    give_pages_back(pool, call);
-    return destructed;
+    weir__destruct(pool, call, slot, kind);
+    ++*(verdict == RETIRED ? &pool->counts.retired : &pool->counts.trimmed);
+    return true;
 }
 
 static enum verdict judge_by_ledger(weir_pool *pool, struct slot slot, void *context) {
@@ -235,6 +239,20 @@ static enum verdict judge_by_ledger(weir_pool *pool, struct slot slot, void *con
     if (slots_is_retired(&pool->slots, slot.index))
         return RETIRED;
     return weir__ledger_surplus(pool) ? SURPLUS : FIT;
+}
+
+/* True if it destructed any. */
+static bool sweep_by_ledger(weir_pool *pool, struct call *call) {
+    size_t left;
+    bool any = false;
+    weir__call_hold(pool, call, GATHERING, 1);
+    while (!weir__sweep_gather(pool, call, &left))
+        end_step(pool, call);
+    for (; weir__sweep_has_next(pool, left); call->work++, end_step(pool, call))
+        any |= weir__sweep_next(pool, call, &left, judge_by_ledger, NULL);
+    weir__call_hold(pool, call, GATHERING, 0);
+    weir__give_pages_back(pool, call);
+    return any;
 }
 
 /* A release that is under way has either pushed its object by the touch, or will see the mode and
@@ -245,8 +263,7 @@ void weir__purge(weir_pool *pool) {
     serve_all(pool);
     stack_touch(&pool->depot.loose);
     /* While a hook ran, another call may have moved some out of the sweep's way. */
-    while (weir__sweep(pool, &call, judge_by_ledger, NULL, SIZE_MAX) &&
-           (pool->slots.retired || weir__ledger_surplus(pool)))
+    while (sweep_by_ledger(pool, &call) && (pool->slots.retired || weir__ledger_surplus(pool)))
         continue;
     weir__call_forget(pool, &call);
 }
@@ -312,7 +329,7 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
         weir__call_hold(pool, &call, LOWERING, 0);
         if (weir__ledger_surplus(pool))
             weir__purge(pool);
-        give_pages_back(pool, &call);
+        weir__give_pages_back(pool, &call);
     }
     end_call(pool, &call);
     return fits ? 0 : EBUSY;

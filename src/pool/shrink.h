@@ -41,11 +41,17 @@ size_t weir__count_free(const weir_pool *pool);
 size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t most);
 /* Moves what the caches hold to the loose stack, and leaves them open if they were. */
 void weir__empty_caches(weir_pool *pool, struct call *call);
-/* Shows `judge` every free object, hottest first, and destructs up to `most` that are not FIT.
- * Returns how many. */
-size_t weir__sweep(weir_pool *pool, struct call *call,
-                   enum verdict (*judge)(weir_pool *, struct slot, void *context), void *context,
-                   size_t most);
+/* A sweep shows `judge` every free object, hottest first, and destructs those that are not FIT. It
+ * comes in steps, which different calls may take, so long as one call is GATHERING throughout. The
+ * first is repeated until it is true, and then says how many are `left`. The last judges one of
+ * those, and is true if it destructed it. */
+bool weir__sweep_gather(weir_pool *pool, struct call *call, size_t *left);
+bool weir__sweep_has_next(const weir_pool *pool, size_t left);
+bool weir__sweep_next(weir_pool *pool, struct call *call, size_t *left,
+                      enum verdict (*judge)(weir_pool *, struct slot, void *context),
+                      void *context);
+/* Gives back the pages that hold only vacant slots. */
+void weir__give_pages_back(weir_pool *pool, struct call *call);
 /* Destructs the free objects that are retired or surplus. The caller then serves. */
 void weir__purge(weir_pool *pool);
 

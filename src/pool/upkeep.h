@@ -15,10 +15,11 @@ struct request;
 /* Why an object is not to be used again. */
 enum verdict {
     FIT,
-    SPOILED, /* its user or `reset` said so */
-    RETIRED, /* by weir_retire_all(), or by the upkeep for its age */
-    INVALID, /* by the upkeep */
-    SURPLUS, /* the pool has more than it is to have */
+    SPOILED,  /* its user or `reset` said so */
+    RETIRED,  /* by weir_retire_all(), or by the upkeep for its age */
+    INVALID,  /* by the upkeep */
+    SURPLUS,  /* the pool has more than it is to have */
+    WITHHELD, /* only from `released`, and only for now */
 };
 
 /* How far an acquire goes for an object. */
@@ -84,6 +85,8 @@ struct upkeep_ops {
     enum verdict (*judge)(weir_pool *, struct slot, const struct caller *);
     void (*acquired)(weir_pool *, struct slot, const struct caller *);
     enum verdict (*released)(weir_pool *, struct slot);
+    /* Takes over a released object that is WITHHELD, until it calls weir__dispose(). */
+    void (*withhold)(weir_pool *, struct slot);
     /* The pool has been shut down, and is about to be destroyed. */
     void (*closing)(weir_pool *);
     /* It has made its last use of a lock that it shares. */

@@ -25,11 +25,15 @@ static inline void record_wait_start(struct wait_record *record) {
         record->peak_waiting = record->waiting;
 }
 
-static inline void record_wait_end(struct wait_record *record, int64_t ns) {
+static inline unsigned wait_bucket(int64_t ns) {
     unsigned bucket = 0;
     while (bucket < WAIT_BOUNDS && ns > wait_bound_ns(bucket))
         bucket++;
-    record->buckets[bucket]++;
+    return bucket;
+}
+
+static inline void record_wait_end(struct wait_record *record, int64_t ns) {
+    record->buckets[wait_bucket(ns)]++;
     if (ns > (int64_t)record->longest_ns)
         record->longest_ns = (uint64_t)ns;
 }

@@ -11,7 +11,7 @@
 
 enum {
     ALL_FLAGS = WEIR_UNCHECKED | WEIR_WIPE | WEIR_HUGE_PAGES | WEIR_NO_MEMBARRIER | WEIR_COMPACT |
-                WEIR_TRACK_LIVE | WEIR_FIFO | WEIR_FAIL_FAST,
+                WEIR_TRACK_LIVE | WEIR_FIFO | WEIR_FAIL_FAST | WEIR_UNMETERED,
     LARGEST_ALIGNMENT = 1 << 30,
     LARGEST_CACHE = 65536,
     /* From here, padding a mark to the alignment would waste too much. */

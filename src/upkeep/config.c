@@ -60,6 +60,8 @@ static const char *check_construction(const weir_config *config) {
         return "flags cannot have WEIR_WIPE with construct, whose work it would erase";
     if (costly && config->flags & WEIR_COMPACT)
         return "flags cannot have WEIR_COMPACT with construct, whose work it would overwrite";
+    if (config->start_reset && !costly)
+        return "start_reset needs construct or start_construct";
     if (deferred && config->construct)
         return "start_construct cannot be used with construct";
     if (deferred && config->growth != WEIR_GROW_DEFAULT && config->growth != WEIR_GROW_NEVER)
@@ -147,6 +149,18 @@ static void closing(weir_pool *pool) {
     weir__constructions_give_up(pool);
     unlock_and_serve(pool);
     weir_report_leaks(pool, INT64_MIN);
+    weir__meter_close(pool, &upkeep_of(pool)->meter);
+}
+
+/* To count uses makes every acquire and release a call. So a pool whose hits could be inline does
+ * that only if callers may have to wait for its objects, which is what the time held explains. */
+static bool is_metered(const struct upkeep *upkeep, const struct settings *settings) {
+    const weir_config *config = &settings->config;
+    if (upkeep->timed && config->max_idle_ns) /* ageing goes by the count of acquires */
+        return true;
+    bool scarce = config->capacity || config->start_construct || config->max_constructing;
+    return !(config->flags & WEIR_UNMETERED) &&
+           (upkeep->timed || (settings->supplied && (scarce || settings->observed)));
 }
 
 /* A group must see each object built, so a member that has no hook for that is given this one. */
@@ -190,11 +204,13 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     upkeep->timed = settings->ordered || config->validate || config->max_lifetime_ns ||
                     (config->max_idle_ns && (settings->supplied || config->destruct));
     settings->gauged = config->max_idle_ns && !upkeep->timed;
-    settings->observed =
-        upkeep->timed || config->leak_sample || config->on_acquire || config->on_release;
-    if (upkeep->timed || config->leak_sample || config->start_construct)
-        settings->record_size =
-            sizeof(struct record) + (settings->ordered ? sizeof(struct rank) : 0);
+    settings->observed = upkeep->timed || config->leak_sample || config->on_acquire ||
+                         config->on_release || config->start_reset;
+    upkeep->metered = is_metered(upkeep, settings);
+    settings->observed |= upkeep->metered;
+    if (upkeep->timed || upkeep->metered || config->leak_sample || config->start_construct ||
+        config->start_reset)
+        settings->record_size = sizeof(struct record) + (settings->ordered ? sizeof(struct rank) : 0);
     return settings->supplied || settings->observed || needs_maintenance(config);
 }
 
@@ -215,7 +231,8 @@ weir_pool *weir_create(const weir_config *config) {
         }
         pool->member.maintain = needs_maintenance(&settings.config) ? weir__maintain_pool : NULL;
     }
-    bool whole = pool && (!settings.config.group || weir__group_join(pool));
+    bool whole = pool && (!settings.config.group || weir__group_join(pool)) &&
+ (!upkeep.metered || weir__meter_open(pool, &upkeep_of(pool)->meter));
     int error = whole ? weir_reserve(pool, settings.config.initial) : ENOMEM;
     if (error && error != EINPROGRESS) {
         weir_destroy(pool);

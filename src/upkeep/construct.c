@@ -29,6 +29,7 @@ struct construction {
     weir_waiter start;
     struct call call;
     bool retry;
+    int64_t began;
     struct construction *next_spare;
 };
 
@@ -137,8 +138,10 @@ static int construct_one(weir_pool *pool, struct call *call, bool page_in) {
     unlock_and_serve(pool);
     if (page_in)
         weir__object_page_in(pool, call->slot.object);
+    int64_t began = weir__os_now();
     int error = run_construct(pool, call->slot.object);
     pool_lock(pool);
+    weir__meter_construction(&upkeep_of(pool)->meter, began);
     weir__ledger_end_building(pool, call, !error);
     attempt_ended(pool, retry, error);
     return error;
@@ -237,6 +240,7 @@ static bool start_one(weir_pool *pool) {
     weir__call_hold(pool, call, ARRIVING, 1);
     upkeep->spare = construction->next_spare;
     construction->retry = attempt_begun(pool);
+    construction->began = weir__os_now();
     record_of(pool, call->slot.index)->construction = construction;
     construction->start = (weir_waiter){.ready = run_start_construct, .context = pool};
     waiter_of(&construction->start)->object = call->slot.object;
@@ -291,6 +295,7 @@ int weir_constructed(weir_pool *pool, void *object, int error) {
         construction = NULL;
     if (construction) {
         weir__object_cover(pool, object);
+        weir__meter_construction(&upkeep_of(pool)->meter, construction->began);
         end_construction(pool, &construction->call, !error);
         attempt_ended(pool, construction->retry, error);
         pool->counts.grows += !error;
@@ -613,6 +618,7 @@ static void after_fork(weir_pool *pool) {
     weir__queue_forget(&upkeep_of(pool)->promised);
     abandon_constructions(pool, true);
     upkeep_of(pool)->unbegun = upkeep_of(pool)->aside = 0;
+    weir__abandon_look(pool);
 }
 
 void weir__construct_ops(struct upkeep_ops *ops) {

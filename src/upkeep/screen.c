@@ -74,7 +74,9 @@ static void record_acquire(weir_pool *pool, struct slot slot, const void *site) 
     record->uses = (uses + 1) | HAS_BEEN_USED;
     if (pool->settings.ordered)
         rank_of(pool, slot.index)->number = 0;
-    store_relaxed(&record->free_since, 0);
+    struct meter *meter = &upkeep_of(pool)->meter;
+    store_relaxed(&record->free_since,
+                  meter->tallies ? -weir__meter_acquire(meter, slot.index) : 0);
     if (sample && (uses + slot.index) % sample == 0) {
         /* Release: these pair with the acquires in leaks.c. Whoever sees the time sees its holder,
          * and whoever sees a later holder sees that the time has changed. */
@@ -109,11 +111,15 @@ static enum verdict note_released(weir_pool *pool, struct slot slot) {
         return FIT;
     struct record *record = record_of(pool, slot.index);
     store_relaxed(&record->held_since, 0);
-    if (!upkeep_of(pool)->timed)
-        return FIT;
-    int64_t now = weir__ageing_now(pool);
+    struct upkeep *upkeep = upkeep_of(pool);
+    int64_t now = weir__ageing_now(pool), stamp = load_relaxed(&record->free_since);
+    if (upkeep->meter.tallies && stamp < 0)
+        weir__meter_release(&upkeep->meter, slot.index, -stamp,
+                            upkeep->coarse && now > 1 ? now : 0);
     store_relaxed(&record->free_since, now);
-    return now >= load_relaxed(&record->expires) ? RETIRED : FIT;
+    if (upkeep->timed && now >= load_relaxed(&record->expires))
+        return RETIRED;
+    return config->start_reset ? WITHHELD : FIT;
 }
 
 void weir__screen_ops(struct upkeep_ops *ops) {
@@ -122,4 +128,5 @@ void weir__screen_ops(struct upkeep_ops *ops) {
     ops->judge = judge_object;
     ops->acquired = note_acquired;
     ops->released = note_released;
+    ops->withhold = weir__start_reset;
 }

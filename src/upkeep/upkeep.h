@@ -7,18 +7,25 @@
  *   group.c      one limit over many pools
  *   construct.c  when a constructor runs: for whom, how many at once, and after a failure
  *   screen.c     what is noted as an object is acquired and released, and whether it is still fit
+ *   meter.c      the times and counts that the metrics show
+ *   reset.c      resets that end after their release has returned
  *   leaks.c      reports of objects that are held for long
  *   age.c        what falls due as time passes
  *   config.c     the fields of weir_config that ask for all this, and weir_create() */
 #ifndef WEIR_UPKEEP_H
 #define WEIR_UPKEEP_H
 
+#include "age.h"
 #include "group.h"
+#include "meter.h"
+
+#define BEING_RESET INT64_MIN
 
 /* What is known of one object. Its holder writes it, and maintenance glances at it. It has a cache
  * line to itself, as its neighbour's may be hot. */
 struct record {
-    _Alignas(CACHE_LINE) _Atomic int64_t free_since; /* 0 unless it is free */
+    /* Above 0 only if it is free. Otherwise 0, BEING_RESET, or the meter's stamp, negated. */
+    _Alignas(CACHE_LINE) _Atomic int64_t free_since;
     _Atomic int64_t expires;
     _Atomic int64_t held_since; /* 0 unless it is in use, and the next two say by whom */
     _Atomic uint64_t thread;
@@ -41,7 +48,8 @@ struct upkeep {
     /* Each object's times are recorded. Otherwise no hook tells objects apart, so they age as a
      * whole, and a hit reads no clock. */
     bool timed;
-    bool coarse; /* the coarse clock is good enough for those times */
+    bool metered; /* acquires are counted, and uses timed */
+    bool coarse;  /* the coarse clock is good enough for those times */
 
     /* Waiters that were answered with EAGAIN. Room for one object is promised to each, until it
      * asks again or leaves. */
@@ -59,9 +67,8 @@ struct upkeep {
     uint32_t finger;   /* one of the ordered objects, if there are any */
     struct seat seat;
 
-    /* When each part of maintenance is next due. Only the call that is MAINTAINING uses these. */
-    int64_t ageing_due, leaks_due, unplaced_due;
-    struct demand demand;
+    struct schedule schedule;
+    struct meter meter;
 };
 
 static inline struct upkeep *upkeep_of(const weir_pool *pool) {
@@ -127,8 +134,7 @@ void weir__screen_ops(struct upkeep_ops *ops);
  * have. Lock-free. */
 int64_t weir__report_new_leaks(weir_pool *pool, int64_t now);
 
-/* age.c. weir_maintain() for a pool that needs any, as the `maintain` of its place in the registry.
- */
-int64_t weir__maintain_pool(struct member *member);
+/* reset.c. The `withhold` of the seam. */
+void weir__start_reset(weir_pool *pool, struct slot slot);
 
 #endif

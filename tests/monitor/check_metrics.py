@@ -37,8 +37,8 @@ def exhibit(form: str, names: list[bytes]) -> str:
 
 
 def check_values(pools: list[dict[str, Any]]) -> None:
-    pool, buffers = pools[:2]
-    same([each["name"] for each in pools[2:-1]],
+    pool, buffers, connections = pools[:3]
+    same([each["name"] for each in pools[3:-1]],
          ["", ""] + [name.decode("utf-8", "each") for name in NAMES])
     same([each["id"] for each in pools], list(range(1, len(pools) + 1)))
 
@@ -52,6 +52,14 @@ def check_values(pools: list[dict[str, Any]]) -> None:
 
     has(pools[-1], kind="group", name="jobs", capacity=3, members=0, built=0, peak_built=3,
         moved_total=1)
+
+    same({"construct_seconds", "held_seconds", "acquires_total"} & pool.keys(), set())
+    has(connections, acquires_total=3)
+    for name, count, seconds, shorter in ("construct", 2, "0.4", 9), ("held", 1, "0.002", 5):
+        histogram = connections[f"{name}_seconds"]
+        has(histogram, count=count, sum=Decimal(seconds))
+        same([each["count"] for each in histogram["buckets"]],
+             [0] * shorter + [count] * (14 - shorter))
 
     has(buffers, kind="bufpool", name="jobs", limit_bytes=640, in_use_bytes=384, built_bytes=384,
         peak_built_bytes=640, peak_waiters=1, peak_wait_seconds=Decimal("0.5"),

@@ -77,12 +77,27 @@ static void exhibit_group(void) {
     destroy(b);
 }
 
+static int construct_slowly(void *object, void *context) {
+    (void)object, (void)context;
+    advance_clock(SECOND / 5);
+    return 0;
+}
+
+static void exhibit_connections(void) {
+    weir_pool *pool = CREATE(.name = "db", .capacity = 2, .construct = construct_slowly);
+    void *object = acquire(pool);
+    advance_clock(2 * MILLISECOND);
+    release(pool, object);
+    free(acquire_each(pool, 2));
+}
+
 /* usage: exhibit json|prometheus [NAME]... With no names it has no pools at all. */
 int main(int argc, char **argv) {
     CHECK(argc >= 2);
     if (argc > 2) {
         exhibit_pool();
         exhibit_buffers();
+        exhibit_connections();
         CREATE(.name = NULL);
         CREATE(.name = NULL);
     }

@@ -5,3 +5,9 @@
 __attribute__((constructor)) static void load(void) {
     CHECK_EQ(weir_start_maintenance(), 0);
 }
+
+weir_pool *create_in_plugin(const weir_config *config);
+
+weir_pool *create_in_plugin(const weir_config *config) {
+    return weir_create(config);
+}

@@ -7,7 +7,7 @@ monitor_env = test_env
 plugin = []
 # The sanitizers cannot follow a thread that is started after a fork; weir-stress runs under them.
 if sanitizer == 'none'
-  programs += {'thread': [fake_clock, wrap_threads, '-ldl']}
+  programs += {'thread': [fake_clock, wrap_threads, '-ldl'], 'hangs': '-ldl'}
   plugin = shared_module('forgetful_plugin', 'forgetful_plugin.c', kwargs: monitor_program)
   monitor_env = {'PLUGIN': plugin.full_path()}
 endif

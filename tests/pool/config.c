@@ -48,7 +48,7 @@ Test(config, counts_stop_at_the_stated_limit) {
 }
 
 Test(config, unknown_flags_and_policies_are_refused) {
-    REFUSED("flags", .object_size = 8, .flags = 0x100);
+    REFUSED("flags", .object_size = 8, .flags = 0x8000);
     REFUSED("growth", .object_size = 8, .growth = (weir_growth)(WEIR_GROW_CUSTOM + 1));
 }
 

@@ -22,6 +22,7 @@ pool_tests = executable('pool_tests',
 )
 upkeep_tests = executable('upkeep_tests', 'ageing.c', 'construction.c', 'fixture.c', 'retiring.c',
   'failing.c', 'groups.c', 'hanging.c', 'order.c',
+  'maintaining.c', 'metering.c',
   include_directories: support_include,
   dependencies: [weir_static_dep, criterion_dep],
   link_args: '-Wl,--wrap=clock_gettime',

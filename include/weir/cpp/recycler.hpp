@@ -52,6 +52,8 @@ protected:
     weir_config hooked_config() noexcept {
         weir_config config = fitted(given_, sizeof(T), alignof(T));
         config.context = this;
+        if (!config.max_idle_ns && !config.max_lifetime_ns && !config.validate)
+            config.flags |= WEIR_UNMETERED; // so that its hits are inline
         config.construct = on_construct;
         config.destruct = [](void *object, void *) { typed(object)->~T(); };
         if (reset_)
@@ -150,7 +152,8 @@ public:
     template <class Build, class Reset = std::nullptr_t>
     recycler(const weir_config &config, Build build, Reset reset = nullptr)
         : hooks(config, std::move(build), std::move(reset)) {
-        bool taken = config.construct || config.start_construct || config.reset || config.destruct;
+        bool taken = config.construct || config.start_construct || config.reset ||
+                     config.start_reset || config.destruct;
         if (!create(hooks::hooked_config(), taken ? hooks_are_taken : nullptr))
             detail::fail(rethrown(detail::last_error()), "weir_create");
     }
@@ -185,7 +188,8 @@ public:
 
 private:
     static constexpr char hooks_are_taken[] =
-        "construct, start_construct, reset and destruct must be null in a recycler's config";
+        "construct, start_construct, reset, start_reset and destruct must be null in a recycler's "
+        "config";
 
     static int rethrown(int error) {
         detail::rethrow(detail::take_thrown(error));

@@ -85,6 +85,7 @@ static void destruct(void *memory, void *context) {
 weir_config with_hooks(weir_config config) {
     hooked = true;
     most_existing = config.capacity ? (int)config.capacity : MOST_HELD;
+    config.flags |= one_in(4) ? 0 : WEIR_UNMETERED; /* which leaves its hits inline */
     config.construct = construct;
     config.destruct = destruct;
     return config;

@@ -1,0 +1,157 @@
+/* A hook that hangs on a maintenance thread. These go by the real clock, which those threads sleep
+ * on, but wait only for conditions. tests/pool/maintaining.c has the counts for one pool. */
+#include "cases.h"
+#include "hang.h"
+#include <dlfcn.h>
+#include <weir/monitor.h>
+
+static size_t count_threads(void) {
+    return proc_bytes("/proc/self/status", "Threads:") / KIB;
+}
+
+static void check_child(pid_t child) {
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+}
+
+/* Returns once a maintenance thread is stuck in that hook. */
+static weir_pool *get_stuck(struct hang *hang) {
+    weir_pool *pool = create_hanging(hang, MILLISECOND);
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(hang->stuck);
+    return pool;
+}
+
+static void check_that_a_new_pool_ages(void) {
+    struct hang healthy = {.hook = IN_DESTRUCT};
+    weir_pool *pool = create_hanging(&healthy, MILLISECOND);
+    AWAIT(stats_of(pool).built == 0);
+    destroy(pool);
+}
+
+static void other_pools_are_maintained_meanwhile(void) {
+    for (enum hook hook = 0; hook < HOOKS; hook++) {
+        struct hang hang = {.hook = hook, .hangs = INT_MAX};
+        weir_pool *pool = get_stuck(&hang);
+        check_that_a_new_pool_ages();
+        CHECK(hang.stuck <= 8);
+        hang.over = true;
+        AWAIT(count_threads() == 3);
+        CHECK_EQ(weir_stop_maintenance(), 0);
+        AWAIT(count_threads() == 1);
+        destroy_hanging(pool, &hang);
+    }
+}
+
+static atomic_bool returned;
+
+static void *stop(void *unused) {
+    CHECK_EQ(weir_stop_maintenance(), 0);
+    returned = true;
+    return unused;
+}
+
+static void *destroy_pool(void *pool) {
+    weir_destroy(pool);
+    returned = true;
+    return NULL;
+}
+
+static void *unload(void *plugin) {
+    CHECK(!dlclose(plugin));
+    returned = true;
+    return NULL;
+}
+
+/* A pause can only show a wrong return, so a slow machine fails nothing. */
+static void check_waits_for_hook(void *(*call)(void *), void *argument, struct hang *hang) {
+    returned = false;
+    pthread_t thread = thread_start(call, argument);
+    usleep(call == unload ? 300000 : 30000); /* an unloading must outlast the patience of an exit */
+    CHECK(!returned);
+    hang->over = true;
+    thread_join(thread);
+}
+
+static void a_stop_and_a_destroy_wait_for_the_hook(void) {
+    for (enum hook hook = 0; hook < HOOKS; hook++) {
+        struct hang first = {.hook = hook, .hangs = 1}, second = {.hook = hook, .hangs = 1};
+        weir_pool *pool = get_stuck(&first);
+        check_waits_for_hook(stop, NULL, &first);
+        destroy_hanging(pool, &first);
+        check_waits_for_hook(destroy_pool, get_stuck(&second), &second);
+        CHECK_EQ(weir_stop_maintenance(), 0);
+    }
+}
+
+static void a_start_during_such_a_stop_has_a_thread(void) {
+    struct hang hang = {.hook = IN_DESTRUCT, .hangs = 1};
+    weir_pool *pool = get_stuck(&hang);
+    pthread_t stopper = thread_start(stop, NULL);
+    AWAIT(count_threads() == 3); /* this one, that one and the stuck one */
+    CHECK_EQ(weir_start_maintenance(), 0);
+    thread_join(stopper);
+    check_that_a_new_pool_ages();
+    check_waits_for_hook(stop, NULL, &hang);
+    destroy_hanging(pool, &hang);
+}
+
+static void a_child_is_rid_of_the_hook(void) {
+    for (enum hook hook = 0; hook < HOOKS; hook++) {
+        struct hang hang = {.hook = hook, .hangs = 1};
+        weir_pool *pool = get_stuck(&hang);
+        pid_t child = fork();
+        if (!child) {
+            hang.over = true;
+            CHECK_EQ(weir_start_maintenance(), 0);
+            check_that_a_new_pool_ages();
+            destroy_hanging(pool, &hang);
+            CHECK_EQ(weir_stop_maintenance(), 0);
+            exit(0);
+        }
+        check_child(child);
+        hang.over = true;
+        CHECK_EQ(weir_stop_maintenance(), 0);
+        destroy_hanging(pool, &hang);
+    }
+}
+
+/* $PLUGIN has a copy of the library, whose thread it starts. */
+static void *get_stuck_in_plugin(struct hang *hang) {
+    void *plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
+    CHECK(plugin);
+    weir_pool *(*create_there)(const weir_config *);
+    *(void **)&create_there = dlsym(plugin, "create_in_plugin");
+    weir_config config = hanging_config(hang, MILLISECOND);
+    CHECK(create_there && create_there(&config));
+    AWAIT(hang->stuck);
+    return plugin;
+}
+
+static void exit_does_not_wait(void) {
+    for (enum hook hook = 0; hook <= HOOKS; hook++) {
+        pid_t child = fork();
+        if (!child) {
+            static struct hang hang = {.hangs = INT_MAX};
+            hang.hook = hook % HOOKS;
+            if (hook == HOOKS)
+                get_stuck_in_plugin(&hang);
+            else
+                get_stuck(&hang);
+            exit(0);
+        }
+        check_child(child);
+    }
+}
+
+/* The exit that follows must find no handler of the plugin's. */
+static void an_unloading_waits_for_the_hook(void) {
+    struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
+    check_waits_for_hook(unload, get_stuck_in_plugin(&hang), &hang);
+    CHECK(!dlopen(getenv("PLUGIN"), RTLD_NOW | RTLD_NOLOAD));
+    AWAIT(count_threads() == 1);
+}
+
+MAIN(CASE(other_pools_are_maintained_meanwhile), CASE(a_stop_and_a_destroy_wait_for_the_hook),
+     CASE(a_start_during_such_a_stop_has_a_thread), CASE(a_child_is_rid_of_the_hook),
+     CASE(exit_does_not_wait), CASE(an_unloading_waits_for_the_hook))
