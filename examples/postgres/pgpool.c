@@ -1,17 +1,18 @@
-/* See pgpool.h. Any thread may ask for a connection, but only the one that steps opens them, so
- * `connecting` needs no lock. */
+/* See pgpool.h. Any thread may ask for a connection, but only the one that steps opens and resets
+ * them, so `pending` needs no lock. */
 #include "pgpool.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { SECOND = 1000000000, EVENTS = 16 };
+enum { SECOND = 1000000000, EVENTS = 16, MOST_OPTIONS = 128 };
 
 int64_t pg_now(void) {
     struct timespec now;
@@ -19,11 +20,21 @@ int64_t pg_now(void) {
     return (int64_t)now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* This hook may run inside any call on the pool, so it only passes the object on. */
+/* 1. The hooks. They may run inside any call on the pool, so they leave slow work to the steps. */
+
+static int pass_on(struct pg_pool *db, void *object) {
+    return write(db->requests[1], &object, sizeof object) < 0 ? errno : 0;
+}
+
 static int request_connection(weir_pool *pool, void *object, void *context) {
     (void)pool;
+    *(struct pg_connection *)object = (struct pg_connection){.host = ""};
+    return pass_on(context, object);
+}
+
+static int request_reset(weir_pool *pool, void *object, void *context) {
     struct pg_pool *db = context;
-    return write(db->requests[1], &object, sizeof object) < 0 ? errno : 0;
+    return db->reset_query ? pass_on(db, object) : weir_reset_done(pool, object, 0);
 }
 
 /* A server has nothing to say to an idle connection, unless it is closing it. */
@@ -37,7 +48,8 @@ static int is_dead(void *object, void *context) {
 static int is_unfit(void *object, void *context) {
     (void)context;
     struct pg_connection *connection = object;
-    return PQtransactionStatus(connection->conn) != PQTRANS_IDLE;
+    return PQtransactionStatus(connection->conn) != PQTRANS_IDLE ||
+           PQpipelineStatus(connection->conn) != PQ_PIPELINE_OFF;
 }
 
 static void disconnect(void *object, void *context) {
@@ -45,6 +57,8 @@ static void disconnect(void *object, void *context) {
     struct pg_connection *connection = object;
     PQfinish(connection->conn);
 }
+
+/* 2. The steps. An attempt is a connect or a reset that is under way. */
 
 static int watch(struct pg_pool *db, int fd, uint32_t events, struct pg_connection *connection) {
     struct epoll_event event = {.events = events, .data.ptr = connection};
@@ -55,22 +69,31 @@ static void unwatch(struct pg_pool *db, struct pg_connection *connection) {
     epoll_ctl(db->fd, EPOLL_CTL_DEL, PQsocket(connection->conn), NULL);
 }
 
-static void end_attempt(struct pg_pool *db, struct pg_connection *connection, int error) {
-    struct pg_connection **link = &db->connecting;
-    while (*link && *link != connection)
-        link = &(*link)->next;
-    *link = connection->next;
+static void report(struct pg_pool *db, struct pg_connection *connection, int error) {
+    if (!connection->host) {
+        PQclear(connection->result);
+        connection->result = NULL;
+        weir_reset_done(db->pool, connection, error);
+        return;
+    }
+    connection->host = NULL;
     if (error == ECONNREFUSED)
         fputs(PQerrorMessage(connection->conn), stderr);
-    if (error) {
-        unwatch(db, connection);
+    if (error)
         PQfinish(connection->conn); /* first, since the next attempt may take its room at once */
-    }
     weir_constructed(db->pool, connection, error);
 }
 
-static void proceed(struct pg_pool *db, struct pg_connection *connection,
-                    PostgresPollingStatusType status) {
+static void end_attempt(struct pg_pool *db, struct pg_connection *connection, int error) {
+    struct pg_connection **link = &db->pending;
+    while (*link && *link != connection)
+        link = &(*link)->next;
+    *link = connection->next;
+    report(db, connection, error);
+}
+
+static void go_on_connecting(struct pg_pool *db, struct pg_connection *connection,
+                             PostgresPollingStatusType status) {
     if (status == PGRES_POLLING_OK) {
         end_attempt(db, connection, PQsetnonblocking(connection->conn, 1) ? EIO : 0);
         return;
@@ -79,30 +102,120 @@ static void proceed(struct pg_pool *db, struct pg_connection *connection,
     int error = PQstatus(connection->conn) == CONNECTION_BAD
                     ? ECONNREFUSED
                     : watch(db, PQsocket(connection->conn), events, connection);
-    if (error)
+    if (error) {
         end_attempt(db, connection, error);
+    } else if (connection->host != PQhost(connection->conn)) {
+        connection->host = PQhost(connection->conn);
+        connection->deadline = pg_now() + db->connect_timeout_ns;
+    }
+}
+
+static void go_on_resetting(struct pg_pool *db, struct pg_connection *connection) {
+    PGconn *conn = connection->conn;
+    short events = pg_query_step(conn, &connection->result);
+    if (events) {
+        int error =
+            watch(db, PQsocket(conn), events & POLLOUT ? EPOLLIN | EPOLLOUT : EPOLLIN, connection);
+        if (error)
+            end_attempt(db, connection, error);
+        return;
+    }
+    for (PGnotify *unread; (unread = PQnotifies(conn));)
+        PQfreemem(unread);
+    ExecStatusType status = PQresultStatus(connection->result);
+    bool done = status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK;
+    end_attempt(db, connection, done && !is_unfit(connection, db) ? 0 : EIO);
 }
 
 static void begin_attempt(struct pg_pool *db, struct pg_connection *connection) {
-    *connection = (struct pg_connection){
-        .conn = PQconnectStart(db->conninfo),
-        .deadline = pg_now() + db->connect_timeout_ns,
-        .next = db->connecting,
-    };
-    db->connecting = connection;
-    proceed(db, connection, PGRES_POLLING_WRITING);
+    connection->deadline = pg_now() + db->connect_timeout_ns;
+    connection->next = db->pending;
+    db->pending = connection;
+    if (connection->host) {
+        connection->conn = PQconnectStart(db->conninfo);
+        go_on_connecting(db, connection, PGRES_POLLING_WRITING);
+    } else if (!PQsetnonblocking(connection->conn, 1) &&
+               PQsendQuery(connection->conn, db->reset_query)) {
+        go_on_resetting(db, connection);
+    } else {
+        end_attempt(db, connection, EIO);
+    }
+}
+
+/* An item of a list with commas, or NULL if that has too few. */
+static char *item_of(char *list, size_t index) {
+    while (list && index--)
+        list = (list = strchr(list, ',')) ? list + 1 : NULL;
+    return list;
+}
+
+/* One that is missing or empty stands for a default, or for the one port of all hosts. */
+static bool item_may_be(const char *item, const char *value) {
+    size_t length = item ? strcspn(item, ",") : 0;
+    return !length || (strlen(value) == length && !strncmp(item, value, length));
+}
+
+static void remove_item(char *list, size_t index) {
+    char *item = item_of(list, index), *rest = item_of(item, 1);
+    if (rest)
+        memmove(item, rest, strlen(rest) + 1);
+    else if (item && index)
+        item[-1] = 0;
+}
+
+/* libpq moves on from a host that refuses, but cannot be told to leave one that is silent. So this
+ * takes that host out of a connection's options. False if it was the only one. */
+static bool leave_out_host(PGconn *conn, PQconninfoOption *options) {
+    char *hosts = NULL, *addresses = NULL, *ports = NULL;
+    for (PQconninfoOption *option = options; option->keyword; option++) {
+        hosts = strcmp(option->keyword, "host") ? hosts : option->val;
+        addresses = strcmp(option->keyword, "hostaddr") ? addresses : option->val;
+        ports = strcmp(option->keyword, "port") ? ports : option->val;
+    }
+    size_t count = 0, silent = SIZE_MAX;
+    for (; item_of(hosts, count) || item_of(addresses, count); count++)
+        if (silent == SIZE_MAX && item_may_be(item_of(hosts, count), PQhost(conn)) &&
+            item_may_be(item_of(addresses, count), PQhostaddr(conn)) &&
+            item_may_be(item_of(ports, count), PQport(conn)))
+            silent = count;
+    silent = silent == SIZE_MAX ? 0 : silent;
+    remove_item(hosts, silent);
+    remove_item(addresses, silent);
+    remove_item(ports, silent);
+    return count > 1;
+}
+
+static bool try_other_hosts(struct pg_pool *db, struct pg_connection *connection) {
+    PQconninfoOption *options = PQconninfo(connection->conn);
+    bool any = options && leave_out_host(connection->conn, options);
+    if (any) {
+        const char *keywords[MOST_OPTIONS + 1] = {0}, *values[MOST_OPTIONS + 1] = {0};
+        for (size_t i = 0; i < MOST_OPTIONS && options[i].keyword; i++) {
+            keywords[i] = options[i].keyword;
+            values[i] = options[i].val;
+        }
+        PQfinish(connection->conn);
+        connection->conn = PQconnectStartParams(keywords, values, false);
+        connection->host = "";
+        go_on_connecting(db, connection, PGRES_POLLING_WRITING);
+    }
+    PQconninfoFree(options);
+    return any;
 }
 
 /* libpq's own connect_timeout applies only to its blocking calls. Returns the next deadline. */
 static int64_t end_late_attempts(struct pg_pool *db) {
     int64_t now = pg_now(), soonest = INT64_MAX;
-    for (struct pg_connection *connection = db->connecting, *next; connection; connection = next) {
+    for (struct pg_connection *connection = db->pending, *next; connection; connection = next) {
         next = connection->next;
-        if (connection->deadline <= now)
+        if (connection->deadline > now)
+            continue;
+        unwatch(db, connection);
+        if (!connection->host || !try_other_hosts(db, connection))
             end_attempt(db, connection, ETIMEDOUT);
-        else if (connection->deadline < soonest)
-            soonest = connection->deadline;
     }
+    for (struct pg_connection *connection = db->pending; connection; connection = connection->next)
+        soonest = connection->deadline < soonest ? connection->deadline : soonest;
     return soonest;
 }
 
@@ -115,10 +228,13 @@ bool pg_pool_step(struct pg_pool *db) {
     struct epoll_event events[EVENTS];
     for (int i = 0, n = epoll_wait(db->fd, events, EVENTS, 0); i < n; i++) {
         struct pg_connection *connection = events[i].data.ptr;
-        if (connection) {
-            unwatch(db, connection); /* libpq may close this socket and try another */
-            proceed(db, connection, PQconnectPoll(connection->conn));
-        }
+        if (!connection)
+            continue;
+        unwatch(db, connection); /* libpq may close this socket and try another */
+        if (connection->host)
+            go_on_connecting(db, connection, PQconnectPoll(connection->conn));
+        else
+            go_on_resetting(db, connection);
     }
     for (void *object; read(db->requests[0], &object, sizeof object) > 0;) {
         if (!object)
@@ -140,18 +256,20 @@ void *pg_pool_run(void *argument) {
 }
 
 void pg_pool_stop(struct pg_pool *db) {
-    request_connection(db->pool, NULL, db);
+    pass_on(db, NULL);
 }
 
 int pg_pool_open(struct pg_pool *db, const char *conninfo, int64_t connect_timeout_ns,
                  weir_config config) {
-    *db = (struct pg_pool){.fd = -1, .requests = {-1, -1}, .timer = -1};
+    *db =
+        (struct pg_pool){.fd = -1, .reset_query = "DISCARD ALL", .requests = {-1, -1}, .timer = -1};
     db->conninfo = conninfo;
     db->connect_timeout_ns = connect_timeout_ns;
     config.object_size = sizeof(struct pg_connection);
     config.start_construct = request_connection;
     config.validate = is_dead;
     config.reset = is_unfit;
+    config.start_reset = request_reset;
     config.destruct = disconnect;
     config.context = db;
     if ((db->fd = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
@@ -168,11 +286,11 @@ int pg_pool_open(struct pg_pool *db, const char *conninfo, int64_t connect_timeo
 size_t pg_pool_close(struct pg_pool *db) {
     if (db->pool) {
         weir_shutdown(db->pool); /* so that no new attempt follows those that end here */
-        while (db->connecting)
-            end_attempt(db, db->connecting, ECONNABORTED);
+        while (db->pending)
+            end_attempt(db, db->pending, ECONNABORTED);
         for (void *object; read(db->requests[0], &object, sizeof object) > 0;)
             if (object)
-                weir_constructed(db->pool, object, ECONNABORTED);
+                report(db, object, ECONNABORTED);
     }
     size_t in_use = weir_destroy(db->pool);
     close(db->requests[0]);
@@ -181,6 +299,8 @@ size_t pg_pool_close(struct pg_pool *db) {
     close(db->fd);
     return in_use;
 }
+
+/* 3. Queries. */
 
 short pg_query_step(PGconn *conn, PGresult **result) {
     int unsent = PQconsumeInput(conn) ? PQflush(conn) : -1;

@@ -6,6 +6,7 @@
 #include <libpq-fe.h>
 
 PGconn *__real_PQconnectStart(const char *conninfo);
+PGconn *__real_PQconnectStartParams(const char *const *, const char *const *, int);
 PostgresPollingStatusType __real_PQconnectPoll(PGconn *conn);
 void __real_PQfinish(PGconn *conn);
 
@@ -20,25 +21,33 @@ static bool replace(PGconn *_Atomic *set, PGconn *old, PGconn *new) {
     return false;
 }
 
-/* Only the thread that steps calls this. */
 static void enter(PGconn *_Atomic *set, struct gauge *gauge, PGconn *conn) {
     CHECK(replace(set, NULL, conn));
-    size_t now = atomic_fetch_add_explicit(&gauge->now, 1, memory_order_relaxed) + 1;
-    if (now > atomic_load_explicit(&gauge->peak, memory_order_relaxed))
-        atomic_store_explicit(&gauge->peak, now, memory_order_relaxed);
+    size_t now = atomic_fetch_add_explicit(&gauge->now, 1, memory_order_relaxed) + 1, peak = 0;
+    while (now > peak && !atomic_compare_exchange_weak_explicit(
+                             &gauge->peak, &peak, now, memory_order_relaxed, memory_order_relaxed))
+        continue;
 }
 
 static void leave(struct gauge *gauge) {
     atomic_fetch_sub_explicit(&gauge->now, 1, memory_order_relaxed);
 }
 
-PGconn *__wrap_PQconnectStart(const char *conninfo) {
-    PGconn *conn = __real_PQconnectStart(conninfo);
+static PGconn *count_attempt(PGconn *conn) {
     CHECK(conn);
     enter(existing, &census.existing, conn);
     enter(opening, &census.opening, conn);
     atomic_fetch_add_explicit(&census.attempts, 1, memory_order_relaxed);
     return conn;
+}
+
+PGconn *__wrap_PQconnectStart(const char *conninfo) {
+    return count_attempt(__real_PQconnectStart(conninfo));
+}
+
+PGconn *__wrap_PQconnectStartParams(const char *const *keywords, const char *const *values,
+                                    int expand) {
+    return count_attempt(__real_PQconnectStartParams(keywords, values, expand));
 }
 
 PostgresPollingStatusType __wrap_PQconnectPoll(PGconn *conn) {

@@ -6,7 +6,7 @@ endif
 test('connection pool',
   executable('test-postgres', 'census.c', 'pool.c', 'server.c',
     c_args: '-g', # for addr2line
-    link_args: '-Wl,--wrap=PQconnectStart,--wrap=PQconnectPoll,--wrap=PQfinish',
+    link_args: '-Wl,--wrap=PQconnectStart,--wrap=PQconnectStartParams,--wrap=PQconnectPoll,--wrap=PQfinish',
     include_directories: support_include,
     dependencies: [pgpool, threads_dep],
   ),

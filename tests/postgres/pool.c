@@ -9,6 +9,8 @@
 #include <errno.h>
 #include <limits.h>
 #include <spawn.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 enum { THREADS = 64, CAPACITY = 8, MAX_CONSTRUCTING = 2, MIN_IDLE = 2 };
@@ -18,6 +20,7 @@ enum { THREADS = 64, CAPACITY = 8, MAX_CONSTRUCTING = 2, MIN_IDLE = 2 };
 #define RELAXED memory_order_relaxed
 
 static const char *conninfo, *programs[2];
+static struct server server;
 static struct pg_pool db;
 static pthread_t stepper;
 
@@ -37,7 +40,7 @@ static weir_stats stats(void) {
 }
 
 static void open_pool(int64_t connect_timeout, weir_config config) {
-    static char named[256];
+    static char named[1024];
     snprintf(named, sizeof named, "%s application_name=pooled", conninfo);
     census = (struct census){0};
     config.name = "postgres";
@@ -129,8 +132,10 @@ static void fill(int backends[CAPACITY]) {
     struct pg_connection *held[CAPACITY];
     for (size_t i = 0; i < CAPACITY; i++)
         backends[i] = PQbackendPID((held[i] = take())->conn);
-    for (size_t i = 0; i < CAPACITY; i++)
+    for (size_t i = 0; i < CAPACITY; i++) {
         CHECK_EQ(weir_release(db.pool, held[i]), 0);
+        AWAIT(stats().in_use == CAPACITY - 1 - i); /* until it has been reset */
+    }
 }
 
 static void restart_under_load(enum order ending) {
@@ -140,14 +145,14 @@ static void restart_under_load(enum order ending) {
     await_each(load.answers, 3);
     CHECK_EQ(load.failures, 0);
 
-    server_do(ending);
+    server_do(&server, ending);
     load.troubled = false;
     AWAIT(stats().waiters == THREADS && stats().construct_error == ECONNREFUSED);
     size_t failures = load.failures;
     void *object;
     CHECK_EQ(weir_acquire_timed(db.pool, SHORT, &object), ETIMEDOUT);
 
-    server_do(START);
+    server_do(&server, START);
     await_each(load.answers, 3);
     stop_load();
     printf("# %zu queries were in flight\n", failures);
@@ -167,8 +172,8 @@ static void so_does_a_crash(void) {
 static void no_connection_that_died_while_free_is_handed_out(void) {
     open_pool(LONG, (weir_config){0});
     fill((int[CAPACITY]){0});
-    server_do(STOP);
-    server_do(START);
+    server_do(&server, STOP);
+    server_do(&server, START);
     start_load(false, LONG);
     await_each(load.answers, 3);
     stop_load();
@@ -181,14 +186,14 @@ static void no_connection_that_died_while_free_is_handed_out(void) {
 static void acquires_time_out_while_the_server_is_frozen(void) {
     open_pool(LONG, (weir_config){0});
     fill((int[CAPACITY]){0});
-    server_do(FREEZE);
+    server_do(&server, FREEZE);
     start_load(true, SHORT);
     AWAIT(load.failures == CAPACITY && census.attempts >= CAPACITY + MAX_CONSTRUCTING);
     await_each(load.timeouts, 3);
     CHECK_EQ(census.attempts, CAPACITY + MAX_CONSTRUCTING);
 
     load.timeout = LONG;
-    server_do(THAW);
+    server_do(&server, THAW);
     await_each(load.answers, 3);
     stop_load();
     CHECK_EQ(stats().construct_failures, 0);
@@ -196,14 +201,14 @@ static void acquires_time_out_while_the_server_is_frozen(void) {
 }
 
 static void a_connect_that_hangs_is_given_up_and_tried_again(void) {
-    server_do(FREEZE);
+    server_do(&server, FREEZE);
     open_pool(SHORT, (weir_config){0});
     start_load(false, SHORT);
     AWAIT(stats().construct_failures >= 2 * MAX_CONSTRUCTING);
     CHECK_EQ(stats().construct_error, ETIMEDOUT);
     stop_load();
     close_pool();
-    server_do(THAW);
+    server_do(&server, THAW);
 }
 
 static void after_a_burst_only_the_hottest_connections_stay(void) {
@@ -247,6 +252,93 @@ static void an_open_transaction_is_not_passed_on(void) {
     CHECK(PQbackendPID(connection->conn) != first);
     CHECK_EQ(weir_release(db.pool, connection), 0);
     close_pool();
+}
+
+static void run(struct pg_connection *connection, const char *sql) {
+    PGresult *result = pg_query(connection->conn, sql, LONG);
+    CHECK_EQ(PQresultStatus(result), PGRES_COMMAND_OK);
+    PQclear(result);
+}
+
+static void a_session_is_reset_unless_that_is_turned_off(void) {
+    const char *traces = "select (current_user <> session_user)::int"
+                         " + (to_regclass('pg_temp.cart') is not null)::int"
+                         " + (current_setting('work_mem') = '77MB')::int"
+                         " + (select count(*) from pg_prepared_statements)"
+                         " + (select count(*) from pg_listening_channels())"
+                         " + (select count(*) from pg_locks where locktype = 'advisory'"
+                         "    and pid = pg_backend_pid())";
+    for (int resets = 0; resets < 2; resets++) {
+        open_pool(LONG, (weir_config){0});
+        CHECK_EQ(weir_set_capacity(db.pool, 1), 0);
+        if (!resets)
+            db.reset_query = NULL;
+        struct pg_connection *connection = take();
+        int backend = PQbackendPID(connection->conn);
+        run(connection, "set role pg_monitor; create temp table cart (); set work_mem = '77MB';"
+                        "select pg_advisory_lock(pg_backend_pid()); prepare one as select 1;"
+                        "listen news; notify news");
+        CHECK_EQ(weir_release(db.pool, connection), 0);
+        connection = take();
+        CHECK_EQ(PQbackendPID(connection->conn), backend);
+        CHECK(!resets || !PQnotifies(connection->conn));
+        CHECK_EQ(number_from(connection->conn, traces, LONG), resets ? 0 : 6);
+        CHECK_EQ(weir_release(db.pool, connection), 0);
+        close_pool();
+    }
+}
+
+static void a_release_does_not_wait_for_the_reset_and_the_next_user_does(void) {
+    open_pool(LONG, (weir_config){0});
+    CHECK_EQ(weir_set_capacity(db.pool, 1), 0);
+    void *object = take();
+    server_do(&server, FREEZE);
+    CHECK_EQ(weir_release(db.pool, object), 0);
+    CHECK_EQ(weir_acquire_timed(db.pool, SHORT, &object), ETIMEDOUT);
+    server_do(&server, THAW);
+    CHECK_EQ(weir_release(db.pool, take()), 0);
+    CHECK_EQ(census.attempts, 1);
+    close_pool();
+}
+
+static void a_connection_whose_reset_fails_or_hangs_is_closed(void) {
+    for (int hangs = 0; hangs < 2; hangs++) {
+        open_pool(hangs ? 4 * SHORT : LONG, (weir_config){0});
+        db.reset_query = hangs ? "select pg_sleep(3600)" : "select 1 / 0";
+        CHECK_EQ(weir_release(db.pool, take()), 0);
+        AWAIT(stats().discarded == 1);
+        close_pool();
+    }
+}
+
+/* The silent ones accept, as the kernel does for a frozen server, and the others do not exist. */
+static void a_silent_host_is_left_for_the_next(void) {
+    int sockets[2];
+    struct sockaddr_un addresses[2] = {{.sun_family = AF_UNIX}, {.sun_family = AF_UNIX}};
+    for (int i = 0; i < 2; i++) {
+        snprintf(addresses[i].sun_path, sizeof addresses[i].sun_path, "%s/.s.PGSQL.%d",
+                 server.folder, i + 1);
+        CHECK((sockets[i] = socket(AF_UNIX, SOCK_STREAM, 0)) >= 0 &&
+              !bind(sockets[i], (struct sockaddr *)&addresses[i], sizeof addresses[i]) &&
+              !listen(sockets[i], 1000));
+    }
+    static const char *const ports[] = {"1,5432,2,3", "3,1,2,5432", "1,3,2,"};
+    for (size_t i = 0; i <= LENGTH(ports); i++) {
+        char text[512];
+        const char *host = server.folder;
+        snprintf(text, sizeof text, "%s host=%s,%s,%s,%s port=%s", server.conninfo, host, host,
+                 host, host, i < LENGTH(ports) ? ports[i] : "1");
+        conninfo = text;
+        open_pool(2 * SHORT, (weir_config){.min_idle = 1});
+        if (i < LENGTH(ports))
+            AWAIT(stats().built);
+        else
+            AWAIT(stats().construct_error == ETIMEDOUT && census.attempts >= 4);
+        close_pool();
+    }
+    conninfo = server.conninfo;
+    for (int i = 0; i < 2; i++)
+        CHECK(!close(sockets[i]) && !unlink(addresses[i].sun_path));
 }
 
 struct program {
@@ -337,9 +429,9 @@ static void both_programs_get_every_answer(void) {
 }
 
 static void both_programs_give_up_on_a_frozen_server(void) {
-    server_do(FREEZE);
+    server_do(&server, FREEZE);
     run_programs("2", "50", 1, "0 of 128 ");
-    server_do(THAW);
+    server_do(&server, THAW);
 }
 
 /* Their queries are sums, so an operator that takes a lock holds them in flight. */
@@ -357,9 +449,9 @@ static void both_programs_outlast_a_restart(void) {
                              "--queries", "4", "--timeout", "600000", NULL});
         AWAIT(number_from(holder, "select count(*) from pg_locks where not granted", LONG) ==
               CAPACITY);
-        server_do(STOP);
+        server_do(&server, STOP);
         PQfinish(holder);
-        server_do(START);
+        server_do(&server, START);
         char text[512];
         program_finish(program, text, sizeof text);
         printf("# %.*s\n", (int)strcspn(text, "\n"), text);
@@ -376,6 +468,10 @@ static const struct test_case cases[] = {
     CASE(after_a_burst_only_the_hottest_connections_stay),
     CASE(old_connections_are_replaced_and_no_query_fails),
     CASE(an_open_transaction_is_not_passed_on),
+    CASE(a_session_is_reset_unless_that_is_turned_off),
+    CASE(a_release_does_not_wait_for_the_reset_and_the_next_user_does),
+    CASE(a_connection_whose_reset_fails_or_hangs_is_closed),
+    CASE(a_silent_host_is_left_for_the_next),
     CASE(the_report_of_a_forgotten_release_names_its_line),
     CASE(both_programs_get_every_answer),
     CASE(both_programs_give_up_on_a_frozen_server),
@@ -388,13 +484,14 @@ int main(int argc, char **argv) {
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    conninfo = server_create(argv[1]);
+    servers_create(&server, 1, argv[1]);
+    conninfo = server.conninfo;
     programs[0] = argv[2];
     programs[1] = argv[3];
     CHECK(!setenv("DATABASE_URL", conninfo, 1));
-    server_do(START);
+    server_do(&server, START);
     int status =
         argc == 5 ? run_case(cases, LENGTH(cases), argv[4]) : run_every_case(cases, LENGTH(cases));
-    server_destroy();
+    servers_destroy(&server, 1);
     return status;
 }

@@ -15,15 +15,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* Not TMPDIR, which may be closed to the server's user, or too long for a socket's name. */
-static char folder[] = "/tmp/weir-postgres-XXXXXX";
-static char conninfo[128];
-static const char *programs;
-static pid_t keeper, postmaster;
-static int channel;
+/* These are a keeper's. */
+static const char *programs, *folder, *conninfo;
+static pid_t postmaster;
 
-static void describe(void) {
-    snprintf(conninfo, sizeof conninfo, "host=%s port=5432 user=weir dbname=postgres", folder);
+static void describe(struct server *server) {
+    snprintf(server->conninfo, sizeof server->conninfo,
+             "host=%s port=5432 user=weir dbname=postgres", server->folder);
 }
 
 /* Returns the state of a process, as ps(1) shows it, or 0 if it has gone. */
@@ -85,7 +83,8 @@ static void stop(int signal) {
 
 static pid_t spawn(const char *const *arguments) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", programs, arguments[0]);
+    snprintf(path, sizeof path, "%s/%s", strcmp(arguments[0], "cp") ? programs : "/bin",
+             arguments[0]);
     pid_t pid = fork();
     if (pid)
         return pid;
@@ -100,11 +99,15 @@ static pid_t spawn(const char *const *arguments) {
     _exit(127);
 }
 
-static bool initialise(void) {
+/* It is much quicker to copy a cluster than to make one. */
+static bool initialise(const struct server *like) {
     int status;
-    pid_t pid =
-        spawn((const char *[]){"initdb", "-D", "data", "-U", "weir", "--no-sync", "--no-locale",
-                               "--auth-local=trust", "--auth-host=reject", NULL});
+    char data[64];
+    snprintf(data, sizeof data, "%s/data", like ? like->folder : "");
+    pid_t pid = spawn(like ? (const char *[]){"cp", "-a", data, "data", NULL}
+                           : (const char *[]){"initdb", "-D", "data", "-U", "weir", "--no-sync",
+                                              "--no-locale", "--auth-local=trust",
+                                              "--auth-host=reject", NULL});
     return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
@@ -155,11 +158,17 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 }
 
 /* In a session of its own, it outlasts a signal to the test's process group. */
-static _Noreturn void keep(void) {
+static _Noreturn void keep(struct server *server, const struct server *like) {
+    int channel = server->channel;
     signal(SIGPIPE, SIG_IGN);
-    CHECK(setsid() > 0 && give_up_root() && !prctl(PR_SET_CHILD_SUBREAPER, 1) && mkdtemp(folder));
-    describe();
-    bool well = !chdir(folder) && initialise() && write(channel, folder, sizeof folder) > 0;
+    /* Not TMPDIR, which may be closed to the server's user, or too long for a socket's name. */
+    strcpy(server->folder, "/tmp/weir-postgres-XXXXXX");
+    CHECK(setsid() > 0 && give_up_root() && !prctl(PR_SET_CHILD_SUBREAPER, 1) &&
+          (folder = mkdtemp(server->folder)));
+    describe(server);
+    conninfo = server->conninfo;
+    bool well =
+        !chdir(folder) && initialise(like) && write(channel, folder, sizeof server->folder) > 0;
     for (enum order order; well && read(channel, &order, sizeof order) > 0;)
         well = obey(order) && write(channel, "", 1) > 0;
     stop(SIGQUIT);
@@ -178,31 +187,39 @@ static void forget_settings(void) {
     }
 }
 
-const char *server_create(const char *bin) {
-    int ends[2];
+void servers_create(struct server *servers, size_t count, const char *bin) {
     programs = bin;
     forget_settings();
-    CHECK(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
-    fflush(stdout);
-    CHECK((keeper = fork()) >= 0);
-    channel = ends[!keeper];
-    close(ends[!!keeper]);
-    if (!keeper)
-        keep();
-    CHECK_EQ(read(channel, folder, sizeof folder), sizeof folder);
-    describe();
-    return conninfo;
+    for (struct server *server = servers; server < servers + count; server++) {
+        int ends[2];
+        CHECK(!socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
+        fflush(stdout);
+        CHECK((server->keeper = fork()) >= 0);
+        server->channel = ends[!server->keeper];
+        close(ends[!!server->keeper]);
+        if (!server->keeper) {
+            for (struct server *other = servers; other < server; other++)
+                close(other->channel);
+            keep(server, server == servers ? NULL : servers);
+        }
+        CHECK_EQ(read(server->channel, server->folder, sizeof server->folder),
+                 sizeof server->folder);
+        describe(server);
+    }
 }
 
-void server_do(enum order order) {
+void server_do(const struct server *server, enum order order) {
     char done;
-    CHECK(write(channel, &order, sizeof order) > 0);
-    CHECK_EQ(read(channel, &done, 1), 1);
+    CHECK(write(server->channel, &order, sizeof order) > 0);
+    CHECK_EQ(read(server->channel, &done, 1), 1);
 }
 
-void server_destroy(void) {
-    int status;
-    close(channel);
-    CHECK(waitpid(keeper, &status, 0) == keeper && status == 0);
-    CHECK(access(folder, F_OK) && errno == ENOENT);
+void servers_destroy(struct server *servers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        close(servers[i].channel);
+    for (size_t i = 0; i < count; i++) {
+        int status;
+        CHECK(waitpid(servers[i].keeper, &status, 0) == servers[i].keeper && status == 0);
+        CHECK(access(servers[i].folder, F_OK) && errno == ENOENT);
+    }
 }

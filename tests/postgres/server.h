@@ -3,6 +3,8 @@
 #ifndef POSTGRES_SERVER_H
 #define POSTGRES_SERVER_H
 
+#include <sys/types.h>
+
 enum order {
     START,  /* returns once it accepts connections */
     STOP,   /* a fast shutdown; returns once all of its processes have gone */
@@ -11,11 +13,17 @@ enum order {
     THAW,
 };
 
-/* Makes the cluster, with the programs in `bin`, and returns its connection string. Call it before
- * there are threads. */
-const char *server_create(const char *bin);
-void server_do(enum order order);
+struct server {
+    char conninfo[128];
+    char folder[32];
+    pid_t keeper;
+    int channel;
+};
+
+/* Makes so many clusters, with the programs in `bin`. Call it before there are threads. */
+void servers_create(struct server *servers, size_t count, const char *bin);
+void server_do(const struct server *server, enum order order);
 /* Waits for the clean-up. */
-void server_destroy(void);
+void servers_destroy(struct server *servers, size_t count);
 
 #endif
