@@ -52,19 +52,6 @@ static int64_t shortest_age(const weir_config *config) {
     return earlier(max_idle ? max_idle : lifetime, lifetime ? lifetime : max_idle);
 }
 
-static void end_look(weir_pool *pool) {
-    struct look *look = &upkeep_of(pool)->schedule.look;
-    if (look->stage >= LOOK_GATHERS)
-        weir__call_forget(pool, &look->sweep);
-    look->stage = LOOK_ENDED;
-}
-
-void weir__abandon_look(weir_pool *pool) {
-    if (upkeep_of(pool)->schedule.look.stage != LOOK_ENDED)
-        upkeep_of(pool)->schedule.ageing_due = 0;
-    end_look(pool);
-}
-
 static void read_record(weir_pool *pool, struct schedule *schedule, int64_t now) {
     struct look *look = &schedule->look;
     const struct record *record = record_of(pool, look->index);
@@ -152,14 +139,14 @@ static int64_t age_each_object(weir_pool *pool, struct call *call) {
             if (weir__sweep_gather(pool, call, &look->left))
                 look->stage = LOOK_JUDGES;
         } else if (!weir__sweep_has_next(pool, look->left)) {
-            end_look(pool);
+            look_end(pool, look);
         } else if (destructed < clamp_size((look->expired + look->idle) / MOST_DESTRUCTED,
                                            MOST_DESTRUCTED, max_size(WEIR_STEP, MOST_DESTRUCTED))) {
             destructed += weir__sweep_next(pool, call, &look->left, judge_by_age, &now);
         } else {
             /* A small pool is quick to gather again, and so need not stay gathered until then. */
             if (look->expired + look->idle + look->others <= WEIR_STEP)
-                weir__abandon_look(pool);
+                look_abandon(pool, schedule);
             break;
         }
     }

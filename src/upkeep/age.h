@@ -27,8 +27,19 @@ struct schedule {
 
 /* weir_maintain() for a pool that needs any, as the `maintain` of its place in the registry. */
 int64_t weir__maintain_pool(struct member *member);
-/* With the lock. The next call begins a new one. No thread has the look for its own, so the child
- * of a fork must do this. */
-void weir__abandon_look(weir_pool *pool);
+
+static inline void look_end(weir_pool *pool, struct look *look) {
+    if (look->stage >= LOOK_GATHERS)
+        weir__call_forget(pool, &look->sweep);
+    look->stage = LOOK_ENDED;
+}
+
+/* The next call begins a new one. No thread has the look for its own, so the child of a fork must
+ * do this. */
+static inline void look_abandon(weir_pool *pool, struct schedule *schedule) {
+    if (schedule->look.stage != LOOK_ENDED)
+        schedule->ageing_due = 0;
+    look_end(pool, &schedule->look);
+}
 
 #endif

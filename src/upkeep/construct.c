@@ -618,7 +618,7 @@ static void after_fork(weir_pool *pool) {
     weir__queue_forget(&upkeep_of(pool)->promised);
     abandon_constructions(pool, true);
     upkeep_of(pool)->unbegun = upkeep_of(pool)->aside = 0;
-    weir__abandon_look(pool);
+    look_abandon(pool, &upkeep_of(pool)->schedule);
 }
 
 void weir__construct_ops(struct upkeep_ops *ops) {

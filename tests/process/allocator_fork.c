@@ -183,7 +183,7 @@ static void the_maintenance_thread(void) {
     arm();
     check_in_child = start_and_stop;
     start_and_stop();
-    CHECK_EQ(forks, 1);
+    CHECK_EQ(forks, 3); /* the thread, and its record as that comes and goes */
 }
 
 MAIN(CASE(a_pool_on_malloc), CASE(a_pool_on_the_users_allocator), CASE(a_heap),
