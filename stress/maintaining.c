@@ -42,6 +42,16 @@ static void close_slowly(void *object, void *context) {
     relaxed_sub(&server.open, 1);
 }
 
+static int ping_slowly(void *object, void *context) {
+    (void)context;
+    struct connection *connection = object;
+    CHECK(connection->open && !connection->dirty, "object %p was validated out of turn", object);
+    connection->dirty = true;
+    be_slow_now_and_then();
+    connection->dirty = false;
+    return relaxed_load(&server.hooks) % 8 == 0;
+}
+
 static int leave_reset(weir_pool *pool, void *object, void *context) {
     (void)context;
     CHECK(post(&server.resetting[weir_index_of(pool, object)], object), "an object is reset twice");
@@ -59,6 +69,7 @@ static void end_resets(void) {
 }
 
 void open_server(struct rig *rig) {
+    bool kept_alive = one_in(&rig->random, 2);
     relaxed_store(&server.uses, 0);
     server.pool = weir_create(&(weir_config){
         .name = "server",
@@ -67,6 +78,9 @@ void open_server(struct rig *rig) {
         .min_idle = below(&rig->random, 8),
         .max_idle_ns = 200 * MICROSECOND,
         .max_lifetime_ns = 5000 * MICROSECOND,
+        .keepalive_ns = kept_alive ? 50 * MICROSECOND : 0,
+        .validate = kept_alive ? ping_slowly : NULL,
+        .validate_after_ns = kept_alive ? SECOND : 0,
         .construct = open_slowly,
         .destruct = close_slowly,
         .start_reset = leave_reset,

@@ -30,7 +30,7 @@ struct sample {
     uint64_t longest_wait_ns, acquires;
     struct durations waits, constructions, held;
     bool constructs, metered; /* so it has `constructions`; and `acquires` and `held` */
-    weir_group_stats group; /* but for its name */
+    weir_group_stats group;   /* but for its name */
     struct account_sample *named;
     struct sample *next;
     size_t bytes; /* of this allocation */

@@ -6,10 +6,12 @@
 
 #include "../os/os.h"
 #include "../pool/grow.h"
+#include "../pool/object.h"
 #include "../pool/shrink.h"
 
 enum {
     MOST_BUILT = 4,          /* by `construct` in one call */
+    MOST_VALIDATED = 16,     /* likewise */
     MOST_DESTRUCTED = 16,    /* likewise; in a large pool, up to a step's worth */
     MOST_TRIMMED = 32768,    /* with no hook */
     STEPS_PER_CALL = 8,      /* of a look */
@@ -19,7 +21,7 @@ enum {
 };
 
 /* What a call holds as MAINTAINING. */
-enum chore { AGEING = 1, BUILDING_AHEAD, REPORTING_LEAKS };
+enum chore { AGEING = 1, VALIDATING, CLOSING_DEAD, BUILDING_AHEAD, REPORTING_LEAKS };
 
 static size_t count_calls_at(const weir_pool *pool, enum chore chore) {
     size_t count = 0;
@@ -30,7 +32,7 @@ static size_t count_calls_at(const weir_pool *pool, enum chore chore) {
 
 static bool take_up(weir_pool *pool, struct call *call, enum chore chore, size_t most_at_once) {
     weir__call_hold(pool, call, MAINTAINING, 0);
-    bool taken = !pool->ledger.held[MAINTAINING] || count_calls_at(pool, chore) < most_at_once;
+    bool taken = count_calls_at(pool, chore) < most_at_once;
     weir__call_hold(pool, call, MAINTAINING, taken ? chore : 0);
     return taken;
 }
@@ -209,12 +211,72 @@ static int64_t age(weir_pool *pool, struct call *call, int64_t now) {
 
 /* 3. The other parts. */
 
+/* It is held as DESTRUCTING meanwhile, so that the child of a fork gives it up. */
+static void validate_free_object(weir_pool *pool, struct call *call, struct slot slot) {
+    call->slot = slot;
+    weir__call_hold(pool, call, DESTRUCTING, 1);
+    unlock_and_serve(pool);
+    weir__object_uncover(pool, slot.object);
+    bool dead = weir__fails_validation(pool, slot.object);
+    weir__object_cover(pool, slot.object);
+    pool_lock(pool);
+    weir__call_hold(pool, call, DESTRUCTING, 0);
+    weir__call_hold(pool, call, MAINTAINING, CLOSING_DEAD);
+    weir__keep_if_fit(pool, call, slot, dead ? INVALID : FIT);
+    weir__call_hold(pool, call, MAINTAINING, VALIDATING);
+    weir__idle_file(pool);
+}
+
+/* A pass goes from the oldest free object to the first that has not been idle for long enough. */
+static int64_t keep_alive(weir_pool *pool, struct call *call) {
+    struct schedule *schedule = &upkeep_of(pool)->schedule;
+    int64_t now = weir__ageing_now(pool), period = pool->settings.config.keepalive_ns;
+    int64_t soon = now + period / LOOKS_PER_DURATION + 1;
+    if (!schedule->kept_alive && now < schedule->keepalive_due)
+        return schedule->keepalive_due;
+    if (!take_up(pool, call, VALIDATING,
+                 excess(MOST_IN_A_HOOK, count_calls_at(pool, CLOSING_DEAD))))
+        return INT64_MAX;
+    if (!schedule->kept_alive)
+        schedule->keepalive_due = now + period;
+    weir__idle_file(pool);
+    for (size_t validated = 0, steps = 0; !pool->shut_down; steps += end_step(pool, call)) {
+        if (validated == MOST_VALIDATED || steps == STEPS_PER_CALL)
+            return now;
+        uint32_t index = weir__idle_after(pool, schedule->kept_alive);
+        if (index == NO_INDEX)
+            break;
+        const struct record *record = record_of(pool, index);
+        struct rank *rank = rank_of(pool, index);
+        int64_t free_since = load_relaxed(&record->free_since);
+        int64_t due = later(free_since, rank->checked_at) + period;
+        /* With no constructor, an object that was never used has nothing in it to validate. */
+        bool is_due = now >= due && (record->uses || pool->settings.supplied);
+        if (now < due || (is_due && !weir__ledger_available(pool)))
+            schedule->keepalive_due = earlier(schedule->keepalive_due, due);
+        if (now < free_since + period)
+            break;
+        schedule->kept_alive = rank->number;
+        call->work++;
+        if (is_due && weir__ledger_available(pool)) {
+            rank->checked_at = now;
+            validate_free_object(pool, call, weir__idle_remove(pool, index));
+            validated++;
+        }
+    }
+    schedule->kept_alive = 0;
+    /* A sweep has taken some out of the order for now. */
+    return schedule->keepalive_due =
+               pool->ledger.cold.count ? soon : later(schedule->keepalive_due, soon);
+}
+
 static int64_t build_up_to_min_idle(weir_pool *pool, struct call *call, int64_t now) {
     const weir_config *config = &pool->settings.config;
     if (!take_up(pool, call, BUILDING_AHEAD, config->construct ? MOST_IN_A_HOOK : 1))
         return INT64_MAX;
     for (int steps = 0; !pool->shut_down; steps++) {
-        size_t others = count_calls_at(pool, BUILDING_AHEAD) - 1; /* each is building one */
+        /* Each of these other calls has an object that is about to be free. */
+        size_t others = count_calls_at(pool, BUILDING_AHEAD) - 1 + count_calls_at(pool, VALIDATING);
         size_t missing = excess(config->min_idle, weir__count_free(pool) + others);
         size_t total = ledger_built(&pool->ledger) + min_size(missing, weir__ledger_room(pool));
         if (config->start_construct) {
@@ -256,6 +318,8 @@ int64_t weir__maintain_pool(struct member *member) {
         next = earlier(next, judge_load(pool, &call, now));
     if (config->max_idle_ns || config->max_lifetime_ns)
         next = earlier(next, age(pool, &call, now));
+    if (config->keepalive_ns)
+        next = earlier(next, keep_alive(pool, &call));
     if (config->min_idle)
         next = earlier(next, build_up_to_min_idle(pool, &call, now));
     if (config->leak_after_ns)

@@ -21,6 +21,7 @@ struct schedule {
     int64_t ageing_due, leaks_due, unplaced_due, keepalive_due;
     struct look look;
     struct demand demand;
+    uint64_t kept_alive;    /* the rank up to which a pass for `keepalive_ns` has got, or 0 */
     int64_t load_since;     /* when the load was last judged, */
     uint64_t acquires_then; /* and the meter's count */
 };

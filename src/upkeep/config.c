@@ -198,6 +198,7 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     *upkeep = (struct upkeep){.ops.closing = closing, .coarse = choose_times(config)};
     weir__construct_ops(&upkeep->ops);
     weir__screen_ops(&upkeep->ops);
+    upkeep->ops.withhold = weir__start_reset;
     if (needs_order(config))
         plan_order(upkeep, settings);
     settings->supplied = config->construct || config->start_construct;
@@ -210,7 +211,8 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     settings->observed |= upkeep->metered;
     if (upkeep->timed || upkeep->metered || config->leak_sample || config->start_construct ||
         config->start_reset)
-        settings->record_size = sizeof(struct record) + (settings->ordered ? sizeof(struct rank) : 0);
+        settings->record_size =
+            sizeof(struct record) + (settings->ordered ? sizeof(struct rank) : 0);
     return settings->supplied || settings->observed || needs_maintenance(config);
 }
 
@@ -232,7 +234,7 @@ weir_pool *weir_create(const weir_config *config) {
         pool->member.maintain = needs_maintenance(&settings.config) ? weir__maintain_pool : NULL;
     }
     bool whole = pool && (!settings.config.group || weir__group_join(pool)) &&
- (!upkeep.metered || weir__meter_open(pool, &upkeep_of(pool)->meter));
+                 (!upkeep.metered || weir__meter_open(pool, &upkeep_of(pool)->meter));
     int error = whole ? weir_reserve(pool, settings.config.initial) : ENOMEM;
     if (error && error != EINPROGRESS) {
         weir_destroy(pool);

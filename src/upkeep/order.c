@@ -61,6 +61,14 @@ static uint32_t find_older(const weir_pool *pool, uint64_t number) {
     return index;
 }
 
+uint32_t weir__idle_after(weir_pool *pool, uint64_t number) {
+    uint32_t older = find_older(pool, number);
+    if (older == NO_INDEX)
+        return weir__idle_oldest(pool);
+    upkeep_of(pool)->finger = older;
+    return weir__idle_newer(pool, older);
+}
+
 static void file_chain(weir_pool *pool, struct chain *from) {
     struct upkeep *upkeep = upkeep_of(pool);
     struct chain *chain = &pool->ledger.ordered;

@@ -39,7 +39,7 @@ static void note_destructing(weir_pool *pool, struct slot slot) {
         store_relaxed(&record_of(pool, slot.index)->free_since, 0);
 }
 
-static bool fails_validation(weir_pool *pool, void *object) {
+bool weir__fails_validation(weir_pool *pool, void *object) {
     const weir_config *config = &pool->settings.config;
     struct os_caller caller = weir__os_enter_hook();
     if (pool->settings.watched)
@@ -64,7 +64,7 @@ static enum verdict judge_object(weir_pool *pool, struct slot slot, const struct
         return RETIRED;
     bool due = !config->validate_after_ns ||
                now - load_relaxed(&record->free_since) >= config->validate_after_ns;
-    return config->validate && due && fails_validation(pool, slot.object) ? INVALID : FIT;
+    return config->validate && due && weir__fails_validation(pool, slot.object) ? INVALID : FIT;
 }
 
 static void record_acquire(weir_pool *pool, struct slot slot, const void *site) {
@@ -128,5 +128,4 @@ void weir__screen_ops(struct upkeep_ops *ops) {
     ops->judge = judge_object;
     ops->acquired = note_acquired;
     ops->released = note_released;
-    ops->withhold = weir__start_reset;
 }

@@ -40,6 +40,7 @@ struct record {
 struct rank {
     _Alignas(CACHE_LINE) uint64_t number; /* lower is older; its holder zeroes it as it is used */
     uint32_t newer;
+    int64_t checked_at; /* when it was last validated for `keepalive_ns` */
 };
 
 /* It lies behind its pool. All that changes is guarded by the pool's lock. */
@@ -101,6 +102,9 @@ static inline void wake_waiter_at(weir_pool *pool, struct waiter *waiter, int64_
 /* The first two give an index, or NO_INDEX. */
 uint32_t weir__idle_oldest(const weir_pool *pool);
 uint32_t weir__idle_newer(const weir_pool *pool, uint32_t index);
+/* The oldest whose rank is above a number, or NO_INDEX. It is quick for about the same number
+ * again. */
+uint32_t weir__idle_after(weir_pool *pool, uint64_t number);
 /* The caller then holds the object. weir__keep_if_fit() returns it to its place. */
 struct slot weir__idle_remove(weir_pool *pool, uint32_t index);
 /* The `take` of pool/upkeep.h. */
@@ -128,6 +132,8 @@ void weir__construct_ops(struct upkeep_ops *ops);
 
 /* The clock by which objects age. It is never 0. */
 int64_t weir__ageing_now(const weir_pool *pool);
+/* Runs `validate`. The caller holds the object, and has no lock. */
+bool weir__fails_validation(weir_pool *pool, void *object);
 void weir__screen_ops(struct upkeep_ops *ops);
 
 /* leaks.c. Reports each use once, if it has lasted `leak_after_ns`. Returns when the next will

@@ -65,7 +65,8 @@ Test(hangs, with_every_call_of_one_hook_stuck_the_pool_still_works) {
         if (hook == IN_DESTRUCT) /* those that are being closed have been replaced */
             CHECK_EQ(stats.built, HANG_OBJECTS + 8);
         else
-            CHECK_EQ(stats.retired, hook == IN_CONSTRUCT ? 1 : HANG_OBJECTS);
+            CHECK_EQ(stats.retired,
+                     hook == IN_CONSTRUCT ? 1 : HANG_OBJECTS - (hook == IN_VALIDATE ? 8 : 0));
         hang.over = true;
         for (int i = 0; i < most; i++)
             thread_join(threads[i]);
@@ -168,4 +169,98 @@ Test(idleness, threads_that_take_turns_keep_one_object_and_not_one_each) {
 
 Test(idleness, under_a_heavy_load_each_keeps_its_cache) {
     CHECK_EQ(left_after_turns(MILLISECOND), WORKERS);
+}
+
+static size_t validations;
+
+static int is_marked_dead(void *object, void *context) {
+    (void)context;
+    validations++;
+    return ((char *)object)[63];
+}
+
+static int construct_alive(void *object, void *context) {
+    ((char *)object)[63] = 0;
+    return probe_construct(object, context);
+}
+
+#define KEPT_ALIVE                                                                                 \
+    .keepalive_ns = 10 * SECOND, .validate = is_marked_dead, .validate_after_ns = WEIR_FOREVER,    \
+    .construct = construct_alive, .destruct = probe_destruct, WATCHED_BY(&probe)
+
+/* In the steps that weir_maintain() asks for. */
+static void let_pass(weir_pool *pool, int64_t ns) {
+    for (int64_t wait; ns > 0; ns -= wait) {
+        wait = weir_maintain(pool);
+        advance_clock(wait = wait < ns ? wait : ns);
+    }
+    maintain_until_done(pool);
+}
+
+Test(keepalive, each_object_is_validated_once_in_each_period_that_it_lies_idle) {
+    weir_pool *pool = CREATE(.initial = 40, KEPT_ALIVE);
+    void *held = acquire(pool);
+    let_pass(pool, 4 * SECOND);
+    use_once(pool);
+    let_pass(pool, 6 * SECOND - 1);
+    CHECK_EQ(validations, 0);
+    let_pass(pool, 1);
+    CHECK_EQ(validations, 38);
+    let_pass(pool, 4 * SECOND);
+    CHECK_EQ(validations, 39);
+    let_pass(pool, 20 * SECOND);
+    CHECK_EQ(validations, 3 * 39);
+    release(pool, held);
+    destroy(pool);
+}
+
+Test(keepalive, dead_objects_are_replaced_up_to_min_idle_before_anybody_asks) {
+    weir_pool *pool = CREATE(.min_idle = 3, KEPT_ALIVE);
+    void **objects = acquire_each(pool, 5);
+    for (int i = 1; i < 5; i++)
+        ((char *)objects[i])[63] = 1;
+    release_each(pool, objects, 5);
+    let_pass(pool, 10 * SECOND);
+    CHECK(stats_of(pool).invalid == 4 && stats_of(pool).built == 3 && probe.constructs == 7);
+    destroy(pool);
+}
+
+Test(keepalive, it_is_no_use_so_objects_keep_their_order_and_still_become_idle) {
+    weir_pool *pool = CREATE(.flags = WEIR_FIFO, .max_idle_ns = 35 * SECOND, KEPT_ALIVE);
+    void **objects = acquire_each(pool, 3), *first = objects[0];
+    release_each(pool, objects, 3);
+    let_pass(pool, 30 * SECOND);
+    CHECK(validations == 9 && acquire(pool) == first);
+    let_pass(pool, 5 * SECOND);
+    CHECK_EQ(stats_of(pool).built, 1);
+    release(pool, first);
+    destroy(pool);
+}
+
+Test(keepalive, one_that_is_being_validated_is_not_replaced_and_goes_to_a_waiter) {
+    struct hang hang = {.hook = IN_VALIDATE, .hangs = 1};
+    weir_config config = hanging_config(&hang, SECOND);
+    config.initial = config.min_idle = 1;
+    weir_pool *pool = create(config);
+    advance_clock(SECOND);
+    pthread_t thread = hang_a_call(pool, &hang);
+    maintain_until_done(pool);
+    CHECK(stats_of(pool).built == 1 && !weir_set_capacity(pool, 1));
+    struct sleeper sleeper;
+    sleeper_start(&sleeper, pool);
+    hang.over = true;
+    thread_join(thread);
+    release(pool, sleeper_join(&sleeper, 0));
+    destroy(pool);
+}
+
+Test(keepalive, a_config_that_makes_no_sense_is_refused_by_its_field) {
+    const weir_config wrong[] = {
+        {.object_size = 8, .keepalive_ns = 1},
+        {.object_size = 8, .keepalive_ns = -1, .validate = is_marked_dead},
+    };
+    for (size_t i = 0; i < LENGTH(wrong); i++) {
+        CHECK_FAILS(weir_create(&wrong[i]), EINVAL);
+        CHECK(strstr(weir_config_error(&wrong[i]), "keepalive_ns"));
+    }
 }

@@ -5,7 +5,7 @@
 #include "pools.h"
 #include <limits.h>
 
-enum hook { IN_CONSTRUCT, IN_DESTRUCT, IN_ON_LEAK, HOOKS };
+enum hook { IN_CONSTRUCT, IN_DESTRUCT, IN_VALIDATE, IN_ON_LEAK, HOOKS };
 
 enum { HANG_OBJECTS = 12 };
 
@@ -34,6 +34,12 @@ static inline void hanging_destruct(void *object, void *hang) {
     hang_in(IN_DESTRUCT, hang);
 }
 
+static inline int hanging_validate(void *object, void *hang) {
+    (void)object;
+    hang_in(IN_VALIDATE, hang);
+    return 0;
+}
+
 static inline void hanging_on_leak(const weir_leak *leak, void *hang) {
     (void)leak;
     hang_in(IN_ON_LEAK, hang);
@@ -55,7 +61,9 @@ static inline weir_config hanging_config(struct hang *hang, int64_t ns) {
         .context = hang,
         .initial = hang->hook == IN_CONSTRUCT ? 0 : HANG_OBJECTS,
         .min_idle = hang->hook == IN_CONSTRUCT ? HANG_OBJECTS : 0,
-        .max_idle_ns = ns,
+        .max_idle_ns = hang->hook == IN_VALIDATE ? 0 : ns,
+        .validate = hang->hook == IN_VALIDATE ? hanging_validate : NULL,
+        .keepalive_ns = hang->hook == IN_VALIDATE ? ns : 0,
         .leak_sample = 1,
         .leak_after_ns = ns,
     };

@@ -1,6 +1,8 @@
-/* Maintenance beside a call of it that hangs, resets that end later, and the meter's counts. */
+/* Maintenance beside a call of it that hangs, keeping alive, resets that end later, and the
+ * meter's counts. */
 #include "common.h"
 #include "upkeep/upkeep.h"
+#include <weir/group.h>
 
 enum { AGE_NS = 10000 };
 
@@ -138,3 +140,49 @@ static void every_use_was_counted(void) {
 
 CHECK(a_waiter_gets_an_object_only_once_it_is_reset, 3, few_that_are_reset_later, reset_or_wait,
       every_use_was_counted)
+
+static int validate(void *object, void *context) {
+    (void)context;
+    use(object);
+    return one_in(3) && model_tally(&uses, 1) <= 3;
+}
+
+static weir_group *group;
+
+static void few_that_are_kept_alive(void) {
+    let_go = 1;
+    size_t capacity = (size_t)between(1, 3);
+    group = one_in(2) ? weir_group_create(&(weir_group_config){.capacity = capacity}) : NULL;
+    create((weir_config){.capacity = capacity,
+                         .cache_size = WEIR_NO_CACHE,
+                         .group = group,
+                         .initial = capacity,
+                         .min_idle = (size_t)between(0, 1),
+                         .keepalive_ns = AGE_NS / 10,
+                         .max_idle_ns = one_in(2) ? 10 * AGE_NS : 0,
+                         .validate = validate,
+                         .construct = construct,
+                         .destruct = destruct});
+}
+
+static void keep_alive_or_wait(int index) {
+    for (int turns = between(1, 3); turns--;) {
+        void *object;
+        if (index < 2)
+            weir_maintain(pool);
+        else if (index == 3 && one_in(4))
+            weir_retire_all(pool);
+        else
+            REQUIRE(!weir_acquire_timed(pool, WEIR_FOREVER, &object)), give(use(object));
+    }
+}
+
+static void all_that_live_are_in_the_pool(void) {
+    REQUIRE(stats().built == (uint64_t)alive);
+    uses = 3;
+    nothing_is_lost();
+    REQUIRE(!alive && !weir_group_destroy(group));
+}
+
+CHECK(keeping_alive_shares_no_object_and_strands_no_waiter, 4, few_that_are_kept_alive,
+      keep_alive_or_wait, all_that_live_are_in_the_pool)
