@@ -102,6 +102,29 @@ void heap_exchange(struct worker *worker) {
     }
 }
 
+/* More blocks of one class than its shelves hold, freed in another order, so that trays fill. */
+void heap_scatter(struct worker *worker) {
+    enum { BLOCKS = 12000, LISTS = 7 };
+
+    struct node {
+        struct label label;
+        struct node *next;
+    } *lists[LISTS] = {0}, *node;
+
+    for (size_t n = below(&worker->random, BLOCKS);
+         n && (node = (struct node *)allocate(worker, 32, 0, true)); n--) {
+        struct node **list = &lists[below(&worker->random, LISTS)];
+        node->next = *list;
+        *list = node;
+    }
+    for (size_t i = 0; i < LISTS; i++) {
+        while ((node = lists[i])) {
+            lists[i] = node->next;
+            let_go(worker, &node->label);
+        }
+    }
+}
+
 /* A whole number of pages on any system. Each such stride of a resized block starts with a mark. */
 enum { STRIDE = 64 << 10 };
 

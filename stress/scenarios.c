@@ -293,6 +293,8 @@ const struct scenario scenarios[] = {
     {"heap-large", "large blocks grow, shrink and move while their pages are reused and trimmed",
      .capacity = 1, .traits = HEAP | GREEDY, .configure = widen_heap,
      .steps = {heap_resize, heap_resize, heap_resize, heap_burst, heap_trim}},
+    {"heap-trays", "threads free thousands of small blocks at once, while drains want them",
+     .capacity = 1, .traits = HEAP | GREEDY, .steps = {heap_scatter, heap_scatter, heap_burst}},
     {"heap-wait", "notifications and timed waits for small and large blocks of a spent heap",
      .capacity = 1, .traits = HEAP | GREEDY, .reaches = NOTIFIES,
      .steps = {heap_burst, heap_wait, heap_notify}},

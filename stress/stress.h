@@ -294,7 +294,7 @@ void close_server(struct rig *rig);
 /* accounts.c and heap.c */
 step account_visit;
 step account_burst, account_guarantee, account_notify, account_wait_for_much, account_churn;
-step heap_burst, heap_exchange, heap_resize, heap_wait, heap_notify, heap_trim;
+step heap_burst, heap_exchange, heap_resize, heap_scatter, heap_wait, heap_notify, heap_trim;
 void accounts_create(struct rig *rig);
 void heap_create(struct rig *rig);
 void heap_audit(struct worker *auditor);

@@ -63,6 +63,7 @@ static inline void cpu_relax(void) {
 /* Weak: these may fail for no reason. A failure updates *expected and orders nothing. */
 #define cas_relaxed(at, expected, value) SYNC_CAS(at, expected, value, memory_order_relaxed)
 #define cas_acquire(at, expected, value) SYNC_CAS(at, expected, value, memory_order_acquire)
+#define cas_acq_rel(at, expected, value) SYNC_CAS(at, expected, value, memory_order_acq_rel)
 #define cas_release(at, expected, value) SYNC_CAS(at, expected, value, memory_order_release)
 
 /* For sync_wait(), where cancellation is held off. */

@@ -88,6 +88,13 @@
 #define WEIR_SMALL_EXTENT_BYTES ((size_t)256 << 10)
 #endif
 
+/* A heap's class shelves so many blocks in batches, which is quickest. The rest go to trays, which
+ * keep them in order. A tray has at most 64 slots. */
+#ifndef WEIR_SHELVED_BLOCKS
+#define WEIR_SHELVED_BLOCKS 4096
+#define WEIR_TRAY_SLOTS 64
+#endif
+
 /* A heap spends one more of the system's mappings on moving a large block, or on unmapping a hole,
  * only if that has so many steps of bytes, and one more for each mapping that it has already. */
 #ifndef WEIR_MAPPING_STEP

@@ -146,7 +146,8 @@ static ALWAYS_INLINE void leave(weir_cache *cache, const struct miss *miss) {
 static size_t refill(weir_cache *cache, size_t size) {
     struct depot *depot = cache->depot;
     void **array = cache_array(cache);
-    size_t half = (size + 1) / 2, batch = depot->batch, count = 0;
+    size_t half = (size + 1) / 2, batch = depot->batch;
+    size_t count = weir__depot_get_sorted(depot, &cache->shelves, array, half, false);
     while (count + batch <= half &&
            weir__depot_unshelve(depot, &cache->shelves, array + count, false))
         count += batch;
@@ -154,6 +155,8 @@ static size_t refill(weir_cache *cache, size_t size) {
         count = weir__depot_get_loose(depot, array, min_size(cache->refill_size, half));
         cache->refill_size = (uint32_t)min_size(2 * cache->refill_size, LARGEST_REFILL);
     }
+    if (!count)
+        count = weir__depot_get_sorted(depot, &cache->shelves, array, half, true);
     if (!count && batch <= size && weir__depot_unshelve(depot, &cache->shelves, array, true))
         count = batch;
     cache_draw(cache, count);
@@ -171,7 +174,7 @@ static size_t spill(weir_cache *cache, size_t count, size_t size) {
         n = count - given >= depot->batch ? depot->batch : count - given - half;
         void **objects = oldest ? array + given : array + count - given - n;
         if (n < depot->batch || !weir__depot_shelve(depot, &cache->shelves, objects))
-            weir__depot_put_loose(depot, weir__depot_chain_of(depot, objects, n));
+            weir__depot_put_singly(depot, &cache->shelves, objects, n);
     }
     if (oldest)
         memmove(array, array + given, (count - given) * sizeof *array);

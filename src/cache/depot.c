@@ -31,6 +31,7 @@ static void clear_shelves(struct depot *depot) {
     for (uint32_t i = 0; depot->shelves && i < depot->shelf_count; i++) {
         stack_init(&depot->shelves[i].full);
         stack_init(&depot->shelves[i].empty);
+        stack_init(&depot->shelves[i].trays);
     }
 }
 
@@ -38,6 +39,7 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
     stack_init(&depot->loose);
     stack_init(&depot->for_waiters);
     depot->slots = slots;
+    weir__trays_init(&depot->trays, slots);
     depot->gauged = slots->settings->gauged;
     use_batches_of(depot, slots->settings->batch);
     /* Enough for running threads to have one each, and few enough to search. */
@@ -48,6 +50,7 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
 
 void weir__depot_destroy(struct depot *depot) {
     weir__table_free(&depot->batches);
+    weir__table_free(&depot->trays.table);
     weir__memory_give(depot->slots->memory, depot->shelves,
                       depot->shelf_count * sizeof(struct shelf));
 }
@@ -55,6 +58,9 @@ void weir__depot_destroy(struct depot *depot) {
 /* One word for each object, links included. The few batches that find no room go loose. */
 bool weir__depot_provide(struct depot *depot, size_t objects) {
     size_t most = depot->slots->settings->most_shelved;
+    if (most && depot->shelves && (objects > most || load_relaxed(&depot->trays.count)) &&
+        !weir__trays_provide(&depot->trays, depot->slots))
+        return false;
     objects = most ? min_size(objects, most) : objects;
     size_t batches = depot->batch ? objects / (depot->batch + 1) : 0;
     if (batches <= load_relaxed(&depot->batches_provided))
@@ -134,11 +140,40 @@ bool weir__depot_unshelve(struct depot *depot, struct shelf_choice *choice, void
     return false;
 }
 
+void weir__depot_put_singly(struct depot *depot, const struct shelf_choice *choice,
+                            void *const *objects, size_t n) {
+    if (trays_exist(&depot->trays))
+        weir__trays_put(&depot->trays, depot->slots, &shelf_at(depot, choice->own)->trays, objects,
+                        n);
+    else
+        weir__depot_put_loose(depot, weir__depot_chain_of(depot, objects, n));
+}
+
+size_t weir__depot_get_sorted(struct depot *depot, const struct shelf_choice *choice,
+                              void **objects, size_t most, bool search) {
+    size_t n = 0;
+    uint32_t end = !trays_exist(&depot->trays) ? 0 : search ? depot->shelf_count : 1;
+    for (uint32_t i = search; i < end && !n; i++)
+        n = weir__trays_get(&depot->trays, depot->slots, &shelf_at(depot, choice->own + i)->trays,
+                            objects, most);
+    return n;
+}
+
+static bool take_trays_to_chain(struct depot *depot, struct chain *chain) {
+    static const struct shelf_choice first;
+    void *objects[2 * WEIR_TRAY_SLOTS];
+    size_t most = sizeof objects / sizeof *objects;
+    size_t n = weir__depot_get_sorted(depot, &first, objects, most, false);
+    n = n ? n : weir__depot_get_sorted(depot, &first, objects, most, true);
+    chain_join(chain, &depot->slots->links, weir__depot_chain_of(depot, objects, n));
+    return n;
+}
+
 bool weir__depot_unshelve_to_chain(struct depot *depot, struct chain *chain) {
     for (uint32_t i = 0; depot->shelves && i < depot->shelf_count; i++)
         if (take_batch(depot, i, NULL, chain))
             return true;
-    return false;
+    return take_trays_to_chain(depot, chain);
 }
 
 struct chain weir__depot_chain_of(const struct depot *depot, void *const *objects, size_t n) {

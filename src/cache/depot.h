@@ -2,12 +2,13 @@
  * objects on the loose stack. All of it is lock-free, except where the pool's lock is named.
  *
  * Each cache has a shelf and looks there first, so objects tend to stay on the core that last wrote
- * them. A batch is stored as an array of pointers, so moving one touches none of its objects. */
+ * them. A batch is stored as an array of pointers, so moving one touches none of its objects. A
+ * pool that limits its batches keeps the rest in trays, which lie on the shelves too. */
 #ifndef WEIR_DEPOT_H
 #define WEIR_DEPOT_H
 
 #include "../base/stack.h"
-#include "../store/slots.h"
+#include "trays.h"
 
 /* The mode: one word that says what a thread may conclude without the pool's lock. pool/ledger.c
  * writes it before the lock is dropped, so only a thread that lacks the lock can see it stale. */
@@ -40,7 +41,8 @@ enum {
 
 struct shelf {
     struct stack full, empty; /* of batches */
-    char apart[2 * CACHE_LINE - 2 * sizeof(struct stack)];
+    struct stack trays;
+    char apart[2 * CACHE_LINE - 3 * sizeof(struct stack)];
 };
 
 struct depot {
@@ -58,6 +60,7 @@ struct depot {
     _Atomic uint32_t batches_used, batches_provided;
     struct shelf *shelves; /* once a batch is provided */
     struct table batches;
+    struct trays trays;
 };
 
 /* Which shelves one cache looks at first. They are taken modulo the count. */
@@ -105,7 +108,13 @@ bool weir__depot_shelve(struct depot *depot, const struct shelf_choice *choice,
                         void *const *objects);
 bool weir__depot_unshelve(struct depot *depot, struct shelf_choice *choice, void **objects,
                           bool search);
-/* Appends one batch from any shelf to a chain. False if there is none. */
+/* For objects that make no batch, or find no room for one: they go to trays, or else loose. */
+void weir__depot_put_singly(struct depot *depot, const struct shelf_choice *choice,
+                            void *const *objects, size_t n);
+/* As weir__trays_get(): from the cache's own shelf, or with `search` from any other. */
+size_t weir__depot_get_sorted(struct depot *depot, const struct shelf_choice *choice,
+                              void **objects, size_t most, bool search);
+/* Appends one batch, or some trays, from any shelf to a chain. False if there is none. */
 bool weir__depot_unshelve_to_chain(struct depot *depot, struct chain *chain);
 
 /* Links an array of objects, its last first. */

@@ -1,6 +1,7 @@
 /* A heap's classes, its creation, and the calls that only pass on to its budget. */
 #include "layout.h"
 
+#include "../base/tuning.h"
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
@@ -12,8 +13,6 @@ enum {
     CACHED_BYTES = 1 << 20,
     CACHED_BLOCKS = 1024,
     CACHED_PART = 64,
-    /* A shelved block takes a word, which no trim gives back. That is much beside a small one. */
-    SHELVED_BLOCKS = 32768,
     /* What a miss builds ahead. */
     BATCH_AHEAD_BYTES = 16 << 10,
     BATCH_AHEAD_BLOCKS = 128,
@@ -32,7 +31,7 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     config.context = cls;
     weir_pool *pool = weir__create_part(&config, weir__rows_lend_front);
     if (pool)
-        pool_adjust(pool, weir__rows_wish(cls), SHELVED_BLOCKS);
+        pool_adjust(pool, weir__rows_wish(cls), WEIR_SHELVED_BLOCKS);
     return pool;
 }
 

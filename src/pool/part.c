@@ -22,12 +22,25 @@ static bool drain_one_step(weir_pool *pool) {
     return done;
 }
 
+/* A cache that is smaller than a batch cannot take one, and some threads have no cache. A part's
+ * batches never change their size, so this needs no lock. */
+static bool loosen_a_batch(weir_pool *pool) {
+    struct chain batch = {0};
+    if (!weir__depot_unshelve_to_chain(&pool->depot, &batch))
+        return false;
+    weir__depot_put_loose(&pool->depot, batch);
+    return true;
+}
+
 NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
     void *object;
     /* The cache comes last. Taking turns with its owner would leave a few survivors on each page.
      */
-    if (!pool_is_kept_drained(pool))
-        return (object = take_one_loose(pool)) ? object : pool_take_free(pool, own_front(pool));
+    if (!pool_is_kept_drained(pool)) {
+        while (!(object = take_one_loose(pool)) && loosen_a_batch(pool))
+            continue;
+        return object ? object : pool_take_free(pool, own_front(pool));
+    }
     /* Relaxed: only the budget drains the pool, and it makes one call at a time. */
     bool done = (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED;
     while (!(object = take_one_loose(pool)) && !done)
@@ -108,7 +121,8 @@ size_t weir__pool_bytes(weir_pool *pool) {
     pool_lock(pool);
     size_t bytes = pool->bytes + weir__slots_bytes(&pool->slots) +
                    pool->slots.used * pool->slots.links.entry_size +
-                   load_relaxed(&pool->depot.batches_used) * pool->depot.batches.entry_size;
+                   load_relaxed(&pool->depot.batches_used) * pool->depot.batches.entry_size +
+                   weir__trays_bytes(&pool->depot.trays);
     for (uint32_t i = caches_count(pool); i--;)
         bytes += sizeof(weir_cache) + caches_at(pool, i)->allocated * sizeof(void *);
     lock_drop(&pool->monitor.lock); /* nothing has changed */

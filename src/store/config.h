@@ -37,7 +37,7 @@ struct settings {
     struct address_wish wish; /* none if its mask is 0 */
     size_t most_objects;      /* the highest that the capacity can be */
     size_t cpus;
-    size_t most_shelved; /* objects; any more go to the loose stack. 0: no limit */
+    size_t most_shelved; /* objects; any more go to trays. 0: no limit */
     uint32_t batch;      /* the largest; 0: no caches */
     uint32_t cache_size; /* the most; with `shared_out`, a cache may get as few as two batches */
     size_t shared_out;   /* how many objects all caches together should hold at most, or 0 */

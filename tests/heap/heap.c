@@ -232,6 +232,25 @@ Test(heap, a_class_that_gives_up_room_while_it_is_used_keeps_its_survivors_toget
     weir_heap_destroy(heap);
 }
 
+/* As a parser that builds a tree, and frees it in an order of its own. */
+Test(heap, blocks_that_are_freed_in_no_order_come_back_beside_their_neighbours) {
+    enum { BLOCKS = 100000, SIZE = 64 };
+
+    static char *blocks[BLOCKS];
+    heap = HEAP(.budget = 0);
+    for (size_t round = 0; round < 3; round++) {
+        size_t near = 0;
+        for (size_t i = 0; i < BLOCKS; i++) {
+            blocks[i] = allocate(heap, SIZE);
+            near += i && (uintptr_t)blocks[i] - (uintptr_t)blocks[i - 1] + KIB < 2 * KIB;
+        }
+        CHECK(near > BLOCKS * 8 / 10);
+        for (size_t i = 0; i < BLOCKS; i++)
+            CHECK_EQ(weir_free(heap, blocks[i * 7919 % BLOCKS]), 0);
+    }
+    destroy_heap(heap);
+}
+
 static int find_heap_metric(const char *text, size_t size, void *found) {
     static char all[16384];
     strncat(all, text, size);

@@ -31,6 +31,8 @@
 #define WEIR_STRAYS 2
 #define WEIR_SMALL_EXTENT_BYTES ((size_t)256)
 #define WEIR_CHUNK_BYTES ((size_t)256)
+#define WEIR_SHELVED_BLOCKS 2
+#define WEIR_TRAY_SLOTS 4
 #define WEIR_MAPPING_STEP ((size_t)1)
 #define WEIR_FIRST_MAPPING_STEPS 0
 #define WEIR_COMMIT_STEP ((size_t)1)
