@@ -34,6 +34,8 @@ WEIR_API_ void *weir_alloc_slow_(weir_heap *heap, size_t size);
 WEIR_SELDOM_ void *weir_finish_alloc_(weir_heap *heap, size_t size, struct weir_front_ *front);
 WEIR_API_ int weir_free_slow_(weir_heap *heap, void *pointer, size_t size);
 WEIR_SELDOM_ int weir_finish_free_(weir_heap *heap, size_t column);
+/* weir_realloc(), for a pointer that is not NULL. */
+WEIR_API_ void *weir_resize_(weir_heap *heap, void *pointer, size_t size);
 
 WEIR_INLINE_ size_t weir_column_of_size_(const weir_heap *heap, size_t size) {
     size_t step = (size + WEIR_HEAP_ALIGNMENT - 1) / WEIR_HEAP_ALIGNMENT;
@@ -82,6 +84,11 @@ WEIR_PUBLIC_INLINE_ void *weir_alloc(weir_heap *heap, size_t size) {
     if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) || !weir_find_row_(heap, &row))
         return weir_alloc_slow_(heap, size);
     return weir_alloc_from_(heap, row, size);
+}
+
+/* A library that has one hook for everything allocates through this. */
+WEIR_PUBLIC_INLINE_ void *weir_realloc(weir_heap *heap, void *pointer, size_t size) {
+    return pointer ? weir_resize_(heap, pointer, size) : weir_alloc(heap, size);
 }
 
 WEIR_PUBLIC_INLINE_ int weir_free(weir_heap *heap, void *pointer) {

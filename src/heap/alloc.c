@@ -29,6 +29,12 @@ static ALWAYS_INLINE struct weir_front_ *front_of_class(const weir_heap *heap,
     return row ? weir_front_in_(row, column_of_class(heap, cls)) : NULL;
 }
 
+/* For any size that has a class. */
+static ALWAYS_INLINE size_t column_of_size(weir_heap *heap, size_t size) {
+    return likely(size <= WEIR_QUICK_SIZE_) ? weir_column_of_size_(heap, size)
+                                            : column_of_class(heap, class_for(heap, size));
+}
+
 /* Follows a pop that the gate of `tried` refused, if that is not NULL. */
 static ALWAYS_INLINE int take_missed(struct size_class *cls, struct weir_front_ *tried,
                                      int64_t timeout_ns, void **out) {
@@ -68,15 +74,16 @@ void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t size) {
 
 NOINLINE void *weir_alloc_slow_(weir_heap *heap, size_t size) {
     char *row = own_row(heap);
-    return likely(size <= WEIR_QUICK_SIZE_ && row)
-               ? weir_alloc_from_(heap, row, size)
-               : weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
+    if (!likely(size <= LARGEST_CLASS && row))
+        return weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
+    struct weir_front_ *front = weir_front_in_(row, column_of_size(heap, size));
+    void *block;
+    return weir_take_(front, &block, true) ? block : weir_finish_alloc_(heap, size, front);
 }
 
 NOINLINE void *weir_finish_alloc_(weir_heap *heap, size_t size, struct weir_front_ *front) {
-    struct size_class *cls = &heap->classes[weir_column_of_size_(heap, size) / WEIR_FRONT_STRIDE_];
     void *block;
-    int error = take_missed(cls, front, 0, &block);
+    int error = take_missed(class_for(heap, size), front, 0, &block);
     return error ? refuse_alloc(error) : block;
 }
 
@@ -160,8 +167,6 @@ static ALWAYS_INLINE int free_in_class(weir_heap *heap, struct size_class *cls, 
 }
 
 static NOINLINE int free_anywhere(weir_heap *heap, void *pointer, size_t size) {
-    if (!pointer)
-        return 0;
     struct size_class *cls = find_class(heap, pointer);
     int error = !cls               ? weir__large_free(heap, pointer, size)
                 : cls->size < size ? EINVAL
@@ -176,11 +181,12 @@ int weir_finish_free_(weir_heap *heap, size_t column) {
 
 /* A thread that has no place makes its hit here. */
 NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
+    if (!pointer)
+        return 0;
     char *row = own_row(heap);
-    if (!likely(row && size <= WEIR_QUICK_SIZE_))
+    if (!likely(row && size <= LARGEST_CLASS))
         return free_anywhere(heap, pointer, size);
-    size_t column =
-        size ? weir_column_of_size_(heap, size) : weir_column_of_address_(heap, pointer);
+    size_t column = size ? column_of_size(heap, size) : weir_column_of_address_(heap, pointer);
     struct weir_front_ *front = weir_front_in_(row, column);
     if (!weir_mark_free_(front, pointer, true))
         return free_anywhere(heap, pointer, size);
@@ -282,10 +288,12 @@ static NOINLINE void *resize_anywhere(weir_heap *heap, void *pointer, size_t siz
                : resize_large(heap, pointer, old_size, size);
 }
 
-NOINLINE void *weir_realloc(weir_heap *heap, void *pointer, size_t size) {
-    if (!pointer)
-        return weir_alloc(heap, size);
+NOINLINE void *weir_resize_(weir_heap *heap, void *pointer, size_t size) {
     const struct size_class *cls = quick_class(heap, pointer);
     return likely(cls) ? resize_in_class(heap, cls, pointer, size)
                        : resize_anywhere(heap, pointer, size);
+}
+
+void *weir_realloc(weir_heap *heap, void *pointer, size_t size) {
+    return pointer ? weir_resize_(heap, pointer, size) : weir_alloc(heap, size);
 }
