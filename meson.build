@@ -31,6 +31,9 @@ if not meson.is_subproject()
   subdir('tools/gdb')
 endif
 
+if not meson.is_subproject() and (get_option('bench') or (get_option('tests') and system == 'linux'))
+  subdir('bench/libraries')
+endif
 foreach part : ['stress', 'examples', 'tests', 'bench']
   if get_option(part) and not meson.is_subproject()
     # Most tests need Linux and Criterion.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from statistics import geometric_mean
 
 import tables
 from suite import Case, Ratio, Result
@@ -286,6 +287,26 @@ def arenas(record: Record) -> str:
     return side_by_side(record, ["ns for each allocation"], rows)
 
 
+def libraries(record: Record) -> str:
+    def row(name: str, cases: list[Case]) -> Row:
+        def cell(result: Result) -> str:
+            time = result.mean(result.suite.ratios[0], cases)
+            memory = [
+                own / peer
+                for case in cases
+                if (own := result.value("weir", case, "resident"))
+                and (peer := result.value("mimalloc", case, "resident"))
+            ]
+            return f"{fraction(time)} / {fraction(geometric_mean(memory))}" if memory else ""
+
+        return Row([name], "libraries", cell)
+
+    every = list(each_case(record, "libraries"))
+    rows = [*(row(case.name, [case]) for case in every), row("mean", every)]
+    heading = ["time over the best allocator's / peak memory over mimalloc's"]
+    return side_by_side(record, heading, rows)
+
+
 def walks(record: Record) -> str:
     rows = (
         figure_row(f"{case.name}: {walker.label}", "walk", walker.name, case.key, divisor=1e6)
@@ -326,5 +347,5 @@ def machines(record: Record) -> str:
 BLOCKS: dict[str, Callable[[Record], str]] = {
     block.__name__: block
     for block in (headline, paths, workloads, instructions, pools, cliffs, fence, memory)
-    + (buffers, accounts, heap, lua, arenas, walks, cpp, frames, machines)
+    + (buffers, accounts, heap, libraries, lua, arenas, walks, cpp, frames, machines)
 }

@@ -54,6 +54,17 @@ foreach name : ['weir', 'mimalloc', 'gperftools', 'jemalloc']
 endforeach
 executable('bench-lua', 'lua.c',
   dependencies: [harness_dep, weir_dep, dependency('lua5.4', 'lua-5.4', include_type: 'system')])
+
+# Real libraries. The peers differ only in the malloc() that they are linked with.
+executable('bench-libraries-weir', 'libraries/main.c', job_sources, c_args: '-DON_WEIR',
+  dependencies: [harness_dep, weir_dep, job_deps])
+jobs_on_malloc = static_library('jobs', 'libraries/main.c', job_sources,
+  c_args: bench_args, dependencies: job_deps)
+foreach name : ['glibc', 'mimalloc', 'jemalloc']
+  executable('bench-libraries-' + name, objects: jobs_on_malloc.extract_all_objects(recursive: false),
+    dependencies: [harness_dep, contenders[name][2], job_deps])
+endforeach
+
 executable('bench-accounts', 'accounts.c', dependencies: [harness_dep, weir_dep])
 
 # Programs that hold weir and its alternative, once on each allocator.

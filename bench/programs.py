@@ -43,6 +43,11 @@ WEIR_PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "costly": (["costly.c"], []),
     "sizes-weir": (WORKLOADS, ['-DCONTENDER="contenders/sizes.h"', "-DHEAP"]),
     "lua": (["lua.c"], ["-I/usr/include/lua5.4", "-llua5.4"]),
+    "libraries-weir": (
+        [f"libraries/{path.name}" for path in sorted(BENCH.glob("libraries/*.c"))],
+        ["-DON_WEIR", "-I/usr/include/lua5.4", "-I/usr/include/libxml2", "-llua5.4", "-lsqlite3"]
+        + ["-lzstd", "-lxml2", "-lcurl", "-ljansson", "-lz"],
+    ),
     "accounts": (["accounts.c"], []),
     "walks": (["walks.c"], []),
     "footprint": (["footprint.c"], []),

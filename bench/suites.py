@@ -5,6 +5,7 @@ from dataclasses import replace
 from arenas import arena_suite
 from counts import CEILING_CASE
 from engines import engine_suites
+from library_suite import library_suite
 from suite import IN_WEIR, Case, Contender, Figure, Ratio, Suite
 
 SIZES = [24, 64, 256, 4096]
@@ -546,6 +547,7 @@ def all_suites(threads: int, sizes: list[int] | None = None) -> list[Suite]:
         *engine_suites(),
         *buffer_suites(),
         *heap_suites(threads),
+        library_suite(threads),
         *account_suites(threads),
         arena_suite(),
         *count_suites(),

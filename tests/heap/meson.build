@@ -17,6 +17,12 @@ if sanitizer != 'none'
   subdir_done()
 endif
 
+heap_libraries = executable('heap_libraries', 'libraries.c', job_sources, c_args: '-DON_WEIR',
+  include_directories: [support_include, job_include], dependencies: [weir_dep, job_deps])
+foreach name : ['sqlite', 'lua', 'zstd', 'libxml2', 'libcurl', 'jansson', 'zlib']
+  test(name + ' survives a spent budget', heap_libraries, args: name, kwargs: heap_test)
+endforeach
+
 heap_memory_bugs = ['use_after_free', 'overrun', 'large_use_after_free', 'use_after_shrink']
 foreach tool, user : {
   'asan': {'flags': ['-fsanitize=address'], 'bugs': heap_memory_bugs, 'report': 'use-after-poison'},

@@ -36,7 +36,7 @@ check_docs() {
     sed -n '/^\.SH EXAMPLES/,$ { /^\.EX/,/^\.EE/ { /^[.\\]/!p } }' \
         "$prefix/share/man/man7/weir.7" >weir.7.c
 
-    pkg --cflags --libs weir weir-uring libuv zlib libpq
+    pkg --cflags --libs weir weir-uring libuv zlib libpq lua5.4 libxml-2.0
     local block compiler
     for block in *.c *.cpp; do
         [[ $block == *.c ]] && compiler=(gcc -std=gnu11) || compiler=(g++ -std=c++17)
