@@ -10,11 +10,11 @@
 extern "C" {
 #endif
 
-/* Each allocation of a request or a frame has the next of these sizes, round and round. */
+/* Each allocation of a request or a frame has the next of so many sizes, round and round. */
 enum { ARENA_SIZES = 4096 };
 
-/* NULL if no arena has that name. Its lap frees everything after each `hold` allocations. */
-lap_function *lap_of_arena(const char *name, size_t hold, const uint16_t sizes[ARENA_SIZES]);
+/* The lap frees everything after each `count` allocations. */
+lap_function *lap_of_arena(const char *name, size_t count, const uint16_t *each);
 
 #ifdef __cplusplus
 }

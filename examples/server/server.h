@@ -18,7 +18,7 @@
  * an account that is guaranteed one small block. A chain needs a block only when it is empty, or
  * when it can be emptied by sending to its own client. So when others have spent the budget, bytes
  * still move, in smaller steps. Reply heads lie in the connection itself, and what is kept of a
- * request's head fits in the small block, unless its path is longer than any that the server has.
+ * request's head fits in the small block, unless its path has over 127 bytes.
  *
  * This file has what all threads share. It does not change while they run. */
 #ifndef SERVER_H

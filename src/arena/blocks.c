@@ -29,6 +29,10 @@ static size_t wanted_block_size(const weir_arena *arena, size_t need) {
     return size;
 }
 
+static weir_bufpool *pool_behind(const weir_account *account) {
+    return container_of(account->budget, weir_bufpool, budget);
+}
+
 static int take_from_heap(weir_heap *heap, size_t size, weir_buf *out) {
     void *start;
     int error = weir_alloc_timed(heap, size, 0, &start);
@@ -51,12 +55,12 @@ static int take_large(weir_bufpool *pool, weir_account *account, size_t size, we
 static int take_from_account(weir_account *account, size_t size, size_t need, weir_buf *out) {
     if (!account || account_check(account))
         return EINVAL;
-    weir_bufpool *pool = weir_account_pool(account);
+    weir_bufpool *pool = pool_behind(account);
     if (need > pool->largest->size)
         return take_large(pool, account, need, out);
     int error = weir_account_acquire(account, min_size(size, pool->largest->size), out);
     if (!error)
-        out->len += weir_buf_tailroom(out);
+        out->len = (size_t)(block_of(out)->end - out->data);
     return error;
 }
 
@@ -76,8 +80,8 @@ int weir__arena_add_block(weir_arena *arena, size_t need) {
     *block = (struct weir_arena_block_){arena->blocks_, buf};
     arena->blocks_ = block;
     /* Now, since the account may be closed by the time that this matters. */
-    arena->wipes_ = WEIR_WIPE & (arena->heap_ ? arena->heap_->flags
-                                              : weir_account_pool(arena->account_)->flags);
+    arena->wipes_ =
+        WEIR_WIPE & (arena->heap_ ? arena->heap_->flags : pool_behind(arena->account_)->flags);
     return 0;
 }
 

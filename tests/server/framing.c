@@ -1,6 +1,8 @@
 /* A request whose end two parsers could put in different places ends its connection, however it is
- * cut into reads. Otherwise a request could be smuggled past a proxy, inside another's body. */
+ * cut into reads. Otherwise a request could be smuggled past a proxy, inside another's body.
+ * A head that is sound needs no more than its guarantee, unless its path is long. */
 #include "../../examples/server/connection.h"
+#include "../support/system.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -136,6 +138,25 @@ static bool is_right(const char *path, const char *rest, bool is_sound) {
     return true;
 }
 
+static bool heads_fit_the_guarantee(void) {
+    enum { FITS = UNDER_ASAN ? 63 : 127 }; /* there an arena leaves gaps */
+
+    bool right = weir_account_set_limit(server.accounts[0].stages[HEADS], GUARANTEE) == 0;
+    for (int path_len = FITS; path_len <= 900; path_len += 900 - FITS) {
+        char input[4096];
+        snprintf(input, sizeof input, "GET /%0*d?%099d HTTP/1.1\r\n" HEAD "%0999d: %0999d\r\n\r\n",
+                 path_len - 1, 0, 0, 0, 0);
+        for (size_t read_size = 1; read_size < sizeof input; read_size *= 3) {
+            const char *output = converse(input, read_size);
+            if (!strstr(output, path_len == FITS ? "HTTP/1.1 404 " : "HTTP/1.1 503 ")) {
+                warnx("a path of %d bytes, in reads of %zu, got\n%s", path_len, read_size, output);
+                right = false;
+            }
+        }
+    }
+    return right;
+}
+
 int main(void) {
     server.connections =
         weir_create(&(weir_config){.object_size = sizeof(struct connection), .capacity = 1});
@@ -152,6 +173,7 @@ int main(void) {
         for (size_t i = 0; i < sizeof doubtful / sizeof *doubtful; i++)
             right &= is_right(paths[p], doubtful[i], false);
     }
+    right &= heads_fit_the_guarantee();
     streams_close(&server);
     accounts_close(&server);
     return !right || weir_destroy(server.connections) + weir_bufpool_destroy(server.buffers) > 0;
