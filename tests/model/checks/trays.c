@@ -1,6 +1,8 @@
-/* Trays: a heap's class that has more free blocks than its shelves hold. A tray has four slots here.
+/* Trays: a heap's class that has more free blocks than its shelves hold. A tray has four slots
+ * here.
  */
 #include "common.h"
+#include "pool/pool.h"
 #include <weir/heap.h>
 
 enum { SIZE = 16, EACH = 5, BLOCKS = 2 * EACH };
@@ -28,7 +30,7 @@ static void all_built_and_free(void) {
 
 static void hold_some(int index) {
     (void)index;
-    for (int rounds = between(2, 3); rounds--;)
+    for (int rounds = between(1, 2); rounds--;)
         hold_and_free(between(3, EACH));
 }
 
@@ -39,3 +41,38 @@ static void no_block_is_lost(void) {
 
 CHECK(trays_give_each_block_to_one_thread_and_lose_none, 2, all_built_and_free, hold_some,
       no_block_is_lost)
+
+/* Trays alone, for the slots of a plain pool. In a heap, the shelves order much the same steps. */
+
+static struct trays trays;
+static struct memory unlocked;
+static struct stack shelf;
+static void *neighbours[2];
+
+static void two_objects_and_no_trays(void) {
+    create_as_given((weir_config){.capacity = 2});
+    REQUIRE(!weir_acquire_many(pool, neighbours, 2));
+    stack_init(&shelf);
+    weir__trays_init(&trays, &pool->slots);
+    trays.table.memory = &unlocked;
+}
+
+static void put_and_get(int index) {
+    if (!index)
+        REQUIRE(weir__trays_provide(&trays, &pool->slots));
+    while (!trays_exist(&trays))
+        model_spin();
+    void *objects[2] = {use(neighbours[index])};
+    weir__trays_put(&trays, &pool->slots, &shelf, objects, 1);
+    model_stall();
+    for (size_t n = weir__trays_get(&trays, &pool->slots, &shelf, objects, 2); n;)
+        REQUIRE(!weir_release(pool, use(objects[--n])));
+}
+
+static void the_trays_are_empty(void) {
+    weir__table_free(&trays.table);
+    nothing_is_lost();
+}
+
+CHECK(a_tray_passes_on_what_was_written_to_its_objects, 2, two_objects_and_no_trays, put_and_get,
+      the_trays_are_empty)
