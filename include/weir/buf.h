@@ -361,7 +361,7 @@ WEIR_API_ int weir_chain_share(weir_chain *to, const weir_chain *from, size_t of
 /**
  * Moves the first `n` bytes of one chain to the end of another.
  *
- * If `to` is not empty, it copies a piece that fills less than a quarter of its block, so that a
+ * If `to` is not empty, it may copy a piece that fills less than a quarter of its block, so that a
  * few bytes do not keep a whole block in use. That may acquire as weir_chain_add() does, and voids
  * pointers to those bytes. It copies nothing else, and never wrapped memory. It succeeds without
  * budget too, and may allocate for the list of pieces.

@@ -30,6 +30,13 @@ void weir__space_give_back(struct budget *budget, weir_account *account, size_t 
     budget_leave(budget);
 }
 
+bool weir__space_knows(struct budget *budget, const weir_account *account, uint16_t mark) {
+    budget_enter(budget);
+    bool known = !weir_check(budget->accounts, account) && account_is(account, mark);
+    budget_leave(budget);
+    return known;
+}
+
 static size_t ceiling_of(const struct budget *budget, const weir_account *account) {
     size_t ceiling = SIZE_MAX,
            own = 0; /* the guarantees so far that no other account has a part of */

@@ -12,6 +12,18 @@ void weir__space_give_back(struct budget *budget, weir_account *account, size_t 
 /* The `construct_large` of a budget whose large blocks all come from weir__space_take(). */
 void *weir__space_construct(struct budget *budget, size_t cost, size_t alignment);
 
+/* Enough to tell an account from those that have its address later. */
+static inline uint16_t mark_of_account(const weir_account *account) {
+    return (uint16_t)account->opened;
+}
+
+static inline bool account_is(const weir_account *account, uint16_t mark) {
+    return account->open && mark_of_account(account) == mark;
+}
+
+/* The same for one that may have gone. */
+bool weir__space_knows(struct budget *budget, const weir_account *account, uint16_t mark);
+
 /* The most that an account could ever use, while the limits and others' guarantees stand. */
 size_t weir__space_ceiling(struct budget *budget, const weir_account *account);
 
@@ -23,7 +35,7 @@ size_t weir__space_stint(struct budget *budget, const weir_account *account, siz
 
 /* Has an account's waiters try again, since one of its chains may have gained space: see
  * buf/reuse.c. The account may have gone since. At worst, another's waiter tries in vain. */
-void weir__space_tell(struct budget *budget, weir_account *account);
+COLD void weir__space_tell(struct budget *budget, weir_account *account);
 
 /* Whether a waiter has yet to hear that news, which it then has. Needs the lock, and the account's
  * line. Nothing says which waiter is the chain's, nor whether it has asked yet. So each hears once,

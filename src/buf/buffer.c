@@ -90,16 +90,6 @@ static void release_outside(struct block *block) {
     weir__outside_finish(outside, outside->release, outside->context);
 }
 
-NOINLINE bool weir__block_leave(struct block *block) {
-    /* Beforehand, since the block may be another's afterwards. */
-    struct size_class *cls = block->cls;
-    weir_account *account = block->account;
-    enum refs_left left = refs_drop(&block->refs);
-    if (!likely(left != REFS_AWAITER_LEFT))
-        weir__space_tell(cls->budget, account);
-    return left == REFS_NONE_LEFT;
-}
-
 NOINLINE void weir__block_release_slowly(struct block *block) {
     if (block->extras & BLOCK_OUTSIDE) {
         release_outside(block);

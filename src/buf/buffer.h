@@ -2,6 +2,7 @@
 #ifndef WEIR_BUF_BUFFER_H
 #define WEIR_BUF_BUFFER_H
 
+#include "../budget/space.h"
 #include "../os/annotate.h"
 #include "bufpool.h"
 
@@ -94,15 +95,19 @@ static inline weir_bufpool *block_pool(const struct block *block) {
 /* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
 void weir__outside_finish(struct outside *outside, void (*release)(void *), void *context);
 
-/* The rest of block_count_down(), for a block that others may refer to. */
-bool weir__block_leave(struct block *block);
-
 /* True if it was the last reference. */
 static ALWAYS_INLINE bool block_count_down(struct block *block) {
-    if (!refs_sole(&block->refs))
-        return weir__block_leave(block);
-    refs_set(&block->refs, 0);
-    return true;
+    if (refs_sole(&block->refs)) {
+        refs_set(&block->refs, 0);
+        return true;
+    }
+    /* Beforehand, since the block may be another's afterwards. */
+    struct size_class *cls = block->cls;
+    weir_account *account = block->account;
+    enum refs_left left = refs_drop(&block->refs);
+    if (!likely(left != REFS_AWAITER_LEFT))
+        weir__space_tell(cls->budget, account);
+    return left == REFS_NONE_LEFT;
 }
 
 /* Gives up a reference. True if the block is then the caller's to free. */

@@ -12,6 +12,7 @@ void weir_chain_init(weir_chain *chain, weir_bufpool *pool) {
 void weir_chain_init_account(weir_chain *chain, weir_account *account) {
     weir_chain_init(chain, account ? weir_account_pool(account) : NULL);
     chain_of(chain)->account = account;
+    chain_of(chain)->account_mark = account ? mark_of_account(account) : 0;
 }
 
 void weir_chain_consume(weir_chain *queue, size_t n) {
@@ -19,7 +20,7 @@ void weir_chain_consume(weir_chain *queue, size_t n) {
     n = min_size(n, chain->len);
     advance_front(chain, n);
     drop_bytes(chain, n);
-    weir__chain_fit(chain);
+    chain_fit(chain);
     if (n)
         chain_changed(chain);
 }
@@ -77,8 +78,7 @@ static size_t count_pieces(const weir_buf *piece, size_t offset, size_t n) {
 /* Pushes another reference to part of a piece, or extends the last piece if they adjoin. */
 static void push_slice(struct byte_chain *chain, const weir_buf *piece, size_t offset, size_t n) {
     weir_buf slice = {piece->data + offset, n, piece->private_};
-    const weir_buf *last = chain->len ? chain_last(chain) : NULL;
-    if (last && last->private_ == slice.private_ && last->data + last->len == slice.data) {
+    if (chain_adjoins(chain, &slice)) {
         chain_fill(chain, n);
     } else {
         refs_add(&block_of(piece)->refs);
@@ -130,10 +130,14 @@ static void pass_heap(struct byte_chain *to, struct byte_chain *from) {
     from->heap = NULL;
 }
 
-/* Whether to copy `n` bytes of a piece, and not keep their whole block in use for them. */
+/* Whether to copy `n` bytes of a piece, and not keep their whole block in use for them. The front
+ * of a long piece is likely to be followed by the rest. If it is not, the bytes before it make up
+ * for the waste. */
 static bool is_crumb(struct byte_chain *to, const weir_buf *piece, size_t n) {
     const struct block *block = block_of(piece);
-    return n < (size_t)(block->end - block->data) / 4 && block != block_of(chain_last(to));
+    const weir_buf *last = chain_last(to);
+    size_t quarter = (size_t)(block->end - block->data) / 4;
+    return block != block_of(last) && n < quarter && (piece->len < quarter || last->len < quarter);
 }
 
 /* Copies a piece to the end of a chain whose list has room for another, if that can be done. Bytes
@@ -162,12 +166,7 @@ static NOINLINE bool absorb_crumb(struct byte_chain *chain, const weir_buf *piec
     return true;
 }
 
-int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
-    struct byte_chain *to = chain_of(destination), *from = chain_of(source);
-    if (to == from || n > from->len)
-        return EINVAL;
-    if (!n)
-        return 0;
+static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, size_t n) {
     /* Pieces pile up only behind others, so a chain that keeps up with its input copies nothing. */
     bool all = n == from->len, piles_up = to->len, may_acquire = true;
     if (all && from->heap && !piles_up && (!from->list_block || from->pool == to->pool)) {
@@ -185,6 +184,8 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         n -= piece->len;
         if (piles_up && is_crumb(to, piece, piece->len) && absorb_crumb(to, piece, &may_acquire))
             weir_buf_release(piece);
+        else if (piles_up)
+            chain_take_in(to, piece, piece->len);
         else
             chain_push(to, piece);
     }
@@ -196,8 +197,27 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
         piece->data += n;
         piece->len -= n;
     }
-    weir__chain_fit(from);
+    chain_fit(from);
     chain_changed(from);
     chain_changed(to);
+    return 0;
+}
+
+int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
+    struct byte_chain *to = chain_of(destination), *from = chain_of(source);
+    if (to == from || n > from->len)
+        return EINVAL;
+    if (!n)
+        return 0;
+    /* Frames that are cut from one piece join up again, and then only the border moves. */
+    weir_buf *first = chain_first(from);
+    if (n >= first->len || !chain_adjoins(to, first) || n > SIZE_MAX - to->len ||
+        !likely(!to->refused && !from->refused))
+        return move_bytes(to, from, n);
+    chain_fill(to, n);
+    first->data += n;
+    first->len -= n;
+    from->len -= n;
+    advance_front(from, n);
     return 0;
 }

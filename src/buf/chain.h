@@ -39,9 +39,10 @@ struct MAY_ALIAS byte_chain {
     weir_account *account; /* which pays for its new blocks, or NULL */
     size_t head, tail;
     weir_buf *heap;
-    size_t scanned;  /* bytes at the front that are known to hold no LF */
-    bool not_socket; /* of the descriptor that it last read; only a hint */
-    bool refused;    /* and its account has not been told of a change since: see reuse.c */
+    size_t scanned;        /* bytes at the front that are known to hold no LF */
+    uint16_t account_mark; /* see account_is() */
+    bool not_socket;       /* of the descriptor that it last read; only a hint */
+    bool refused;          /* and its account has not been told of a change since: see reuse.c */
 
     union {
         weir_buf few[CHAIN_INLINE_PIECES];
@@ -78,8 +79,16 @@ static inline size_t *chain_index(struct byte_chain *chain) {
     return (size_t *)(chain->heap + chain->heap_capacity);
 }
 
+void weir__chain_shrink(struct byte_chain *chain);
+
 /* Frees the list of a chain that is empty, and shrinks one that is mostly unused. */
-void weir__chain_fit(struct byte_chain *chain);
+static inline void chain_fit(struct byte_chain *chain) {
+    if (chain->heap)
+        weir__chain_shrink(chain);
+    else if (chain->head == chain->tail)
+        chain->head = chain->tail = 0;
+}
+
 int weir__chain_extend(struct byte_chain *chain, size_t pieces);
 /* The same, but the list ends up in the chain itself or charged to it, or else this fails. */
 int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces);
@@ -109,10 +118,15 @@ static inline int chain_acquire_some(struct byte_chain *chain, size_t size, weir
     return weir__buf_acquire_some(chain->pool, size, out);
 }
 
-/* Whether a call that can do without a block may try for one. Such calls go on working after the
- * chain's account has been closed. */
-static inline bool chain_may_acquire(const struct byte_chain *chain) {
-    return chain->pool && (!chain->account || chain->account->open);
+/* Whether a call that can do without a block may try for one, in a chain that is not empty. Such
+ * calls go on working after the account has been closed, and even if another has its address. */
+static inline bool chain_may_acquire(struct byte_chain *chain) {
+    const weir_account *account = chain->account;
+    if (!account)
+        return chain->pool;
+    if (block_of(chain_last(chain))->account == account) /* which keeps it in being */
+        return account_is(account, chain->account_mark);
+    return weir__space_knows(&chain->pool->budget, account, chain->account_mark);
 }
 
 static inline bool list_is_charged(const struct byte_chain *chain) {
@@ -208,11 +222,16 @@ static inline void chain_fill(struct byte_chain *chain, size_t n) {
     }
 }
 
+/* Whether a buffer begins just where the last piece ends. */
+static inline bool chain_adjoins(struct byte_chain *chain, const weir_buf *buf) {
+    const weir_buf *last = chain->len ? chain_last(chain) : NULL;
+    return last && last->private_ == buf->private_ && last->data + last->len == buf->data;
+}
+
 /* Takes over a buffer, whose first `n` bytes have been written, and zeroes it. It extends the last
  * piece if they adjoin. The list has room for another. */
 static inline void chain_take_in(struct byte_chain *chain, weir_buf *buf, size_t n) {
-    const weir_buf *last = chain->len ? chain_last(chain) : NULL;
-    if (last && last->private_ == buf->private_ && last->data + last->len == buf->data) {
+    if (chain_adjoins(chain, buf)) {
         chain_fill(chain, n);
         weir_buf_release(buf);
         return;

@@ -65,7 +65,7 @@ static void cut_chain(struct byte_chain *chain, size_t len) {
             weir_buf_release(last);
         }
     }
-    weir__chain_fit(chain);
+    chain_fit(chain);
 }
 
 /* Adds nothing, or more than the `fits` bytes that there is `room` for. */
@@ -148,7 +148,7 @@ int weir_chain_prepend(weir_chain *queue, const void *bytes, size_t n) {
     if (error) {
         advance_front(chain, chain->len - len);
         drop_bytes(chain, chain->len - len);
-        weir__chain_fit(chain);
+        chain_fit(chain);
     }
     return chain_outcome(chain, error);
 }

@@ -38,7 +38,7 @@ struct landing {
 
 static void release_landing(void *argument) {
     struct landing *landing = argument;
-    weir__chain_fit(landing->chain);
+    chain_fit(landing->chain);
     for (size_t i = 0; i < landing->count; i++)
         weir_buf_release(&landing->bufs[i]);
     weir_buf_release(&landing->small);

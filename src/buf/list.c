@@ -68,12 +68,8 @@ static int take_charged_list(struct byte_chain *chain, weir_account *payer, size
 
 /* A charged list stays until the chain can do without one, since taking bytes out never acquires.
  */
-void weir__chain_fit(struct byte_chain *chain) {
+void weir__chain_shrink(struct byte_chain *chain) {
     size_t count = chain->tail - chain->head;
-    if (!count)
-        chain->head = chain->tail = 0;
-    if (!chain->heap)
-        return;
     size_t enough = max_size(count, LIST_FIRST_FREE);
     if (count <= (chain->list_block ? CHAIN_INLINE_PIECES / 2 : 0))
         replace_list(chain, NULL, 0, NULL);

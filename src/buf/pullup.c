@@ -15,7 +15,7 @@ static void gather_front(struct byte_chain *chain, size_t n, weir_buf to) {
         chain_index(chain)[chain->head] = chain->front + n;
     chain_pieces(chain)[--chain->head] = (weir_buf){to.data, n, to.private_};
     chain->len += missing;
-    weir__chain_fit(chain);
+    chain_fit(chain);
     if (old.private_ != to.private_)
         block_release(block_of(&old));
     chain_changed(chain);

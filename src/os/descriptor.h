@@ -11,7 +11,7 @@
 /* `cleanup` runs if the thread is cancelled between these two, which are in one block. PIECE_MAX is
  * the longest that one entry of a vector can be. */
 #ifdef _WIN32
-#define BEGIN_CANCELLABLE(cleanup, argument) (void)0
+#define BEGIN_CANCELLABLE(cleanup, argument) (void)(argument)
 #define END_CANCELLABLE() (void)0
 #define PIECE_MAX ((size_t)UINT32_MAX)
 #define PIPE_MESSAGE_MAX 0

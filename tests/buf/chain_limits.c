@@ -122,7 +122,7 @@ Test(chain_limits, a_few_moved_bytes_do_not_keep_a_block_each) {
 }
 
 Test(chain_limits, a_move_needs_neither_room_nor_an_open_account) {
-    for (int closed = 0; closed < 2; closed++) {
+    for (int closed = 0; closed < 3; closed++) {
         size_t misuses = 0;
         weir_bufpool *pool = BUFPOOL(.budget = (closed ? 200 : 100) * 256,
                                      .on_misuse = count_misuses, .context = &misuses);
@@ -133,7 +133,10 @@ Test(chain_limits, a_move_needs_neither_room_nor_an_open_account) {
             append_text(&input, pool, "y");
         if (closed)
             weir_account_close(account);
+        if (closed == 2)
+            account = weir_account_open(pool, &(weir_account_config){0}); /* at the same address */
         CHECK(!weir_chain_move(&output, &input, 100) && output.len == 101 && !misuses);
+        CHECK(closed != 2 || !used_by(account));
         CHECK_EQ(bytes_of(pool).bytes_in_use, 256);
         weir_chain_clear(&output);
         destroy_bufpool(pool);
@@ -161,6 +164,20 @@ Test(chain_limits, a_move_copies_only_crumbs_within_their_own_pool) {
     }
     destroy_bufpool(pool);
     destroy_bufpool(secrets);
+}
+
+Test(chain_limits, long_pieces_that_are_moved_in_small_steps_are_not_copied) {
+    weir_bufpool *pool = BUFPOOL(0);
+    weir_chain input = chain_on(pool), output = chain_on(pool);
+    for (int i = 0; i < 3; i++)
+        CHECK_EQ(weir_chain_add(&input, zeros, sizeof zeros), 0);
+    weir_iovec before[3], after[4];
+    weir_chain_iovec(&input, before, 3);
+    while (input.len)
+        CHECK_EQ(weir_chain_move(&output, &input, 768), 0);
+    CHECK(weir_chain_iovec(&output, after, 4) == 3 && !memcmp(before, after, sizeof before));
+    weir_chain_clear(&output);
+    destroy_bufpool(pool);
 }
 
 Test(chain_limits, a_message_that_is_pulled_up_as_it_grows_is_copied_a_few_times) {
