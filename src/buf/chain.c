@@ -151,7 +151,7 @@ static NOINLINE bool absorb_crumb(struct byte_chain *chain, const weir_buf *piec
     if (!pool || n > pool->largest->size)
         return false;
     unsigned char *at;
-    if (n <= chain_room(chain, &at) && block_pool(block_of(chain_last(chain))) == pool) {
+    if (n <= chain_room(chain, &at) && at && block_pool(block_of(chain_last(chain))) == pool) {
         memcpy(at, piece->data, n);
         chain_fill(chain, n);
         return true;

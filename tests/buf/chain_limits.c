@@ -33,8 +33,8 @@ static void count_misuses(const weir_misuse *misuse, void *count) {
 TestSuite(chain_limits, .timeout = 60);
 
 Test(chain_limits, a_subscriber_pays_for_its_pieces_whatever_the_classes) {
-    weir_bufpool *pools[] = {BUFPOOL(0), BUFPOOL(CLASSES(64)), BUFPOOL(CLASSES(1 << 20))};
-    for (size_t i = 0; i < LENGTH(pools); i++) {
+    weir_bufpool *pools[3] = {BUFPOOL(0), BUFPOOL(CLASSES(64)), BUFPOOL(CLASSES(1 << 20))};
+    for (size_t i = 0; i < 3; i++) {
         weir_chain message = chain_on(pools[i]), output;
         weir_account *account = open_limited(pools[i], LIMIT, &output);
         append_text(&message, pools[i], "ab");
