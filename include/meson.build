@@ -11,6 +11,7 @@ weir_headers = files(
   'weir/heap_inline.h',
   'weir/inline.h',
   'weir/io.h',
+  'weir/live_inline.h',
   'weir/monitor.h',
   'weir/thread_inline.h',
   'weir/typed.h',

@@ -79,6 +79,43 @@ void name_shown(struct worker *worker) {
     }
 }
 
+/* Objects that nobody holds, and that any worker may release by a handle, as a game's entities are.
+ * The winner settles the ledger, so two winners or none would show there. */
+static void kill_entity(struct worker *worker, weir_handle handle, bool own) {
+    int error = weir_release_handle(worker->rig->pool, handle);
+    CHECK(!error || error == EALREADY, "weir_release_handle gave %d", error);
+    CHECK(!weir_resolve(worker->rig->pool, handle), "a handle resolves after its release");
+    if (!error)
+        ledger_settle(&worker->rig->objects, 1);
+    worker->counts[STOLEN] += !error && !own;
+}
+
+static _Atomic weir_handle *some_seat(struct worker *worker) {
+    return &worker->rig->handles[below(&worker->random, LENGTH(worker->rig->handles))];
+}
+
+void spawn_entity(struct worker *worker) {
+    struct entry entry = ask(worker, 1);
+    if (!take(worker, entry)) {
+        ledger_settle(&worker->rig->objects, entry.amount);
+        return;
+    }
+    unmark(worker, worker->hand[0]);
+    weir_handle handle = weir_handle_of(worker->rig->pool, worker->hand[0]);
+    /* Release: pairs with the acquire in kill_entities(), which passes our writes on to the pool.
+     */
+    atomic_store_explicit(some_seat(worker), handle, memory_order_release);
+    if (one_in(&worker->random, 16))
+        yield();
+    kill_entity(worker, handle, true);
+}
+
+void kill_entities(struct worker *worker) {
+    for (size_t turns = 16; turns; turns--)
+        /* Acquire: pairs with the release in spawn_entity(). */
+        kill_entity(worker, atomic_load_explicit(some_seat(worker), memory_order_acquire), false);
+}
+
 /* Grows the pool and trims it to nothing. Until a handle is asked for, that decommits its pages. */
 void flood_unnamed(struct worker *worker) {
     struct rig *rig = worker->rig;

@@ -277,7 +277,7 @@ step member_visit, member_bulk, member_passing, member_tend, group_resize;
 
 /* marks.c */
 rig_function expect_second_releases, release_all_again;
-step show_burst, name_own, name_shown, flood_unnamed, name_late;
+step show_burst, name_own, name_shown, flood_unnamed, name_late, spawn_entity, kill_entities;
 
 /* monitor.c */
 step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;

@@ -29,8 +29,12 @@
 #define WEIR_MULTIPLY_(a, b, result) ((void)__builtin_mul_overflow(a, b, result))
 
 #define WEIR_LOAD_(type, at) __atomic_load_n(at, __ATOMIC_RELAXED)
+#define WEIR_LOAD_ACQUIRE_(type, at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
 #define WEIR_STORE_(type, at, value) __atomic_store_n(at, value, __ATOMIC_RELAXED)
 #define WEIR_STORE_RELEASE_(type, at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
+/* Relaxed, and weak. */
+#define WEIR_SWAP_IF_(at, expected, value)                                                         \
+    __atomic_compare_exchange_n(at, expected, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)
 #define WEIR_COMPILER_FENCE_() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #ifndef WEIR_FULL_FENCE_
 #if defined(__x86_64__) && !defined(__arm64ec__)

@@ -232,4 +232,6 @@ WEIR_PUBLIC_INLINE_ int weir_check(weir_pool *pool, const void *object) {
 #endif
 #endif
 
+#include <weir/live_inline.h>
+
 #endif

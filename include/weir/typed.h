@@ -22,6 +22,7 @@
  *     struct enemy *enemy_pool_next(weir_iter *iter);
  *     struct enemy *enemy_pool_resolve(const enemy_pool *pool, weir_handle handle);
  *     struct enemy *enemy_pool_claim(enemy_pool *pool, weir_handle handle);
+ *     int enemy_pool_release_handle(enemy_pool *pool, weir_handle handle);
  *
  * `enemy_pool_base(pool)` gives the `weir_pool *` for every other call.
  *
@@ -83,6 +84,9 @@
     WEIR_TYPED_ name##_pool_object_ *name##_pool_claim(name##_pool_self_ pool,                     \
                                                        weir_handle handle) {                       \
         return WEIR_AS_(name##_pool_object_ *, weir_claim(name##_pool_base(pool), handle));        \
+    }                                                                                              \
+    WEIR_TYPED_ int name##_pool_release_handle(name##_pool_self_ pool, weir_handle handle) {       \
+        return weir_release_handle(name##_pool_base(pool), handle);                                \
     }                                                                                              \
     struct name##_pool /* takes the caller's semicolon */
 

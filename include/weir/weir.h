@@ -8,8 +8,8 @@
  * NULL and sets errno, and a call that succeeds leaves errno alone. Any calls on one pool may
  * overlap, unless their comments say otherwise. None is async-signal-safe.
  *
- * On most systems a cache hit in weir_acquire(), weir_release() and weir_check() is inline, in
- * shared objects too. Define WEIR_NO_INLINE to call the library instead.
+ * On most systems a cache hit is inline, and so is the use of a handle, in shared objects too.
+ * Define WEIR_NO_INLINE to call the library instead.
  *
  * Names that end in an underscore are private. */
 #ifndef WEIR_WEIR_H
@@ -238,6 +238,11 @@ typedef struct weir_config {
      * weir_reset_done() must follow, or else an error, which discards the object. It needs
      * `construct` or `start_construct`. */
     int (*start_reset)(weir_pool *pool, void *object, void *context);
+
+    /* If not 0, the same calls in the same order give the same indices, handles and walks, in every
+     * run and on any machine. A pool with another name still gets other handles. So that nothing
+     * else decides the order, the pool has no caches, as with WEIR_NO_CACHE. */
+    uint64_t handle_seed;
 } weir_config;
 
 /** A pool's counters. Those from `grows` to `waits_refused` only rise. */
@@ -290,7 +295,7 @@ typedef struct weir_waiter {
 
 /** A position in a walk over the objects in use. */
 typedef struct weir_iter {
-    uintptr_t private_[8];
+    uintptr_t private_[10];
 } weir_iter;
 
 /** Names one use of one object, from its acquire to its release. 0 is no object. */
@@ -451,8 +456,12 @@ WEIR_API_ int weir_release_many(weir_pool *pool, void *const *objects, size_t n)
 /**
  * Releases every object in use, as at the end of a frame or a level.
  *
+ * Objects are then handed out in the order of a new pool, lowest index first. Where a discard or a
+ * trim has left gaps, free objects are exchanged for new ones that fill them, unless the pool has a
+ * hook that builds or destructs objects.
+ *
  * Nobody else may be using the pool. Waiters are served at the end, and none times out before
- * then. Takes the pool's lock.
+ * then. Locks and drains.
  *
  * @return How many; 0 with errno EINVAL in a pool that cannot be walked.
  */
@@ -651,7 +660,8 @@ WEIR_API_ void *weir_next(weir_iter *iter);
 /**
  * Steps over the next objects in use, up to `n` of them, as weir_next() does over one.
  *
- * @return How many it stored. That is less than `n` only at the end.
+ * @return How many it stored. That is less than `n` only at the end, and the rest of `out` is then
+ *         unspecified.
  */
 WEIR_API_ size_t weir_next_many(weir_iter *iter, void **out, size_t n);
 
@@ -659,8 +669,8 @@ WEIR_API_ size_t weir_next_many(weir_iter *iter, void **out, size_t n);
  * Makes a handle for an object in use.
  *
  * The handle is void once the object is released or claimed, and until then every call returns the
- * same one. A void handle can match again only after the pool has made 2^52 more handles, if the
- * object's index is below 2^10; 2^46 below 2^16; 2^40 below 2^22; and otherwise 2^34. Another pool
+ * same one. A void handle can match again only after the pool has made 2^51 more handles, if the
+ * object's index is below 2^10; 2^45 below 2^16; 2^39 below 2^22; and otherwise 2^33. Another pool
  * all but always finds it void.
  *
  * Lock-free. It writes to the object's mark, so from the first call on, a trim leaves the pages
@@ -692,6 +702,17 @@ WEIR_API_ void *weir_resolve(const weir_pool *pool, weir_handle handle);
  * @return The object, or NULL if the handle was already void.
  */
 WEIR_API_ void *weir_claim(weir_pool *pool, weir_handle handle);
+
+/**
+ * Releases the object that a handle names: weir_claim() and weir_release() in one step.
+ *
+ * Of several callers that race, with this or with weir_claim(), one gets the object. Losing is not
+ * misuse. It orders memory as weir_claim() does, and blocks and allocates as weir_release().
+ *
+ * @return 0; EALREADY if the handle was already void, or is 0; or EINVAL in a pool with
+ *         WEIR_UNCHECKED or WEIR_COMPACT.
+ */
+WEIR_API_ int weir_release_handle(weir_pool *pool, weir_handle handle);
 
 #ifdef __cplusplus
 }

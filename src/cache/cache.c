@@ -66,7 +66,8 @@ bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t all
     store_relaxed(&cache->block, array - 1);
     store_relaxed(&cache->front, front);
     cache->allocated = allocated;
-    cache->refill_size = FIRST_REFILL;
+    /* A seeded pool must place its objects as it does for a thread that got no cache. */
+    cache->refill_size = settings->config.handle_seed ? 0 : FIRST_REFILL;
     front->inverse = settings->front.inverse;
     front->free_mark = settings->front.free_mark;
     front->shape = settings->front.shape;

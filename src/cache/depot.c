@@ -200,7 +200,7 @@ bool weir__depot_put_loose(struct depot *depot, struct chain chain) {
 
 size_t weir__depot_get_loose(struct depot *depot, void **objects, size_t most) {
     const struct table *links = &depot->slots->links;
-    struct chain chain = stack_pop(&depot->loose, links, most);
+    struct chain chain = depot_pop_loose(depot, most);
     size_t count = chain.count;
     while (chain.count) {
         uint32_t index = chain_shift(&chain, links);

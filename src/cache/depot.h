@@ -49,6 +49,9 @@ struct depot {
     /* Marked while releases must go to waiters. What it then refuses goes to `for_waiters`. */
     _Alignas(CACHE_LINE) struct stack loose;
     struct stack for_waiters;
+    /* Free objects with this index or more lie at the bottom of the loose stack, lowest on top, as
+     * weir_release_all() left them. If it is too high, that call only takes longer. */
+    _Atomic uint32_t sorted_from;
     /* Only if it is `gauged`: objects in use or in caches, and the most since that was reset. */
     _Atomic size_t out, peak_out;
 
@@ -75,6 +78,19 @@ static inline void depot_gauge(struct depot *depot, size_t n) {
         if (out <= WEIR_MAX_OBJECTS && out > load_relaxed(&depot->peak_out))
             store_relaxed(&depot->peak_out, out);
     }
+}
+
+static inline void depot_forget_order(struct depot *depot) {
+    store_relaxed(&depot->sorted_from, NO_INDEX);
+}
+
+/* As stack_pop(). Of sorted objects, the last that it takes is the highest. */
+static ALWAYS_INLINE struct chain depot_pop_loose(struct depot *depot, size_t most) {
+    struct chain chain = stack_pop(&depot->loose, &depot->slots->links, most);
+    uint32_t from = chain.count ? load_relaxed(&depot->sorted_from) : NO_INDEX;
+    while (from <= chain.last && !cas_relaxed(&depot->sorted_from, &from, chain.last + 1))
+        continue;
+    return chain;
 }
 
 /* Ageing by intervals, as in libumem: objects that stayed in a gauged depot for a whole interval

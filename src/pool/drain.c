@@ -95,8 +95,7 @@ bool weir__gather(weir_pool *pool, struct call *call, struct chain *into, size_t
         return true;
     /* Beside a busy neighbour only short pops win, and a long one would walk its links in vain. */
     size_t most = min_size(wanted, call->last_pop ? 2 * call->last_pop : WEIR_STEP);
-    struct chain loose =
-        stack_pop(&pool->depot.loose, &pool->slots.links, min_size(most, WEIR_STEP));
+    struct chain loose = depot_pop_loose(&pool->depot, min_size(most, WEIR_STEP));
     call->last_pop = loose.count;
     chain_join(into, &pool->slots.links, loose);
     call->work += loose.count;

@@ -56,8 +56,10 @@ int weir__grow(weir_pool *pool, struct call *call, size_t least) {
 }
 
 static bool place(weir_pool *pool, struct call *call, size_t wanted, bool page_in) {
-    size_t stride = pool->settings.layout.stride;
-    size_t work = 1 + min_size(stride, LONGEST_IN_A_STEP) / BYTES_PER_WORK;
+    /* Steps decide the order of free objects, so they do not go by the stride, which tools change.
+     */
+    size_t bytes = max_size(pool->settings.layout.size, pool->settings.layout.alignment);
+    size_t work = 1 + min_size(bytes, LONGEST_IN_A_STEP) / BYTES_PER_WORK;
     struct slot slot;
     for (size_t done = 0; wanted-- && pool->ledger.unplaced && done < WEIR_STEP; done += work) {
         if (!weir__ledger_place(pool, &slot))

@@ -109,6 +109,7 @@ static bool occupy_slot(weir_pool *pool, size_t expected, struct slot *slot) {
         !weir__slots_occupy(slots, expected, weir__ledger_limit(pool), slot))
         return false;
     weir__caches_follow_slots(pool);
+    depot_forget_order(&pool->depot);
     return true;
 }
 
@@ -143,6 +144,7 @@ void weir__ledger_end_building(weir_pool *pool, struct call *call, bool succeede
 
 void weir__ledger_remove(weir_pool *pool, struct slot slot) {
     weir__slots_vacate(&pool->slots, slot);
+    depot_forget_order(&pool->depot);
     count_built(pool, SIZE_MAX);
 }
 
@@ -168,7 +170,9 @@ void weir__ledger_return_gathered(weir_pool *pool) {
         return;
     if (!ledger->held[TRIMMING])
         return_chain(pool, &ledger->cold);
-    if (!ledger->held[WANTING])
+    /* A new pool's first objects go in one chain, so that the lowest is handed out first. */
+    bool filling = ledger->held[RESERVING] && !stack_changes(&pool->depot.loose);
+    if (!ledger->held[WANTING] && !filling)
         return_chain(pool, &ledger->hot);
 }
 

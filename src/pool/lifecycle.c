@@ -131,6 +131,15 @@ static weir_pool *allocate_pool(const struct settings *settings, size_t places,
     return pool;
 }
 
+/* One pool's handles must mean nothing to another, so each counts from a start of its own. */
+static uint64_t first_stamp(const struct settings *settings) {
+    const weir_config *config = &settings->config;
+    uint64_t stamp = mix_bits(config->handle_seed ? config->handle_seed : settings->secret);
+    for (const char *letter = config->name; *letter; letter++)
+        stamp = mix_bits(stamp + (unsigned char)*letter);
+    return stamp;
+}
+
 static weir_pool *create_pool(struct settings *settings, bool is_part, front_lender *lend_front,
                               const struct upkeep_ops *upkeep, size_t upkeep_size) {
     weir__settings_finish(settings);
@@ -144,8 +153,9 @@ static weir_pool *create_pool(struct settings *settings, bool is_part, front_len
     pool->is_part = is_part;
     pool->caches.lend_front = lend_front;
     pool->threads = weir__own_threads();
-    /* From a random start, so that one pool's handles mean nothing to another. */
-    store_relaxed(&pool->stamps, mix_bits(settings->secret));
+    pool->directory.stride = settings->layout.stride;
+    pool->directory.mark_at = settings->watched ? 0 : settings->layout.mark_at;
+    store_relaxed(&pool->stamps, first_stamp(&pool->settings));
     pool->ledger.capacity = config->capacity;
     pool->drain.phase = settings->batch ? MODE_OPEN : MODE_DRAINED;
     pool->no_heavy_fence =

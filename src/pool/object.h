@@ -64,6 +64,15 @@ static inline enum verdict object_released(weir_pool *pool, struct slot slot) {
     return pool->upkeep ? pool->upkeep->released(pool, slot) : FIT;
 }
 
+/* A ticket carries a verdict from one half of a release to the other: see <weir/live_inline.h>. */
+static inline int ticket_of(enum verdict verdict) {
+    return 1 + (int)verdict;
+}
+
+static inline enum verdict verdict_in(int ticket) {
+    return ticket ? (enum verdict)(ticket - 1) : FIT;
+}
+
 /* From in use to free takes two steps, with `reset` or nothing between them. */
 static ALWAYS_INLINE void object_end_use(weir_pool *pool, struct slot slot) {
     if (pool->settings.layout.marks != MARKS_NONE && !pool->settings.layout.compact)

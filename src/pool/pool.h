@@ -22,7 +22,6 @@
  *   shrink.c     destructs objects: the unfit, and those that a trim or a lower capacity leaves out
  *   grow.c       builds them
  *   acquire.c    every acquire that does not wait
- *   walk.c       finds objects, by a walk or an index; handles.c, by a handle
  *   release.c    every way to give one back
  *   wait.c       the acquires that wait
  *   lifecycle.c  creation, the counters, forks and destruction
@@ -80,8 +79,10 @@ struct drain {
 };
 
 struct weir_pool {
-    /* Seldom or never written. Inline code reads the head, and the places behind this struct. */
+    /* Seldom or never written. Inline code reads the first two, and the places behind this struct.
+     */
     struct weir_head_ head;
+    struct weir_directory_ directory;
     struct threads threads;
     struct settings settings;
     struct upkeep_ops *upkeep; /* NULL in a plain pool */

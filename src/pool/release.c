@@ -115,16 +115,10 @@ static bool reset_spoils(const weir_pool *pool, void *object) {
     return spoiled;
 }
 
-/* A whole release. With no `cache`, it goes to the thread's. */
-static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *object) {
-    if (!object)
-        return 0;
-    const struct extent *extent;
-    struct slot slot;
-    enum verdict verdict;
-    int error = begin_release(pool, object, &slot, &extent, &verdict);
-    if (error)
-        return error;
+/* All that follows begin_release(). With no `cache`, the object goes to the thread's. */
+static ALWAYS_INLINE int end_release(weir_pool *pool, weir_cache *cache, struct slot slot,
+                                     const struct extent *extent, enum verdict verdict) {
+    void *object = slot.object;
     if (pool->settings.config.reset && reset_spoils(pool, object))
         verdict = SPOILED;
     if (verdict != FIT) {
@@ -145,6 +139,30 @@ static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *obj
     if (pool->settings.has_windows)
         weir__cache_aim(cache, extent, slot.index);
     return weir_push_(cache_front(cache), object) ? 0 : finish_push_of_one(pool, cache);
+}
+
+static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *object) {
+    if (!object)
+        return 0;
+    const struct extent *extent;
+    struct slot slot;
+    enum verdict verdict;
+    int error = begin_release(pool, object, &slot, &extent, &verdict);
+    return error ? error : end_release(pool, cache, slot, extent, verdict);
+}
+
+int weir_begin_release_slow_(weir_pool *pool, void *object) {
+    const struct extent *extent;
+    struct slot slot;
+    enum verdict verdict;
+    return begin_release(pool, object, &slot, &extent, &verdict) ? -1 : ticket_of(verdict);
+}
+
+int weir_end_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object, int ticket) {
+    struct slot slot = {0, object};
+    const struct extent *extent = slots_find(&pool->slots, object, &slot);
+    return extent ? end_release(pool, explicit_cache(pool, front), slot, extent, verdict_in(ticket))
+                  : weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
 }
 
 int weir_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object) {
@@ -226,21 +244,6 @@ int weir_release_many(weir_pool *pool, void *const *objects, size_t n) {
             first_error = error;
     }
     return first_error;
-}
-
-/* An object given to a waiter on the way could lie ahead of the walk, and be released again. */
-size_t weir_release_all(weir_pool *pool) {
-    size_t released = 0;
-    struct call call;
-    begin_call(pool, &call);
-    weir__call_hold(pool, &call, RELEASING_ALL, 1);
-    unlock_and_serve(pool);
-    weir_iter iter = weir_iterate(pool, 0, 1);
-    for (void *object; (object = weir_next(&iter));)
-        released += !weir_release(pool, object);
-    pool_lock(pool);
-    end_call(pool, &call);
-    return released;
 }
 
 int weir_discard(weir_pool *pool, void *object) {

@@ -167,6 +167,10 @@ const char *weir__settings_from(struct settings *settings, const weir_config *co
 
 static void size_caches(struct settings *settings) {
     const weir_config *config = &settings->config;
+    /* What caches hand out next depends on the machine, on the tools and on other threads' locks.
+     */
+    if (config->handle_seed)
+        return;
     /* These tools see the memcpy of a batch, but not the atomics and stores around it. */
     if (config->cache_size == WEIR_NO_CACHE || weir__annotate_checks_races() ||
         weir__annotate_checks_writes())

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SRC = ROOT / "src"
-LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "upkeep", "budget", "heap", "buf", "arena", "monitor", "uring"]
+LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "live", "upkeep", "budget", "heap", "buf", "arena", "monitor", "uring"]
 # The atomics and the system's locks are one seam for the model checker.
 SEAM = (SRC / "base/sync.h", SRC / "os/native.h")
 

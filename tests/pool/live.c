@@ -293,3 +293,70 @@ Test(handle, threads_that_name_one_object_get_the_same) {
     CHECK_EQ(weir_release_all(pool), LENGTH(unnamed));
     destroy(pool);
 }
+
+Test(release_handle, it_is_a_whole_release_and_works_once) {
+    struct probe probe = {0};
+    const weir_config configs[] = {{WATCHED_BY(&probe)},
+                                   {HOOKED_TO(&probe)},
+                                   {WATCHED_BY(&probe), .flags = WEIR_TRACK_LIVE | WEIR_WIPE},
+                                   {WATCHED_BY(&probe), .alignment = 256},
+                                   {WATCHED_BY(&probe), .cache_size = WEIR_NO_CACHE}};
+    for (size_t i = 0; i < LENGTH(configs); i++) {
+        weir_config config = configs[i];
+        config.capacity = 1;
+        weir_pool *pool = create(config);
+        for (int round = 0; round < 3; round++) { /* only later rounds find the cache warm */
+            weir_handle handle = weir_handle_of(pool, acquire(pool));
+            struct request request;
+            if (round == 2)
+                request_queue(&request, pool);
+            CHECK_EQ(weir_release_handle(pool, handle ^ 1 << 20), EALREADY);
+            CHECK_EQ(weir_release_handle(pool, handle), 0);
+            CHECK_EQ(weir_release_handle(pool, handle), EALREADY);
+            for (weir_handle mark = 0; mark <= 128; mark++)
+                CHECK_EQ(weir_release_handle(pool, mark), EALREADY);
+            if (round == 2)
+                release(pool, request.object);
+            CHECK_EQ(walk(pool, 0, 1), 0);
+        }
+        check_room(pool, 1);
+        destroy(pool);
+    }
+    CHECK(probe.resets == 5 && !probe.misuses);
+    weir_pool *compact = CREATE(.flags = WEIR_COMPACT);
+    CHECK_EQ(weir_release_handle(compact, 1 << 20), EINVAL);
+    destroy(compact);
+}
+
+/* Each asks for the handle itself, so a step between the claim and the release would show. */
+static void *release_each_by_handle(void *pool) {
+    for (size_t i = 0; i < LENGTH(unnamed); i++)
+        wins += !weir_release_handle(pool, weir_handle_of(pool, unnamed[i]));
+    return NULL;
+}
+
+Test(release_handle, of_those_that_race_exactly_one_wins) {
+    weir_pool *pool = CREATE(.capacity = LENGTH(unnamed));
+    CHECK_EQ(weir_acquire_many(pool, unnamed, LENGTH(unnamed)), 0);
+    on_threads(4, release_each_by_handle, pool);
+    CHECK_EQ(wins, LENGTH(unnamed));
+    check_room(pool, LENGTH(unnamed));
+    destroy(pool);
+}
+
+Test(iterate, it_skips_what_is_released_ahead_of_it_whichever_way_it_steps) {
+    weir_pool *pool = CREATE(.capacity = 999);
+    void **objects = acquire_each(pool, 999), *next;
+    weir_iter iter = weir_iterate(pool, 0, 1);
+    for (size_t i = 0; i < 999; i += 3) {
+        if (i % 7)
+            next = weir_next(&iter);
+        else
+            CHECK_EQ(weir_next_many(&iter, &next, 1), 1);
+        CHECK(next == objects[i]);
+        CHECK_EQ(weir_release_many(pool, objects + i, 3), 0);
+    }
+    CHECK(!weir_next(&iter));
+    free(objects);
+    destroy(pool);
+}

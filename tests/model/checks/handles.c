@@ -36,6 +36,91 @@ CHECK(one_of_several_claims_wins, 3, one_has_a_handle, claim, one_won)
 
 static struct object *held;
 
+static void one_is_named(void) {
+    create_checked((weir_config){.object_size = 64, .capacity = 3});
+    handle = weir_handle_of(pool, held = take());
+}
+
+/* Nothing is acquired while the object is fought over, so that it has only the one use. */
+static void release_claim_or_trim(int index) {
+    if (index)
+        model_stall_within(12);
+    weir_handle own = one_in(2) ? handle : weir_handle_of(pool, held);
+    if (weir_release_handle(pool, own) == 0) {
+        model_tally(&winners, 1);
+        weir_trim(pool, 0);
+    }
+    REQUIRE(!weir_resolve(pool, handle));
+}
+
+CHECK(one_of_several_releases_by_handle_wins, 3, one_is_named, release_claim_or_trim, one_won)
+
+/* A thread whose cache is warm takes the way of the inline code. */
+static void warm_up_and_race(int index) {
+    REQUIRE(weir_release(pool, take()) == 0);
+    if (index)
+        model_stall_within(12);
+    struct object *object = one_in(3) ? weir_claim(pool, handle) : NULL;
+    if (object)
+        give(object);
+    if (object || weir_release_handle(pool, handle) == 0) {
+        model_tally(&winners, 1);
+        weir_trim(pool, 0);
+    }
+}
+
+CHECK(a_release_by_handle_races_with_claims_and_trims, 2, one_is_named, warm_up_and_race, one_won)
+
+static _Atomic weir_handle passed;
+
+static void none_is_named(void) {
+    create_checked((weir_config){.capacity = 2});
+}
+
+/* The handle comes with nothing to order it, as a stale or foreign one might. */
+static void name_or_resolve(int index) {
+    if (index == 0) {
+        store_relaxed(&passed, weir_handle_of(pool, take()));
+    } else {
+        await_turn(1);
+        void *object = weir_resolve(pool, load_relaxed(&passed));
+        REQUIRE(!object || weir_owns(pool, object));
+    }
+    model_tally(&turn, 1);
+}
+
+CHECK(the_directory_is_whole_when_it_is_seen, 2, none_is_named, name_or_resolve, abandon)
+
+static void a_level_with_a_gap(void) {
+    create_checked((weir_config){.capacity = 7});
+    struct object *objects[7];
+    for (int i = 0; i < 7; i++)
+        objects[i] = take();
+    REQUIRE(weir_discard(pool, objects[between(0, 2)]) == 0);
+    for (int i = 3; i < 7; i++)
+        if (one_in(2))
+            give(objects[i]);
+}
+
+/* Maintenance may be trimming while a level ends. */
+static void end_the_level_or_trim(int index) {
+    if (index)
+        weir_trim(pool, (size_t)between(0, 3));
+    else
+        REQUIRE(weir_release_all(pool) >= 2);
+}
+
+static void the_next_level_is_in_order(void) {
+    REQUIRE(weir_release_all(pool) == 0);
+    for (uint32_t index = 0; index < 7; index++)
+        REQUIRE(weir_index_of(pool, weir_acquire(pool)) == index);
+    REQUIRE(weir_release_all(pool) == 7);
+    nothing_is_lost();
+}
+
+CHECK(release_all_sorts_beside_a_trim, 2, a_level_with_a_gap, end_the_level_or_trim,
+      the_next_level_is_in_order)
+
 static void unbounded_with_one_held(void) {
     create_checked((weir_config){.growth = WEIR_GROW_STEP, .grow_step = 2});
     held = take();

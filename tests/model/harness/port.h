@@ -65,6 +65,8 @@
 
 #define __atomic_load_n SYNC_LOAD
 #define __atomic_store_n SYNC_STORE
+#define __atomic_compare_exchange_n(at, expected, value, weak, order, failure)                     \
+    SYNC_CAS(at, expected, value, order)
 
 /* The compiler cannot move one call into the model past another, so a compiler fence has no effect
  * here. The disassembly check covers it. */

@@ -1,6 +1,6 @@
 /* Indices, and walks over the objects in use. A walk finds them by their marks or, with
  * WEIR_TRACK_LIVE, by their bits. All of it is lock-free, and orders nothing. */
-#include "pool.h"
+#include "../pool/object.h"
 #include <errno.h>
 
 /* Slots are dealt out to the parts in rounds, a block to each. That depends on nothing but the
@@ -16,6 +16,7 @@ struct MAY_ALIAS walk {
     uint32_t index, run_end, block_end;
     uint32_t part, parts;
     uint32_t round; /* the next */
+    uint32_t ahead; /* for weir_next(): a bit for slots from `index` on that were seen in use */
 };
 
 _Static_assert(sizeof(struct walk) <= sizeof(weir_iter), "a walk must fit");
@@ -52,6 +53,10 @@ static void start_next_block(struct walk *walk) {
     walk->block_end = walk->index + length;
 }
 
+static bool is_all_vacant(const struct slots *slots, uint32_t index) {
+    return load_relaxed(&slots_group(slots, index)->vacant) == UINT32_MAX;
+}
+
 /* Starts a run where the last one ended, or ends the walk. */
 static NOINLINE bool start_run(struct walk *walk) {
     for (; walk->pool; walk->index = walk->run_end) {
@@ -68,8 +73,13 @@ static NOINLINE bool start_run(struct walk *walk) {
         if (is_tracked(walk->pool))
             return true;
         /* Passing over what was trimmed also leaves its pages alone. */
-        walk->run_end = (uint32_t)min_size(walk->run_end, (index / GROUP_SLOTS + 1) * GROUP_SLOTS);
-        if (load_relaxed(&slots_group(slots, index)->vacant) != UINT32_MAX)
+        uint32_t most = (uint32_t)min_size(walk->run_end, index + LONGEST_BLOCK);
+        bool vacant = is_all_vacant(slots, index);
+        do
+            index = (index / GROUP_SLOTS + 1) * GROUP_SLOTS;
+        while (index < most && is_all_vacant(slots, index) == vacant);
+        walk->run_end = (uint32_t)min_size(walk->run_end, index);
+        if (!vacant)
             return true;
     }
     *walk = (struct walk){0};
@@ -115,6 +125,7 @@ static ALWAYS_INLINE size_t scan_bits(struct walk *walk, void **out, size_t n) {
     return count;
 }
 
+/* It never branches on a mark, since a processor cannot guess which objects have died. */
 static ALWAYS_INLINE size_t scan_marks(struct walk *walk, void **out, size_t n) {
     const struct slots *slots = &walk->pool->slots;
     const struct layout *layout = &walk->pool->settings.layout;
@@ -125,8 +136,8 @@ static ALWAYS_INLINE size_t scan_marks(struct walk *walk, void **out, size_t n) 
         /* As slots_mark(), which would read the settings again for every slot. */
         _Atomic uint64_t *mark = likely(mark_at) ? mark_in_slot(slot.object, mark_at)
                                                  : table_at(&slots->marks, slot.index);
-        if (load_relaxed(mark) != MARK_FREE)
-            out[count++] = slot.object;
+        out[count] = slot.object;
+        count += load_relaxed(mark) != MARK_FREE;
         slot = (struct slot){slot.index + 1, (char *)slot.object + stride};
     } while (slot.index < end && count < n);
     walk->index = slot.index;
@@ -143,24 +154,70 @@ static ALWAYS_INLINE size_t walk_on(struct walk *walk, void **out, size_t n) {
 }
 
 size_t weir_next_many(weir_iter *iter, void **out, size_t n) {
+    walk_of(iter)->ahead = 0;
     size_t count = walk_on(walk_of(iter), out, n);
     weir__annotate_written(out, count * sizeof *out);
     return count;
 }
 
+/* Fills `ahead`, with no branch on a mark. False at the end of the walk. */
+static bool look_ahead(struct walk *walk) {
+    const struct layout *layout = &walk->pool->settings.layout;
+    size_t stride = layout->stride, mark_at = layout->mark_at;
+    while (walk->index < walk->run_end || start_run(walk)) {
+        uint32_t span = (uint32_t)min_size(walk->run_end - walk->index, 32), ahead = 0;
+        const char *object = walk->object;
+        for (uint32_t i = 0; i < span; i++, object += stride)
+            ahead |= (uint32_t)(load_relaxed(mark_in_slot(object, mark_at)) != MARK_FREE) << i;
+        if ((walk->ahead = ahead))
+            return true;
+        move_to(walk, walk->index + span, stride);
+    }
+    return false;
+}
+
+/* NULL if the first object in `ahead` has been released since it was seen. */
+static ALWAYS_INLINE void *step_ahead(struct walk *walk) {
+    const struct layout *layout = &walk->pool->settings.layout;
+    uint32_t skipped = lowest_bit(walk->ahead);
+    char *object = walk->object + skipped * layout->stride;
+    walk->ahead = walk->ahead >> skipped >> 1;
+    walk->index += skipped + 1;
+    walk->object = object + layout->stride;
+    return load_relaxed(mark_in_slot(object, layout->mark_at)) != MARK_FREE ? object : NULL;
+}
+
 static NOINLINE void *walk_to_next(struct walk *walk) {
     void *object = NULL;
-    walk_on(walk, &object, 1);
+    if (!walk->pool || is_tracked(walk->pool) || !walk->pool->settings.layout.mark_at)
+        return walk_on(walk, &object, 1) ? object : NULL;
+    while (!object && (walk->ahead || look_ahead(walk)))
+        object = step_ahead(walk);
     return object;
 }
 
 /* The usual step comes first, so that it saves no registers. */
 void *weir_next(weir_iter *iter) {
     struct walk *walk = walk_of(iter);
-    void *object;
-    if (walk->index < walk->run_end && !is_tracked(walk->pool) && scan_marks(walk, &object, 1))
-        return object;
-    return walk_to_next(walk);
+    void *object = likely(walk->ahead) ? step_ahead(walk) : NULL;
+    return likely(object) ? object : walk_to_next(walk);
+}
+
+bool weir_is_live_slow_(const weir_pool *pool, const void *object) {
+    struct slot slot;
+    if (!slots_find(&pool->slots, object, &slot))
+        return false;
+    return is_tracked(pool)
+               ? load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1
+               : is_in_use(pool, slot);
+}
+
+void weir_set_live_(weir_pool *pool, void *object, bool live) {
+    const struct layout *layout = &pool->settings.layout;
+    struct slot slot = slot_of(pool, object);
+    object_track(pool, slot, live);
+    if (layout->marks != MARKS_NONE && !layout->compact)
+        store_relaxed(slots_mark(&pool->slots, slot), live ? layout->used_mark : MARK_FREE);
 }
 
 uint32_t weir_index_of(const weir_pool *pool, const void *object) {

@@ -1,0 +1,124 @@
+/* Ends a level: releases every object, and puts the free ones in the order of a new pool, which
+ * hands out its lowest slot first.
+ *
+ * The sort needs no memory. It picks each free object by a value in its link, and then goes up the
+ * slots. Meanwhile the picked objects count as in use, like those of any bulk call, so it can drop
+ * the lock between steps. It leaves out those that nobody has touched since the last sort. */
+#include "../pool/serve.h"
+
+enum { PICKED = STACK_MARK }; /* no link on a stack or in a chain is ever that */
+
+struct picked {
+    size_t count;
+    uint32_t highest;
+};
+
+/* Gathers a few more of the objects that may be out of order. False if there are none. */
+static bool gather_unsorted(weir_pool *pool, uint32_t sorted_from, size_t most) {
+    struct depot *depot = &pool->depot;
+    if (weir__depot_unshelve_to_chain(depot, &pool->ledger.hot))
+        return true;
+    struct chain chain = stack_pop(&depot->for_waiters, &pool->slots.links, most);
+    if (!chain.count && head_top(load_relaxed(&depot->loose.head)) < sorted_from)
+        chain = depot_pop_loose(depot, most);
+    chain_join(&pool->ledger.hot, &pool->slots.links, chain);
+    return chain.count;
+}
+
+static struct picked pick_free_objects(weir_pool *pool, struct call *call) {
+    struct picked picked = {0};
+    struct chain *hot = &pool->ledger.hot;
+    while (!weir__take_caches(pool, call, hot))
+        end_step(pool, call);
+    uint32_t sorted_from = load_relaxed(&pool->depot.sorted_from);
+    do {
+        for (; hot->count && weir__ledger_ready(pool); call->work++, end_step(pool, call)) {
+            uint32_t index = chain_shift(hot, &pool->slots.links);
+            link_set(&pool->slots.links, index, PICKED);
+            picked.highest = (uint32_t)max_size(picked.highest, index);
+            picked.count++;
+            add_relaxed(&pool->drawn, 1); /* not pool_draw(): this is no demand for them */
+        }
+    } while (!hot->count &&
+             gather_unsorted(pool, sorted_from, min_size(picked.count + 1, WEIR_STEP)));
+    return picked;
+}
+
+/* True if it was picked. */
+static bool unpick(weir_pool *pool, uint32_t index) {
+    bool was_picked = link_get(&pool->slots.links, index) == PICKED;
+    if (was_picked)
+        link_set(&pool->slots.links, index, NO_INDEX);
+    return was_picked;
+}
+
+/* Exchanges the highest picked object for a new one in the lowest vacant slot, which a discard or
+ * a trim has left, and which a new pool would not skip. False if out of memory. */
+static bool move_down(weir_pool *pool, struct call *call, struct picked *picked,
+                      struct chain *sorted) {
+    for (; link_get(&pool->slots.links, picked->highest) != PICKED; picked->highest--) {
+        call->work++;
+        end_step(pool, call);
+    }
+    struct slot from = slots_at(&pool->slots, picked->highest), to;
+    if (!pool->slots.vacant || !weir__slots_occupy(&pool->slots, 1, weir__ledger_limit(pool), &to))
+        return false;
+    unpick(pool, from.index);
+    if (pool->upkeep) {
+        pool->upkeep->destructing(pool, from);
+        pool->upkeep->built(pool, to);
+    }
+    weir__slots_vacate(&pool->slots, from);
+    chain_append(sorted, &pool->slots.links, to.index);
+    call->work += pool->settings.layout.stride / CACHE_LINE; /* for its pages */
+    return true;
+}
+
+static struct chain sort_picked(weir_pool *pool, struct call *call, struct picked picked) {
+    /* An object that a hook has built, or is to tear down, must stay where it is. */
+    bool may_move = !pool->settings.supplied && !pool->settings.config.destruct;
+    struct chain sorted = {0};
+    for (uint32_t index = 0; sorted.count < picked.count; call->work++, end_step(pool, call)) {
+        if (unpick(pool, index))
+            chain_append(&sorted, &pool->slots.links, index);
+        else if (may_move && slots_is_vacant(&pool->slots, index))
+            may_move = move_down(pool, call, &picked, &sorted);
+        index = may_move ? index + 1 : slots_after(&pool->slots, index);
+    }
+    return sorted;
+}
+
+static void restore_order(weir_pool *pool, struct call *call) {
+    struct ledger *ledger = &pool->ledger;
+    /* Maintenance would take the picked objects for busy, and build more. */
+    bool alone = !ledger->calls.first->next;
+    weir__call_hold(pool, call, MAINTAINING, !ledger->held[MAINTAINING]);
+    weir__call_hold(pool, call, GATHERING, 1);
+    struct chain sorted = sort_picked(pool, call, pick_free_objects(pool, call));
+    add_relaxed(&pool->drawn, -sorted.count);
+    chain_join(&sorted, &pool->slots.links, ledger->hot);
+    ledger->hot = sorted;
+    /* The end of the call puts them on the loose stack. Is that every object? */
+    bool whole = alone && !ledger->calls.first->next && !pool->waiters.first &&
+                 !pool->drain.skipped && !weir_in_use(pool);
+    store_relaxed(&pool->depot.sorted_from, whole ? 0 : NO_INDEX);
+}
+
+/* An object given to a waiter on the way could lie ahead of the walk, and be released again. */
+size_t weir_release_all(weir_pool *pool) {
+    size_t released = 0;
+    struct call call;
+    begin_call(pool, &call);
+    weir__call_hold(pool, &call, RELEASING_ALL, 1);
+    unlock_and_serve(pool);
+    weir_iter iter = weir_iterate(pool, 0, 1);
+    for (void *object; (object = weir_next(&iter));)
+        released += !weir_release(pool, object);
+    pool_lock(pool);
+    bool walked =
+        pool->settings.layout.has_handles || pool->settings.config.flags & WEIR_TRACK_LIVE;
+    if (walked && !pool->shut_down)
+        restore_order(pool, &call);
+    end_call(pool, &call);
+    return released;
+}
