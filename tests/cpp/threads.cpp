@@ -45,21 +45,30 @@ void failures_are_empty_owners() {
     weir::shared_pool<int> one(1);
     auto shared = one.make(1);
     expect(!one.make(2) && errno == ENOBUFS, "a spent shared pool makes nothing");
-    weir::memory_resource poolless(bad);
-    expect(!poolless && std::pmr::list<int>(3, &poolless).size() == 3, "all goes upstream");
 }
 
 void threads_share_fewer_objects_than_they_are() {
     weir::pool<std::string> strings(2);
     weir::buffer_pool buffers;
+#if __has_include(<memory_resource>)
     weir_config nodes{};
     nodes.object_size = 32;
     weir::memory_resource resource(nodes);
+    using number_list = std::pmr::list<int>;
+    auto *source = &resource;
+    nodes.alignment = 24;
+    weir::memory_resource poolless(nodes);
+    expect(!poolless && number_list(3, &poolless).size() == 3, "with no pool, all goes upstream");
+#else
+    weir::heap heap;
+    using number_list = std::list<int, weir::allocator<int>>;
+    weir::allocator<int> source(heap);
+#endif
 
     auto work = [&](char letter, const weir::buffer &shared) {
         for (int round = 0; round < 1000; round++) {
             auto text = strings.try_make_for(std::chrono::hours::max(), 100u, letter);
-            std::pmr::list<int> list(8, letter, &resource);
+            number_list list(8, letter, source);
             expect(text && *text == std::string(100, letter), "an object has one owner");
             expect(std::accumulate(list.begin(), list.end(), 0) == 8 * letter, "so has a node");
             expect(shared.slice(0, 1).view() == "!", "a slice keeps its block");
@@ -77,8 +86,10 @@ void threads_share_fewer_objects_than_they_are() {
 
     weir_bufpool_stats stats;
     weir_bufpool_get_stats(buffers.get(), &stats);
-    expect(weir_in_use(strings.get()) + weir_in_use(resource.get()) + stats.bytes_in_use == 0,
-           "everything went back");
+    expect(strings.in_use() + stats.bytes_in_use == 0, "everything went back");
+#if __has_include(<memory_resource>)
+    expect(resource.in_use() == 0, "so did every node");
+#endif
 }
 
 template <class Work>
@@ -151,6 +162,7 @@ void threads_borrow_share_and_drop() {
     expect(lists.in_use() + texts.in_use() + objects.in_use() == 0, "everything went back");
 }
 
+#if __has_include(<memory_resource>)
 /* Nothing here can catch it, so it ends the program. */
 [[noreturn]] void a_spent_resource_still_throws() {
     static bool spent;
@@ -166,6 +178,7 @@ void threads_borrow_share_and_drop() {
     static_cast<void>(resource.allocate(1, 1));
     std::abort();
 }
+#endif
 
 } // namespace
 
@@ -175,5 +188,7 @@ int main() {
     threads_spawn_update_and_race_to_destroy<0>();
     threads_spawn_update_and_race_to_destroy<WEIR_TRACK_LIVE>();
     threads_borrow_share_and_drop();
+#if __has_include(<memory_resource>)
     a_spent_resource_still_throws();
+#endif
 }

@@ -22,77 +22,99 @@
 
 namespace weir {
 
+struct inline_resumer {
+    void operator()(std::coroutine_handle<> coroutine) const { coroutine.resume(); }
+};
+
 /** As `resume`: runs the coroutine inside the call that ended its wait, as a `ready` callback. */
-inline constexpr auto resume_inline = [](std::coroutine_handle<> coroutine) { coroutine.resume(); };
+constexpr inline_resumer resume_inline{};
 
 namespace detail {
 
+/* `Self` has answered(). */
+template <class Self>
 class slot_request {
 public:
-    explicit slot_request(weir_pool *pool) noexcept : slot_(nullptr, {pool}) {}
+    explicit slot_request(weir_pool *pool) noexcept : pool_(pool) {}
 
     int attempt() noexcept {
         void *slot = nullptr;
-        int error = pool() ? weir_acquire_timed(pool(), 0, &slot) : EINVAL;
-        return answered(slot, error == ENOBUFS ? EAGAIN : error);
+        int error = pool_ ? weir_acquire_timed(pool_, 0, &slot) : EINVAL;
+        return static_cast<Self *>(this)->answered(slot, error == ENOBUFS ? EAGAIN : error);
     }
 
     int ask(weir_waiter *waiter) noexcept {
         void *slot;
-        int error = weir_acquire_async(pool(), waiter, &slot);
-        return answered(slot, error);
-    }
-
-    int answered(void *slot, int error) noexcept {
-        slot_.reset(slot);
-        thrown_ = take_thrown(error);
-        return error == EAGAIN ? EINPROGRESS : error;
+        int error = weir_acquire_async(pool_, waiter, &slot);
+        return static_cast<Self *>(this)->answered(slot, error);
     }
 
 protected:
-    weir_pool *pool() const noexcept { return slot_.get_deleter().pool; }
+    static int outcome(int error) noexcept { return error == EAGAIN ? EINPROGRESS : error; }
 
-    void *take() {
-        rethrow(thrown_);
-        return slot_.release();
+    weir_pool *pool_;
+};
+
+/* Its slot holds no T until the coroutine goes on, so it is hidden from walks until then. */
+template <class T, unsigned Flags, class Arguments>
+class make_request : public slot_request<make_request<T, Flags, Arguments>> {
+public:
+    make_request(weir_pool *from, Arguments given)
+        : slot_request<make_request>(from), arguments_(std::move(given)), slot_(nullptr, {from}) {}
+
+    int answered(void *slot, int error) noexcept {
+        if (slot)
+            weir_set_live_(this->pool_, slot, false);
+        slot_.reset(slot);
+        return this->outcome(error);
+    }
+
+    auto finish() {
+        if (slot_)
+            weir_set_live_(this->pool_, slot_.get(), true);
+        auto make = [pool = this->pool_, slot = slot_.release()](auto &&...args) {
+            return construct_in<T, Flags>(pool, slot, std::forward<decltype(args)>(args)...);
+        };
+        return typename weir::pool<T, Flags>::pointer(std::apply(make, std::move(arguments_)),
+                                                      pool_deleter<T, Flags>(this->pool_));
     }
 
 private:
     struct release {
         weir_pool *pool;
 
-        void operator()(void *slot) const noexcept { weir_release(pool, slot); }
+        void operator()(void *slot) const noexcept {
+            weir_set_live_(pool, slot, true);
+            weir_release(pool, slot);
+        }
     };
 
+    Arguments arguments_;
     std::unique_ptr<void, release> slot_;
-    std::exception_ptr thrown_;
-};
-
-template <class T, unsigned Flags, class Arguments>
-struct make_request : slot_request {
-    make_request(weir_pool *from, Arguments given)
-        : slot_request(from), arguments(std::move(given)) {}
-
-    auto finish() {
-        auto make = [this](auto &&...args) {
-            return construct_in<T, Flags>(pool(), take(), std::forward<decltype(args)>(args)...);
-        };
-        return typename weir::pool<T, Flags>::pointer(std::apply(make, std::move(arguments)),
-                                                      pool_deleter<T, Flags>(pool()));
-    }
-
-    Arguments arguments;
 };
 
 template <class T>
-struct borrow_request : slot_request {
-    using slot_request::slot_request;
+class borrow_request : public slot_request<borrow_request<T>> {
+public:
+    explicit borrow_request(recycler<T> &from) noexcept
+        : slot_request<borrow_request>(from.get()), left_(&from.thrown),
+          object_(nullptr, typename recycler<T>::returner(from.get())) {}
+
+    int answered(void *slot, int error) noexcept {
+        object_.reset(slot ? std::launder(static_cast<T *>(slot)) : nullptr);
+        thrown_ = left_->take(error);
+        return this->outcome(error);
+    }
 
     typename recycler<T>::pointer finish() {
-        void *slot = take();
-        return {slot ? std::launder(static_cast<T *>(slot)) : nullptr,
-                typename recycler<T>::returner(pool())};
+        rethrow(thrown_);
+        return std::move(object_);
     }
+
+private:
+    thrown_by_hooks *left_;
+    typename recycler<T>::pointer object_;
+    std::exception_ptr thrown_;
 };
 
 /* A budget only says when there is room, and another may take that first. */
@@ -152,7 +174,7 @@ auto async_make(pool<T, Flags> &from, Resume resume, Args &&...args) {
 /** Waits to borrow an object. If one must be built, that runs on the thread that made the room. */
 template <class T, class Resume>
 auto async_acquire(recycler<T> &from, Resume resume) {
-    return awaitable(detail::borrow_request<T>(from.get()), std::move(resume));
+    return awaitable(detail::borrow_request<T>(from), std::move(resume));
 }
 
 /** Waits for a buffer of `size` bytes, with weir_bufpool_notify(). */

@@ -1,4 +1,7 @@
-/* What every part of the C++ layer shares: errors, timeouts and the ownership of a pool. */
+/* What every part of the C++ layer shares: errors, timeouts and the ownership of a pool.
+ *
+ * The layer has no inline variable that needs an address, and no static one in a function. GCC
+ * makes each a "unique" symbol, and dlclose() never unloads a plugin that has one. */
 #ifndef WEIR_CPP_BASE_HPP
 #define WEIR_CPP_BASE_HPP
 
@@ -9,7 +12,6 @@
 #include <cstddef>
 #include <exception>
 #include <memory>
-#include <memory_resource>
 #include <new>
 #include <stdexcept>
 #include <system_error>
@@ -64,18 +66,25 @@ WEIR_COLD_ void fail(int error, [[maybe_unused]] const char *what,
 /* For the allocation functions that may not return null. The standard library throws
  * std::bad_alloc, even where our own code cannot. */
 [[noreturn]] WEIR_COLD_ void *no_memory() {
-    static_cast<void>(std::pmr::null_memory_resource()->allocate(1));
+#ifdef __cpp_exceptions
+    throw std::bad_alloc();
+#else
+    volatile std::size_t too_many = SIZE_MAX;
+    static_cast<void>(std::allocator<std::max_align_t>().allocate(too_many));
     std::terminate();
+#endif
 }
 
-inline constexpr char no_pool[] = "the pool was moved from, or its creation failed";
+constexpr const char *no_pool() noexcept {
+    return "the pool was moved from, or its creation failed";
+}
 
 /* Turns the result of a try_ form into that of the plain one. */
 template <class Result>
 WEIR_HOT_ Result or_fail(Result result, const void *source, const char *call,
                          const char *why = nullptr) {
     if (!result)
-        fail(last_error(), call, source ? why : no_pool);
+        fail(last_error(), call, source ? why : no_pool());
     return result;
 }
 
@@ -125,6 +134,15 @@ inline weir_config fitted(weir_config config, std::size_t size, std::size_t alig
     if ((config.alignment ? config.alignment : alignof(std::max_align_t)) < alignment)
         config.alignment = alignment;
     config.flags |= flags;
+    return config;
+}
+
+/* As an array of T would be, unless the config says otherwise or the object has its own cache
+ * lines.
+ */
+inline weir_config packed(weir_config config, std::size_t size, std::size_t alignment) noexcept {
+    if (!config.alignment && config.object_size <= size && size < 64)
+        config.alignment = alignment;
     return config;
 }
 

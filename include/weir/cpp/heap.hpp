@@ -6,7 +6,9 @@
 #include <weir/cpp/base.hpp>
 #include <weir/heap.h>
 
+#if __has_include(<memory_resource>)
 #include <memory_resource>
+#endif
 
 namespace weir {
 namespace detail {
@@ -182,6 +184,7 @@ private:
     weir_heap *heap_;
 };
 
+#if __has_include(<memory_resource>)
 /** A heap as a std::pmr::memory_resource. It owns nothing, and fails as weir::allocator does. */
 class heap_resource : public std::pmr::memory_resource {
 public:
@@ -207,6 +210,7 @@ private:
 
     weir_heap *heap_;
 };
+#endif
 
 /** What a class's operator new does when its heap has no room. */
 enum class when_spent {

@@ -4,8 +4,6 @@
 
 #include <weir/cpp/hit.hpp>
 
-#include <functional>
-
 namespace weir {
 
 /**

@@ -8,10 +8,12 @@
 namespace weir {
 namespace detail {
 
-WEIR_APART_ void void_handle(weir_pool *from, void *slot) noexcept {
+/* As start_walk(), for a caller to which a pool that cannot be walked is an empty one. */
+WEIR_APART_ weir_iter walk_quietly(weir_pool *over) noexcept {
     int before = errno;
-    weir_claim(from, weir_handle_of(from, slot));
+    weir_iter iter = weir_iterate(over, 0, 1);
     errno = before;
+    return iter;
 }
 
 /* What a pool and its caches both do. `Self` gives way(), whose pool is null if it has none. */
@@ -37,19 +39,22 @@ public:
         return own(way.pool, way.pool ? way.acquire() : refuse(), std::forward<Args>(args)...);
     }
 
-    /** As make(), for an object that lives until destroy() or clear(). */
+    /** As make(), for an object that the pool owns: until destroy(), clear() or its own end. */
     template <class... Args>
     WEIR_HOT_ handle spawn(Args &&...args) {
-        pointer made = make(std::forward<Args>(args)...);
-        return made ? or_fail(disown(std::move(made)), this, "the pool's flags rule out handles")
+        auto way = self().way();
+        void *slot = or_fail(way.pool ? way.acquire() : refuse(), way.pool, "weir_acquire");
+        return slot ? or_fail(keep(slot, std::forward<Args>(args)...), this,
+                              "the pool's flags rule out handles")
                     : handle();
     }
 
     /** As spawn(), but the handle is empty if no slot is to be had. */
     template <class... Args>
     [[nodiscard]] WEIR_HOT_ handle try_spawn(Args &&...args) {
-        pointer made = try_make(std::forward<Args>(args)...);
-        return made ? disown(std::move(made)) : handle();
+        auto way = self().way();
+        void *slot = way.pool ? way.acquire() : refuse();
+        return slot ? keep(slot, std::forward<Args>(args)...) : handle();
     }
 
     /** Destroys an object that no pointer owns, as the deleter would. Null does nothing. */
@@ -57,11 +62,11 @@ public:
         destroy_in<Flags>(self().way(), address(object), object);
     }
 
-    /** Destroys the object that a handle names. Of callers that race, one gets true. */
+    /** Destroys a handle's object, as weir_release_handle(). Of callers that race, one gets true.
+     */
     bool destroy(handle name) noexcept {
-        T *object = claim(name).release();
-        destroy(object);
-        return object != nullptr;
+        static_cast<void>(with_handles());
+        return destroy_named<T, Flags>(self().way(), name.get());
     }
 
     /** The object that a handle names, or null if the handle is void. As weir_resolve(). */
@@ -104,12 +109,15 @@ private:
         return self().way().pool;
     }
 
-    handle disown(pointer made) const noexcept {
-        handle name = handle_of(made.get());
+    /* The handle comes first, so that a constructor that asks for its own gets this one. */
+    template <class... Args>
+    WEIR_HOT_ handle keep(void *slot, Args &&...args) {
+        weir_pool *pool = with_handles();
+        handle name(weir_own_(pool, slot));
         if (name) {
-            static_cast<void>(made.release());
+            construct_in<T, Flags>(pool, slot, std::forward<Args>(args)...);
         } else {
-            made.reset();
+            self().way().release(slot);
             refuse();
         }
         return name;
@@ -121,8 +129,8 @@ private:
 /**
  * A pool of T. `Flags` are added to its config's, and calls that they rule out do not compile.
  *
- * Its destructor runs none of the objects': call clear() first for those that no pointer owns.
- * A T whose constructor or destructor is private may name the pool as a friend.
+ * It destroys what was spawned when it ends, or is assigned to. Any other object must be gone by
+ * then. A T whose constructor or destructor is private may name the pool as a friend.
  */
 template <class T, unsigned Flags>
 class pool : public detail::storage, public detail::maker<pool<T, Flags>, T, Flags> {
@@ -139,9 +147,24 @@ public:
     /** A pool of at most `capacity` objects; 0 is no limit. */
     explicit pool(std::size_t capacity) : pool(detail::bounded(capacity)) {}
 
-    /** A pool as `config` says, with `object_size` and `alignment` raised to what T needs. */
+    /**
+     * A pool as `config` says, with `object_size` and `alignment` raised to what T needs. By
+     * default a T of under 64 bytes gets just its own alignment.
+     */
     explicit pool(const weir_config &config)
         : storage(fitted(config), detail::hooks_error(config)) {}
+
+    pool(pool &&) noexcept = default;
+
+    pool &operator=(pool &&other) noexcept {
+        if (this != &other) {
+            end();
+            storage::operator=(std::move(other));
+        }
+        return *this;
+    }
+
+    ~pool() { end(); }
 
     /** As weir_memory_needed(), for a pool of this type. */
     static std::size_t memory_needed(const weir_config &config) noexcept {
@@ -167,14 +190,20 @@ public:
     /**
      * Destroys every object in use, and returns how many it found.
      *
-     * No pointer may own one, and nobody else may be using the pool or waiting for it. A destructor
-     * may destroy others by handle, and what it spawns is destroyed too.
+     * Nobody else may be using the pool or waiting for it, and only its own objects may hold
+     * pointers that own others. A destructor may destroy others, and what it spawns is destroyed
+     * too. Slots are then handed out in the order of a new pool, as after weir_release_all().
      */
     std::size_t clear() {
-        std::size_t found = destroy_each();
-        for (std::size_t more = found; more && in_use(); found += more)
-            more = destroy_each();
-        return found;
+        weir_iter iter;
+        if (!start_walk(0, 1, iter))
+            return 0;
+        std::size_t found = 0;
+        if constexpr (!std::is_trivially_destructible_v<T>)
+            for (std::size_t more = 1; more && in_use(); found += more)
+                if (!(more = destroy_spawned()))
+                    more = destroy_unowned();
+        return found + weir_release_all(get());
     }
 
     /** An object's index, for parallel arrays, or WEIR_NO_INDEX. As weir_index_of(). */
@@ -182,14 +211,16 @@ public:
         return get() ? weir_index_of(get(), object) : WEIR_NO_INDEX;
     }
 
-    /** The slot that has an index, or null. It holds a T only while it is in use. */
+    /** The object that has an index, or null if it has been destroyed and the pool can tell. */
     T *at(uint32_t index) const noexcept {
-        return get() ? static_cast<T *>(weir_object_at(get(), index)) : nullptr;
+        void *slot = get() ? weir_object_at(get(), index) : nullptr;
+        return slot && detail::liveness(get())(slot) ? maker::typed(slot) : nullptr;
     }
 
 private:
     static weir_config fitted(const weir_config &config) noexcept {
-        return detail::fitted(config, sizeof(T), alignof(T), Flags);
+        return detail::fitted(detail::packed(config, sizeof(T), alignof(T)), sizeof(T), alignof(T),
+                              Flags);
     }
 
     WEIR_HOT_ auto way() const noexcept { return detail::by_thread{get()}; }
@@ -210,23 +241,42 @@ private:
         return detail::start_walk(get(), part, parts, iter);
     }
 
-    std::size_t destroy_each() {
-        weir_iter iter;
+    /* These make one pass each. Spawned objects go first, since they may own the others. */
+
+    std::size_t destroy_spawned() noexcept {
+        weir_iter iter = detail::walk_quietly(get());
         std::size_t found = 0;
-        if (start_walk(0, 1, iter))
-            for (void *slot; (slot = weir_next(&iter)) != nullptr; found++) {
-                /* Or one destructor could come back to its own object through another's. */
-                if constexpr (!std::is_trivially_destructible_v<T>)
-                    detail::void_handle(get(), slot);
-                this->destroy(maker::typed(slot));
-            }
+        while (void *slot = weir_next(&iter))
+            found += detail::destroy_named<T, Flags>(way(), weir_owned_handle_(get(), slot));
         return found;
+    }
+
+    std::size_t destroy_unowned() noexcept {
+        weir_iter iter = detail::walk_quietly(get());
+        std::size_t found = 0;
+        for (void *slot; (slot = weir_next(&iter)) != nullptr; found++)
+            this->destroy(maker::typed(slot));
+        return found;
+    }
+
+    /* What else is in use may hold no T, so weir_destroy() reports that as a leak. */
+    void end() noexcept {
+        if constexpr (!(Flags & (WEIR_COMPACT | WEIR_UNCHECKED))) {
+            if (!in_use())
+                return;
+            weir_stats stats;
+            weir_get_stats(get(), &stats);
+            if (stats.waiters) /* or they would be handed the slots */
+                weir_shutdown(get());
+            while (destroy_spawned() && in_use())
+                continue;
+        }
     }
 
     template <class U>
     live_range<U> walk(std::size_t part, std::size_t parts) const {
         weir_iter iter;
-        return start_walk(part, parts, iter) ? live_range<U>(iter) : live_range<U>();
+        return start_walk(part, parts, iter) ? live_range<U>(get(), iter) : live_range<U>();
     }
 };
 

@@ -4,22 +4,42 @@
 
 #include <weir/cpp/base.hpp>
 
+#include <forward_list>
 #include <functional>
+#include <mutex>
 
 namespace weir {
 namespace detail {
 
 /* An exception cannot pass through the library. A hook leaves it here and fails with EIO, and the
- * acquire that ran the hook, which is on the same thread, throws it again. */
-inline std::exception_ptr &thrown_by_hook() noexcept {
-    static thread_local std::exception_ptr thrown;
-    return thrown;
-}
+ * acquire that ran the hook, which is on the same thread, throws it again. A thread-local variable
+ * would keep a plugin loaded, and each module would have its own. */
+class thrown_by_hooks {
+public:
+    /* In place of any that the thread left before, as weir_maintain() may. */
+    void leave(std::exception_ptr thrown) {
+        take(EIO);
+        std::lock_guard<std::mutex> lock(mutex_);
+        left_.emplace_front(this_thread(), std::move(thrown));
+    }
 
-/* Out of line, for the reason that errno is. */
-WEIR_APART_ std::exception_ptr take_thrown(int error) noexcept {
-    return error == EIO ? std::exchange(thrown_by_hook(), nullptr) : nullptr;
-}
+    std::exception_ptr take(int error) noexcept {
+        std::exception_ptr thrown;
+        if (error != EIO)
+            return thrown;
+        std::lock_guard<std::mutex> lock(mutex_);
+        left_.remove_if([&](auto &entry) {
+            return entry.first == this_thread() && (thrown = std::move(entry.second), true);
+        });
+        return thrown;
+    }
+
+private:
+    WEIR_APART_ static const void *this_thread() noexcept { return &errno; }
+
+    std::mutex mutex_;
+    std::forward_list<std::pair<const void *, std::exception_ptr>> left_;
+};
 
 inline void rethrow([[maybe_unused]] const std::exception_ptr &thrown) {
 #ifdef __cpp_exceptions
@@ -71,6 +91,8 @@ protected:
 
     static T *typed(void *object) noexcept { return std::launder(static_cast<T *>(object)); }
 
+    thrown_by_hooks thrown;
+
 private:
     static recycler_hooks &of(void *self) noexcept { return *static_cast<recycler_hooks *>(self); }
 
@@ -86,11 +108,14 @@ private:
 #ifdef __cpp_exceptions
         try {
             int error = of(self).build_(where);
-            if (error) /* weir_maintain() may have left one */
-                thrown_by_hook() = nullptr;
+            of(self).thrown.take(error); /* or an older one would pass for the cause */
             return error;
         } catch (...) {
-            thrown_by_hook() = std::current_exception();
+            try {
+                of(self).thrown.leave(std::current_exception());
+            } catch (const std::bad_alloc &) {
+                return ENOMEM;
+            }
             return EIO;
         }
 #else
@@ -103,6 +128,9 @@ private:
     std::function<bool(T &)> reset_;
 };
 
+template <class T>
+class borrow_request;
+
 } // namespace detail
 
 /**
@@ -112,6 +140,7 @@ private:
 template <class T>
 class recycler : detail::recycler_hooks<T>, public detail::storage {
     using hooks = detail::recycler_hooks<T>;
+    friend detail::borrow_request<T>;
 
 public:
     /** Gives an object back, on any thread. */
@@ -154,7 +183,9 @@ public:
         : hooks(config, std::move(build), std::move(reset)) {
         bool taken = config.construct || config.start_construct || config.reset ||
                      config.start_reset || config.destruct;
-        if (!create(hooks::hooked_config(), taken ? hooks_are_taken : nullptr))
+        const char *why = "construct, start_construct, reset, start_reset and destruct must be "
+                          "null in a recycler's config";
+        if (!create(hooks::hooked_config(), taken ? why : nullptr))
             detail::fail(rethrown(detail::last_error()), "weir_create");
     }
 
@@ -187,12 +218,8 @@ public:
     }
 
 private:
-    static constexpr char hooks_are_taken[] =
-        "construct, start_construct, reset, start_reset and destruct must be null in a recycler's "
-        "config";
-
-    static int rethrown(int error) {
-        detail::rethrow(detail::take_thrown(error));
+    int rethrown(int error) {
+        detail::rethrow(hooks::thrown.take(error));
         return error;
     }
 

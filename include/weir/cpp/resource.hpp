@@ -1,9 +1,10 @@
-/* A pool as a std::pmr::memory_resource. */
+/* A pool as a std::pmr::memory_resource, where the standard library has those. */
 #ifndef WEIR_CPP_RESOURCE_HPP
 #define WEIR_CPP_RESOURCE_HPP
 
 #include <weir/cpp/base.hpp>
 
+#if __has_include(<memory_resource>)
 #include <memory_resource>
 
 namespace weir {
@@ -58,4 +59,5 @@ private:
 
 } // namespace weir
 
+#endif
 #endif

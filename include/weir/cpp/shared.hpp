@@ -7,7 +7,8 @@
 namespace weir {
 namespace detail {
 
-/* Gives std::allocate_shared a slot that was acquired beforehand, so that it cannot fail. */
+/* Gives std::shared_ptr the start of a slot for its counts, so that it cannot fail.
+ * std::allocate_shared would save a word, but libstdc++'s keeps a plugin from being unloaded. */
 template <class T, class Slot, unsigned Flags>
 struct slot_allocator {
     using value_type = T;
@@ -24,18 +25,13 @@ struct slot_allocator {
         : pool(other.pool), slot(other.slot) {}
 
     T *allocate(std::size_t) const noexcept {
-        static_assert(sizeof(T) <= Slot::size && alignof(T) <= Slot::alignment,
+        static_assert(sizeof(T) <= Slot::counts && alignof(T) <= Slot::alignment,
                       "this standard library's control block is larger than weir allows for");
         return static_cast<T *>(slot);
     }
 
     WEIR_HOT_ void deallocate(T *block, std::size_t) const noexcept {
         by_thread{pool}.release(block);
-    }
-
-    template <class U, class... Args>
-    WEIR_HOT_ void construct(U *where, Args &&...args) const {
-        lifetime<U, 0>::begin(address(where), std::forward<Args>(args)...);
     }
 
     template <class U>
@@ -52,8 +48,8 @@ struct slot_allocator {
     void *slot;
 };
 
-/* At least as large as the control block of libstdc++, libc++ and MSVC: a virtual table's address
- * and two counts, then the allocator, then the object. Each may be padded to T's alignment. */
+/* The counts come first, with room for the control block of libstdc++, libc++ and MSVC: a virtual
+ * table's address and two counts, the object's address, and the allocator. */
 template <class T>
 struct shared_slot {
     static constexpr std::size_t word = sizeof(void *);
@@ -68,13 +64,17 @@ struct shared_slot {
 #else
     using count = int32_t;
 #endif
-    static constexpr std::size_t size =
-        padded(word + 2 * sizeof(count)) + padded(2 * word) + padded(sizeof(T));
+    static constexpr std::size_t counts = padded(4 * word + 2 * sizeof(count));
+    static constexpr std::size_t size = counts + padded(sizeof(T));
 
-    /* Packed as malloc would, since the counts push even a small T past a cache line. */
+    struct destructor {
+        void operator()(T *object) const noexcept { lifetime<T, 0>{object}.end(); }
+    };
+
+    /* Packed as an array would be, since the counts push even a small T past a cache line. */
     static weir_config fit(weir_config config, unsigned flags) noexcept {
         if (!config.alignment)
-            config.alignment = alignof(std::max_align_t);
+            config.alignment = alignment;
         return fitted(config, size, alignment, flags);
     }
 };
@@ -122,11 +122,15 @@ private:
 
     template <class... Args>
     WEIR_HOT_ std::shared_ptr<T> share(void *slot, Args &&...args) {
-        using allocator =
-            detail::slot_allocator<std::remove_cv_t<T>, detail::shared_slot<T>, Flags>;
+        using layout = detail::shared_slot<T>;
         if (!slot)
             return nullptr;
-        return std::allocate_shared<T>(allocator(get(), slot), std::forward<Args>(args)...);
+        auto undo = [this](void *unused) { weir_release(get(), unused); };
+        std::unique_ptr<void, decltype(undo)> guard(slot, undo);
+        T *object = detail::lifetime<T, 0>::begin(static_cast<char *>(slot) + layout::counts,
+                                                  std::forward<Args>(args)...);
+        return {object, typename layout::destructor(),
+                detail::slot_allocator<char, layout, Flags>(get(), guard.release())};
     }
 };
 
