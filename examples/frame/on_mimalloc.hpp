@@ -1,5 +1,6 @@
-/* What frame.cpp uses of weir, as an engine would write it on mimalloc: a slot map for handles and
- * walks, and a counter with a queue for the scarce pool. It has no budget and no misuse checks. */
+/* What the frame loop uses of weir, as an engine would write it on mimalloc: a slot map for handles
+ * and walks, and a counter with a queue for the scarce pool. It has no budget and no misuse checks.
+ */
 #ifndef FRAME_ON_MIMALLOC_HPP
 #define FRAME_ON_MIMALLOC_HPP
 
@@ -9,6 +10,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <memory_resource>
 #include <mimalloc.h>
 #include <mutex>
 #include <utility>
@@ -20,15 +22,23 @@ struct heap {
     explicit heap(std::size_t) {}
 };
 
-template <heap &>
+struct arena_resource : std::pmr::monotonic_buffer_resource {
+    explicit arena_resource(heap &) {}
+};
+
+enum class when_spent { return_null };
+
+template <heap &(&)(), when_spent>
 struct allocated_from {
-    static void *operator new(std::size_t size) { return mi_new(size); }
+    static void *operator new(std::size_t size) noexcept { return mi_malloc(size); }
 
     static void operator delete(void *block) { mi_free(block); }
 };
 
 template <class T>
 struct handle {
+    uint64_t get() const { return uint64_t{generation} << 32 | index; }
+
     uint32_t index, generation;
 };
 

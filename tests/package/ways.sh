@@ -93,7 +93,7 @@ check_frame() {
     cmake -G Ninja -S "$repository/examples/frame" -B . -DWEIR_URL="file://$repository" \
         -DCMAKE_C_FLAGS="$sanitize" -DCMAKE_CXX_FLAGS="$sanitize ${warnings[*]}"
     cmake --build . --target frame
-    timeout 120 ./frame 3
+    "$here/frame.sh" ./frame
 }
 
 check_subproject() {
