@@ -332,6 +332,26 @@ def frames(record: Record) -> str:
     return side_by_side(record, ["ms for a frame"], rows)
 
 
+def engines(record: Record) -> str:
+    rows = [
+        ratio_row(["the frame loop, over mimalloc's"], "frame", "weir", workload="frame loop"),
+        ratio_row(["the same in a plugin"], "frame", "weir-plugin", workload="frame loop"),
+        ratio_row(["20,000 waits, over a mutex's"], "frame", "weir", workload="20,000 waits"),
+        ratio_row(["compiling `pool.hpp`, over `<memory>`"], "header", "weir"),
+    ]
+    return side_by_side(record, ["time"], rows)
+
+
+def entities(record: Record) -> str:
+    rows = (
+        figure_row(f"{case.name}: {store.label}", "entities", store.name, case.key)
+        for result in measured(record, "entities")[:1]
+        for case in result.suite.cases
+        for store in result.suite.contenders
+    )
+    return side_by_side(record, ["ns for each entity"], rows)
+
+
 def machines(record: Record) -> str:
     table: Table = [["full tables", "measured", "peers left out"]]
     for processor in by_age(record):
@@ -347,5 +367,6 @@ def machines(record: Record) -> str:
 BLOCKS: dict[str, Callable[[Record], str]] = {
     block.__name__: block
     for block in (headline, paths, workloads, instructions, pools, cliffs, fence, memory)
-    + (buffers, accounts, heap, libraries, lua, arenas, walks, cpp, frames, machines)
+    + (buffers, accounts, heap, libraries, lua, arenas, walks, cpp, frames, engines, entities)
+    + (machines,)
 }

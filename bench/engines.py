@@ -20,7 +20,11 @@ def walk_suite() -> Suite:
         [*walkers, Contender("peer", "plain loop", "walks", {"peer": 1})],
         [
             Case(name, "walk", {"capacity": 1_000_000, "hold": live, "laps": 16})
-            for name, live in [("all in use", 1_000_000), ("1% in use", 10_000)]
+            for name, live in [
+                ("all in use", 1_000_000),
+                ("half in use", 500_000),
+                ("1% in use", 10_000),
+            ]
         ],
         [Ratio(contender.name, ("peer",)) for contender in walkers],
         rounds=3,
@@ -56,16 +60,59 @@ def cpp_suite() -> Suite:
 
 
 def frame_suite() -> Suite:
+    in_plugin = [
+        Contender(f"{name}-plugin", f"{name}, in a plugin", f"frame-plugin-{name}")
+        for name in ("weir", "mimalloc")
+    ]
     return Suite(
         "frame",
-        "The frame loop of examples/frame runs 300 frames on every core.",
+        "The frame loop of examples/frame runs 300 frames on every core, with its game code linked "
+        "in or as a plugin. *20,000 waits* is a frame of just that many coroutines, which wait "
+        "for a pool of 4, or on mimalloc for a counter with a mutex and a deque.",
         [Figure("median", "ms a frame, median"), Figure("p99", "ms a frame, 99th percentile")],
-        [Contender(name, name, f"frame-{name}") for name in ("weir", "mimalloc")],
-        [Case("frame loop", "frame", {"laps": 300})],
-        [Ratio("weir", ("mimalloc",))],
+        [Contender(name, name, f"frame-{name}") for name in ("weir", "mimalloc")] + in_plugin,
+        [
+            Case("frame loop", "frame", {"laps": 300}),
+            Case("20,000 waits", "frame", {"laps": 50, "entities": 100, "jobs": 20_000}),
+        ],
+        [Ratio("weir", ("mimalloc",)), Ratio("weir-plugin", ("mimalloc-plugin",))],
+        rounds=3,
+    )
+
+
+def entity_suite() -> Suite:
+    phases = ["spawn", "kill", "resolve", "walk", "walk-after-kill"]
+    return Suite(
+        "entities",
+        "One thread keeps 250,000 entities of 32 bytes. It kills half of them by handle, at random, "
+        "and spawns as many. It walks them after each of those, and looks all up in a random order. "
+        "EnTT has a registry with one component, and is not thread-safe.",
+        [Figure("ns", "ns for each entity")],
+        [
+            Contender("weir", "weir", "entities-weir", origin=IN_WEIR),
+            Contender("seeded", "weir, handle_seed", "entities-weir", {"seed": 1}, IN_WEIR),
+            Contender("entt", "EnTT", "entities-entt"),
+        ],
+        [Case(phase.replace("-", " "), phase, {"laps": 9}) for phase in phases],
+        [Ratio("weir", ("entt",))],
+        rounds=3,
+    )
+
+
+def header_suite() -> Suite:
+    return Suite(
+        "header",
+        "g++ checks a file that includes one header, and has nothing else.",
+        [Figure("ms", "ms of processor time")],
+        [
+            Contender("weir", "weir/cpp/pool.hpp", "", workload="weir/cpp/pool.hpp"),
+            Contender("memory", "memory", "", workload="memory"),
+        ],
+        [Case(f"C++{year}", "compile", {"standard": year}) for year in (17, 20)],
+        [Ratio("weir", ("memory",))],
         rounds=3,
     )
 
 
 def engine_suites() -> list[Suite]:
-    return [walk_suite(), cpp_suite(), frame_suite()]
+    return [walk_suite(), cpp_suite(), frame_suite(), entity_suite(), header_suite()]

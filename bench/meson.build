@@ -86,17 +86,19 @@ executable('bench-cpp', 'cpp/main.c', 'cpp/laps.cpp',
   override_options: 'cpp_std=c++20',
 )
 foreach name, on : {'weir': [[], weir_dep], 'mimalloc': ['-DON_MIMALLOC', mimalloc_dep]}
-  executable('bench-frame-' + name, '../examples/frame/frame.cpp',
-    cpp_args: [bench_args, on[0]],
-    dependencies: [dependency('tbb'), on[1]],
-    override_options: 'cpp_std=c++20',
-  )
+  engine = '../examples/frame/frame.cpp'
+  game = '../examples/frame/game.cpp'
+  options = {'dependencies': [dependency('tbb'), dl_dep, on[1]], 'override_options': 'cpp_std=c++20'}
+  executable('bench-frame-' + name, engine, game, cpp_args: [bench_args, on[0]], kwargs: options)
+  plugin = shared_module('game-' + name, game, cpp_args: [bench_args, on[0]], kwargs: options)
+  executable('bench-frame-plugin-' + name, engine, link_depends: plugin, kwargs: options,
+    cpp_args: [bench_args, on[0], '-DGAME_PLUGIN="@0@"'.format(plugin.full_path())])
 endforeach
-foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
-  executable('bench-arenas-' + name, 'arena/main.c', 'arena/laps.cpp',
-    dependencies: [harness_dep, allocator, weir_dep, dependency('apr-1', include_type: 'system')],
-  )
-endforeach
+executable('bench-entities-weir', 'cpp/entities.cpp', cpp_args: bench_args, dependencies: weir_dep)
+# ./dev puts EnTT there if it can, and run.py asks for this only then.
+executable('bench-entities-entt', 'cpp/entities.cpp', build_by_default: false,
+  cpp_args: [bench_args, '-DON_ENTT', '-DNDEBUG',
+    '-isystem' + meson.project_source_root() / 'build/peers/include'])
 executable('bench-walks', 'walks.c', dependencies: [harness_dep, weir_dep])
 executable('bench-footprint', 'footprint.c', dependencies: [harness_dep, weir_dep])
 executable('bench-cliffs', 'cliffs.c', dependencies: [harness_dep, weir_dep])

@@ -5,6 +5,7 @@ their own: the newer peers in build/peers, and the programs of other builds of w
 
 import os
 import re
+import resource
 import shlex
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from suite import BenchError, Case, Contender, Sample
+from suite import BenchError, Case, Contender, Options, Sample
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
@@ -79,11 +80,24 @@ def execute(command: list[str], env: dict[str, str], timeout: int | None = None)
     return done.stdout
 
 
+def time_header(header: str, standard: int) -> Sample:
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = spent()
+    flags = [f"-std=c++{standard}", f"-I{ROOT / 'include'}", "-fsyntax-only", "-xc++"]
+    execute(["g++", *flags, "-include", header, os.devnull], {"CCACHE_DISABLE": "1"})
+    return {"ms": (spent() - before) * 1000}
+
+
 def is_module(contender: Contender) -> bool:
     return contender.program.endswith(".so")
 
 
 def is_available(contender: Contender) -> bool:
+    if contender.program == "entities-entt":
+        return (PEERS / "include" / "entt").exists()
     peer = NEWER_PEERS.get(contender.program)
     return not peer or (PEERS / "lib" / peer[1]).exists()
 
@@ -155,7 +169,7 @@ class Programs:
         outside = [c for c in contenders if c.build or c.program in NEWER_PEERS]
         by_compiler: dict[str, list[Contender]] = {}
         for contender in contenders:
-            if contender not in outside:
+            if contender.program and contender not in outside:
                 by_compiler.setdefault(contender.compiler or self.compiler, []).append(contender)
         for compiler, theirs in by_compiler.items():
             self.build_with_meson(compiler, theirs)
@@ -167,16 +181,21 @@ class Programs:
             (directory / "build.ninja").write_text(rule + "".join(steps))
             execute(["ninja", "-C", str(directory)], {})
 
-    def run_frame_loop(self, contender: Contender, frames: int) -> Sample:
+    def run_frame_loop(self, contender: Contender, options: Options) -> Sample:
         """It is an example, with a command line and a report of its own."""
-        printed = execute([str(self.path(contender)), str(frames)], {}, TIMEOUT_SECONDS)
+        command = [str(self.path(contender))]
+        for name, value in options.items():
+            command += [str(value)] if name == "laps" else [f"--{name}", str(value)]
+        printed = execute(command, {}, TIMEOUT_SECONDS)
         median, p99 = map(float, re.findall(r"([\d.]+) ms", printed))
         return {"median": median, "p99": p99}
 
     def run(self, contender: Contender, case: Case, wrapper: Iterable[str] = ()) -> Sample:
         """The sample is empty if the contender does not support the case."""
         if case.workload == "frame":
-            return self.run_frame_loop(contender, case.options["laps"])
+            return self.run_frame_loop(contender, case.options)
+        if case.workload == "compile":
+            return time_header(contender.workload, case.options["standard"])
         options = [f"{name}={value}" for name, value in (case.options | contender.options).items()]
         symbol, library = contender.origin
         if contender.build:
