@@ -32,8 +32,9 @@ static struct picked pick_free_objects(weir_pool *pool, struct call *call) {
         end_step(pool, call);
     uint32_t sorted_from = load_relaxed(&pool->depot.sorted_from);
     do {
-        for (; hot->count && weir__ledger_ready(pool); call->work++, end_step(pool, call)) {
-            uint32_t index = chain_shift(hot, &pool->slots.links);
+        for (; (hot->count || pool->ledger.ordered.count) && weir__ledger_ready(pool);
+             call->work++, end_step(pool, call)) {
+            uint32_t index = weir__ledger_take(pool, false).index;
             link_set(&pool->slots.links, index, PICKED);
             picked.highest = (uint32_t)max_size(picked.highest, index);
             picked.count++;
@@ -50,6 +51,20 @@ static bool unpick(weir_pool *pool, uint32_t index) {
     if (was_picked)
         link_set(&pool->slots.links, index, NO_INDEX);
     return was_picked;
+}
+
+/* An `ordered` pool takes the first of a chain for the oldest, and hands that out last unless it has
+ * WEIR_FIFO. */
+static void line_up(weir_pool *pool, struct chain *sorted, uint32_t index) {
+    struct chain one = {index, index, 1};
+    if (pool->settings.ordered)
+        pool->upkeep->forget_age(pool, index);
+    if (!pool->settings.ordered || pool->settings.config.flags & WEIR_FIFO) {
+        chain_join(sorted, &pool->slots.links, one);
+    } else {
+        chain_join(&one, &pool->slots.links, *sorted);
+        *sorted = one;
+    }
 }
 
 /* Exchanges the highest picked object for a new one in the lowest vacant slot, which a discard or
@@ -69,7 +84,7 @@ static bool move_down(weir_pool *pool, struct call *call, struct picked *picked,
         pool->upkeep->built(pool, to);
     }
     weir__slots_vacate(&pool->slots, from);
-    chain_append(sorted, &pool->slots.links, to.index);
+    line_up(pool, sorted, to.index);
     call->work += pool->settings.layout.stride / CACHE_LINE; /* for its pages */
     return true;
 }
@@ -80,7 +95,7 @@ static struct chain sort_picked(weir_pool *pool, struct call *call, struct picke
     struct chain sorted = {0};
     for (uint32_t index = 0; sorted.count < picked.count; call->work++, end_step(pool, call)) {
         if (unpick(pool, index))
-            chain_append(&sorted, &pool->slots.links, index);
+            line_up(pool, &sorted, index);
         else if (may_move && slots_is_vacant(&pool->slots, index))
             may_move = move_down(pool, call, &picked, &sorted);
         index = may_move ? index + 1 : slots_after(&pool->slots, index);
@@ -90,8 +105,8 @@ static struct chain sort_picked(weir_pool *pool, struct call *call, struct picke
 
 static void restore_order(weir_pool *pool, struct call *call) {
     struct ledger *ledger = &pool->ledger;
-    /* Maintenance would take the picked objects for busy, and build more. */
     bool alone = !ledger->calls.first->next;
+    /* Maintenance would take the picked objects for busy, and build more. */
     weir__call_hold(pool, call, MAINTAINING, !ledger->held[MAINTAINING]);
     weir__call_hold(pool, call, GATHERING, 1);
     struct chain sorted = sort_picked(pool, call, pick_free_objects(pool, call));

@@ -62,6 +62,7 @@ struct upkeep_ops {
      * cold: the oldest, or else the one that an acquire is to have. */
     void (*serving)(weir_pool *);
     struct slot (*take)(weir_pool *, bool oldest);
+    void (*forget_age)(weir_pool *, uint32_t index); /* of one that the caller has taken */
     /* Only if it shares its lock, and so a limit, with other pools: how many of its free objects it
      * may hand out, and whether they have too many between them. */
     size_t (*allowance)(const weir_pool *);

@@ -175,12 +175,17 @@ static void serving(weir_pool *pool) {
         weir__group_serving(pool);
 }
 
+static void forget_age(weir_pool *pool, uint32_t index) {
+    rank_of(pool, index)->number = 0;
+}
+
 static void plan_order(struct upkeep *upkeep, struct settings *settings) {
     weir_config *config = &settings->config;
     settings->ordered = true;
     config->cache_size = WEIR_NO_CACHE;
     upkeep->ops.serving = serving;
     upkeep->ops.take = weir__idle_take;
+    upkeep->ops.forget_age = forget_age;
     if (!config->group)
         return;
     settings->lock = &config->group->lock;

@@ -1,6 +1,7 @@
 /* What a game needs to repeat a run: a seed, and the order after weir_release_all(). */
 #include "fixture.h"
 #include <sys/wait.h>
+#include <weir/group.h>
 
 enum { SEATS = 3000, TURNS = 12000, BULK = 300 };
 
@@ -155,6 +156,7 @@ static void *scatter(void *argument) {
 
 Test(release_all, every_level_gets_the_order_of_a_new_pool) {
     struct probe probe = {0};
+    weir_group *group = weir_group_create(&(weir_group_config){.capacity = 9000});
     const weir_config configs[] = {
         {0},
         {.initial = 9000},
@@ -162,6 +164,8 @@ Test(release_all, every_level_gets_the_order_of_a_new_pool) {
         {.alignment = 256, .cache_size = 3},
         {.handle_seed = 1},
         {.leak_sample = 2},
+        {.flags = WEIR_FIFO},
+        {HOOKED_TO(&probe), .group = group},
         {HOOKED_TO(&probe), .initial = 100},
     };
     static struct game game;
@@ -183,6 +187,7 @@ Test(release_all, every_level_gets_the_order_of_a_new_pool) {
         }
         destroy(game.pool);
     }
+    weir_group_destroy(group);
 }
 
 Test(release_all, waiters_get_the_lowest_objects_in_turn) {
