@@ -100,7 +100,7 @@ void spawn_entity(struct worker *worker) {
         ledger_settle(&worker->rig->objects, entry.amount);
         return;
     }
-    unmark(worker, worker->hand[0]);
+    disown(worker, worker->hand, 1);
     weir_handle handle = weir_handle_of(worker->rig->pool, worker->hand[0]);
     /* Release: pairs with the acquire in kill_entities(), which passes our writes on to the pool.
      */
