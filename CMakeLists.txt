@@ -44,6 +44,9 @@ set_target_properties(weir PROPERTIES
   SOVERSION ${soversion})
 target_include_directories(weir PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(weir PRIVATE _GNU_SOURCE)
+if(NOT BUILD_SHARED_LIBS)
+  target_compile_definitions(weir PRIVATE WEIR_BUILDING_STATIC)
+endif()
 
 if(WIN32)
   target_link_libraries(weir PUBLIC ws2_32)

@@ -52,13 +52,15 @@ weir_shared = shared_library('weir', weir_sources,
     'c_args': library_args + (system == 'windows' ? ['-DWEIR_BUILDING_DLL'] : []),
   },
 )
-# Only a DLL is compiled otherwise, so elsewhere the two share their objects.
-compiled_once = system != 'windows' and installed in ['shared', 'both']
+# The static library exports nothing. In a build for tests it shares the other's objects even so,
+# which saves compiling them.
+static_options = {'c_args': library_args + ['-DWEIR_BUILDING_STATIC']}
+compiled_once = system != 'windows' and installed in ['shared', 'both'] and get_option('tests')
 weir_static = static_library('weir', compiled_once ? [] : weir_sources,
   objects: compiled_once ? weir_shared.extract_all_objects(recursive: false) : [],
   pic: true,
   install: installed in ['static', 'both'],
-  kwargs: library_options,
+  kwargs: library_options + static_options,
 )
 
 weir_static_dep = declare_dependency(

@@ -8,7 +8,9 @@
 
 #define AT_LOAD(name) __attribute__((constructor)) static void name(void)
 #define AT_UNLOAD(name) __attribute__((destructor)) static void name(void)
-#ifdef __ELF__ /* another copy of the library must not stand in for ours */
+#if defined(__ELF__) && defined(WEIR_BUILDING_STATIC)
+#define EXPORTED_TLS __attribute__((visibility("hidden")))
+#elif defined(__ELF__) /* another copy of the library must not stand in for ours */
 #define EXPORTED_TLS __attribute__((visibility("protected")))
 #else
 #define EXPORTED_TLS

@@ -19,7 +19,7 @@ uring_static = static_library('weir-uring', 'uring.c',
   link_with: weir_static,
   pic: true,
   install: installed in ['static', 'both'],
-  kwargs: uring_options,
+  kwargs: uring_options + static_options,
 )
 
 weir_uring_dep = declare_dependency(

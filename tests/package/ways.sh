@@ -31,6 +31,9 @@ check_pkgconfig() {
     pkg --static --cflags --libs weir
     cc -static "$here/app/main.c" "${flags[@]}" -o static
     ./static
+    cc -shared -fPIC -fvisibility=hidden "$here/app/main.c" -I"$prefix/include" \
+        "$prefix/lib/libweir.a" -o plugin.so
+    [[ $(exported plugin.so) != *weir* ]] || fail "a plugin exports its static copy of weir"
 
     pkg --cflags --libs weir-uring
     cc "$here/app/uring.c" "${flags[@]}" -o uring
