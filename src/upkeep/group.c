@@ -30,17 +30,29 @@ static size_t claimed_by_calls(const weir_pool *pool) {
     return excess(pool->ledger.held[CLAIMING], pool->ledger.held[ARRIVING]);
 }
 
+static size_t count_spoken_for(const weir_pool *pool) {
+    const size_t *held = pool->ledger.held;
+    return ledger_built(&pool->ledger) + held[BUILDING] - held[YIELDING] + promised_room(pool);
+}
+
+static size_t count_evictable(const weir_pool *pool) {
+    return seat_of(pool)->leaving ? 0 : weir__ledger_untaken(pool);
+}
+
+static size_t count_claims(const weir_pool *pool) {
+    return count_spoken_for(pool) - count_evictable(pool) + claimed_by_calls(pool);
+}
+
 static void count_member(const weir_pool *pool, size_t tally[SUMS]) {
     const size_t *held = pool->ledger.held;
+    tally[SUM_CLAIMS] = count_claims(pool);
+    tally[SUM_SPOKEN_FOR] = count_spoken_for(pool);
     tally[SUM_BUILT] = ledger_built(&pool->ledger);
     tally[SUM_BUILDING] = held[BUILDING];
-    tally[SUM_FREE] = seat_of(pool)->leaving ? 0 : weir__ledger_untaken(pool);
+    tally[SUM_FREE] = count_evictable(pool);
     tally[SUM_CLOSING] = held[DESTRUCTING] + held[SHEDDING];
     tally[SUM_EVICTED] = held[YIELDING];
     tally[SUM_WAITERS] = pool->waiters.count;
-    tally[SUM_SPOKEN_FOR] =
-        tally[SUM_BUILT] + held[BUILDING] - held[YIELDING] + promised_room(pool);
-    tally[SUM_CLAIMS] = tally[SUM_SPOKEN_FOR] - tally[SUM_FREE] + claimed_by_calls(pool);
 }
 
 /* Brings the group up to date with one member. Only the member whose critical section this is can
@@ -84,8 +96,11 @@ static bool has_unclaimed_room(const weir_group *group) {
     return spare_claims(group) && left_after(group, group->sums[SUM_SPOKEN_FOR]);
 }
 
+/* Every acquire asks this several times, so it brings only the one sum up to date. */
 size_t weir__group_spare(const weir_pool *pool) {
-    return spare_claims(retally(pool));
+    const struct seat *seat = seat_of(pool);
+    size_t others = seat->group->sums[SUM_CLAIMS] - seat->tally[SUM_CLAIMS];
+    return left_after(seat->group, others + count_claims(pool));
 }
 
 bool weir__group_has_room(const weir_pool *pool, bool promised) {
@@ -94,7 +109,8 @@ bool weir__group_has_room(const weir_pool *pool, bool promised) {
 }
 
 bool weir__group_is_crowded(const weir_pool *pool) {
-    return is_crowded(retally(pool));
+    const weir_group *group = seat_of(pool)->group;
+    return existing(group) > group->capacity && is_crowded(retally(pool));
 }
 
 /* 2. Evictions. */
