@@ -201,14 +201,16 @@ static int bulk_done;
 static void ask_for_most(int index) {
     void *objects[2];
     int error = weir_acquire_many(members[index], objects, 2);
-    REQUIRE(!error || error == ENOBUFS || (error == EAGAIN && !blocking[index]));
+    REQUIRE(!error || error == ENOBUFS);
     if (!error)
         REQUIRE(weir_release_many(members[index], objects, 2) == 0);
     model_tally(&bulk_done, !error);
 }
 
 static void one_got_them(void) {
-    REQUIRE(bulk_done || !blocking[0] || !blocking[1]);
+    weir_group_stats now;
+    weir_group_get_stats(group, &now);
+    REQUIRE(bulk_done && now.moved <= 4);
     tear_down();
 }
 
@@ -263,6 +265,79 @@ static void hear_of_failure(int index) {
 }
 
 CHECK(group_fail_fast, 3, failing, hear_of_failure, tear_down)
+
+/* The first thread's hook does not return until the second, which comes later, has an object. */
+static int hang_at_first(weir_pool *pool_of, void *object, void *context) {
+    (void)context;
+    if (model_thread() == 0 && !load_relaxed(&holding)) {
+        post(&holding, object);
+        collect(&served);
+    }
+    return weir_constructed(pool_of, object, 0);
+}
+
+static void hanging(void) {
+    group = one_in(2) ? weir_group_create(&(weir_group_config){.capacity = 2}) : NULL;
+    create_as_given((weir_config){.group = group, .capacity = 2, .start_construct = hang_at_first});
+}
+
+static void pass_a_hung_hook(int index) {
+    void *object;
+    if (index)
+        collect(&holding);
+    REQUIRE(weir_acquire_timed(pool, WEIR_FOREVER, &object) == 0);
+    REQUIRE(weir_release(pool, use(object)) == 0);
+    if (index)
+        post(&served, object);
+}
+
+static void both_were_served(void) {
+    destroy();
+    weir_group_destroy(group);
+}
+
+CHECK(start_hangs, 2, hanging, pass_a_hung_hook, both_were_served)
+
+/* A cancel that comes too late is followed by the callback, though no object ever comes free. */
+static void one(void) {
+    set_up(1);
+}
+
+static void cancel_as_room_comes(int index) {
+    if (index) {
+        struct request request = {.waiter = {.ready = ready, .context = &request}};
+        void *object;
+        collect(&holding);
+        int error = weir_acquire_async(members[1], &request.waiter, &object);
+        if (error == EINPROGRESS && (model_stall_within(8), !weir_waiter_cancel(&request.waiter))) {
+            collect(&request.answered);
+            object = request.object;
+        }
+        REQUIRE(weir_release(members[1], object) == 0);
+        post(&served, group);
+        return;
+    }
+    void *object = obtain(0, false);
+    post(&holding, object);
+    model_stall();
+    model_stall_within(30);
+    REQUIRE(weir_release(members[0], object) == 0);
+    collect(&served);
+}
+
+static void take_what_a_cancel_frees(int index) {
+    if (index < 2) {
+        cancel_as_room_comes(index);
+        return;
+    }
+    collect(&holding);
+    model_stall();
+    void *object = obtain(2, false);
+    collect(&served);
+    REQUIRE(weir_release(members[2], object) == 0);
+}
+
+CHECK(group_late_cancel, 3, one, take_what_a_cancel_frees, tear_down)
 
 /* The other threads are gone, and so is all that they had but an object in use. */
 static void fork_beside_evictions(int index) {
