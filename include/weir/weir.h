@@ -280,9 +280,9 @@ typedef struct weir_stats {
  * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
  * fibers. Nor must the `validate`, `destruct` and `on_acquire` that run on its way.
  *
- * It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM, or
- * EAGAIN. After a cancel that came too late, it may also get any error of the request, or ETIMEDOUT
- * if the object that was meant for it had to be discarded.
+ * It gets an object and 0, or NULL and an error: ECANCELED after weir_shutdown(), ENOMEM, EAGAIN,
+ * or with WEIR_FAIL_FAST that of a construction. After a cancel that came too late, it may also get
+ * any error of the request, or ETIMEDOUT if the object or room that was meant for it is gone.
  *
  * EAGAIN means that the pool has room to construct an object. It keeps that room for this waiter,
  * and counts it as an object in use. So the caller must ask again or cancel, and keep the waiter in
@@ -325,7 +325,7 @@ WEIR_API_ size_t weir_memory_needed(const weir_config *config);
  * Allocates, and builds `initial` objects.
  *
  * @return The pool, or NULL with errno set: EINVAL (weir_config_error() says why), ENOMEM, or what
- *         `construct` returned.
+ *         `construct` returned; or ENOBUFS if its group has no room for `initial`.
  */
 WEIR_API_ weir_pool *weir_create(const weir_config *config);
 
@@ -372,6 +372,8 @@ WEIR_API_ void *weir_acquire(weir_pool *pool);
  * `max_waiters` turns away only new requests. A waiter may leave the queue for a moment: to run a
  * callback, to discard a bad object that it was handed, or to use room that another then takes. It
  * gets its position back even if that passes the limit.
+ *
+ * The timeout covers hooks too: none is cut short, but no further object is tried after it.
  *
  * With a timeout of 0 or less this is weir_acquire(), but returns the error and does not set errno.
  * Use that form in a fiber that moves between threads.
@@ -484,10 +486,11 @@ WEIR_API_ int weir_discard(weir_pool *pool, void *object);
  * Works under every growth policy. Locks, allocates, and may run `ready` callbacks. If it needs
  * room that another thread's `construct` or `destruct` is using, it waits for that hook to return.
  *
- * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOMEM; ECANCELED;
- *         what `construct` returned; or EBUSY if it would have to wait inside a hook, or for room
- *         that is kept for a weir_waiter. Objects built before an error stay. With
- *         `start_construct` it never waits, and returns EINPROGRESS if any are yet to be built.
+ * @return 0; ENOBUFS, with nothing built, if `total` is above the capacity; ENOBUFS if its group is
+ *         full and no other member has a free object; ENOMEM; ECANCELED; what `construct` returned;
+ * or EBUSY if it would have to wait inside a hook, or for room that is kept for a weir_waiter.
+ * Objects built before an error stay. With `start_construct` it never waits, and returns
+ * EINPROGRESS if any are yet to be built.
  */
 WEIR_API_ int weir_reserve(weir_pool *pool, size_t total);
 
