@@ -42,7 +42,7 @@
 #endif
 
 /* Before a thread queues for an object, it looks this often, with so many spins before each look.
- * Looking more often would take the holder's cache lines from it. */
+ * A busy pool gets more of both: see linger(). */
 #ifndef WEIR_LINGER_LOOKS
 #define WEIR_LINGER_LOOKS 4
 #define WEIR_LINGER_SPINS 256

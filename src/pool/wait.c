@@ -6,7 +6,10 @@
 #include "acquire.h"
 #include "shrink.h"
 
-enum { SHORTEST_LINGERING_NS = 1000000 }; /* lingering could overrun a shorter timeout */
+enum {
+    SHORTEST_LINGERING_NS = 1000000, /* lingering could overrun a shorter timeout */
+    BUSY_FACTOR = 4,
+};
 
 /* A waiter would never hear of an object that lay in a cache. */
 static void drain_fully(weir_pool *pool, struct call *call) {
@@ -113,17 +116,28 @@ static int look_again(weir_pool *pool, struct caller *caller, void **out) {
     return stack_is_empty(&pool->depot.loose) ? ENOBUFS : weir__acquire_one(pool, caller, out);
 }
 
-/* Sleeping costs more than most objects are held for, so a thread spins first. If others wait
- * already, it yields instead: those that were handed an object can then run, and the queue ends. */
+static void spin(int times) {
+    while (times--)
+        cpu_relax();
+}
+
+/* Sleeping costs more than most objects are held for, so a thread spins first, unless others wait
+ * already. While objects change hands quickly, it goes on for longer and looks less often: each
+ * look takes cache lines from a thread that is getting work done, and to wake us would cost that
+ * more. */
 static int linger(weir_pool *pool, struct caller *caller, void **out) {
     int error = ENOBUFS;
-    for (int looks = 0; looks < WEIR_LINGER_LOOKS && error == ENOBUFS; looks++) {
-        if (load_relaxed(&pool->depot.mode) & MODE_WAITERS || pool->settings.cpus == 1) {
+    for (int left = WEIR_LINGER_LOOKS * BUSY_FACTOR; left > 0 && error == ENOBUFS;) {
+        if (pool->settings.cpus == 1)
             weir__os_yield();
+        if (load_relaxed(&pool->depot.mode) & MODE_WAITERS || pool->settings.cpus == 1 ||
+            caller_is_late(caller))
             return look_again(pool, caller, out);
-        }
-        for (int i = 0; i < WEIR_LINGER_SPINS; i++)
-            cpu_relax();
+        uint32_t changes = stack_changes(&pool->depot.loose);
+        spin(WEIR_LINGER_SPINS);
+        bool busy = stack_changes(&pool->depot.loose) - changes > 2 * BUSY_FACTOR;
+        spin(busy ? (BUSY_FACTOR - 1) * WEIR_LINGER_SPINS : 0);
+        left -= busy ? 1 : BUSY_FACTOR;
         error = look_again(pool, caller, out);
     }
     return error;
