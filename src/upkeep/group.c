@@ -55,10 +55,16 @@ static void count_member(const weir_pool *pool, size_t tally[SUMS]) {
     tally[SUM_WAITERS] = pool->waiters.count;
 }
 
+/* That is the oldest free object, unless a sweep has some out of the order. Those come first. */
+static int64_t rank_of_next_victim(const weir_pool *pool) {
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = ledger->cold.count ? ledger->cold.first : weir__idle_oldest(pool);
+    return index == NO_INDEX ? UNRANKED - 1 : (int64_t)rank_of(pool, index)->number;
+}
+
 /* Brings the group up to date with one member. Only the member whose critical section this is can
  * be out of date, so it must do this before it looks at the sums, or turns to another. */
 static weir_group *retally(const weir_pool *pool) {
-    const struct ledger *ledger = &pool->ledger;
     struct seat *seat = seat_of(pool);
     weir_group *group = seat->group;
     size_t tally[SUMS];
@@ -69,10 +75,8 @@ static weir_group *retally(const weir_pool *pool) {
     }
     if (group->sums[SUM_BUILT] > group->peak_built)
         group->peak_built = group->sums[SUM_BUILT];
-    int64_t key = UNRANKED;
-    if (tally[SUM_FREE] > claimed_by_calls(pool))
-        key = ledger->ordered.count ? (int64_t)rank_of(pool, ledger->ordered.last)->number : 0;
-    ranking_set(&group->idle, &seat->idle, key);
+    ranking_set(&group->idle, &seat->idle,
+                tally[SUM_FREE] > claimed_by_calls(pool) ? rank_of_next_victim(pool) : UNRANKED);
     return group;
 }
 
