@@ -35,7 +35,7 @@ static const char tables[] = "local t; while true do t = {t, 1, 2} end";
 static const char records[] = "local t; for i = 1, 1e9 do t = {next = t, id = i, x = 0.5} end";
 static const char closures[] =
     "local f; while true do local g = f; f = function() return g end end";
-static const char strings[] = "local t; for i = 1, 1e9 do t = {t, ('x'):rep(i % 1000) .. i} end";
+static const char strings[] = "local t; for i = 1, 1e9 do t = {t, ('x'):rep(i % 3000) .. i} end";
 
 static void fill(lua_State *lua, const char *script, const char *figure) {
     if (luaL_loadstring(lua, script) || lua_pcall(lua, 0, 0, 0) != LUA_ERRMEM)

@@ -299,6 +299,10 @@ void accounts_create(struct rig *rig);
 void heap_create(struct rig *rig);
 void heap_audit(struct worker *auditor);
 
+/* pinned.c */
+step pinned_scatter, pinned_wait;
+void pinned_configure(struct rig *rig);
+
 /* soak.c */
 void soak(const struct scenario *scenario);
 uint64_t soak_resident(size_t from, size_t to);

@@ -66,6 +66,8 @@ typedef struct weir_bufpool_stats {
     uint64_t misuses;         /* releases refused; only rises */
     uint64_t accounts;        /* open, or closed and still charged; see <weir/account.h> */
     uint64_t bytes_reserved;  /* accounts' charges and unused guarantees; part of `bytes_in_use` */
+    uint64_t bytes_pinned;    /* the vacant parts of pages that a few blocks keep resident */
+    uint64_t refused_pinned;  /* requests that got ENOMEM, to keep memory within twice the budget */
 } weir_bufpool_stats;
 
 /**

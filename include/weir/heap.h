@@ -46,6 +46,8 @@ typedef struct weir_heap_stats {
     uint64_t waiters;         /* waiting now */
     uint64_t exhausted;       /* requests that found too little room; only rises */
     uint64_t misuses;         /* calls refused; only rises */
+    uint64_t bytes_pinned;    /* the vacant parts of pages that a few blocks keep resident */
+    uint64_t refused_pinned;  /* requests that got ENOMEM, to keep memory within twice the budget */
 } weir_heap_stats;
 
 /**

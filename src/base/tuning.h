@@ -19,6 +19,16 @@
 #define WEIR_BUDGET_STEP 256
 #endif
 
+/* The least that a budget's memory grows by before it looks for idle blocks to give back. */
+#ifndef WEIR_IDLE_STEP
+#define WEIR_IDLE_STEP ((size_t)128 << 10)
+#endif
+
+/* The mapping from which a heap's classes cut their first blocks. At most 256 KiB. */
+#ifndef WEIR_STARTER_BYTES
+#define WEIR_STARTER_BYTES (128 << 10)
+#endif
+
 /* A budget keeps room for its oldest waiter once this many have overtaken it, and at first gives
  * that up once it has refused as many with nothing released. */
 #ifndef WEIR_MOST_OVERTAKEN

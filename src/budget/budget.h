@@ -12,9 +12,11 @@
  * Each file calls only those above it here. The layers above include this header and account.h.
  *
  *   order.c      a queue that finds the oldest entry that fits
+ *   bound.h      how much memory the blocks may keep resident
  *   ledger.c     the counts, what they add up to, and how free blocks become room
  *   turns.c      the waiting lines, and the room that callbacks have been told of
  *   wait.c       who is served, and for whom room is kept
+ *   resident.c   giving memory back unasked, so that it follows use and keeps within the bound
  *   section.c    the way into the lock and the way out, and reports of misuse
  *   claim.c      the slow path of every request, and of every release
  *   visit.c      showing the accounts to the user
@@ -48,6 +50,7 @@ struct size_class {
     struct demand demand;
     struct chain spare;
     size_t given_back; /* since the last trim, and not needed again yet */
+    size_t strays;     /* dropped since its pages were last given back */
 };
 
 /* What a block is, which is all that a buffer pool and a heap differ in. None may run the user's
@@ -109,6 +112,16 @@ struct budget {
      * that is the fewest that there have been in this interval of ageing. */
     size_t kept, unneeded_kept;
     size_t promised; /* the sum of the guarantees */
+    /* Memory, in bytes: see bound.h and resident.c. */
+    size_t allowance;        /* what it may hold beyond twice the limit; it never changes */
+    size_t peak_need;        /* the most that it has held, less what was idle then */
+    size_t look_above;       /* from here on, it may hold too much that is idle */
+    size_t regret;           /* what it has given back, and then needed again */
+    size_t large_given_back; /* as a class's `given_back` */
+    bool grew;               /* it may have taken new pages since a critical section last ended */
+    bool guarded; /* a memory checker has slots take up to twice the memory; it never changes */
+    uint64_t refused_pinned;
+    struct footprint footprint;
     /* Calls that have dropped the lock midway through making room. While there are any, releases
      * add to the room and no class leaves its drain, or those calls might never end. */
     size_t making_room;
@@ -156,6 +169,11 @@ static inline weir_pool *class_pool(const struct size_class *cls) {
     return load_acquire(&cls->pool);
 }
 
+/* Needs the lock, and a pool. It is an estimate while other threads are at work. */
+static inline size_t class_free_blocks(const struct size_class *cls) {
+    return excess(cls->built, weir_in_use(class_pool(cls)));
+}
+
 /* lifecycle.c. */
 
 /* The fields that the configs of a buffer pool and of a heap share, with their meanings. */
@@ -178,15 +196,16 @@ struct budget_stats {
     size_t in_use; /* with what is reserved, and the room that is kept for a starved waiter */
     size_t built, reserved;
     size_t held; /* by the classes' pools and the owner, bookkeeping included */
+    size_t pinned;
     size_t waiters, accounts;
-    uint64_t exhausted, misuses;
+    uint64_t exhausted, refused_pinned, misuses;
 };
 
 /* Returns what is wrong, or NULL. */
 const char *weir__budget_config_error(struct budget_config config);
 /* The owner's last step in creating itself: from then on it is visited, measured and maintained.
- * `budget` is zero but for `hooks`, `smallest` and `largest`, and the classes have their sizes.
- * False if out of memory, with nothing to undo. */
+ * `budget` is zero but for `hooks`, `smallest`, `largest` and any huge `footprint.page`, and the
+ * classes have their sizes. False if out of memory, with nothing to undo. */
 bool weir__budget_start(struct budget *budget, struct budget_config config, weir_kind kind,
                         void *owner);
 /* Makes every waiter, and every later acquire, fail with ECANCELED. */
@@ -206,7 +225,7 @@ size_t weir__budget_trim(struct budget *budget, size_t keep);
  * weir_maintain(). */
 int64_t weir__budget_age(struct budget *budget);
 
-/* section.c. */
+/* section.c and resident.c. */
 
 /* Takes the lock. Until the matching budget_leave(), this thread runs no callback. */
 static inline void budget_enter(struct budget *budget) {
@@ -265,7 +284,8 @@ struct claim {
     weir_account *from;       /* which pays for the adopted block so far, or NULL */
     weir_waiter *waiter;
 
-    void *block; /* the result */
+    unsigned reliefs; /* for weir__budget_relieve() */
+    void *block;      /* the result */
 };
 
 /* The one slow path. Returns as the public call of its kind: weir_alloc_timed(),

@@ -14,6 +14,8 @@
 #include "../base/tuning.h"
 #include "../os/memory.h"
 #include "../os/os.h"
+#include "bound.h"
+#include "resident.h"
 #include "space.h"
 #include "wait.h"
 
@@ -82,7 +84,7 @@ static int try_block(struct attempt *attempt, size_t growth) {
         /* A guarantee pays for the part that the room does not. */
         must_settle = claim->cost > open_room(attempt);
         if (!(claim->block =
-                  weir__ledger_build(attempt->budget, cls, claim->cost, claim->alignment)))
+                  weir__ledger_build(attempt->budget, cls, claim->cost, claim->alignment, !growth)))
             return ENOMEM;
         if (cls)
             weir__class_build_ahead(cls);
@@ -187,6 +189,10 @@ static int try_and_make_room(struct attempt *attempt) {
     struct budget *budget = attempt->budget;
     for (size_t lacking = SIZE_MAX; !budget->shut_down;) {
         int error = try_once(attempt);
+        if (error == ENOMEM && weir__budget_relieve(budget, attempt->claim)) {
+            lacking = SIZE_MAX;
+            continue;
+        }
         if (error != ENOBUFS || attempt->refuser || attempt->room_wanted > budget->limit ||
             (budget->line.starved && !attempt->invitation.bytes))
             return error;
@@ -203,7 +209,8 @@ static int try_and_make_room(struct attempt *attempt) {
 static int try_each_class(struct attempt *attempt) {
     struct claim *claim = attempt->claim;
     int error;
-    while ((error = try_and_make_room(attempt)) == ENOBUFS && claim->cls != claim->least)
+    while (((error = try_and_make_room(attempt)) == ENOBUFS || error == ENOMEM) &&
+           claim->cls != claim->least)
         claim->cost = (--claim->cls)->cost;
     return error;
 }
@@ -296,6 +303,8 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         error = 0;
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);
+    if (error == ENOMEM && !claim->optional)
+        bound_note_refusal(budget);
     weir__line_depart(budget, claim, attempt.invitation, error ? 0 : claim->cost, error == ENOBUFS);
     if (!error && claim->from)
         weir__account_credited(claim->from);
@@ -303,7 +312,7 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
 }
 
 int weir__claim_locked(struct budget *budget, struct claim *claim) {
-    return decide(budget, claim, true);
+    return decide(budget, claim, !claim->optional);
 }
 
 static struct waiter *describe_wait(struct claimant *claimant, struct budget *budget,
@@ -447,7 +456,17 @@ static void finish_push_with_lock(struct size_class *cls) {
     end_release(cls);
 }
 
+static NOINLINE bool drop_stray(struct size_class *cls, void *block) {
+    budget_enter(cls->budget);
+    bool dropped = weir__class_drop_stray(cls, block);
+    budget_leave(cls->budget);
+    return dropped;
+}
+
 int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
+    if (push == PUSH_NOT_TRIED && pool_should_drop(class_pool(cls), block) &&
+        drop_stray(cls, block))
+        return 0;
     if (push == PUSH_REFUSED && pool_is_kept_drained(class_pool(cls))) {
         finish_push_with_lock(cls);
         return 0;

@@ -3,6 +3,7 @@
 
 #include "../base/tuning.h"
 #include "../os/os.h"
+#include "bound.h"
 
 /* The slack starts at this part of the limit. */
 enum { FIRST_SLACK_DIVISOR = 32 };
@@ -16,19 +17,25 @@ static void *take_spare(struct size_class *cls) {
     return weir__pool_take_aside(class_pool(cls), &cls->spare);
 }
 
-static void *construct_block(struct size_class *cls) {
+/* Memory that was given back is needed again. */
+static void regret(struct budget *budget, size_t bytes) {
+    budget->regret += min_size(bytes, SIZE_MAX - budget->regret);
+}
+
+static size_t construct_blocks(struct size_class *cls, void **blocks, size_t most) {
     struct budget *budget = cls->budget;
-    void *block = weir__pool_build(class_pool(cls));
-    if (!block || (budget->hooks->construct && !budget->hooks->construct(cls, block))) {
-        weir_discard(class_pool(cls), block);
-        return NULL;
-    }
-    if (cls->given_back) {
-        cls->given_back--;
-        size_t most = min_size(budget->limit / 2, MOST_GROWN_SLACK);
-        budget->slack += min_size(cls->cost, excess(most, budget->slack));
-    }
-    return block;
+    size_t placed = weir__pool_build(class_pool(cls), blocks, most), n = 0;
+    while (n < placed && (!budget->hooks->construct || budget->hooks->construct(cls, blocks[n])))
+        n++;
+    while (placed > n)
+        weir_discard(class_pool(cls), blocks[--placed]);
+    size_t again = min_size(n, cls->given_back);
+    cls->given_back -= again;
+    budget->grew = true;
+    regret(budget, again * cls->cost);
+    size_t most_slack = min_size(budget->limit / 2, MOST_GROWN_SLACK);
+    budget->slack += min_size(again * cls->cost, excess(most_slack, budget->slack));
+    return n;
 }
 
 static void spend(struct budget *budget, size_t cost) {
@@ -36,31 +43,53 @@ static void spend(struct budget *budget, size_t cost) {
     budget->peak_built = max_size(budget->peak_built, budget->spent - budget->reserved);
 }
 
-static void *build_in_class(struct size_class *cls) {
-    void *block = cls->spare.count ? take_spare(cls) : construct_block(cls);
+/* Returns how many it built. New pages may come to `headroom`. */
+static size_t build_in_class(struct size_class *cls, void **blocks, size_t most, size_t headroom) {
+    size_t n = 0;
+    while (n < most && cls->spare.count)
+        blocks[n++] = take_spare(cls);
+    cls->budget->footprint.headroom = headroom;
+    if (n < most)
+        n += construct_blocks(cls, blocks + n, most - n);
+    cls->peak_built = max_size(cls->peak_built, cls->built += n);
+    spend(cls->budget, n * cls->cost);
+    return n;
+}
+
+static void *build_large(struct budget *budget, size_t cost, size_t alignment) {
+    if ((budget->footprint.refused = cost > bound_headroom(budget)))
+        return NULL;
+    size_t kept = budget->kept;
+    void *block = budget->hooks->construct_large(budget, cost, alignment);
     if (block) {
-        cls->peak_built = max_size(cls->peak_built, ++cls->built);
-        spend(cls->budget, cls->cost);
+        budget->large += cost;
+        spend(budget, cost);
+        size_t again = min_size(excess(cost, kept - budget->kept), budget->large_given_back);
+        budget->large_given_back -= again;
+        budget->grew = true;
+        regret(budget, again);
     }
     return block;
 }
 
 void *weir__ledger_build(struct budget *budget, struct size_class *cls, size_t cost,
-                         size_t alignment) {
+                         size_t alignment, bool guaranteed) {
     void *block;
-    if (!cls) {
-        if ((block = budget->hooks->construct_large(budget, cost, alignment))) {
-            budget->large += cost;
-            spend(budget, cost);
-        }
-        return block;
-    }
+    if (!cls)
+        return build_large(budget, cost, alignment);
     /* A class that had no blocks was left out of the drain. */
     if (budget_is_short(budget))
         weir__pool_keep_drained(class_pool(cls), true);
-    block = build_in_class(cls);
-    /* The system has no more, but other threads' caches may. */
-    return block || !cls->built || !weir_acquire_timed(class_pool(cls), 0, &block) ? block : NULL;
+    budget->footprint.refused = false;
+    if (build_in_class(cls, &block, 1, bound_headroom(budget)))
+        return block;
+    if (guaranteed && budget->footprint.refused) {
+        budget->footprint.refused = false;
+        if (build_in_class(cls, &block, 1, SIZE_MAX))
+            return block;
+    }
+    /* There are no more pages, but other threads' caches may have a block. */
+    return cls->built && !weir_acquire_timed(class_pool(cls), 0, &block) ? block : NULL;
 }
 
 /* Small blocks then lie beside their thread's others, and that seldom needs the lock. A class that
@@ -71,27 +100,50 @@ void weir__class_build_ahead(struct size_class *cls) {
     if (!cls->batch || budget_is_short(budget) || budget->making_room || pool_is_kept_drained(pool))
         return;
     void *blocks[WEIR_BUDGET_STEP];
-    size_t most = clamp_size(cls->built, 4 * CACHE_LINE / cls->cost, cls->batch), n = 0;
+    size_t most = clamp_size(cls->built, 4 * CACHE_LINE / cls->cost, cls->batch);
     size_t room = excess(budget_room(budget), budget->line.held);
     most = min_size(min_size(most, WEIR_BUDGET_STEP), room / cls->cost);
-    while (n < most && (blocks[n] = build_in_class(cls)))
-        n++;
-    weir_release_many(pool, blocks, n);
+    weir_release_many(pool, blocks, build_in_class(cls, blocks, most, bound_headroom(budget)));
+}
+
+static void count_unbuilt(struct size_class *cls, size_t n) {
+    cls->built -= n;
+    cls->budget->spent -= n * cls->cost;
+    cls->budget->spare += n * cls->cost;
 }
 
 void weir__class_unbuild(struct size_class *cls, void *block) {
     weir__pool_set_aside(class_pool(cls), &cls->spare, block);
-    cls->built--;
-    cls->budget->spent -= cls->cost;
-    cls->budget->spare += cls->cost;
+    count_unbuilt(cls, 1);
 }
 
-void weir__class_destruct_spare(struct size_class *cls) {
-    void *block = take_spare(cls);
-    if (cls->budget->hooks->destruct)
-        cls->budget->hooks->destruct(cls, block);
-    weir_discard(class_pool(cls), block);
-    cls->given_back++;
+size_t weir__class_unbuild_depot(struct size_class *cls, size_t most) {
+    size_t n = weir__pool_set_aside_free(class_pool(cls), &cls->spare, most);
+    count_unbuilt(cls, n);
+    return n;
+}
+
+void weir__class_destruct_spare(struct size_class *cls, size_t n) {
+    struct budget *budget = cls->budget;
+    cls->given_back += n;
+    if (!budget->hooks->destruct) {
+        budget->spare -= n * cls->cost;
+        weir__pool_discard_aside(class_pool(cls), &cls->spare, n);
+        return;
+    }
+    while (n--) {
+        void *block = take_spare(cls);
+        budget->hooks->destruct(cls, block);
+        weir_discard(class_pool(cls), block);
+    }
+}
+
+bool weir__class_discard(struct size_class *cls, void *block) {
+    if (weir_discard(class_pool(cls), block))
+        return false;
+    cls->built--;
+    cls->budget->spent -= cls->cost;
+    return true;
 }
 
 void weir__ledger_forget_large(struct budget *budget, size_t bytes) {
@@ -101,6 +153,7 @@ void weir__ledger_forget_large(struct budget *budget, size_t bytes) {
 
 void weir__ledger_reset_slack(struct budget *budget) {
     budget->slack = budget->limit / FIRST_SLACK_DIVISOR;
+    budget->peak_need = budget->look_above = budget->regret = budget->large_given_back = 0;
     for_each_class (cls, budget)
         cls->given_back = 0;
 }

@@ -40,17 +40,21 @@ static inline bool budget_is_short(const struct budget *budget) {
 }
 
 /* Builds a block of `cls`, or else a large one, which the caller holds. NULL if out of memory. The
- * caller sees to the room. */
+ * caller sees to the room. The bound refuses any block but a `guaranteed` one. */
 void *weir__ledger_build(struct budget *budget, struct size_class *cls, size_t cost,
-                         size_t alignment);
+                         size_t alignment, bool guaranteed);
 /* Builds free blocks for the calling thread's next requests, unless room is scarce. */
 void weir__class_build_ahead(struct size_class *cls);
 /* Turns a block that the caller holds into room, and leaves it spare. */
 void weir__class_unbuild(struct size_class *cls, void *block);
-/* Destructs one spare block. Its pages are then the caller's to give back. */
-void weir__class_destruct_spare(struct size_class *cls);
+/* The same for up to `most` free blocks that lie in the depot. Returns how many. */
+size_t weir__class_unbuild_depot(struct size_class *cls, size_t most);
+/* Destructs spare blocks. Their pages are then the caller's to give back. */
+void weir__class_destruct_spare(struct size_class *cls, size_t n);
+/* Both at once, for a block that needs no `destruct`. False if it is not in use. */
+bool weir__class_discard(struct size_class *cls, void *block);
 void weir__ledger_forget_large(struct budget *budget, size_t bytes);
-/* Takes the slack back to where it starts. */
+/* Takes the slack back to where it starts, and forgets what was needed so far. */
 void weir__ledger_reset_slack(struct budget *budget);
 bool weir__ledger_balances(const struct budget *budget);
 

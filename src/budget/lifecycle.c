@@ -1,8 +1,10 @@
 /* A budget's creation, limit, counters, forks and destruction: all that a buffer pool and a heap
  * only pass on. */
 #include "../base/tuning.h"
+#include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
+#include "bound.h"
 #include "wait.h"
 #include <stdio.h>
 
@@ -58,6 +60,17 @@ static void free_budget(struct budget *budget) {
     weir__lock_destroy(&budget->monitor.lock);
 }
 
+static void start_bound(struct budget *budget) {
+    size_t page = weir__os_page_size(), classes = (size_t)(budget->largest - budget->smallest) + 1;
+    budget->allowance = ALLOWANCE_PAGES * page;
+    /* Each class's last huge page may be almost empty. */
+    if (budget->footprint.page > page)
+        budget->allowance += min_size(budget->footprint.page, SIZE_MAX / 256) * (classes + 2);
+    budget->footprint.page = max_size(budget->footprint.page, page);
+    budget->guarded = weir__annotate_checks_memory();
+    bound_follow_limit(budget);
+}
+
 bool weir__budget_start(struct budget *budget, struct budget_config config, weir_kind kind,
                         void *owner) {
     if (!(budget->name = weir__alloc(strlen(config.name) + 1)))
@@ -71,6 +84,7 @@ bool weir__budget_start(struct budget *budget, struct budget_config config, weir
     budget->create_accounts = weir__accounts_create_pool;
     for_each_class (cls, budget)
         cls->budget = budget;
+    start_bound(budget);
     weir__ledger_reset_slack(budget);
     weir__wait_init(budget);
     budget->member = (struct member){.notify = notify_budget,
@@ -95,6 +109,7 @@ int weir__budget_set_limit(struct budget *budget, size_t limit) {
         if (limit < budget->limit)
             weir__wait_check_all(budget);
         budget->limit = limit;
+        bound_follow_limit(budget);
         weir__ledger_reset_slack(budget);
         /* Either that gets it under the limit, or it leaves every class drained. */
         if (budget->spent > limit)
@@ -168,7 +183,9 @@ struct budget_stats weir__budget_stats(struct budget *budget) {
     stats.held += budget->kept;
     stats.held += budget->large + (budget->accounts ? weir__pool_bytes(budget->accounts) : 0);
     stats.held += budget->account_lines * sizeof(struct line);
+    stats.pinned = excess(load_relaxed(&budget->footprint.pages), budget->footprint.filled);
     stats.exhausted = budget->exhausted;
+    stats.refused_pinned = budget->refused_pinned;
     stats.waiters = budget->monitor.linked;
     stats.accounts = budget->account_count;
     budget_leave(budget);

@@ -5,22 +5,18 @@
 #include "../os/os.h"
 #include "ledger.h"
 
-static size_t free_blocks(const struct size_class *cls) {
-    return excess(cls->built, weir_in_use(class_pool(cls)));
-}
-
 /* Each block goes from free to room under the lock, so no acquire can fail for want of it. */
 static size_t trim_class(struct size_class *cls, size_t keep, size_t most) {
     size_t trimmed = 0;
-    for (most = min_size(most, excess(free_blocks(cls), keep)); trimmed < most;) {
+    for (most = min_size(most, excess(class_free_blocks(cls), keep)); trimmed < most;) {
         void *block;
         if (weir_acquire_timed(class_pool(cls), 0, &block)) /* drains, if it must */
             break;
         weir__class_unbuild(cls, block);
-        weir__class_destruct_spare(cls); /* at once, or an acquire might take the work on */
+        weir__class_destruct_spare(cls, 1); /* at once, or an acquire might take the work on */
         if (++trimmed % WEIR_BUDGET_STEP == 0) {
             weir__budget_pause(cls->budget);
-            most = min_size(most, trimmed + excess(free_blocks(cls), keep));
+            most = min_size(most, trimmed + excess(class_free_blocks(cls), keep));
         }
     }
     return trimmed;
@@ -33,7 +29,7 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
         if (!class_pool(cls))
             continue;
         trimmed += trim_class(cls, keep / cls->cost, SIZE_MAX) * cls->cost;
-        keep -= min_size(free_blocks(cls), keep / cls->cost) * cls->cost;
+        keep -= min_size(class_free_blocks(cls), keep / cls->cost) * cls->cost;
         weir__class_give_back(cls);
     }
     trimmed += budget_give_back_kept(budget, excess(budget->kept, keep));
@@ -99,6 +95,8 @@ static bool trim_closed_accounts(struct budget *budget) {
 static void start_interval(struct budget *budget) {
     budget->interval_start = weir__os_now();
     budget->peak_accounts = budget->account_count;
+    budget->peak_need = budget->look_above = 0;
+    budget->regret /= 2;
     budget->unneeded_kept = budget->kept;
     for_each_class (cls, budget) {
         if (cls->built)

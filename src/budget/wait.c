@@ -200,8 +200,10 @@ static bool fits_beside_offers(const struct claimant *claimant) {
 
 static void hand_over_block(struct budget *budget, struct claimant *thread) {
     weir__wait_overtake(budget, NULL, thread->place.need);
-    void *block = weir__ledger_build(budget, thread->cls, thread->place.need, thread->alignment);
-    weir__waiter_answer(&thread->waiter, block, block ? 0 : ENOMEM, NULL);
+    void *block =
+        weir__ledger_build(budget, thread->cls, thread->place.need, thread->alignment, false);
+    /* With no memory for it, the thread tries by itself, since it can pause to give some back. */
+    weir__waiter_answer(&thread->waiter, block, block ? 0 : ENOBUFS, NULL);
 }
 
 /* Returns whether the offer is firm. */

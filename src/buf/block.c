@@ -1,6 +1,7 @@
 /* The hooks through which a buffer pool's budget gives its blocks their storage. */
 #include "bufpool.h"
 
+#include "../budget/bound.h"
 #include "../budget/space.h"
 #include "../os/annotate.h"
 
@@ -20,11 +21,10 @@ static bool open_storage(struct size_class *cls, weir_config config) {
     config.alignment = pool->alignment;
     config.cache_size = WEIR_NO_CACHE;
     config.flags |= pool->flags & WEIR_HUGE_PAGES;
-    config.growth = WEIR_GROW_STEP; /* so that no more exists than blocks have */
-    config.grow_step = 1;
     weir_pool *storage = weir__create_part(&config, NULL), *other = NULL;
     if (!storage)
         return false;
+    pool_adjust(storage, (struct adjustment){.footprint = &cls->budget->footprint, .unmaps = true});
     /* Release: pairs with the acquire in storage_of(). */
     while (!other && !cas_release(&pool->storage[cls - pool->classes], &other, storage))
         continue;
@@ -39,20 +39,25 @@ static weir_pool *create_block_pool(struct size_class *cls, size_t limit) {
     memset(&config, 0, sizeof config);
     /* The count of references does the checking. */
     config.flags = WEIR_UNCHECKED | (pool->flags & WEIR_NO_MEMBARRIER);
+    config.growth = WEIR_GROW_NEVER;
     if (!storage_of(cls) && !open_storage(cls, config))
         return NULL;
     weir__pool_meet(storage_of(cls));
     config.object_size = sizeof(struct block);
     config.alignment = CACHE_LINE;
     config.cache_size = class_cache_size(cls, limit);
-    config.growth = WEIR_GROW_NEVER;
-    return weir__create_part(&config, NULL);
+    weir_pool *blocks = weir__create_part(&config, NULL);
+    /* A second release reads a block's count of references, so these stay mapped. */
+    if (blocks)
+        pool_adjust(blocks, (struct adjustment){.footprint = &cls->budget->footprint,
+                                                .most_shelved = bound_on_shelves(limit)});
+    return blocks;
 }
 
 static bool attach_storage(struct size_class *cls, void *object) {
     weir_bufpool *pool = bufpool_of(cls);
     void *storage;
-    if (weir_acquire_timed(storage_of(cls), 0, &storage))
+    if (!weir__pool_build(storage_of(cls), &storage, 1))
         return false;
     if (pool->watched)
         weir__annotate_hide(storage, pool->lead + cls->cost);
@@ -73,7 +78,7 @@ static void detach_storage(struct size_class *cls, void *object) {
     struct block *block = (struct block *)object;
     if (block->extras & BLOCK_WATCHED)
         weir__annotate_happens_after(block); /* its last user, before the storage's next */
-    weir_release(storage_of(cls), block->storage);
+    weir_discard(storage_of(cls), block->storage);
 }
 
 static void give_storage_back(struct size_class *cls) {

@@ -108,6 +108,7 @@ static weir_bufpool *create_bufpool(const struct bufpool_plan *plan) {
     pool->budget.hooks = weir__block_hooks();
     pool->budget.smallest = pool->classes;
     pool->budget.largest = pool->largest;
+    pool->budget.footprint.page = pool->flags & WEIR_HUGE_PAGES ? weir__os_huge_page_size() : 0;
     if (weir__budget_start(&pool->budget, BUDGET_CONFIG(config, "buffers"), WEIR_KIND_BUFPOOL,
                            pool))
         return pool;
@@ -162,6 +163,8 @@ void weir_bufpool_get_stats(const weir_bufpool *reader, weir_bufpool_stats *out)
         .misuses = counts.misuses,
         .accounts = counts.accounts,
         .bytes_reserved = counts.reserved,
+        .bytes_pinned = counts.pinned,
+        .refused_pinned = counts.refused_pinned,
     };
     *out = stats;
     weir__annotate_written(out, sizeof *out);

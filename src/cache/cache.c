@@ -68,6 +68,7 @@ bool weir__cache_init(weir_cache *cache, struct weir_front_ *front, uint32_t all
     cache->allocated = allocated;
     /* A seeded pool must place its objects as it does for a thread that got no cache. */
     cache->refill_size = settings->config.handle_seed ? 0 : FIRST_REFILL;
+    cache->has_missed = false;
     front->inverse = settings->front.inverse;
     front->free_mark = settings->front.free_mark;
     front->shape = settings->front.shape;

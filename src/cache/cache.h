@@ -36,6 +36,7 @@ struct weir_cache {
     _Atomic int32_t state;
     uint32_t allocated;   /* how many objects the array has room for */
     uint32_t refill_size; /* how many loose objects a refill takes */
+    bool has_missed;      /* its array may grow at the next miss */
     bool must_serve;      /* what it gave to the depot may be for a waiter */
     struct shelf_choice shelves;
     struct depot *depot;
@@ -44,6 +45,7 @@ struct weir_cache {
     _Atomic size_t drawn;
     _Alignas(8) _Atomic uint64_t exhausted; /* its owners' share of the pool's count */
     uint32_t strays;                        /* releases into another extent than the window's */
+    uint32_t above_blank;                   /* and of slots that no window may cover */
     uint32_t stamps_left;                   /* for handles, from `stamp` on */
     uint64_t stamp;
 

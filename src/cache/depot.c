@@ -57,6 +57,7 @@ void weir__depot_destroy(struct depot *depot) {
 
 /* One word for each object, links included. The few batches that find no room go loose. */
 bool weir__depot_provide(struct depot *depot, size_t objects) {
+    struct footprint *footprint = depot->slots->settings->footprint;
     size_t most = depot->slots->settings->most_shelved;
     if (most && depot->shelves && (objects > most || load_relaxed(&depot->trays.count)) &&
         !weir__trays_provide(&depot->trays, depot->slots))
@@ -73,6 +74,9 @@ bool weir__depot_provide(struct depot *depot, size_t objects) {
     }
     if (!weir__table_grow(&depot->batches, batches))
         return false;
+    if (footprint)
+        add_relaxed(&footprint->books,
+                    (batches - load_relaxed(&depot->batches_provided)) * depot->batches.entry_size);
     /* Release: pairs with the acquire in batches_provided(). */
     store_release(&depot->batches_provided, (uint32_t)batches);
     return true;

@@ -37,11 +37,15 @@ static ALWAYS_INLINE size_t column_of_size(weir_heap *heap, size_t size) {
 
 /* Follows a pop that the gate of `tried` refused, if that is not NULL. */
 static ALWAYS_INLINE int take_missed(struct size_class *cls, struct weir_front_ *tried,
-                                     int64_t timeout_ns, void **out) {
+                                     size_t alignment, int64_t timeout_ns, void **out) {
     weir_pool *pool = class_pool(cls);
     if (pool && (*out = weir__pool_finish_take(pool, tried, NULL)))
         return 0;
-    int error = weir__class_acquire(cls, cls, timeout_ns, out);
+    int error = pool || timeout_ns > 0
+                    ? NO_STARTER
+                    : weir__starter_allocate(heap_of(cls->budget), cls, alignment, false, out);
+    if (error == NO_STARTER)
+        error = weir__class_acquire(cls, cls, timeout_ns, out);
     if (error)
         *out = NULL;
     return error;
@@ -56,7 +60,9 @@ static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int
     if (!cls)
         return weir__large_allocate(heap, size, alignment, timeout_ns, false, out);
     struct weir_front_ *front = front_of_class(heap, cls);
-    return front && weir_take_(front, out, true) ? 0 : take_missed(cls, front, timeout_ns, out);
+    return front && weir_take_(front, out, true)
+               ? 0
+               : take_missed(cls, front, alignment, timeout_ns, out);
 }
 
 static void *refuse_alloc(int error) {
@@ -83,7 +89,7 @@ NOINLINE void *weir_alloc_slow_(weir_heap *heap, size_t size) {
 
 NOINLINE void *weir_finish_alloc_(weir_heap *heap, size_t size, struct weir_front_ *front) {
     void *block;
-    int error = take_missed(class_for(heap, size), front, 0, &block);
+    int error = take_missed(class_for(heap, size), front, WEIR_HEAP_ALIGNMENT, 0, &block);
     return error ? refuse_alloc(error) : block;
 }
 
@@ -167,8 +173,10 @@ static ALWAYS_INLINE int free_in_class(weir_heap *heap, struct size_class *cls, 
 }
 
 static NOINLINE int free_anywhere(weir_heap *heap, void *pointer, size_t size) {
-    struct size_class *cls = find_class(heap, pointer);
-    int error = !cls               ? weir__large_free(heap, pointer, size)
+    bool starter = is_starter(heap, pointer);
+    struct size_class *cls = starter ? NULL : find_class(heap, pointer);
+    int error = starter            ? weir__starter_free(heap, pointer, size)
+                : !cls             ? weir__large_free(heap, pointer, size)
                 : cls->size < size ? EINVAL
                                    : free_in_class(heap, cls, pointer);
     return error ? report_pointer(heap, error, pointer, size) : 0;
@@ -216,6 +224,11 @@ static ALWAYS_INLINE struct size_class *quick_class(weir_heap *heap, const void 
 
 /* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */
 static int measure(weir_heap *heap, const void *pointer, struct size_class **cls, size_t *size) {
+    if (is_starter(heap, pointer)) {
+        int error = weir__starter_class(heap, pointer, cls);
+        *size = error ? 0 : (*cls)->size;
+        return error;
+    }
     if (!(*cls = find_class(heap, pointer)))
         return weir__large_size(heap, pointer, size);
     *size = (*cls)->size;
@@ -247,6 +260,8 @@ static NOINLINE void *take_if_room(weir_heap *heap, struct size_class *cls) {
     void *block;
     if ((front && weir_take_(front, &block, true)) ||
         (pool && (block = weir__pool_finish_take(pool, front, NULL))))
+        return block;
+    if (!pool && weir__starter_allocate(heap, cls, WEIR_HEAP_ALIGNMENT, true, &block) != NO_STARTER)
         return block;
     struct claim claim = {.cost = cls->cost, .cls = cls, .least = cls, .optional = true};
     return weir__claim(&heap->budget, &claim) ? NULL : claim.block;

@@ -3,11 +3,13 @@
  *   alloc.c      allocating, resizing and freeing; <weir/heap_inline.h> has the hit
  *   large.c      large blocks, and the system calls for their pages
  *   runs.c       which of those pages are in use, kept or untouched
+ *   starter.c    each class's first blocks, which need no pool
  *   rows.c       where a hit finds its thread's cache
  *   lifecycle.c  the classes, creation, and the calls that only pass on to the budget */
 #ifndef WEIR_HEAP_LAYOUT_H
 #define WEIR_HEAP_LAYOUT_H
 
+#include "../base/tuning.h"
 #include "runs.h"
 #include <weir/heap.h>
 
@@ -31,6 +33,15 @@ struct large_store {
     size_t sheet_count;
 };
 
+/* Likewise. `pages` is atomic only for is_starter(). */
+struct starter {
+    _Atomic(struct starter_pages *) pages; /* NULL at first */
+    size_t cut;                            /* how many of their bytes have been given out */
+    size_t in_use, charged;                /* in blocks, and in bytes */
+    const void *thread;                    /* that got the last block */
+    uint16_t had[HEAP_CLASSES];            /* of each class's share */
+};
+
 struct weir_heap {
     struct weir_heap_ start;
     struct threads threads;
@@ -39,6 +50,7 @@ struct weir_heap {
     unsigned flags;
     _Atomic size_t row_bytes;
     char *shut_row; /* that of the copy of the library that created it */
+    struct starter starter;
     struct budget budget;
     struct large_store large;
     struct size_class classes[HEAP_CLASSES];
@@ -70,6 +82,27 @@ struct address_wish weir__rows_wish(const struct size_class *cls);
 struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread);
 /* After the classes' pools have gone. */
 void weir__rows_destroy(weir_heap *heap);
+
+/* starter.c. All but the first and the last take the budget's lock. */
+
+/* Whether a pointer lies among the starter blocks. Whoever holds one has seen their pages. */
+static inline bool is_starter(const weir_heap *heap, const void *pointer) {
+    uintptr_t pages = (uintptr_t)load_relaxed(&heap->starter.pages);
+    return pages && (uintptr_t)pointer - pages < WEIR_STARTER_BYTES;
+}
+
+enum { NO_STARTER = -1 };
+
+/* Returns as weir_alloc_timed() with no timeout, or NO_STARTER if the class needs its pool. */
+int weir__starter_allocate(weir_heap *heap, const struct size_class *cls, size_t alignment,
+                           bool optional, void **out);
+/* For a pointer that is_starter(). These return as weir__large_free(). */
+int weir__starter_class(weir_heap *heap, const void *block, struct size_class **cls);
+int weir__starter_free(weir_heap *heap, void *block, size_t size);
+/* The memory that they hold beyond their charge. */
+size_t weir__starter_bytes(weir_heap *heap);
+/* Returns how many were left. */
+size_t weir__starter_destroy(weir_heap *heap);
 
 /* large.c. */
 

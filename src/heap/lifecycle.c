@@ -2,6 +2,7 @@
 #include "layout.h"
 
 #include "../base/tuning.h"
+#include "../budget/bound.h"
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
@@ -31,7 +32,13 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
     config.context = cls;
     weir_pool *pool = weir__create_part(&config, weir__rows_lend_front);
     if (pool)
-        pool_adjust(pool, weir__rows_wish(cls), WEIR_SHELVED_BLOCKS);
+        pool_adjust(pool,
+                    (struct adjustment){
+                        .footprint = &cls->budget->footprint,
+                        .wish = weir__rows_wish(cls),
+                        .most_shelved = min_size(bound_on_shelves(limit), WEIR_SHELVED_BLOCKS),
+                        .unmaps = true,
+                    });
     return pool;
 }
 
@@ -39,7 +46,7 @@ static size_t bytes_beside_classes(struct budget *budget) {
     weir_heap *heap = heap_of(budget);
     size_t untouched = (WEIR_ROWS_ - weir__place_count()) * sizeof *heap->start.rows;
     return sizeof *heap - untouched + load_relaxed(&heap->row_bytes) +
-           weir__large_record_bytes(heap);
+           weir__large_record_bytes(heap) + weir__starter_bytes(heap);
 }
 
 static const struct class_hooks heap_hooks = {
@@ -103,7 +110,7 @@ size_t weir_heap_destroy(weir_heap *heap) {
     if (!heap)
         return 0;
     size_t left = weir__budget_destroy(&heap->budget, false);
-    left += weir__large_destroy(heap);
+    left += weir__large_destroy(heap) + weir__starter_destroy(heap);
     weir__rows_destroy(heap);
     weir__free(heap, sizeof *heap);
     return left;
@@ -129,6 +136,8 @@ void weir_heap_get_stats(const weir_heap *reader, weir_heap_stats *out) {
         .waiters = counts.waiters,
         .exhausted = counts.exhausted,
         .misuses = counts.misuses,
+        .bytes_pinned = counts.pinned,
+        .refused_pinned = counts.refused_pinned,
     };
     *out = stats;
     weir__annotate_written(out, sizeof *out);

@@ -60,6 +60,7 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread) {
             weir__front_clear(&row->zones[i].front);
         *entry = (char *)row;
         add_relaxed(&heap->row_bytes, sizeof *row);
+        add_relaxed(&heap->budget.footprint.caches, round_up(sizeof *row, weir__os_page_size()));
     }
     return pool_hits_by_first_word(pool) ? weir_front_in_(*entry, column_of_class(heap, cls))
                                          : NULL;

@@ -67,6 +67,10 @@ static const struct metric metrics[] = {
      "The most that blocks ever cost."},
     {"accounts", OF_BUDGET, SHAPE_GAUGE, SAMPLE(accounts), "Accounts that are open, or closed and still charged."},
     {"reserved_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(reserved), "Room that is held for accounts."},
+    {"pinned_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(pinned),
+     "The vacant parts of pages that a few blocks keep resident."},
+    {"refused_pinned_total", OF_BUDGET, SHAPE_COUNTER, SAMPLE(refused_pinned),
+     "Requests that got ENOMEM, to keep memory within twice the budget."},
 
     {"committed_bytes", OF_BOTH, SHAPE_GAUGE, SAMPLE(stats.bytes_committed), "Memory held."},
     {"real_fences", OF_BOTH, SHAPE_GAUGE, SAMPLE(real_fences),

@@ -58,6 +58,8 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
     };
     sample->accounts = counts.accounts;
     sample->reserved = counts.reserved;
+    sample->pinned = counts.pinned;
+    sample->refused_pinned = counts.refused_pinned;
     budget_enter(budget);
     sample->stats.peak_built = budget->peak_built;
     sample_waits(sample, &budget->monitor);

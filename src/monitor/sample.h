@@ -26,7 +26,7 @@ struct sample {
     weir_kind kind;
     uint64_t id;
     weir_stats stats; /* its name lies behind the classes */
-    uint64_t object_size, real_fences, peak_waiters, accounts, reserved;
+    uint64_t object_size, real_fences, peak_waiters, accounts, reserved, pinned, refused_pinned;
     uint64_t longest_wait_ns, acquires;
     struct durations waits, constructions, held;
     bool constructs, metered; /* so it has `constructions`; and `acquires` and `held` */

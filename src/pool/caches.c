@@ -107,6 +107,28 @@ static struct weir_front_ *choose_front(weir_pool *pool, weir_cache *cache, size
     return front ? front : &cache->start.front;
 }
 
+/* Tells a budget what the pool's bookkeeping has changed by, since it was `held`. */
+static void count_cache_memory(weir_pool *pool, size_t held) {
+    if (pool->settings.footprint)
+        add_relaxed(&pool->settings.footprint->caches, pool->memory.held - held);
+}
+
+/* A budget has many pools, of which most threads use most a little. So there an array starts small,
+ * and grows only as its cache goes on missing. */
+static uint32_t next_array_size(const weir_pool *pool, size_t allocated) {
+    uint32_t wanted = load_relaxed(&pool->caches.array_size);
+    return pool->settings.footprint ? (uint32_t)clamp_size(4 * allocated, SMALLEST_ARRAY, wanted)
+                                    : wanted;
+}
+
+void weir__caches_enlarge(weir_pool *pool, weir_cache *cache) {
+    size_t held = pool->memory.held;
+    if (!pool->settings.footprint || cache->has_missed)
+        weir__cache_enlarge(cache, next_array_size(pool, cache->allocated));
+    cache->has_missed = true;
+    count_cache_memory(pool, held);
+}
+
 /* An explicit cache gets its whole array at once, since it may never allocate again. */
 weir_cache *weir__open_cache(weir_pool *pool, size_t thread) {
     struct caches *caches = &pool->caches;
@@ -121,7 +143,7 @@ weir_cache *weir__open_cache(weir_pool *pool, size_t thread) {
     cache->size = &caches->size;
     cache->thread = (uint32_t)thread;
     if (!weir__cache_init(cache, choose_front(pool, cache, thread),
-                          thread ? load_relaxed(&caches->array_size) : pool->settings.cache_size))
+                          thread ? next_array_size(pool, 0) : pool->settings.cache_size))
         return NULL;
     caches->closed = cache->next_closed;
     cache->shelves.own = caches->ever_opened++;
@@ -151,7 +173,9 @@ size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into)
     cache->next_closed = pool->caches.closed;
     pool->caches.closed = cache;
     resize_caches(pool);
+    size_t held = pool->memory.held;
     weir__cache_finish(cache); /* last, since it may lend the lock */
+    count_cache_memory(pool, held);
     return taken.count;
 }
 
@@ -182,11 +206,14 @@ weir_cache *weir__open_thread_cache(weir_pool *pool) {
     size_t id = pool->threads.runtime->identify(sizeof *pool);
     weir_cache *cache =
         weir__find_thread_cache(pool); /* the last thread with that id may have one */
-    if (!id || cache || !weir__lock_try(&pool->monitor.lock))
+    if (!id || cache || !may_open_cache(pool->settings.footprint) ||
+        !weir__lock_try(&pool->monitor.lock))
         return cache;
+    size_t held = pool->memory.held;
     weir_cache **entry = provide_thread_entry(pool, id);
     if (entry)
         cache = *entry = weir__open_cache(pool, id);
+    count_cache_memory(pool, held);
     lock_drop(&pool->monitor.lock); /* nothing has changed for waiters */
     return cache;
 }

@@ -36,6 +36,11 @@ static inline weir_cache *explicit_cache(const weir_pool *pool, struct weir_fron
     return is_place ? NULL : (weir_cache *)(void *)front;
 }
 
+static inline bool cache_is_short(const weir_pool *pool, const weir_cache *cache) {
+    return cache && cache->allocated < load_relaxed(&pool->caches.array_size) &&
+           may_enlarge_cache(pool->settings.footprint);
+}
+
 /* The rest need the lock, or the pool to be unshared. */
 
 void weir__caches_init(weir_pool *pool, size_t places);
@@ -44,6 +49,8 @@ void weir__caches_destroy(weir_pool *pool);
 weir_cache *weir__open_cache(weir_pool *pool, size_t thread);
 /* Its owner is out for good. Appends its objects to a chain, and returns how many. */
 size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into);
+/* For its owner, after a miss, if cache_is_short(). */
+void weir__caches_enlarge(weir_pool *pool, weir_cache *cache);
 /* After a slot is occupied. */
 void weir__caches_follow_slots(weir_pool *pool);
 /* For the child of a fork. */

@@ -39,7 +39,7 @@ NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
     if (!pool_is_kept_drained(pool)) {
         while (!(object = take_one_loose(pool)) && loosen_a_batch(pool))
             continue;
-        return object ? object : pool_take_free(pool, own_front(pool));
+        return object || !find_thread_cache(pool) ? object : pool_take_free(pool, own_front(pool));
     }
     /* Relaxed: only the budget drains the pool, and it makes one call at a time. */
     bool done = (load_relaxed(&pool->depot.mode) & MODE_PHASE) == MODE_DRAINED;
@@ -48,14 +48,47 @@ NOINLINE void *weir__pool_reclaim(weir_pool *pool) {
     return object;
 }
 
-void *weir__pool_build(weir_pool *pool) {
-    struct slot slot;
+size_t weir__pool_build(weir_pool *pool, void **objects, size_t most) {
+    size_t n = 0;
+    weir__pool_meet(pool);
     pool_lock(pool);
-    weir__ledger_add_unplaced(pool, 1);
-    bool placed = weir__ledger_place(pool, &slot);
-    pool_draw(pool, NULL, placed);
+    weir__ledger_add_unplaced(pool, most);
+    for (struct slot slot; n < most && weir__ledger_place(pool, &slot); n++)
+        objects[n] = slot.object;
+    pool_draw(pool, NULL, n);
     unlock_and_serve(pool);
-    return placed ? weir__pool_finish_take(pool, NULL, slot.object) : NULL;
+    for (size_t i = 0; i < n; i++)
+        weir__object_begin_use(pool, objects[i]);
+    return n;
+}
+
+size_t weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most) {
+    const struct table *links = &pool->slots.links;
+    size_t n = 0;
+    while (n < most) {
+        struct chain newest = stack_pop(&pool->depot.loose, links, most - n);
+        if (!newest.count && !loosen_a_batch(pool))
+            break;
+        n += newest.count;
+        chain_join(&newest, links, *aside);
+        *aside = newest;
+    }
+    return n;
+}
+
+void weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n) {
+    pool_lock(pool);
+    while (n--)
+        weir__ledger_remove(pool, slots_at(&pool->slots, chain_shift(aside, &pool->slots.links)));
+    unlock_and_serve(pool);
+}
+
+NOINLINE bool weir__pool_picks_stray(weir_pool *pool, const void *object) {
+    struct slot slot;
+    weir_cache *cache = find_thread_cache(pool);
+    return cache && pool->settings.has_windows && slots_find(&pool->slots, object, &slot) &&
+           slot.index >= load_relaxed(&pool->slots.first_blank) &&
+           ++cache->above_blank % WEIR_STRAYS == 0;
 }
 
 NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
@@ -120,7 +153,7 @@ size_t weir__pool_bytes(weir_pool *pool) {
     weir__pool_meet(pool);
     pool_lock(pool);
     size_t bytes = pool->bytes + weir__slots_bytes(&pool->slots) +
-                   pool->slots.used * pool->slots.links.entry_size +
+                   weir__slots_link_bytes(&pool->slots) +
                    load_relaxed(&pool->depot.batches_used) * pool->depot.batches.entry_size +
                    weir__trays_bytes(&pool->depot.trays);
     for (uint32_t i = caches_count(pool); i--;)

@@ -25,13 +25,25 @@ static ALWAYS_INLINE void *pool_take_free(weir_pool *pool, struct weir_front_ *f
 /* The same, even if the pool is kept drained. NULL then means that no object is free, but for those
  * whose release is yet to say so. */
 void *weir__pool_reclaim(weir_pool *pool);
-/* Builds one object, which the caller holds. NULL if out of memory. */
-void *weir__pool_build(weir_pool *pool);
+/* Builds objects, which the caller holds. Returns how many: fewer if out of memory. */
+size_t weir__pool_build(weir_pool *pool, void **objects, size_t most);
 
 /* Puts an object that the caller holds on a chain of the caller's own, and takes the newest off.
  * Meanwhile it counts as free, but no acquire can reach it. Lock-free. */
 void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object);
 void *weir__pool_take_aside(weir_pool *pool, struct chain *aside);
+/* The same two for many, whose memory they do not touch. The first takes up to `most` from the
+ * depot, and returns how many. The second vacates their slots. */
+size_t weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most);
+void weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n);
+
+bool weir__pool_picks_stray(weir_pool *pool, const void *object);
+
+/* Picks some of the releases of objects that lie above a page that was given back. */
+static inline bool pool_should_drop(weir_pool *pool, const void *object) {
+    return load_relaxed(&pool->slots.first_blank) != NO_INDEX &&
+           weir__pool_picks_stray(pool, object);
+}
 
 /* How far the inline part of a release got. */
 enum push { PUSH_DONE, PUSH_NOT_TRIED, PUSH_REFUSED };
@@ -64,10 +76,19 @@ void weir__pool_keep_drained(weir_pool *pool, bool keep);
 /* Moves what the caches hold to the depot, and leaves them open if they were. */
 void weir__pool_empty_caches(weir_pool *pool);
 
-/* Sets what no weir_config can, in a pool that is yet to build anything. */
-static inline void pool_adjust(weir_pool *pool, struct address_wish wish, size_t most_shelved) {
-    pool->settings.wish = wish;
-    pool->settings.most_shelved = most_shelved;
+/* The settings that no weir_config has, for a pool that is yet to build anything. */
+struct adjustment {
+    struct footprint *footprint;
+    struct address_wish wish;
+    size_t most_shelved;
+    bool unmaps;
+};
+
+static inline void pool_adjust(weir_pool *pool, struct adjustment adjustment) {
+    pool->settings.footprint = adjustment.footprint;
+    pool->settings.wish = adjustment.wish;
+    pool->settings.most_shelved = adjustment.most_shelved;
+    pool->settings.unmaps = adjustment.unmaps;
 }
 
 /* Whether a hit may take it for granted that the pool is compact, and has fronts. */

@@ -158,10 +158,9 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
     }
     if (!weir__lock_try(&pool->monitor.lock))
         return;
-    uint32_t array_size = load_relaxed(&pool->caches.array_size);
     if (pool->drain.phase == MODE_OPEN) {
-        if (cache && cache->allocated < array_size)
-            weir__cache_enlarge(cache, array_size);
+        if (cache_is_short(pool, cache))
+            weir__caches_enlarge(pool, cache);
     } else if (calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS) {
         note_shortage(pool); /* so that, if they must stay shut, we do not keep trying */
         weir__reopen_caches(pool);

@@ -50,7 +50,7 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache);
 static ALWAYS_INLINE void tend_caches(weir_pool *pool, weir_cache *cache) {
     bool due = load_relaxed(&pool->depot.mode) & MODE_PHASE
                    ? calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS
-                   : cache && cache->allocated < load_relaxed(&pool->caches.array_size);
+                   : cache_is_short(pool, cache);
     if (due || (cache && cache->must_serve))
         weir__tend_caches(pool, cache);
 }

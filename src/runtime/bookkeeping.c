@@ -69,6 +69,7 @@ static void *cut_block(struct memory *memory, size_t size) {
             return NULL;
         page->older = memory->pages;
         memory->pages = page;
+        memory->held += weir__os_page_size();
         memory->left = weir__os_page_size() - CACHE_LINE;
     }
     memory->left -= size;
@@ -81,10 +82,23 @@ static void keep_spare(struct memory *memory, struct spare *spare, size_t size) 
     *at = spare;
 }
 
+static void *map_own_block(struct memory *memory, size_t size) {
+    size_t whole = round_up(size, weir__os_page_size());
+    void *block = size == whole ? weir__os_map(size) : weir__map_block(size);
+    memory->held += block ? whole : 0;
+    return block;
+}
+
+static void unmap_own_block(struct memory *memory, void *block, size_t size) {
+    size_t whole = round_up(size, weir__os_page_size());
+    (size == whole ? weir__os_unreserve : weir__unmap_block)(block, size);
+    memory->held -= whole;
+}
+
 void *weir__memory_take(struct memory *memory, size_t size) {
     size = round_up(size, CACHE_LINE);
     if (memory->own_pages)
-        return fits_a_page(size) ? cut_block(memory, size) : weir__map_block(size);
+        return fits_a_page(size) ? cut_block(memory, size) : map_own_block(memory, size);
     if (memory->allocator) {
         void *block = weir__memory_allocate(memory, size, CACHE_LINE);
         return block ? memset(block, 0, size) : NULL;
@@ -102,7 +116,7 @@ void weir__memory_give(struct memory *memory, void *block, size_t size) {
     if (memory->own_pages && fits_a_page(size)) {
         keep_spare(memory, block, size);
     } else if (memory->own_pages) {
-        weir__unmap_block(block, size);
+        unmap_own_block(memory, block, size);
     } else if (memory->allocator) {
         weir__memory_deallocate(memory, block, size, CACHE_LINE);
     } else {

@@ -22,9 +22,10 @@ struct memory {
     struct page *pages; /* the newest, of which `left` bytes have not been cut yet */
     size_t left;
     struct spare *spares; /* blocks that were given back */
+    size_t held;          /* with `own_pages`: the bytes of all pages */
 };
 
-/* Zeroed and on cache lines of its own, or NULL. */
+/* Zeroed and on cache lines of its own, or NULL. With `own_pages`, whole pages are aligned. */
 void *weir__memory_take(struct memory *memory, size_t size);
 /* `size` is what was asked for. NULL does nothing. */
 void weir__memory_give(struct memory *memory, void *block, size_t size);

@@ -2,7 +2,7 @@
 #ifndef WEIR_CONFIG_H
 #define WEIR_CONFIG_H
 
-#include "../base/base.h"
+#include "footprint.h"
 #include <weir/weir.h>
 
 /* Where a pool keeps each object's mark: the 64-bit word that says whether it is in use. */
@@ -34,8 +34,10 @@ struct address_wish {
 struct settings {
     weir_config config; /* `growth` is WEIR_GROW_DEFAULT only if objects are `supplied` */
     struct layout layout;
-    struct address_wish wish; /* none if its mask is 0 */
-    size_t most_objects;      /* the highest that the capacity can be */
+    struct address_wish wish;    /* none if its mask is 0 */
+    struct footprint *footprint; /* its budget's, or NULL */
+    bool unmaps;                 /* nobody reads a vacant slot, so its addresses may go back too */
+    size_t most_objects;         /* the highest that the capacity can be */
     size_t cpus;
     size_t most_shelved; /* objects; any more go to trays. 0: no limit */
     uint32_t batch;      /* the largest; 0: no caches */

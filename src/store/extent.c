@@ -5,6 +5,9 @@
 #include "../os/annotate.h"
 #include "../os/os.h"
 
+/* Each takes one of the process's mappings, of which Linux usually allows 65,530. */
+enum { MOST_HOLES = 16384 };
+
 static size_t page_size(const struct extent *extent) {
     return (size_t)1 << extent->page_bits;
 }
@@ -19,7 +22,8 @@ static size_t allocated_alignment(const struct settings *settings) {
 
 /* Exchanges a reservation for one nearby that meets the wish, if that place is free. */
 static char *grant_wish(struct address_wish wish, char *base, size_t size) {
-    char *place = (char *)(uintptr_t)(((uintptr_t)base & ~wish.mask) | wish.bits);
+    char *place =
+        (char *)(uintptr_t)(((uintptr_t)base & ~wish.mask & -WEIR_CHUNK_BYTES) | wish.bits);
     if (!wish.mask || (uintptr_t)base / 2 <= wish.mask || place == base || !os_can_extend() ||
         !weir__os_extend(place, size))
         return base;
@@ -27,7 +31,50 @@ static char *grant_wish(struct address_wish wish, char *base, size_t size) {
     return place;
 }
 
+/* A hole must be there to be filled again. So it is made only in the stretch where the system maps
+ * nothing unasked, and it leaves its chunk's first page: our own extents start there, if anywhere.
+ */
+static bool suits_holes(const char *base) {
+    uint64_t sixteenths = os_can_extend() ? (uintptr_t)base / (weir__os_top_address() / 16) : 0;
+    return sixteenths >= 11 && sixteenths < 15 && (uintptr_t)base % WEIR_CHUNK_BYTES == 0;
+}
+
+static char *hole_start(const struct chunk *chunk) {
+    return chunk->extent->base + chunk->start + weir__os_page_size();
+}
+
+static void make_hole(struct chunk *chunk) {
+    struct extent *extent = chunk->extent;
+    size_t size = min_size(chunk_size(extent), extent->size - chunk->start) - weir__os_page_size();
+    if (extent->holes && size && load_relaxed(extent->holes) < MOST_HOLES &&
+        weir__os_unmap(hole_start(chunk), size)) {
+        chunk->hole = size;
+        add_relaxed(extent->holes, 1);
+    }
+}
+
+static void forget_hole(struct chunk *chunk) {
+    chunk->hole = 0;
+    add_relaxed(chunk->extent->holes, SIZE_MAX);
+}
+
+/* What lies in a hole may be somebody else's by now. */
+static void unmap_around_holes(struct extent *extent) {
+    char *from = extent->base, *end = from + extent->size;
+    for (uint32_t i = 0; extent->holes && i < extent->chunks.held; i++) {
+        struct chunk *chunk = table_at(&extent->chunks, i);
+        if (chunk->hole) {
+            weir__os_unreserve(from, (size_t)(hole_start(chunk) - from));
+            from = hole_start(chunk) + chunk->hole;
+            forget_hole(chunk);
+        }
+    }
+    if (from < end)
+        weir__os_unreserve(from, (size_t)(end - from));
+}
+
 static char *map_extent(const struct settings *settings, struct extent *extent) {
+    static _Atomic size_t holes;
     extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
     size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
     extent->page_bits = lowest_bit(page);
@@ -38,6 +85,8 @@ static char *map_extent(const struct settings *settings, struct extent *extent) 
                      : weir__os_reserve(size, max_size(settings->layout.alignment, page), true);
     if (extent->kind == EXTENT_APART)
         base = grant_wish(settings->wish, base, size);
+    if (extent->kind == EXTENT_APART && settings->unmaps && suits_holes(base))
+        extent->holes = &holes;
     if (base)
         weir__annotate_add_root(base, size);
     return base;
@@ -73,7 +122,7 @@ void weir__extent_destroy(const struct settings *settings, struct extent *extent
         weir__memory_deallocate(memory, extent->base, extent->size, allocated_alignment(settings));
     if (extent_is_mapped(extent)) {
         weir__annotate_remove_root(extent->base, extent->size);
-        weir__os_unreserve(extent->base, extent->size);
+        unmap_around_holes(extent);
     }
     weir__table_free(&extent->chunks);
     weir__memory_give(memory, extent, sizeof *extent);
@@ -116,6 +165,11 @@ static bool commit_chunk(struct chunk *chunk, size_t end) {
     struct extent *extent = chunk->extent;
     if (end <= chunk->committed || extent->kind == EXTENT_SMALL)
         return true;
+    if (chunk->hole) {
+        if (!weir__os_extend(hole_start(chunk), chunk->hole))
+            return false;
+        forget_hole(chunk);
+    }
     end = round_up(end + min_size(extent->bytes_backed, WEIR_COMMIT_STEP), page_size(extent));
     end = min_size(end, min_size(chunk_size(extent), extent->size - chunk->start));
     if (!weir__os_commit(extent->base + chunk->start + chunk->committed, end - chunk->committed,
@@ -145,6 +199,15 @@ bool weir__extent_back(struct extent *extent, size_t start, size_t end) {
     return true;
 }
 
+bool weir__extent_is_backed(const struct extent *extent, size_t start, size_t end) {
+    for (size_t at = start & -page_size(extent); at < end; at += page_size(extent))
+        if (at >> extent->chunk_bits >= extent->chunks.held ||
+            !is_backed(extent_chunk(extent, at),
+                       (at & (chunk_size(extent) - 1)) >> extent->page_bits))
+            return false;
+    return true;
+}
+
 void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end,
                              struct chunk **dirty) {
     /* The caller may have registered its memory with a device, which would keep the old pages. */
@@ -170,6 +233,7 @@ static bool decommit_chunk(struct chunk *chunk) {
         return false;
     chunk->committed = 0;
     chunk->extent->has_locked |= chunk->locked;
+    make_hole(chunk);
     return true;
 }
 

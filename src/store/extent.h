@@ -1,8 +1,10 @@
 /* One stretch of address space for slots, and the account of its pages.
  *
- * It grows in place where it can, and is never unmapped before its pool is destroyed. A page that
- * has held a slot stays readable until then, so that handles and walks need no lock. Everything
- * here needs the pool's lock, but for the first four fields. */
+ * It grows in place where it can. A page that has held a slot stays readable until the pool is
+ * destroyed, so that handles and walks need no lock; but a pool that `unmaps` has neither, and
+ * makes holes of its vacant chunks. Everything here needs the pool's lock, but for the first four
+ * fields.
+ */
 #ifndef WEIR_EXTENT_H
 #define WEIR_EXTENT_H
 
@@ -24,6 +26,8 @@ enum { CHUNK_PAGES = 512 };
 struct chunk {
     struct extent *extent;
     size_t start, committed;
+    size_t hole;        /* how many bytes are unmapped, from its second page on */
+    uint32_t warm_from; /* as the slots' `first_warm`, for those that start in it */
     struct chunk *next_dirty;
     bool dirty;  /* a slot in it was vacated since its pages were last looked at */
     bool locked; /* it was, before it was decommitted */
@@ -44,6 +48,7 @@ struct extent {
     unsigned page_bits, chunk_bits;
     size_t bytes_backed;
     struct table chunks;
+    _Atomic size_t *holes; /* counts those of all extents; NULL if this one may have none */
 };
 
 static inline uint32_t extent_used(const struct extent *extent) {
@@ -73,6 +78,8 @@ bool weir__extent_grow(struct extent *extent, size_t size);
 
 /* Commits and counts the pages that a range touches. False if out of memory. */
 bool weir__extent_back(struct extent *extent, size_t start, size_t end);
+/* Whether all of them are counted already. */
+bool weir__extent_is_backed(const struct extent *extent, size_t start, size_t end);
 /* Adds the chunks that a range touches to a list. */
 void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end, struct chunk **dirty);
 /* Gives back each page of a chunk for which `is_vacant` holds, and if that is all of them and

@@ -24,6 +24,7 @@ void weir__slots_init(struct slots *slots, const struct settings *settings, stru
     slots->memory = memory;
     slots->pools_apart = &pools_apart;
     store_relaxed(&slots->first_blank, NO_INDEX);
+    slots->links_per_page = (uint32_t)(weir__os_page_size() / sizeof(uint32_t));
     slots->links = table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, memory);
     slots->marks = table_of(sizeof(weir_mark_), WEIR_TABLE_FIRST_BITS, memory);
     slots->groups = table_of(sizeof(struct group), WEIR_TABLE_FIRST_BITS / 2, memory);
@@ -116,7 +117,9 @@ static bool add_extent(struct slots *slots, size_t expected, size_t limit) {
     if (extent && end + stride <= extent->size)
         return true;
     size_t most = max_size(excess(limit, slots->used), 1) * stride;
-    size_t more = clamp_size(max_size(end / 4, WEIR_COMMIT_STEP), stride, most);
+    /* What is reserved ahead never goes back. */
+    size_t ahead = slots->settings->unmaps ? min_size(end / 4, WEIR_CHUNK_BYTES / 2) : end / 4;
+    size_t more = clamp_size(max_size(ahead, WEIR_COMMIT_STEP), stride, most);
     if (extent &&
         (weir__extent_grow(extent, end + more) || weir__extent_grow(extent, end + stride)))
         return true;
@@ -152,73 +155,208 @@ static void mark_new_object(const struct slots *slots, struct slot slot, bool fr
 }
 
 /* An entry of the heap: the index at which a group starts. There are never more than groups. */
-static uint32_t *ranked(const struct slots *slots, uint32_t position) {
-    return &((struct group *)table_at(&slots->groups, position))->ranked;
+static uint32_t ranked(const struct slots *slots, uint32_t position) {
+    return ((struct group *)table_at(&slots->groups, position))->ranked;
+}
+
+static void set_ranked(struct slots *slots, uint32_t position, uint32_t first) {
+    ((struct group *)table_at(&slots->groups, position))->ranked = first & NO_INDEX;
 }
 
 static void rank_group(struct slots *slots, uint32_t first) {
     uint32_t at = slots->ranked_groups++;
-    for (; at && *ranked(slots, (at - 1) / 2) > first; at = (at - 1) / 2)
-        *ranked(slots, at) = *ranked(slots, (at - 1) / 2);
-    *ranked(slots, at) = first;
+    for (; at && ranked(slots, (at - 1) / 2) > first; at = (at - 1) / 2)
+        set_ranked(slots, at, ranked(slots, (at - 1) / 2));
+    set_ranked(slots, at, first);
+    slots_group(slots, first)->is_ranked = true;
 }
 
 static void unrank_lowest_group(struct slots *slots) {
-    uint32_t count = --slots->ranked_groups, last = *ranked(slots, count), at = 0;
+    slots_group(slots, ranked(slots, 0))->is_ranked = false;
+    uint32_t count = --slots->ranked_groups, last = ranked(slots, count), at = 0;
     for (uint32_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && *ranked(slots, child + 1) < *ranked(slots, child);
-        if (last < *ranked(slots, child))
+        child += child + 1 < count && ranked(slots, child + 1) < ranked(slots, child);
+        if (last < ranked(slots, child))
             break;
-        *ranked(slots, at) = *ranked(slots, child);
+        set_ranked(slots, at, ranked(slots, child));
     }
-    *ranked(slots, at) = last;
+    set_ranked(slots, at, last);
 }
 
 /* NO_INDEX if there is none. */
 static uint32_t lowest_vacancy(const struct slots *slots) {
     if (!slots->vacant)
         return NO_INDEX;
-    uint32_t first = *ranked(slots, 0);
+    uint32_t first = ranked(slots, 0);
     return first + lowest_bit(load_relaxed(&slots_group(slots, first)->vacant));
 }
 
-/* It is the lowest, and has been marked. */
+/* It has been marked. */
 static void fill_vacancy(struct slots *slots, uint32_t index) {
     struct group *group = slots_group(slots, index);
-    uint32_t vacant = load_relaxed(&group->vacant);
+    uint32_t vacant = load_relaxed(&group->vacant) - (UINT32_C(1) << index % GROUP_SLOTS);
     /* Release: pairs with the acquire in slots_is_vacant(). */
-    store_release(&group->vacant, vacant &= vacant - 1);
-    if (!vacant)
+    store_release(&group->vacant, vacant);
+    while (!vacant && slots->ranked_groups &&
+           !load_relaxed(&slots_group(slots, ranked(slots, 0))->vacant))
         unrank_lowest_group(slots);
     slots->vacant--;
-    if (load_relaxed(&slots->first_blank) == index)
+    uint32_t first_blank = load_relaxed(&slots->first_blank);
+    if (first_blank <= index && first_blank < lowest_vacancy(slots))
         /* Release: pairs with the fence in weir__cache_aim(). */
         store_release(&slots->first_blank, lowest_vacancy(slots));
 }
 
-bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot) {
-    bool fresh = !slots->vacant;
+static size_t offset_in(const struct slots *slots, const struct extent *extent, uint32_t index) {
+    return (index - extent->first) * slots->settings->layout.stride;
+}
+
+/* Links. Only the first page's worth is spread over small segments, and that is left alone. From
+ * there on each page has the links of whole groups, and the first of those says if it is resident.
+ */
+
+enum { LINKS_BEFORE = 1 << WEIR_TABLE_FIRST_BITS }; /* see table_at() */
+
+/* Pages are numbered from 1. */
+static uint32_t first_on_link_page(const struct slots *slots, uint32_t page) {
+    return page * slots->links_per_page - LINKS_BEFORE;
+}
+
+static uint32_t link_page_of(const struct slots *slots, size_t index) {
+    return (uint32_t)((index + LINKS_BEFORE) >> lowest_bit(slots->links_per_page));
+}
+
+/* Returns by how many bytes that adds to the links. */
+static size_t back_link(struct slots *slots, uint32_t index) {
+    uint32_t page = link_page_of(slots, index);
+    struct group *group = page ? slots_group(slots, first_on_link_page(slots, page)) : NULL;
+    if (!group || group->has_links)
+        return 0;
+    group->has_links = true;
+    slots->link_bytes += weir__os_page_size();
+    return weir__os_page_size();
+}
+
+/* Filling and vacating. */
+
+static void count_filled(struct slots *slots, size_t pages, size_t links, size_t books) {
+    struct footprint *footprint = slots->settings->footprint;
+    if (!footprint || !(pages + links + books))
+        return;
+    add_relaxed(&footprint->pages, pages);
+    add_relaxed(&footprint->links, links);
+    add_relaxed(&footprint->books, books);
+    footprint->headroom = excess(footprint->headroom, pages + links + books);
+}
+
+/* The slot may be warm, and so may others behind it on its first page. */
+static void note_warm(struct slots *slots, const struct extent *extent, uint32_t index) {
+    struct chunk *chunk = extent_chunk(extent, offset_in(slots, extent, index));
+    chunk->warm_from = (uint32_t)min_size(chunk->warm_from, index);
+    slots->first_warm = (uint32_t)min_size(slots->first_warm, index);
+}
+
+/* `index` is that of a vacant slot, or of the first that was never used. */
+static bool fill_slot(struct slots *slots, uint32_t index, size_t expected, size_t limit,
+                      struct slot *slot) {
+    bool fresh = index == slots->used;
     if (fresh && !provide_fresh_slot(slots, expected, limit))
         return false;
-    *slot = slots_at(slots, fresh ? slots->used : lowest_vacancy(slots));
-    struct extent *extent = slots_extent(slots, slot->index);
-    size_t offset = (size_t)((char *)slot->object - extent->base);
-    if (!weir__extent_back(extent, offset, offset + slots->settings->layout.stride))
+    struct extent *extent = slots_extent(slots, index);
+    size_t offset = offset_in(slots, extent, index), stride = slots->settings->layout.stride;
+    size_t before = extent->bytes_backed;
+    bool backed = weir__extent_back(extent, offset, offset + stride);
+    bool starts_group = fresh && index % GROUP_SLOTS == 0;
+    /* A group counts for a little more than it is, which covers trays and chunks. */
+    count_filled(slots, extent->bytes_backed - before, backed ? back_link(slots, index) : 0,
+                 backed && starts_group ? 20 + stride / 256 : 0);
+    if (!backed)
         return false;
+    if (slots->settings->footprint) {
+        slots->settings->footprint->filled += stride;
+        if (extent->bytes_backed != before && index + 1 - extent->first < extent_used(extent))
+            note_warm(slots, extent, index + 1);
+    }
+    *slot = (struct slot){index, extent->base + offset};
     mark_new_object(slots, *slot, fresh);
     if (fresh)
         /* Release: pairs with the acquire in extent_used(), whose caller may read the mark. */
         store_release(&extent->used, ++slots->used - extent->first);
     else
-        fill_vacancy(slots, slot->index);
+        fill_vacancy(slots, index);
     return true;
+}
+
+static bool is_warm(const struct slots *slots, uint32_t index) {
+    const struct extent *extent = slots_extent(slots, index);
+    size_t offset = extent ? offset_in(slots, extent, index) : 0;
+    return extent &&
+           weir__extent_is_backed(extent, offset, offset + slots->settings->layout.stride);
+}
+
+/* The first slot that starts at or after an offset, or else the extent's end. */
+static uint32_t first_from(const struct slots *slots, const struct extent *extent, size_t offset) {
+    size_t stride = slots->settings->layout.stride;
+    return extent->first + (uint32_t)min_size((offset + stride - 1) / stride, extent_used(extent));
+}
+
+/* Moves a chunk's `warm_from` to its lowest warm vacancy, or to `limit`. */
+static void seek_warm(const struct slots *slots, struct chunk *chunk, uint32_t limit) {
+    const struct extent *extent = chunk->extent;
+    size_t page = (size_t)1 << extent->page_bits;
+    uint32_t index = chunk->warm_from;
+    while (index < limit) {
+        uint32_t vacant = load_relaxed(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS;
+        if (!(vacant & 1))
+            index += vacant ? lowest_bit(vacant) : GROUP_SLOTS - index % GROUP_SLOTS;
+        else if (is_warm(slots, index))
+            break;
+        else /* nor is any other that starts on its page */
+            index = first_from(slots, extent, (offset_in(slots, extent, index) | (page - 1)) + 1);
+    }
+    chunk->warm_from = (uint32_t)min_size(index, limit);
+}
+
+/* NO_INDEX if there is none. The two marks keep it from looking at a slot again and again. */
+static uint32_t lowest_warm_vacancy(struct slots *slots) {
+    while (slots->first_warm < slots->used) {
+        const struct extent *extent = slots_extent(slots, slots->first_warm);
+        struct chunk *chunk = extent_chunk(extent, offset_in(slots, extent, slots->first_warm));
+        uint32_t limit =
+            first_from(slots, extent, chunk->start + ((size_t)1 << extent->chunk_bits));
+        chunk->warm_from = (uint32_t)max_size(chunk->warm_from, slots->first_warm);
+        seek_warm(slots, chunk, limit);
+        if ((slots->first_warm = chunk->warm_from) < limit)
+            return slots->first_warm;
+    }
+    return NO_INDEX;
+}
+
+static bool is_affordable(const struct slots *slots, uint32_t index) {
+    struct footprint *footprint = slots->settings->footprint;
+    bool affordable = !footprint ||
+                      footprint->headroom >= slots->settings->layout.stride + 2 * footprint->page ||
+                      is_warm(slots, index);
+    if (!affordable)
+        footprint->refused = true;
+    return affordable;
+}
+
+/* The last two ways also get round a hole that cannot be filled. */
+bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, struct slot *slot) {
+    uint32_t index = slots->vacant ? lowest_vacancy(slots) : slots->used;
+    if (is_affordable(slots, index) && fill_slot(slots, index, expected, limit, slot))
+        return true;
+    if (!slots->settings->footprint || !slots->vacant)
+        return false;
+    index = (uint32_t)min_size(lowest_warm_vacancy(slots), slots->used);
+    return is_affordable(slots, index) && fill_slot(slots, index, expected, limit, slot);
 }
 
 void weir__slots_vacate(struct slots *slots, struct slot slot) {
     const struct layout *layout = &slots->settings->layout;
     struct group *group = slots_group(slots, slot.index);
-    uint32_t vacant = load_relaxed(&group->vacant);
-    if (!vacant)
+    if (!group->is_ranked)
         rank_group(slots, slot.index - slot.index % GROUP_SLOTS);
     /* An addition, so that whoever reads it still pairs with the release in fill_vacancy(). */
     add_relaxed(&group->vacant, UINT32_C(1) << slot.index % GROUP_SLOTS);
@@ -230,6 +368,10 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
     struct extent *extent = slots_extent(slots, slot.index);
     size_t offset = (size_t)((char *)slot.object - extent->base);
     weir__extent_mark_dirty(extent, offset, offset + layout->stride, &slots->dirty);
+    if (slots->settings->footprint) {
+        slots->settings->footprint->filled -= layout->stride;
+        note_warm(slots, extent, slot.index);
+    }
 }
 
 void weir__slots_retire_group(struct slots *slots, uint32_t first) {
@@ -240,19 +382,57 @@ void weir__slots_retire_group(struct slots *slots, uint32_t first) {
     store_relaxed(&group->retired, occupied);
 }
 
-/* Whether no object touches a range of an extent's bytes. */
-static bool range_is_vacant(const void *context, const struct extent *extent, size_t start,
-                            size_t end) {
-    const struct slots *slots = context;
-    size_t stride = slots->settings->layout.stride;
-    size_t limit = extent->first + min_size((end + stride - 1) / stride, extent_used(extent));
-    for (size_t index = extent->first + start / stride, run; index < limit; index += run) {
+/* Giving pages back. */
+
+static bool are_vacant(const struct slots *slots, size_t index, size_t limit) {
+    for (size_t run; index < limit; index += run) {
         run = min_size(limit - index, GROUP_SLOTS - index % GROUP_SLOTS);
         uint32_t occupied = ~load_relaxed(&slots_group(slots, (uint32_t)index)->vacant);
         if (occupied >> index % GROUP_SLOTS << (GROUP_SLOTS - run))
             return false;
     }
     return true;
+}
+
+/* Whether no object touches a range of an extent's bytes. */
+static bool range_is_vacant(const void *context, const struct extent *extent, size_t start,
+                            size_t end) {
+    const struct slots *slots = context;
+    return are_vacant(slots, extent->first + start / slots->settings->layout.stride,
+                      first_from(slots, extent, end));
+}
+
+/* Whether a page of links is resident, and no slot with a link there can be warm. */
+static bool links_are_unused(const struct slots *slots, uint32_t page, size_t margin) {
+    size_t first = first_on_link_page(slots, page);
+    return first < slots->used && slots_group(slots, (uint32_t)first)->has_links &&
+           are_vacant(slots, excess(first, margin),
+                      min_size(first + slots->links_per_page + margin, slots->used));
+}
+
+/* Those that a chunk's slots may have kept. A pop that has stalled may read a zero there, but its
+ * CAS then fails. Returns how many bytes went. */
+static size_t give_links_back(struct slots *slots, const struct chunk *chunk) {
+    const struct extent *extent = chunk->extent;
+    size_t margin = ((size_t)1 << extent->page_bits) / slots->settings->layout.stride + 2;
+    size_t end = chunk->start + ((size_t)1 << extent->chunk_bits), given = 0;
+    uint32_t first = link_page_of(slots, excess(first_from(slots, extent, chunk->start), margin));
+    uint32_t last = link_page_of(slots, first_from(slots, extent, end) + margin);
+    for (uint32_t page = first ? first : 1, limit; page <= last; page = limit + (limit == page)) {
+        /* A segment starts at each power of two. */
+        for (limit = page; limit <= last && (limit == page || limit & (limit - 1)) &&
+                           links_are_unused(slots, limit, margin);)
+            limit++;
+        size_t bytes = (limit - page) * weir__os_page_size();
+        if (!bytes ||
+            !weir__os_give_back(table_at(&slots->links, first_on_link_page(slots, page)), bytes))
+            continue;
+        for (uint32_t each = page; each < limit; each++)
+            slots_group(slots, first_on_link_page(slots, each))->has_links = false;
+        given += bytes;
+    }
+    slots->link_bytes -= given;
+    return given;
 }
 
 bool weir__slots_expect_blank(struct slots *slots) {
@@ -274,7 +454,14 @@ static bool may_decommit(struct slots *slots) {
 size_t weir__slots_give_back(struct slots *slots) {
     struct chunk *chunk = slots->dirty;
     slots->dirty = chunk->next_dirty;
-    return weir__chunk_give_back(chunk, may_decommit(slots), range_is_vacant, slots);
+    size_t before = chunk->extent->bytes_backed;
+    size_t work = weir__chunk_give_back(chunk, may_decommit(slots), range_is_vacant, slots);
+    struct footprint *footprint = slots->settings->footprint;
+    if (footprint && work) {
+        add_relaxed(&footprint->pages, chunk->extent->bytes_backed - before);
+        add_relaxed(&footprint->links, -give_links_back(slots, chunk));
+    }
+    return work;
 }
 
 size_t weir__slots_chunks(const struct slots *slots) {
@@ -282,6 +469,10 @@ size_t weir__slots_chunks(const struct slots *slots) {
     for (struct extent *extent = slots_newest(slots); extent; extent = extent->older)
         chunks += extent->chunks.held;
     return chunks;
+}
+
+size_t weir__slots_link_bytes(const struct slots *slots) {
+    return slots->link_bytes + min_size(slots->used, slots->links_per_page) * sizeof(uint32_t);
 }
 
 size_t weir__slots_bytes(const struct slots *slots) {

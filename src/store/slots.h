@@ -1,7 +1,8 @@
 /* Slots: the places where objects lie, numbered from 0 across the pool's extents.
  *
  * A slot is vacant or holds an object. The lowest vacant one is filled first, which keeps objects
- * close together after a trim. The inline functions are lock-free; the rest need the pool's lock.
+ * close together after a trim. But a pool that may take no more pages fills the lowest *warm* one,
+ * whose pages it has already. The inline functions are lock-free; the rest need the pool's lock.
  */
 #ifndef WEIR_SLOTS_H
 #define WEIR_SLOTS_H
@@ -16,7 +17,10 @@ enum { GROUP_SLOTS = 32 };
 struct group {
     _Atomic uint32_t vacant;
     _Atomic uint32_t retired; /* its object is never to be handed out again */
-    uint32_t ranked;          /* one entry of a binary heap of the groups that have any vacant */
+    /* One entry of a binary heap, of all groups that have any vacant. The first has some. */
+    uint32_t ranked : INDEX_BITS;
+    uint32_t is_ranked : 1; /* this group is in that heap */
+    uint32_t has_links : 1; /* a page of links starts with its slots', and is resident */
 };
 
 struct slots {
@@ -33,10 +37,13 @@ struct slots {
     /* Not 0 once a handle has been asked for, and from then on no page is made read-only. */
     _Atomic uint32_t keeps_writable;
 
-    uint32_t used;               /* slots from here on have never held an object */
-    uint32_t vacant;             /* how many below that hold none now */
-    uint32_t retired;            /* how many have that bit set */
-    uint32_t ranked_groups;      /* how many entries that heap has */
+    uint32_t used;          /* slots from here on have never held an object */
+    uint32_t vacant;        /* how many below that hold none now */
+    uint32_t retired;       /* how many have that bit set */
+    uint32_t ranked_groups; /* how many entries that heap has */
+    uint32_t first_warm;    /* no vacant slot below this is warm */
+    uint32_t links_per_page;
+    size_t link_bytes;           /* of the pages that groups have noted */
     struct chunk *dirty;         /* chunks that may have pages to give back */
     bool is_apart;               /* it has been granted an EXTENT_APART early, */
     _Atomic size_t *pools_apart; /* and is counted here, by the copy of the library that made it */
@@ -156,6 +163,7 @@ size_t weir__slots_give_back(struct slots *slots);
 /* At least as many as there are chunks. */
 size_t weir__slots_chunks(const struct slots *slots);
 size_t weir__slots_bytes(const struct slots *slots);
+size_t weir__slots_link_bytes(const struct slots *slots);
 /* Lifts the memory checker's guard from every slot. */
 void weir__slots_reveal(const struct slots *slots);
 

@@ -270,7 +270,7 @@ Test(heap, it_shows_in_the_metrics_and_maintenance_trims_it) {
     destroy_heap(heap);
 }
 
-/* More classes than may each have addresses of their own. */
+/* More classes than may each have addresses of their own. A call that may wait opens a pool. */
 Test(heap, a_thousand_heaps_each_know_their_own_blocks) {
     enum { HEAPS = 1000 };
 
@@ -279,7 +279,7 @@ Test(heap, a_thousand_heaps_each_know_their_own_blocks) {
     for (size_t i = 0; i < HEAPS; i++) {
         heaps[i] = HEAP(.budget = 64 * KIB);
         for (size_t j = 0; j < LENGTH(*blocks); j++)
-            blocks[i][j] = allocate(heaps[i], 32 << j);
+            CHECK_EQ(weir_alloc_timed(heaps[i], 32 << j, 1, &blocks[i][j]), 0);
     }
     for (size_t i = 0; i < HEAPS; i++) {
         for (size_t j = 0; j < LENGTH(*blocks); j++) {

@@ -92,6 +92,10 @@ static void resize(struct model *model, struct allocation *block) {
     bool shrinks = size <= block->cost, large = block->cost > LARGEST_CLASS;
     errno = 0;
     unsigned char *start = weir_realloc(model->heap, block->start, size);
+    /* A large block is charged only for its growth. A few pages may be one, as below. */
+    if (error == ENOBUFS && size > LARGEST_CLASS && (large || (start && block->cost % page == 0)) &&
+        model->used - block->cost + documented_cost(size, 1) <= model->budget)
+        error = 0;
     CHECK(errno == (shrinks ? 0 : error) && !start == !!errno);
     if (!start)
         return;
@@ -197,6 +201,13 @@ void heap_model_run(const uint8_t *data, size_t size) {
     unsigned flags = (model.wipes ? WEIR_WIPE : 0) | (choose(&model, 4) ? 0 : WEIR_NO_MEMBARRIER);
     model.heap =
         HEAP(.budget = model.budget, .flags = flags, .on_misuse = count_report, .context = &model);
+    /* Or so few calls would meet little but starter blocks. One that may wait opens a pool. */
+    for (size_t bytes = choose(&model, 2) ? 1 : SIZE_MAX; bytes <= 16 * KIB;
+         bytes = documented_cost(bytes, 1) + 1) {
+        void *block;
+        if (!weir_alloc_timed(model.heap, bytes, 1, &block))
+            CHECK_EQ(weir_free(model.heap, block), 0);
+    }
     while (model.input.left) {
         size_t choice = choose(&model, 64);
         struct allocation *block = &model.blocks[choose(&model, BLOCKS)];

@@ -23,6 +23,7 @@ private_headers = '-iquote' + meson.project_source_root() / 'src'
 # Instrumented as for TSan, but linked to harness/hooks.c and not to its runtime.
 modelled = shared_library('modelled', modelled_sources,
   'checks/accounts.c',
+  'checks/bound.c',
   'checks/buffers.c',
   'checks/capacity.c',
   'checks/chains.c',

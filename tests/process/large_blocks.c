@@ -326,7 +326,8 @@ static void random_calls_keep_every_page_and_the_budget(void) {
 static void sizes_are_found_with_no_search(void) {
     start(0);
     for (size_t size = 16; size <= 128 * KIB; size *= 2) {
-        CHECK_EQ(weir_free(heap, allocate(heap, size)), 0);
+        for (int i = 0; i < 300; i++) /* past the starter blocks */
+            CHECK_EQ(weir_free(heap, allocate(heap, size)), 0);
         char *block = allocate(heap, size);
         CHECK(METERED(CHECK_EQ(weir_usable_size(heap, block), size)).blocks < 16);
         CHECK(METERED(CHECK(weir_realloc(heap, block, size - 1) == block)).blocks < 24);

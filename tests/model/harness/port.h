@@ -14,6 +14,8 @@
 #define WEIR_MAX_THREADS MODEL_THREADS
 #define WEIR_CALM_OPERATIONS 3
 #define WEIR_BUDGET_STEP 1
+#define WEIR_IDLE_STEP ((size_t)32)
+#define WEIR_STARTER_BYTES 128
 #define WEIR_MOST_OVERTAKEN 2
 #define WEIR_FEW_WAITERS 0
 #define WEIR_PATIENCE_NS INT64_C(10000000000) /* only a sleep takes so long */

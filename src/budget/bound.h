@@ -1,0 +1,61 @@
+/* The bound on a budget's memory. The limit counts blocks, but memory comes in pages, and one block
+ * pins a whole page. So the budget also counts all that may be resident:
+ *
+ *     its classes' pages + large blocks + kept pages + bookkeeping + reserved
+ *         <=  2 * limit + allowance
+ *
+ * Only building a block adds to that, and ledger.c checks it there. `reserved` is in the sum so
+ * that a guarantee, which the bound never refuses, finds memory left for it. resident.c gives back
+ * what is free before a claim fails. Everything here needs the budget's lock.
+ *
+ * With no page pinned the sum stays well inside. At worst, links are a quarter of the limit,
+ * threads' caches a quarter, and the rest of the bookkeeping nearly as much. */
+#ifndef WEIR_BUDGET_BOUND_H
+#define WEIR_BUDGET_BOUND_H
+
+#include "budget.h"
+
+enum {
+    ALLOWANCE_PAGES = 512,
+    FEWEST_SHELVED = 1024,
+    SHELVED_PART = 256, /* of the limit, for each class's shelves */
+};
+
+/* What grows with blocks, and goes back with them. */
+static inline size_t memory_of_blocks(const struct budget *budget) {
+    const struct footprint *footprint = &budget->footprint;
+    return load_relaxed(&footprint->pages) + load_relaxed(&footprint->links) + budget->large +
+           budget->kept;
+}
+
+/* The most that that may be. Bookkeeping passes its part only if a higher limit has left it. It
+ * never goes back, so to count it all would have a lowered budget refuse everything for good. */
+static inline size_t bound_on_blocks(const struct budget *budget) {
+    size_t times = budget->guarded ? 4 : 2;
+    if (budget->limit > (SIZE_MAX - budget->allowance) / 2 >> budget->guarded)
+        return SIZE_MAX;
+    size_t books = load_relaxed(&budget->footprint.books) + load_relaxed(&budget->footprint.caches);
+    books = min_size(books, budget->limit / 2 + budget->allowance / 4 * 3);
+    return excess(times * budget->limit + budget->allowance - books, budget->reserved);
+}
+
+static inline size_t bound_headroom(const struct budget *budget) {
+    return excess(bound_on_blocks(budget), memory_of_blocks(budget));
+}
+
+static inline void bound_follow_limit(struct budget *budget) {
+    store_relaxed(&budget->footprint.most_caches,
+                  budget->limit / 4 + (size_t)ALLOWANCE_PAGES / 8 * 3 * SMALLEST_PAGE);
+}
+
+/* How many blocks of a class may lie on shelves. Each takes a word, which no trim gives back. */
+static inline size_t bound_on_shelves(size_t limit) {
+    return max_size(limit / SHELVED_PART / sizeof(void *), FEWEST_SHELVED);
+}
+
+/* For a claim that ends in ENOMEM, with no pause since it last tried to build. */
+static inline void bound_note_refusal(struct budget *budget) {
+    budget->refused_pinned += budget->footprint.refused;
+}
+
+#endif
