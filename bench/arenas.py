@@ -28,9 +28,9 @@ def arena_suite() -> Suite:
     ]
     return Suite(
         "arenas",
-        "Each allocation has from 8 to 256 bytes, and its first byte is written. After a request or "
-        "a frame, all are freed. weir's arenas are under a budget, and keep no memory in between. "
-        "The standard's resource starts with 4 KiB, as weir's do.",
+        "Each allocation has from 8 to 256 bytes, and its first byte is written. After a request "
+        "or a frame, all are freed. weir's arenas are under a budget, and keep no memory in "
+        "between. The standard's resource starts with 4 KiB, as weir's do.",
         [Figure("ns", "ns per allocation, with its share of the freeing")],
         [*ours, *peers],
         [Case("request of 20", "", {"hold": 20}), Case("frame of 100,000", "", {"hold": 100_000})],
