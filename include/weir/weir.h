@@ -99,8 +99,9 @@ extern "C" {
 /**
  * Flag: leave the count of acquires and the time held out of the metrics.
  *
- * A pool with `construct` and a capacity measures those, and so makes a call for every acquire and
- * release. With this flag its hits are inline, unless another field needs the call.
+ * A pool with `construct` and a capacity of at most 256 measures those, and so makes a call for
+ * every acquire and release. With this flag its hits are inline, unless another field needs the
+ * call.
  */
 #define WEIR_UNMETERED 0x100u
 

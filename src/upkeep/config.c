@@ -14,6 +14,8 @@
 /* About 70 years. It stands in for anything longer, so that sums of times cannot overflow. */
 #define LONGEST_NS (INT64_MAX / 4)
 
+enum { FEW_OBJECTS = 256 };
+
 static const char *check_times(const weir_config *config) {
     if (config->max_idle_ns < 0)
         return "max_idle_ns must not be negative";
@@ -152,13 +154,15 @@ static void closing(weir_pool *pool) {
     weir__meter_close(pool, &upkeep_of(pool)->meter);
 }
 
-/* To count uses makes every acquire and release a call. So a pool whose hits could be inline does
- * that only if callers may have to wait for its objects, which is what the time held explains. */
+/* To count uses makes every acquire and release a call, which takes many times as long as a hit. So
+ * a pool whose hits could be inline does that only if its objects are scarce. Callers then wait for
+ * them, and the time held says why. */
 static bool is_metered(const struct upkeep *upkeep, const struct settings *settings) {
     const weir_config *config = &settings->config;
     if (upkeep->timed && config->max_idle_ns) /* ageing goes by the count of acquires */
         return true;
-    bool scarce = config->capacity || config->start_construct || config->max_constructing;
+    bool scarce = (config->capacity && config->capacity <= FEW_OBJECTS) ||
+                  config->start_construct || config->max_constructing;
     return !(config->flags & WEIR_UNMETERED) &&
            (upkeep->timed || (settings->supplied && (scarce || settings->observed)));
 }

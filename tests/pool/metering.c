@@ -42,7 +42,8 @@ Test(metering, every_way_to_acquire_and_give_back_is_counted) {
     enum { COUNT = 1000 };
 
     static void *objects[COUNT];
-    weir_pool *pool = CREATE(.capacity = COUNT, .construct = construct_for_a_second);
+    weir_pool *pool =
+        CREATE(.capacity = COUNT, .max_constructing = 1, .construct = construct_for_a_second);
     CHECK_EQ(weir_acquire_many(pool, objects, COUNT), 0);
     struct request request;
     request_queue(&request, pool);
@@ -68,9 +69,10 @@ Test(metering, a_long_use_among_very_many_short_ones_is_not_missed) {
     destroy(pool);
 }
 
-Test(metering, a_pool_that_is_unbounded_or_unmetered_reads_no_clock_in_a_hit) {
-    for (size_t capacity = 0; capacity < 2; capacity++) {
-        weir_pool *pool = CREATE(.capacity = capacity, .flags = capacity ? WEIR_UNMETERED : 0,
+Test(metering, a_pool_that_is_large_or_unmetered_reads_no_clock_in_a_hit) {
+    static const size_t capacities[] = {1, 257, 0};
+    for (size_t i = 0; i < LENGTH(capacities); i++) {
+        weir_pool *pool = CREATE(.capacity = capacities[i], .flags = i ? 0 : WEIR_UNMETERED,
                                  .construct = construct_for_a_second);
         use_once(pool);
         int64_t before = fake_now;

@@ -83,9 +83,10 @@ static bool dirty[2]; /* plain, so that the pool must order it */
 
 static int start_reset(weir_pool *from, void *object, void *context) {
     (void)context;
-    if (one_in(4))
+    if (one_in(4)) {
+        dirty[weir_index_of(from, use(object))] = false; /* for the next object in its slot */
         return EDOM;
-    dirty[weir_index_of(from, use(object))] = true;
+    }
     post(&resetting[weir_index_of(from, object)], object);
     return 0;
 }
@@ -122,6 +123,7 @@ static void reset_or_wait(int index) {
         void *object;
         REQUIRE(!weir_acquire_timed(pool, WEIR_FOREVER, &object) &&
                 !dirty[weir_index_of(pool, use(object))]);
+        dirty[weir_index_of(pool, object)] = true;
         give(object);
     }
     model_tally(&others_done, !!index);
