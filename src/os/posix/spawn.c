@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #ifdef __ELF__
-#include <link.h>
+#include <elf.h>
 #endif
 
 _Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must fit");
@@ -56,12 +56,13 @@ void weir__os_join_thread(uintptr_t thread) {
 /* Whether this copy is part of the program itself, or of a library that dlclose() leaves alone. */
 static bool stays_loaded(void) {
 #ifdef __ELF__
-#pragma weak _DYNAMIC
-    extern ElfW(Dyn) _DYNAMIC[];
-    const ElfW(Dyn) *entry = _DYNAMIC;
-    for (; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_DEBUG ||
-            (entry->d_tag == DT_FLAGS_1 && entry->d_un.d_val & DF_1_NODELETE))
+    /* The linker's tags and values for this module. A program that is linked statically has none.
+     */
+    extern const uintptr_t own_tags[] __asm__("_DYNAMIC")
+        __attribute__((weak, visibility("hidden")));
+    const uintptr_t *entry = own_tags;
+    for (; entry && entry[0] != DT_NULL; entry += 2)
+        if (entry[0] == DT_DEBUG || (entry[0] == DT_FLAGS_1 && entry[1] & DF_1_NODELETE))
             return true;
     return !entry;
 #else
