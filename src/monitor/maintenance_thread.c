@@ -101,8 +101,9 @@ static int add_keeper(void) {
 
 static void unlock_and_join_finished(void) {
     struct keeper *gone = NULL, *keeper;
-    for (struct keeper **at = &crew.keepers; crew.count[FINISHED] || crew.count[VANISHED];) {
-        if ((keeper = *at)->phase < FINISHED) {
+    for (struct keeper **at = &crew.keepers;
+         (crew.count[FINISHED] || crew.count[VANISHED]) && (keeper = *at);) {
+        if (keeper->phase < FINISHED) {
             at = &keeper->next;
             continue;
         }
