@@ -35,7 +35,7 @@ typedef enum weir_format {
 } weir_format;
 
 /**
- * Shows a visitor every pool, buffer pool and heap, oldest first.
+ * Shows a visitor every pool, group, buffer pool and heap, oldest first.
  *
  * Those created during the call are left out, as are those destroyed before their turn, and the
  * pools that buffer pools and heaps are made of. The visitor may make any call: it may fork, or
@@ -49,7 +49,7 @@ WEIR_API_ int weir_each_pool(int (*visit)(const weir_listing *listing, void *con
                              void *context);
 
 /**
- * Writes the metrics of every pool, buffer pool and heap.
+ * Writes the metrics of every pool, group, buffer pool and heap.
  *
  * It first copies them all, locking each pool briefly and draining none. So `write` may be slow,
  * and holds nobody up. `write` is given the text in pieces, which are not terminated, and returns 0

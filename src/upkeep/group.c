@@ -251,12 +251,12 @@ void weir__group_served(weir_pool *pool, bool hungry) {
 /* 4. Members. */
 
 static void free_rankings(weir_group *group, struct ranked **items, size_t length) {
-    weir__memory_give(&group->memory, (void *)items, 2 * length * sizeof *items);
+    weir__memory_give(&group->memory, (void *)items, 2 * length * sizeof(struct ranked *));
 }
 
 static bool lengthen_rankings(weir_group *group) {
     size_t old_length = group->ranking_length, length = 2 * old_length + 4;
-    struct ranked **items = weir__memory_take(&group->memory, 2 * length * sizeof *items);
+    struct ranked **items = weir__memory_take(&group->memory, 2 * length * sizeof(struct ranked *));
     struct ranked **old = group->idle.items;
     if (!items)
         return false;

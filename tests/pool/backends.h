@@ -9,8 +9,8 @@
 /* How a pool builds its objects. LATER leaves the end of each attempt to finish_attempt(). */
 enum way { BLOCKING, AT_ONCE, NO_HOOK, LATER };
 
-/* Those in which an acquire gets its object with no help. */
-#define FOR_EACH_WAY(way) for (enum way way = BLOCKING; way < LATER; way++)
+/* Its body has as `way` each in which an acquire gets its object with no help. */
+#define FOR_EACH_WAY() for (enum way way = BLOCKING; way < LATER; way++)
 
 enum hook { NO_HANG, IN_CONSTRUCT, IN_VALIDATE, IN_RESET, IN_DESTRUCT, IN_READY };
 

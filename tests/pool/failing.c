@@ -103,7 +103,7 @@ Test(failing, a_backend_that_is_down_keeps_one_waiter_in_a_full_group) {
 
 Test(failing, a_timed_acquire_begins_no_close_once_its_time_is_up) {
     ALONE_AND_IN_A_GROUP {
-        FOR_EACH_WAY(way) {
+        FOR_EACH_WAY () {
             struct backend backend;
             void *object;
             weir_pool *pool = OPEN_BACKEND(&backend, way, .group = group, .capacity = 40);

@@ -24,7 +24,7 @@ static void tear_down(void) {
 }
 
 Test(groups, the_object_that_has_been_idle_longest_makes_room) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         set_up(way, 4);
         void *a1 = acquire(a.pool), *a2 = acquire(a.pool);
         void *b1 = acquire(b.pool), *b2 = acquire(b.pool);
@@ -66,7 +66,7 @@ Test(groups, a_member_keeps_to_its_own_capacity_and_pace) {
 }
 
 Test(groups, a_bulk_acquire_evicts_for_all_or_for_none) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         void *objects[5];
         set_up(way, 5);
         acquire(c.pool);
@@ -83,7 +83,7 @@ Test(groups, a_bulk_acquire_evicts_for_all_or_for_none) {
 }
 
 Test(groups, a_release_or_a_discard_serves_another_members_waiter) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         struct request request;
         struct sleeper sleeper;
         set_up(way, 1);
@@ -115,7 +115,7 @@ Test(groups, a_claim_that_is_given_up_passes_on) {
 }
 
 Test(groups, a_thread_first_waits_a_moment_for_a_release_of_its_own_pool) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         struct sleeper sleeper;
         void *object;
         set_up(way, 4);
@@ -138,7 +138,7 @@ Test(groups, a_thread_first_waits_a_moment_for_a_release_of_its_own_pool) {
 }
 
 Test(groups, an_object_stays_with_its_own_waiters_until_others_have_waited_much_longer) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         struct request own, others[2];
         set_up(way, 2);
         void *objects[2] = {acquire(a.pool), acquire(a.pool)};
@@ -195,7 +195,7 @@ Test(groups, building_ahead_takes_no_room_unless_it_is_asked_for) {
 }
 
 Test(groups, the_capacity_changes) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         struct request request;
         set_up(way, 4);
         void *held[2] = {acquire(a.pool), acquire(a.pool)};

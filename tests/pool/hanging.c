@@ -119,7 +119,7 @@ Test(hanging, a_destruct_for_an_eviction_a_lower_capacity_a_sweep_or_a_members_e
     void *(*const causes[])(void *) = {use_once, lower_the_capacity, retire_on_thread,
                                        destroy_on_thread};
     for (size_t i = 0; i < LENGTH(causes); i++) {
-        FOR_EACH_WAY(way) {
+        FOR_EACH_WAY () {
             size_t idle = CAPACITY + (causes[i] == lower_the_capacity);
             group = create_group(idle);
             OPEN_BACKEND(&other, way, .group = group);
@@ -140,7 +140,7 @@ Test(hanging, a_destruct_for_an_eviction_a_lower_capacity_a_sweep_or_a_members_e
 }
 
 Test(hanging, a_release_leaves_the_eviction_to_the_thread_that_waits) {
-    FOR_EACH_WAY(way) {
+    FOR_EACH_WAY () {
         struct sleeper sleeper;
         group = create_group(1);
         OPEN_BACKEND(&other, way, .group = group);
