@@ -116,8 +116,8 @@ static bool reset_spoils(const weir_pool *pool, void *object) {
 }
 
 /* All that follows begin_release(). With no `cache`, the object goes to the thread's. */
-static ALWAYS_INLINE int end_release(weir_pool *pool, weir_cache *cache, struct slot slot,
-                                     const struct extent *extent, enum verdict verdict) {
+static ALWAYS_INLINE int reset_and_free(weir_pool *pool, weir_cache *cache, struct slot slot,
+                                        const struct extent *extent, enum verdict verdict) {
     void *object = slot.object;
     if (pool->settings.config.reset && reset_spoils(pool, object))
         verdict = SPOILED;
@@ -148,7 +148,7 @@ static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *obj
     struct slot slot;
     enum verdict verdict;
     int error = begin_release(pool, object, &slot, &extent, &verdict);
-    return error ? error : end_release(pool, cache, slot, extent, verdict);
+    return error ? error : reset_and_free(pool, cache, slot, extent, verdict);
 }
 
 int weir_begin_release_slow_(weir_pool *pool, void *object) {
@@ -161,8 +161,9 @@ int weir_begin_release_slow_(weir_pool *pool, void *object) {
 int weir_end_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object, int ticket) {
     struct slot slot = {0, object};
     const struct extent *extent = slots_find(&pool->slots, object, &slot);
-    return extent ? end_release(pool, explicit_cache(pool, front), slot, extent, verdict_in(ticket))
-                  : weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
+    return extent
+               ? reset_and_free(pool, explicit_cache(pool, front), slot, extent, verdict_in(ticket))
+               : weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
 }
 
 int weir_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object) {
