@@ -1,6 +1,6 @@
 stress_sources = files('accounts.c', 'buffers.c', 'control.c', 'flow.c', 'groups.c', 'heap.c', 'hold.c', 'pinned.c',
   'litmus.c', 'main.c', 'marks.c', 'monitor.c', 'options.c', 'process.c', 'rig.c', 'run.c', 'scenarios.c',
-  'maintaining.c', 'reuse.c', 'soak.c', 'upkeep.c', 'waiting.c')
+  'maintaining.c', 'reuse.c', 'rivals.c', 'soak.c', 'upkeep.c', 'waiting.c')
 if system == 'windows'
   stress_sources += files('os/windows.c')
 else

@@ -286,6 +286,9 @@ void age_quickly(struct rig *rig);
 /* reuse.c */
 step chain_wrap_round, chain_receive;
 
+/* rivals.c */
+step hold_contest;
+
 /* maintaining.c */
 step serve_requests;
 void open_server(struct rig *rig);

@@ -30,6 +30,7 @@ typedef struct weir_account_config {
     size_t limit;         /* most bytes that it may use; 0: no limit of its own */
     size_t guaranteed;    /* bytes that no other can take; at most `limit` */
     void *context;        /* for weir_account_context(); must be fit to use from the open on */
+    size_t resume_bytes;  /* its waiters hear once so much of `limit` is free; at most `limit` */
 } weir_account_config;
 
 /** An account's counters. */
@@ -50,8 +51,8 @@ typedef struct weir_account_stats {
  * A guarantee is set aside at once. Locks, may allocate, and with a guarantee may drain.
  *
  * @return The account, or NULL with errno set: ENOBUFS if the guarantee does not fit in what is
- *         left of the budget, or of a parent's limit; EINVAL if it is above `limit`, or `parent` is
- *         unfit; ENOMEM; or ECANCELED.
+ *         left of the budget, or of a parent's limit; EINVAL if it or `resume_bytes` is above
+ * `limit`, or `parent` is unfit; ENOMEM; or ECANCELED.
  */
 WEIR_API_ weir_account *weir_account_open(weir_bufpool *pool, const weir_account_config *config);
 
@@ -134,10 +135,11 @@ WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
  * Asks to be told when an account has room for `size` bytes.
  *
  * That is one buffer, or above the largest class, a weir_chain_add() or a weir_account_charge(). It
- * works as weir_bufpool_notify(), except that `resume_bytes` does not apply. Accounts that have the
- * same parent take turns. Once an account has been told and has found the room gone, the room is
- * held for it whenever it is told. If one of its chains was refused, its first eight waiters are
- * also told when that chain may have gained space in its own blocks, which it can reuse.
+ * works as weir_bufpool_notify(), with the account's `resume_bytes` and not the pool's. Accounts
+ * that have the same parent take turns. Once an account has been told and has found the room gone,
+ * the room is held for it whenever it is told. If one of its chains was refused, its first eight
+ * waiters are also told when that chain may have gained space in its own blocks, which it can
+ * reuse.
  *
  * A waiter that only a limit holds back costs other accounts nothing. One whose block costs more
  * than a limit waits until that is raised. `ready` gets ECANCELED if the account is closed.
@@ -154,7 +156,7 @@ WEIR_API_ int weir_account_notify(weir_account *account, size_t size, weir_waite
  * `ready` callbacks.
  *
  * @return 0; or, changing nothing, EBUSY if `limit` is below its guarantee, or the sum of those
- *         within it.
+ *         within it; or EINVAL if it is below `resume_bytes`.
  */
 WEIR_API_ int weir_account_set_limit(weir_account *account, size_t limit);
 

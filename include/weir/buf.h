@@ -165,8 +165,8 @@ WEIR_API_ void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool_sta
  * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the bytes fit, at
  * least `resume_bytes` are free or all that guarantees leave, and it is this waiter's turn; or with
  * ECANCELED, or EMSGSIZE if the budget is lowered past it. A release tells about as many waiters as
- * it has room for. So one that is told and will not acquire calls weir_waiter_cancel(), which
- * passes its turn on. Otherwise the first acquire, release or weir_maintain() after 100 ms does.
+ * it has room for. So one that is told and will not acquire should call weir_waiter_cancel(), which
+ * passes its turn on at once.
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE above the whole
  *         budget; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.

@@ -124,8 +124,7 @@ WEIR_API_ void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *stats
  * `ready` runs once, as weir_waiter describes, with a NULL object: with 0 when the allocation fits,
  * at least `resume_bytes` are free, and it is this waiter's turn; or with ECANCELED, or EMSGSIZE if
  * the budget is lowered past it. A free tells about as many waiters as it has room for. So one that
- * is told and will not allocate calls weir_waiter_cancel(), which passes its turn on. Otherwise the
- * first allocation, free or weir_maintain() after 100 ms does.
+ * is told and will not allocate should call weir_waiter_cancel(), which passes its turn on at once.
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE if it costs more
  *         than the whole budget; EOVERFLOW; ECANCELED; EINVAL if `ready` is NULL; or EBUSY

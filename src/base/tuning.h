@@ -46,6 +46,16 @@
 #define WEIR_FEW_WAITERS 2
 #endif
 
+/* While a waiter fits, a budget has at least this many callbacks told. */
+#ifndef WEIR_LEAST_EXPECTED
+#define WEIR_LEAST_EXPECTED 2
+#endif
+
+/* A budget challenges a request after so many callbacks with no account were told and refused. */
+#ifndef WEIR_MOST_SUSPICION
+#define WEIR_MOST_SUSPICION 3
+#endif
+
 /* Before a drain sleeps. An owner that is running leaves its cache well within this. */
 #ifndef WEIR_DRAIN_SPINS
 #define WEIR_DRAIN_SPINS 100

@@ -77,6 +77,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
     account->budget = budget;
     account->name = name;
     account->context = config->context;
+    account->resume_room = config->resume_bytes;
     if (account->parent)
         account->parent->children++;
     budget->peak_accounts = max_size(budget->peak_accounts, ++budget->account_count);
@@ -102,7 +103,7 @@ static int claim_guarantee(weir_account *account, size_t guaranteed) {
 }
 
 weir_account *weir__account_open(struct budget *budget, const weir_account_config *config) {
-    if ((config->limit && config->guaranteed > config->limit) ||
+    if ((config->limit && max_size(config->guaranteed, config->resume_bytes) > config->limit) ||
         (config->parent && (account_check(config->parent) || config->parent->budget != budget))) {
         weir__os_set_errno(EINVAL);
         return NULL;
@@ -230,6 +231,8 @@ int weir_account_set_limit(weir_account *account, size_t limit) {
     if (account_check(account))
         return EINVAL;
     limit = limit ? limit : SIZE_MAX;
+    if (limit < account->resume_room)
+        return EINVAL;
     budget_enter(account->budget);
     family_lock(account);
     int error = limit < least_cost(account) ? EBUSY : 0;

@@ -35,6 +35,7 @@ struct weir_account {
     struct budget *budget;
     char *name;
     void *context;
+    size_t resume_room; /* the least room that its own callbacks are told of */
 
     /* Guarded by the budget's lock. */
     uint64_t exhausted;

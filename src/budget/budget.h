@@ -14,7 +14,8 @@
  *   order.c      a queue that finds the oldest entry that fits
  *   bound.h      how much memory the blocks may keep resident
  *   ledger.c     the counts, what they add up to, and how free blocks become room
- *   turns.c      the waiting lines, and the room that callbacks have been told of
+ *   turns.c      the waiting lines
+ *   offers.c     the room that callbacks have been told of
  *   wait.c       who is served, and for whom room is kept
  *   resident.c   giving memory back unasked, so that it follows use and keeps within the bound
  *   section.c    the way into the lock and the way out, and reports of misuse
@@ -135,7 +136,7 @@ struct budget {
     size_t outside_blocks; /* the large blocks of chains: see space.h */
     struct litter *litter;
 
-    /* turns.c and wait.c change these. */
+    /* turns.c, offers.c and wait.c change these. */
     struct line line;
     struct queue waiters[2]; /* all CALLBACKS and all THREADS, whichever line they are in */
     struct waiter
@@ -147,9 +148,9 @@ struct budget {
 
     uint64_t last_ticket;
     uint64_t overtakes; /* requests served past the oldest waiter of some line */
-    /* A starved waiter for whom its line will not keep room just now, or NULL. It must make way for
-     * the next oldest. That is found out under a family's lock, and has to be done without. */
-    struct claimant *to_send_back;
+    bool refused;       /* the latest claim found too little room, and was no notify */
+    uint8_t suspicion;  /* callbacks with no account that had an offer and were then refused */
+    uint8_t challenged; /* claims that the present challenge has refused */
 
     weir_pool *accounts;  /* NULL until the first is opened */
     weir_account *listed; /* families that may have more reserved than they are owed */
@@ -283,6 +284,7 @@ struct claim {
     int64_t timeout_ns;       /* for a block that has no account */
     weir_account *from;       /* which pays for the adopted block so far, or NULL */
     weir_waiter *waiter;
+    uintptr_t offer; /* weir__claim() sets it: as in `waiter` if this budget told that, or 0 */
 
     unsigned reliefs; /* for weir__budget_relieve() */
     void *block;      /* the result */

@@ -29,6 +29,7 @@ struct attempt {
     struct budget *budget;
     struct claim *claim;
     struct invitation invitation;
+    const weir_account *covered; /* whose guarantee spares those above it, or NULL */
     /* After ENOBUFS: */
     weir_account *refuser; /* NULL if it was the budget */
     bool kept;             /* the room was there, but was kept or held for a waiter */
@@ -51,6 +52,7 @@ static bool is_within_limits(struct attempt *attempt, size_t *growth) {
             return false;
         }
         *growth = excess(*growth, unused_guarantee(account));
+        attempt->covered = *growth ? NULL : account;
     }
     return true;
 }
@@ -79,7 +81,6 @@ static int try_block(struct attempt *attempt, size_t growth) {
         return ENOBUFS;
     if (cls && !class_pool(cls))
         return CLASS_NOT_OPEN;
-    weir__wait_overtake(attempt->budget, claim->account, claim->cost);
     if (!claim->block) {
         /* A guarantee pays for the part that the room does not. */
         must_settle = claim->cost > open_room(attempt);
@@ -100,7 +101,6 @@ static int try_charge(struct attempt *attempt, size_t growth) {
     struct claim *claim = attempt->claim;
     if (!finds_room(attempt, growth))
         return ENOBUFS;
-    weir__wait_overtake(attempt->budget, claim->account, claim->cost);
     share_add(claim->account, claim->cost, 0);
     claim->account->charged += claim->cost;
     weir__share_balance(claim->account->root);
@@ -126,7 +126,6 @@ static int try_adoption(struct attempt *attempt) {
             share_add(from, cost, cost);
         return ENOBUFS;
     }
-    weir__wait_overtake(attempt->budget, account, cost);
     share_add(account, cost, cost);
     if (made_good)
         weir__share_settle(account->root);
@@ -273,7 +272,8 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
         claim->account->refused_by = attempt->refuser;
     if (counts && claim->kind != CLAIM_NOTICE)
         ++*(attempt->refuser ? &attempt->refuser->exhausted : &budget->exhausted);
-    if (attempt->kept)
+    /* A request and the notify that follows it count as one. */
+    if (attempt->kept && !(claim->waiter && budget->refused))
         weir__line_lose_patience(line_of(budget, attempt->refuser));
 }
 
@@ -284,7 +284,7 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
     for (;;) {
         attempt.invitation = weir__line_arrive(budget, claim);
         weir__wait_expire(budget); /* only now, so that one that comes late still has its offer */
-        error = try_each_class(&attempt);
+        error = attempt.invitation.challenged ? ENOBUFS : try_each_class(&attempt);
         bool waits = error == ENOBUFS && would_wait(claim);
         if (waits && claim->cost > budget->limit) {
             error = EMSGSIZE;
@@ -305,7 +305,9 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         note_refusal(&attempt, counts);
     if (error == ENOMEM && !claim->optional)
         bound_note_refusal(budget);
-    weir__line_depart(budget, claim, attempt.invitation, error ? 0 : claim->cost, error == ENOBUFS);
+    if (!error && claim->kind != CLAIM_NOTICE)
+        weir__wait_overtake(budget, claim->account, attempt.covered, claim->cost);
+    weir__line_depart(budget, claim, attempt.invitation, error);
     if (!error && claim->from)
         weir__account_credited(claim->from);
     return error;
@@ -361,6 +363,9 @@ static NOINLINE int wait_for_block(struct budget *budget, struct claim *claim) {
 
 int weir__claim(struct budget *budget, struct claim *claim) {
     weir_waiter *callback = claim->waiter;
+    /* Relaxed: `ready` has run since these were stored, or else the waiter is found to be busy. */
+    bool was_told = callback && load_relaxed(&waiter_of(callback)->offered_by) == &budget->member;
+    claim->offer = was_told ? load_relaxed(&waiter_of(callback)->offer) : 0;
     int error = claim->kind == CLAIM_NOTICE ? weir__waiter_begin(&budget->monitor, callback) : 0;
     if (error)
         return error;

@@ -38,14 +38,14 @@ static int64_t maintain_budget(struct member *member) {
     return next_ns;
 }
 
-/* `offer` is the waiter's account, plus SOFT or FIRM. The account may have been closed since, and
+/* `offer` is the waiter's account, plus the kind. The account may have been closed since, and
  * its memory given to another. At worst that ends one offer early. */
 static void decline_offer(struct member *member, uintptr_t offer) {
     struct budget *budget = container_of(member, struct budget, member);
-    weir_account *account = (weir_account *)(offer & ~(uintptr_t)FIRM);
+    weir_account *account = (weir_account *)(offer - offer % _Alignof(weir_account));
     budget_enter(budget);
     if (!account || (budget->accounts && !weir_check(budget->accounts, account)))
-        weir__line_decline(budget, account, offer & FIRM);
+        weir__line_decline(budget, account, (enum offer_kind)(offer - (uintptr_t)account));
     budget_leave(budget);
 }
 

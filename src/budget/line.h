@@ -1,22 +1,11 @@
-/* The waiting line of a budget or of an account. turns.c and wait.c explain and change it.
+/* The waiting line of a budget or of an account. turns.c, offers.c and wait.c change it.
  *
  * A ticket is a number from the budget's one counter, and orders the places in a line: lower is
- * older, and 0 is none. A waiter has one in its own line, and a line has one in the line above.
- *
- *   flag         of      set when                        cleared when        so that
- *   keeps_place  waiter  it is told with no offer, or    it is given a turn  it keeps its ticket
- *                        is a thread                                         when it leaves
- *   told_before  both    it, or one of its own, is told  never               `trusted` is known
- *   trusted      line    an offer goes to one that was   one goes to a       not all are told when
- *                        told before, and so came back   newcomer            nothing is in use
- *   insists      line    one of its own came for an      a firm offer        its own get firm
- *                        offer, and was refused          lapses              offers
- *   polling      line    one is told only so that it     anything that may   one is polled at a
- *                        asks again                      be that one comes   time
- */
+ * older, and 0 is none. A waiter has one in its own line, and a line has one in the line above. */
 #ifndef WEIR_BUDGET_LINE_H
 #define WEIR_BUDGET_LINE_H
 
+#include "../base/tuning.h"
 #include "../runtime/waiters.h"
 #include "order.h"
 #include <weir/account.h>
@@ -30,8 +19,8 @@ struct MAY_ALIAS claimant {
     size_t alignment;       /* of a large one */
     uint64_t overtakes;     /* the budget's count of them when it got its ticket */
     int64_t left_at;        /* when it last left with `keeps_place` */
-    uint8_t failures;       /* times that room was kept for it in vain */
-    bool keeps_place, told_before;
+    uint8_t failures;       /* rises when room is kept for it in vain, and falls when it is told */
+    bool keeps_place;       /* it has not had its turn, and so keeps its ticket when it leaves */
 };
 
 _Static_assert(sizeof(struct claimant) <= sizeof((weir_waiter *)0)->private_, "it must fit");
@@ -42,8 +31,8 @@ struct offer {
     size_t above; /* the part of `bytes` that the line above counts, as no guarantee covered it */
 };
 
-/* A soft offer only keeps others from being told. A firm one also refuses their claims. */
-enum { SOFT, FIRM };
+/* How strongly room is offered: see offers.c. */
+enum offer_kind { NO_OFFER, SOFT, HELD, FIRM, OFFER_KINDS };
 
 enum { MOST_FAILURES = 15 }; /* that are counted; each doubles the patience */
 
@@ -63,21 +52,23 @@ struct line {
     struct place place;
     uint64_t next_ticket; /* what a refresh gives that place; 0 draws a new one, at the back */
 
-    struct offer offers[2]; /* SOFT and FIRM, to its own callbacks */
-    /* The part of its room that is offered, here or within, and the part of that which is firm.
+    struct offer offers[OFFER_KINDS]; /* to its own callbacks */
+    /* The part of its room that is offered here or within: at all, at least as HELD, and as FIRM.
      * They are estimates. Too low only wakes more waiters, and too high lasts only until `due`. */
-    size_t offered, held;
-    bool insists, told_before, trusted;
+    size_t offered, held, firm;
+    /* The latest of its own callbacks that have been told and surely not heard from, or NULL. They
+     * may have been freed, and are only compared. `expected` counts them, and those within it. */
+    const void *latest[WEIR_LEAST_EXPECTED];
+    size_t expected;
+    bool robbed; /* a claim has come for an offer in vain, and no FIRM one has lapsed since */
 
     struct claimant *starved; /* for whom its room is kept, or NULL */
     size_t best_room;         /* the most that there has been since that began */
     int64_t progress_at;      /* when that last rose */
-    size_t patience; /* refusals until it stops keeping or holding room; 0 if none are counted */
-    uint64_t served; /* requests that have taken its room while anybody waited */
+    size_t refusals;          /* since then, or since it began to hold room */
+    uint64_t served;          /* requests that have taken its room while anybody waited */
     /* By a waiter's `failures`: the value of `served` from which it may keep room for that one. */
     uint64_t rest_until[MOST_FAILURES + 1];
-    uint8_t missed; /* starved waiters in a row that did not come before its patience ran out */
-    bool polling;   /* it may be cleared too early, which costs one more poll */
 
     const weir_waiter *heard[MOST_HEARERS]; /* see space.h; only compared */
 

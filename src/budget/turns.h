@@ -5,6 +5,7 @@
 #define WEIR_BUDGET_TURNS_H
 
 #include "../base/tuning.h"
+#include "../os/os.h"
 #include "ledger.h"
 
 static inline struct line *line_of(struct budget *budget, const weir_account *account) {
@@ -52,11 +53,30 @@ static inline size_t spoken_for(const struct line *line) {
     return max_size(line->offered, line->held);
 }
 
+static inline bool has_offers(const struct line *line) {
+    return line->offers[SOFT].count || line->offers[HELD].count || line->offers[FIRM].count;
+}
+
+/* Whether no release is left that could bring anybody back to this line. */
+static inline bool nothing_is_in_use(const struct line *line) {
+    return line_room(line) >= line_ceiling(line);
+}
+
+/* Whether a blocked thread will wake to end the line's offers, or its keeping, in time. */
+static inline bool is_watched(const struct line *line) {
+    return !line->account && line->budget->waiters[THREADS].first;
+}
+
+/* Whether it is sure to hear from a callback again, even if one of them never comes. */
+static inline bool expects_enough(const struct line *line) {
+    return line->expected >= WEIR_LEAST_EXPECTED;
+}
+
 /* The part of its room that no further waiter is to be told of. */
 static inline size_t withheld(const struct line *line) {
-    bool nothing_in_use = line_room(line) >= line_ceiling(line);
-    bool tells_all = line->waiters <= WEIR_FEW_WAITERS || (nothing_in_use && !line->trusted);
-    return tells_all ? line->held : spoken_for(line);
+    bool tells_more =
+        !expects_enough(line) || line->waiters <= WEIR_FEW_WAITERS || nothing_is_in_use(line);
+    return tells_more && !is_watched(line) ? line->held : spoken_for(line);
 }
 
 static inline size_t room_to_tell(const struct line *line) {
@@ -81,17 +101,21 @@ static inline size_t need_in(const struct line *line, const struct claimant *cla
     return need;
 }
 
+/* Whether `resume_bytes` lets a line's own callbacks be told. */
+static inline bool has_resumed(const struct line *line) {
+    size_t resume = line->account ? line->account->resume_room : line->budget->resume_room;
+    return line_room(line) >= min_size(resume, line_ceiling(line));
+}
+
+static inline struct place *queue_to_serve(const struct line *line, int kind) {
+    return kind != OWN_CALLBACKS || has_resumed(line) ? line->queues[kind] : NULL;
+}
+
 static inline size_t least_need(const struct line *line) {
     size_t least = UNSERVABLE;
     for (int kind = 0; kind < KINDS_IN_LINE; kind++)
-        least = min_size(least, order_least(line->queues[kind]));
+        least = min_size(least, order_least(queue_to_serve(line, kind)));
     return least;
-}
-
-/* Whether `resume_bytes` lets a line's own callbacks be told. */
-static inline bool has_resumed(const struct line *line) {
-    return line->account ||
-           line_room(line) >= min_size(line->budget->resume_room, line_ceiling(line));
 }
 
 /* What a starved waiter leaves of `room`, though never less than `sure`. An account's may have all
@@ -111,27 +135,22 @@ static inline size_t room_beside_starved(const struct line *line) {
     return left_by_starved(line, room_to_tell(line), guarantee_to_tell(line));
 }
 
-/* Whether it holds room for a callback that has no account. That one may have come already, for
- * less than it asked, and been taken for another. */
-static inline bool holds_blindly(const struct line *line) {
-    return !line->account && line->held && line->offers[FIRM].count && line->patience;
-}
-
-/* The room in which a waiter would fit, were it not kept or held blindly. */
+/* The room in which a waiter would fit, but for what is kept or held on a mere hope. */
 static inline size_t room_to_poll(const struct line *line) {
-    return holds_blindly(line) ? line_room(line) : room_to_tell(line);
+    return excess(line_room(line), nothing_is_in_use(line) ? 0 : line->firm);
 }
 
-/* Whether it keeps room from somebody who fits, with nothing sure to come and end that. This very
- * line refuses the one that it polls, so each poll uses up patience. */
+/* Whether it refuses somebody who fits, with nothing sure to come and end that. */
 static inline bool must_poll(const struct line *line) {
-    return (line->starved || holds_blindly(line)) && !line->polling &&
-           least_need(line) <= room_to_poll(line) && least_need(line) > open_room_of(line, false) &&
-           (line->account || !line->budget->waiters[THREADS].first);
+    return (line->starved || line->held) && !expects_enough(line) && !is_watched(line) &&
+           least_need(line) <= room_to_poll(line) && least_need(line) > open_room_of(line, false);
 }
 
-static inline size_t patience_after(unsigned failures) {
-    return (size_t)WEIR_MOST_OVERTAKEN << failures;
+/* For a line that keeps room, which has just begun to or has seen it grow. */
+static inline void note_progress(struct line *line) {
+    line->best_room = line_room(line);
+    line->progress_at = weir__os_now();
+    line->refusals = 0;
 }
 
 /* For accounts. */
@@ -142,43 +161,19 @@ void weir__line_init(struct line *line, struct budget *budget, weir_account *acc
 void weir__line_drop(struct line *line);
 /* Follows any change to an account's counts or limit. */
 void weir__line_follow(struct budget *budget, weir_account *account);
-/* Gives ECANCELED to an account's own waiters, and withdraws their offers. False if it stopped
- * after a step's worth. */
-bool weir__line_cancel(weir_account *account);
 
-/* For claims, in the order in which they call them. */
-
-/* The part of an offer that a claim has come for. `bytes` is 0 if there was none. */
-struct invitation {
-    struct line *line; /* that made it */
-    size_t bytes;
-    bool firm;
-};
-
-/* Withdraws one offer from the claim's own line, or else the nearest above that has any, so that
- * the claim can have that room. */
-struct invitation weir__line_arrive(struct budget *budget, const struct claim *claim);
-/* Undoes that, for a claim that must drop the lock and start again. */
-void weir__line_put_back(struct invitation offer);
-/* Ends a claim that got `taken` bytes, or that was `refused`. */
-void weir__line_depart(struct budget *budget, const struct claim *claim,
-                       struct invitation invitation, size_t taken, bool refused);
-
-/* The `decline` of the budget's member, but with the lock. */
-void weir__line_decline(struct budget *budget, weir_account *account, bool firm);
-
-/* For wait.c. */
+/* For offers.c and wait.c. */
 
 /* The monitor's `moved`. */
 void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
 /* Works out again all that the fields of a line, and of those above it, imply. */
 void weir__line_refresh(struct line *line);
-/* These two leave it to the caller to refresh the line. The first may have a family's lock. */
-void weir__line_keep_for(struct line *line, struct claimant *claimant);
-void weir__line_offer(struct line *own, size_t bytes, bool firm);
 /* Gives a waiter a new ticket, and ends any keeping for it. */
 void weir__line_send_to_back(struct claimant *claimant);
-/* Ends all that a line has offered. */
-void weir__line_lapse(struct line *line);
+/* These three leave it to the caller to refresh the line. */
+void weir__line_set_due(struct line *line, bool due);
+void weir__line_expect(struct line *own, const void *waiter);
+/* With NULL, it does so for all of the line's own callbacks. False if it expected none of them. */
+bool weir__line_stop_expecting(struct line *own, const void *waiter);
 
 #endif

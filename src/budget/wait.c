@@ -1,19 +1,20 @@
-/* Who is served when there is too little room. turns.c explains the lines and offers that this
- * goes by: after each critical section, the oldest entry that fits is served until none does.
+/* Who is served when there is too little room. After each critical section, the oldest entry that
+ * fits is served until none does.
  *
- * KEEPING. Small requests could overtake a large one for ever. So once the oldest waiter has been
- * overtaken often enough it is starved, and its line keeps all room for it. But the bytes that it
- * lacks may never come back, or their holders may need more first. So a line keeps room only while
- * that grows. It has patience for so many refusals, or so much time, without a rise. Then it sends
- * the waiter to the back and rests, for long enough that keeping refuses few requests in all. The
+ * Small requests could overtake a large one for ever. So once the oldest waiter has been overtaken
+ * often enough it is starved, and its line keeps all room for it. But the bytes that it lacks may
+ * never come back, or their holders may need more first. So a line keeps room only while that
+ * grows. It has patience for so many refusals, or so much time, without a rise. Then it sends the
+ * waiter to the back and rests, for long enough that keeping refuses few requests in all. The
  * waiter's next try has twice the patience, so one that can fit is served in the end.
  *
  * The library has no thread to watch the time. The oldest blocked thread does, if there is one. If
- * not, a callback that fits must not be left to wait for a release that may never come. So the line
- * polls: it tells one, whose claim is refused and uses up patience, and which then asks again. */
+ * not, a callback that fits must not be left to wait for a release that may never come. So a line
+ * that expects too few callbacks polls: it tells one, whose claim is refused and uses up patience,
+ * and which then asks again. */
 #include "wait.h"
 
-#include "../os/os.h"
+#include <errno.h>
 
 /* A line that has kept room in vain then serves this many times the requests that it refused. */
 enum { REST_FACTOR = 16 };
@@ -22,8 +23,8 @@ enum { MOST_PATIENCES = 10 }; /* see time_to_keep() */
 
 /* Keeping. */
 
-static uint8_t one_more(uint8_t failures) {
-    return (uint8_t)min_size(failures + 1U, MOST_FAILURES);
+static size_t patience_after(unsigned failures) {
+    return (size_t)WEIR_MOST_OVERTAKEN << failures;
 }
 
 /* The room that an entry of `line` can have, if the line above gives `room`. */
@@ -36,9 +37,8 @@ static size_t room_within(const struct line *line, size_t room) {
 static struct place *oldest_within(const struct line *line, size_t room, int *kind) {
     struct place *oldest = NULL;
     for (int each = 0; each < KINDS_IN_LINE; each++) {
-        struct place *place = weir__order_find(line->queues[each], room);
-        if (place && (each != OWN_CALLBACKS || has_resumed(line)) &&
-            (!oldest || place->ticket < oldest->ticket)) {
+        struct place *place = weir__order_find(queue_to_serve(line, each), room);
+        if (place && (!oldest || place->ticket < oldest->ticket)) {
             oldest = place;
             *kind = each;
         }
@@ -59,20 +59,21 @@ static struct claimant *oldest_hopeful(const struct line *line, int kind, size_t
     return place ? container_of(place, struct claimant, place) : NULL;
 }
 
-/* A request takes room from `line`. True if it so passes `oldest`, which may be NULL. */
-static bool overtakes_in(struct line *line, struct claimant *oldest) {
+/* A request has taken `bytes` of the room of `line`. True if it so passed `oldest`, or NULL. */
+static bool overtakes_in(struct line *line, size_t bytes, struct claimant *oldest) {
     size_t need = oldest ? need_in(line, oldest) : 0;
-    if (line->starved || need <= room_to_tell(line) || need > line_ceiling(line))
+    if (line->starved || excess(need, bytes) <= room_to_tell(line) || need > line_ceiling(line))
         return false;
     if (line->budget->overtakes + 1 - oldest->overtakes < WEIR_MOST_OVERTAKEN)
         return true;
-    /* Claims with no account are told apart only by size, so one firm offer to them is the most. */
-    if (oldest->line == &line->budget->line && line->offers[FIRM].count && !oldest->waiter.sleeper)
+    /* Claims with no account are told apart only by size, so one HELD offer to them is the most. */
+    if (!oldest->line->account && line->offers[HELD].count && !oldest->waiter.sleeper)
         return true;
     if (line->served >= line->rest_until[oldest->failures]) {
-        weir__line_keep_for(line, oldest);
+        line->starved = oldest;
+        note_progress(line);
     } else if (oldest->failures) {
-        line->budget->to_send_back = oldest;
+        weir__line_send_to_back(oldest);
     }
     return true;
 }
@@ -81,55 +82,55 @@ static bool is_waited_on(const struct line *line) {
     return !line->account || line->account->waited_on;
 }
 
-/* A request passes the oldest in a line that it takes room from. It also passes the oldest in each
- * line that it came through, since it has used their turn. */
-static bool take_from_line(struct line *line, const struct line *own) {
-    bool overtakes = false;
-    line->served++;
-    for (; own != line->above; own = own->above)
-        for (int kind = 0; kind < KINDS_IN_LINE && is_waited_on(own); kind++)
-            overtakes |= overtakes_in(line, oldest_hopeful(own, kind, line_ceiling(line)));
-    return overtakes;
-}
-
-void weir__wait_overtake(struct budget *budget, weir_account *account, size_t cost) {
-    if (!budget->line.waiters)
+/* A request passes the oldest in each line that it takes room from. It also passes the oldest in
+ * the lines that it came through, since it has used their turn. */
+void weir__wait_overtake(struct budget *budget, weir_account *account, const weir_account *covered,
+                         size_t bytes) {
+    if (!budget->line.waiters || !bytes)
         return;
-    const struct line *own = nearest_line(budget, account);
+    struct line *own = nearest_line(budget, account);
     bool overtakes = false;
-    for (; account && cost; account = account->parent) {
-        cost = excess(cost, unused_guarantee(account));
-        if (cost && account->waited_on)
-            overtakes |= take_from_line(account->line, own);
+    for (weir_account *payer = account; !covered || payer != covered; payer = payer->parent) {
+        struct line *line = line_of(budget, payer);
+        if (line && is_waited_on(line)) {
+            line->served++;
+            for (const struct line *via = own; via != line->above; via = via->above)
+                for (int kind = 0; kind < KINDS_IN_LINE && is_waited_on(via); kind++)
+                    overtakes |=
+                        overtakes_in(line, bytes, oldest_hopeful(via, kind, line_ceiling(line)));
+        }
+        if (!payer)
+            break;
     }
-    if (cost)
-        overtakes |= take_from_line(&budget->line, own);
     budget->overtakes += overtakes;
 }
 
 /* The rest is for this waiter and its like. One that has failed less often need not wait for it. */
 static void give_up_keeping(struct line *line) {
     struct claimant *starved = line->starved;
-    uint64_t until = line->served + REST_FACTOR * patience_after(starved->failures);
+    uint64_t until =
+        line->served + REST_FACTOR * max_size(line->refusals, patience_after(starved->failures));
     line->rest_until[starved->failures] = until;
-    starved->failures = one_more(starved->failures);
+    starved->failures += starved->failures < MOST_FAILURES;
+    line->refusals = 0;
     if (line->rest_until[starved->failures] < until)
         line->rest_until[starved->failures] = until;
     weir__line_send_to_back(starved);
 }
 
 void weir__line_lose_patience(struct line *line) {
-    if (!line->patience || --line->patience)
+    if (!line->starved && line->held == line->firm)
+        return;
+    /* A crowd that is refused once each, and then waits, is no sign of a standstill. */
+    size_t patience = patience_after(line->starved ? line->starved->failures : 0);
+    if (++line->refusals < patience + excess(line->waiters, 1))
         return;
     if (line->starved) {
-        line->patience = patience_after(line->missed); /* for what it holds, if anything */
         give_up_keeping(line);
-        return;
+    } else {
+        line->held = line->firm;
+        weir__line_refresh(line);
     }
-    line->offered = excess(line->offered, line->held);
-    line->held = 0;
-    line->missed = one_more(line->missed);
-    weir__line_refresh(line);
 }
 
 /* How long room is kept for it with no rise. That grows with its wait, to span slow releases. But
@@ -163,17 +164,20 @@ void weir__wait_forget(struct budget *budget) {
 
 /* Serving. */
 
-/* The waiter to answer next, or NULL. `*poller` is set to a line that is only polling with it. */
-static struct claimant *next_in_turn(struct budget *budget, struct line **poller) {
+static bool may_be_answered(const struct claimant *claimant) {
+    return claimant->waiter.sleeper || has_resumed(claimant->line);
+}
+
+/* The waiter to answer next, or NULL. `*polls` is set if a line is only polling with it. */
+static struct claimant *next_in_turn(struct budget *budget, bool *polls) {
     struct line *line = &budget->line;
     for (size_t room = UNSERVABLE - 1;;) {
         room = room_within(line, room);
         struct claimant *starved = line->starved;
-        if (starved && need_in(line, starved) <= room &&
-            (starved->waiter.sleeper || has_resumed(starved->line)))
+        if (starved && need_in(line, starved) <= room && may_be_answered(starved))
             return starved;
         if (must_poll(line)) {
-            *poller = line;
+            *polls = true;
             room = room_to_poll(line);
         } else if (starved) {
             room = min_size(room, room_beside_starved(line));
@@ -199,42 +203,36 @@ static bool fits_beside_offers(const struct claimant *claimant) {
 }
 
 static void hand_over_block(struct budget *budget, struct claimant *thread) {
-    weir__wait_overtake(budget, NULL, thread->place.need);
-    void *block =
-        weir__ledger_build(budget, thread->cls, thread->place.need, thread->alignment, false);
+    size_t cost = thread->place.need;
+    void *block = weir__ledger_build(budget, thread->cls, cost, thread->alignment, false);
     /* With no memory for it, the thread tries by itself, since it can pause to give some back. */
     weir__waiter_answer(&thread->waiter, block, block ? 0 : ENOBUFS, NULL);
+    weir__wait_overtake(budget, NULL, NULL, block ? cost : 0);
 }
 
-/* Returns whether the offer is firm. */
-static bool use_turn(struct claimant *callback) {
-    struct line *own = callback->line;
-    bool firm = own->insists;
-    for (struct line *line = own; line; line = line->above) {
-        line->next_ticket = 0;
-        line->trusted = callback->told_before || (own->account && own->told_before);
-        if (line->starved == callback) {
-            firm = true;
-            line->patience = patience_after(line->missed);
-        }
-    }
-    callback->failures = 0;
-    weir__line_offer(own, callback->place.need, firm);
-    return firm;
+static bool is_starved(const struct claimant *claimant) {
+    const struct line *line = claimant->line;
+    while (line && line->starved != claimant)
+        line = line->above;
+    return line;
 }
 
-static void tell_callback(struct budget *budget, struct claimant *callback, struct line *poller) {
-    struct line *own = callback->line;
-    callback->keeps_place = poller || !fits_beside_offers(callback);
-    if (poller)
-        poller->polling = true;
-    bool firm = !callback->keeps_place && use_turn(callback);
-    callback->told_before = own->told_before = true;
-    if (poller || !callback->keeps_place) {
-        store_relaxed(&callback->waiter.offer, (uintptr_t)own->account + firm);
-        store_relaxed(&callback->waiter.offered_by, &budget->member);
+/* Each of its lines that so takes room from the one above goes to the back. */
+static enum offer_kind use_turn(struct claimant *callback) {
+    enum offer_kind kind = callback->line->robbed ? FIRM : is_starved(callback) ? HELD : SOFT;
+    for (struct line *line = callback->line; line; line = line->above) {
+        if (line->above && need_in(line->above, callback))
+            line->next_ticket = 0;
+        if (kind == HELD)
+            line->refusals = 0;
     }
-    weir__waiter_answer(&callback->waiter, NULL, 0, NULL);
+    callback->failures -= callback->failures > 0;
+    return kind;
+}
+
+static void tell_callback(struct claimant *callback, bool polls) {
+    bool has_turn = !polls && (is_starved(callback) || fits_beside_offers(callback));
+    weir__line_tell(callback, has_turn ? use_turn(callback) : NO_OFFER);
 }
 
 /* For a budget's line that has nobody who fits. False if there is no more room to be found. It
@@ -285,16 +283,13 @@ static void serve_lines(struct budget *budget, size_t *steps) {
         weir__wait_expire(budget);
     refuse_hopeless(budget, steps);
     while (*steps) {
-        if (budget->to_send_back)
-            weir__line_send_to_back(budget->to_send_back);
-        budget->to_send_back = NULL;
         weir__line_refresh(&budget->line);
-        struct line *poller = NULL;
-        struct claimant *next = next_in_turn(budget, &poller);
+        bool polls = false;
+        struct claimant *next = next_in_turn(budget, &polls);
         if (next && next->waiter.sleeper)
             hand_over_block(budget, next);
         else if (next)
-            tell_callback(budget, next, poller);
+            tell_callback(next, polls);
         else if (!find_more_room(budget, steps))
             break;
         *steps -= next != NULL;

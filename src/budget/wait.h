@@ -3,7 +3,7 @@
 #ifndef WEIR_BUDGET_WAIT_H
 #define WEIR_BUDGET_WAIT_H
 
-#include "turns.h"
+#include "offers.h"
 
 /* Has the monitor tell the lines of each waiter that joins or leaves. */
 void weir__wait_init(struct budget *budget);
@@ -17,8 +17,10 @@ void weir__wait_expire(struct budget *budget);
 void weir__wait_forget(struct budget *budget);
 /* After a lower limit: has the waiters that cost more than all of it refused. */
 void weir__wait_check_all(struct budget *budget);
-/* Notes that a claim is about to take room. Needs the lock of its family, if any. */
-void weir__wait_overtake(struct budget *budget, weir_account *account, size_t cost);
+/* Notes that a claim has taken `bytes`. `covered` is the account whose guarantee met the last of
+ * them, or NULL. The caller refreshes the claim's line afterwards. */
+void weir__wait_overtake(struct budget *budget, weir_account *account, const weir_account *covered,
+                         size_t bytes);
 /* Notes that a line has refused a claim only because its room is kept or held. */
 void weir__line_lose_patience(struct line *line);
 #endif

@@ -23,6 +23,9 @@ foreach case : [
   'a_release_wakes_as_many_as_it_serves', 'equals_get_equal_shares',
   'a_running_neighbour_does_not_rob_an_account_for_ever', 'tenants_take_turns',
   'a_turn_that_is_not_used_passes_on', 'all_are_told_when_no_release_can_come',
+  'one_that_never_comes_stops_nobody', 'nor_does_it_rob_those_that_have_no_account',
+  'an_account_hears_once_its_resume_bytes_are_free',
+  'a_guarantee_does_not_use_up_its_tenants_turns',
   'a_turn_that_a_guarantee_makes_needless_passes_on',
   'no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back',
   'two_starved_callbacks_both_get_their_room',
@@ -41,6 +44,12 @@ foreach case : [
 ]
   test('turns ' + case, buf_turns, args: case, env: test_env, kwargs: buf_test)
 endforeach
+test('buf simulation', executable('buf_simulation', 'simulation.c', 'simulation_peer.c',
+    include_directories: support_include,
+    dependencies: weir_static_dep,
+    link_args: '-Wl,--wrap=clock_gettime',
+  ),
+  args: ['0', sanitizer == 'none' ? '24' : '4'], env: test_env, kwargs: buf_test)
 test('buf threads', executable('buf_threads', 'threads.c', kwargs: buf_program),
   env: test_env, kwargs: buf_test)
 

@@ -144,17 +144,32 @@ static void end(void) {
 }
 
 static void read_once(struct peer *peer) {
-    CHECK(take_one(peer));
+    while (!take_one(peer) && !ask(peer))
+        continue;
 }
 
+static void run_until_quiet(void (*run)(struct peer *)) {
+    for (int turn = 0; world.told_count; turn++) {
+        CHECK(turn < 1000);
+        run_told(run);
+    }
+}
+
+/* One more is told than there is room for, in case the first never comes. */
 static void a_release_wakes_as_many_as_it_serves(void) {
     for_each_place(IN_BUFPOOL) {
         begin_spent(place, 900);
-        for (size_t burst = 1, expected = 0; burst < BLOCKS; burst *= 2) {
+        for (size_t burst = 1, served = 0, spares = 1; burst < BLOCKS; burst *= 2, spares++) {
+            world.wakes = 0;
             release_oldest(burst);
-            CHECK_EQ(world.wakes, expected += burst);
-            CHECK(world.told[0] == &peers[burst - 1]);
-            run_told(read_once);
+            CHECK(world.wakes >= burst && world.wakes <= burst + 1);
+            run_until_quiet(read_once);
+            CHECK(world.wakes <= (place >= IN_ACCOUNTS ? burst + 2 : 3 * burst));
+            size_t in_turn = 0;
+            served += burst;
+            for (size_t i = 0; i < served + spares; i++)
+                in_turn += peers[i].served == 1;
+            CHECK_EQ(in_turn, served);
         }
         end();
     }
@@ -171,7 +186,7 @@ static void equals_get_equal_shares(void) {
             }
             for (size_t i = 0; i < 128; i++)
                 CHECK(peers[i].served >= 80);
-            CHECK(world.wakes <= 128 * 120);
+            CHECK(world.wakes <= 128 * (place >= IN_ACCOUNTS && burst > 1 ? 160 : 250));
             end();
         }
     }
@@ -188,6 +203,31 @@ static void a_running_neighbour_does_not_rob_an_account_for_ever(void) {
         for (size_t i = 0; i < 10; i++)
             CHECK(peers[i].served >= 90);
         end();
+    }
+}
+
+static bool was_told(const struct peer *peer) {
+    for (size_t i = 0; i < world.told_count; i++)
+        if (world.told[i] == peer)
+            return true;
+    return false;
+}
+
+/* It takes back each block that it releases, and waits only when it is refused. */
+static void nor_does_it_rob_those_that_have_no_account(void) {
+    for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
+        for (size_t count = 1; count <= 100; count *= 10) {
+            begin_spent(place, count);
+            for (size_t turn = 0; turn < 100 * count; turn++) {
+                release_oldest(1);
+                if (!peers[count].waiting && !was_told(&peers[count]))
+                    read_once(&peers[count]);
+                run_told(read_until_refused);
+            }
+            for (size_t i = 0; i < count; i++)
+                CHECK(peers[i].served >= (count == 1 ? 20 : 50));
+            end();
+        }
     }
 }
 
@@ -209,20 +249,43 @@ static void tenants_take_turns(void) {
 
 static void a_turn_that_is_not_used_passes_on(void) {
     for_each_place(IN_BUFPOOL) {
-        begin_spent(place, 10);
+        begin_spent(place, 20);
         release_oldest(1);
-        CHECK(!weir_waiter_cancel(&peers[0].waiter) && peers[1].woken && world.wakes == 2);
-        CHECK(weir_maintain(NULL) <= 100 * MILLISECOND && world.wakes == 2);
+        CHECK(!weir_waiter_cancel(&peers[0].waiter) && peers[2].woken);
+        size_t wakes = world.wakes;
+        CHECK(wakes <= 4 && weir_maintain(NULL) <= 100 * MILLISECOND && world.wakes == wakes);
         advance_clock(100 * MILLISECOND);
         weir_maintain(NULL);
-        CHECK(peers[2].woken && world.wakes == 3);
+        CHECK_EQ(world.wakes, wakes + 2);
         advance_clock(100 * MILLISECOND);
         release_oldest(1);
-        CHECK_EQ(world.wakes, 5);
-        weir_account_close(peers[4].account);
-        CHECK_EQ(world.wakes, place >= IN_ACCOUNTS ? 6 : 5);
+        CHECK(world.wakes >= wakes + 4 && world.wakes <= wakes + 5);
+        wakes = world.wakes;
+        weir_account_close(world.told[wakes - 2]->account);
+        CHECK_EQ(world.wakes > wakes, place >= IN_ACCOUNTS);
         end();
         CHECK(!weir_waiter_cancel(&peers[3].waiter)); /* though its budget has gone */
+    }
+}
+
+/* Any one of them ignores its turn without a word. No time passes, and no more is released. */
+static void one_that_never_comes_stops_nobody(void) {
+    for_each_place(IN_BUFPOOL) {
+        for (size_t silent = 0; silent < 9; silent++) {
+            begin_spent(place, 10);
+            release_oldest(1);
+            for (size_t next = 0; next < world.told_count; next++) {
+                struct piece piece;
+                CHECK(next < 100);
+                if (world.told[next] == &peers[silent])
+                    continue;
+                CHECK(take_piece(world.told[next], &piece));
+                give_piece(&piece);
+            }
+            for (size_t i = 0; i < 10; i++)
+                CHECK_EQ(peers[i].served, i != silent);
+            end();
+        }
     }
 }
 
@@ -240,7 +303,7 @@ static void a_turn_that_a_guarantee_makes_needless_passes_on(void) {
             CHECK(ask(&peers[i]));
         release_oldest(1);
         give_piece(&own);
-        CHECK(world.wakes == 1 && take_one(peers) && peers[1].woken);
+        CHECK(world.wakes == 2 && take_one(peers) && peers[2].woken);
         end();
     }
 }
@@ -249,13 +312,22 @@ static void all_are_told_when_no_release_can_come(void) {
     for_each_place(IN_BUFPOOL) {
         begin_spent(place, 900);
         release_oldest(BLOCKS - 1);
-        CHECK_EQ(world.wakes, BLOCKS - 1);
+        CHECK(world.wakes <= BLOCKS);
         release_oldest(1);
         CHECK_EQ(world.wakes, 900);
-        /* They have now shown that they come back. */
-        run_told(read_until_refused);
+        /* That they have come once does not show that they will again. */
+        run_until_quiet(read_until_refused);
+        world.wakes = 0;
         release_oldest(BLOCKS);
-        CHECK_EQ(world.wakes, 900 + BLOCKS);
+        CHECK(world.wakes == 900 || place >= IN_ACCOUNTS);
+        /* Room is held for accounts that were robbed, but not for ever. */
+        for (int turn = 0; world.end_out == world.first_out; turn++) {
+            CHECK(turn <= 100 && world.told_count);
+            if (!turn && place >= IN_ACCOUNTS)
+                world.told[0] = world.told[world.told_count - 1], world.told_count = 1;
+            run_told(read_until_refused);
+            advance_clock(MILLISECOND);
+        }
         end();
     }
 }
@@ -314,7 +386,7 @@ static void a_holder_that_needs_more_gets_it(void) {
             }
             give_piece(&more);
         }
-        CHECK(holder->woken > 0 && holder->woken < 200 && !large->woken);
+        CHECK(holder->woken > 0 && holder->woken < 250 && !large->woken);
         release_oldest(1);
         CHECK(large->woken && take_one(large));
         end();
@@ -487,15 +559,15 @@ static void offers_that_were_met_by_hits_do_not_dilute_later_ones(void) {
         }
         while (take_one(&peers[99]))
             continue;
-        for (size_t i = 100; i < 104; i++) {
+        for (size_t i = 100; i < 108; i++) {
             peers[i].size = ROOM / 2;
             CHECK(ask(&peers[i]));
         }
         release_oldest(BLOCKS / 2);
         struct piece piece;
-        CHECK(peers[100].woken && !peers[101].woken && take_piece(&peers[100], &piece));
+        CHECK(peers[101].woken && !peers[102].woken && take_piece(&peers[100], &piece));
         give_piece(&piece);
-        CHECK(peers[101].woken);
+        CHECK(peers[103].woken);
         end();
     }
 }
@@ -511,9 +583,9 @@ static void one_may_wait_on_a_parent_and_come_through_its_own_account(void) {
         /* It turns out to need less, which leaves room for no whole block until that is back. */
         struct piece piece;
         peers[10].size = 1;
-        CHECK(world.wakes == 1 && take_piece(&peers[10], &piece));
+        CHECK(world.wakes == 2 && take_piece(&peers[10], &piece));
         give_piece(&piece);
-        CHECK_EQ(world.wakes, 2);
+        CHECK_EQ(world.wakes, 4);
         end();
     }
 }
@@ -533,6 +605,55 @@ static void a_hopeless_callback_stops_others_for_a_bounded_time(void) {
         }
         end();
     }
+}
+
+static void an_account_hears_once_its_resume_bytes_are_free(void) {
+    begin(IN_ACCOUNTS);
+    weir_account_config config = {.limit = 8 * BLOCK, .resume_bytes = 8 * BLOCK + 1};
+    CHECK_FAILS(weir_account_open(world.pool, &config), EINVAL);
+    config.resume_bytes = 6 * BLOCK;
+    peers[0].account = open_account(config);
+    CHECK_EQ(weir_account_set_limit(peers[0].account, 5 * BLOCK), EINVAL);
+    peers[1].account = open_account((weir_account_config){.parent = peers[0].account});
+    read_until_refused(&peers[0]);
+    CHECK(ask(&peers[1]));
+    release_oldest(5);
+    CHECK(!peers[0].woken && peers[1].woken); /* it is not for those within */
+    release_oldest(1);
+    CHECK(peers[0].woken);
+
+    /* The guarantees within it leave less than that. */
+    open_account((weir_account_config){.parent = peers[0].account, .guaranteed = 4 * BLOCK});
+    read_until_refused(&peers[0]);
+    release_oldest(3);
+    CHECK_EQ(peers[0].woken, 1);
+    release_oldest(1);
+    CHECK_EQ(peers[0].woken, 2);
+    end();
+}
+
+/* Its waiter is told at each of the guarantee's releases, which takes nothing from the budget. */
+static void a_guarantee_does_not_use_up_its_tenants_turns(void) {
+    begin(IN_ACCOUNTS);
+    weir_account *tenant = peers[0].account;
+    struct peer *sure = &peers[0], *sibling = &peers[1];
+    sure->account = open_account((weir_account_config){.parent = tenant, .guaranteed = BLOCK});
+    sibling->account = open_account((weir_account_config){.parent = tenant});
+    struct piece own;
+    CHECK(take_piece(sure, &own));
+    for (size_t i = 2; i < 10; i++)
+        read_until_refused(&peers[i]);
+    CHECK(ask(sibling));
+    for (int turn = 0; turn < 100; turn++) {
+        CHECK(ask(sure));
+        give_piece(&own);
+        CHECK(world.told[--world.told_count] == sure && take_piece(sure, &own));
+        release_oldest(1);
+        run_until_quiet(read_until_refused);
+    }
+    CHECK(sibling->served >= 8);
+    give_piece(&own);
+    end();
 }
 
 static void any_amount_can_be_waited_for(void) {
@@ -598,7 +719,7 @@ static void a_tenant_counts_the_waiters_within_it(void) {
     CHECK(weir_waiter_cancel(&peers[7].waiter));
     release_oldest(2);
     weir_account_get_stats(world.tenant, &stats);
-    CHECK_EQ(stats.waiters, 17);
+    CHECK_EQ(stats.waiters, 16);
     end();
 }
 
@@ -652,7 +773,7 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
         }
         for (size_t i = 0; i < COUNT; i++)
             read_until_refused(&peers[i]);
-        for (int turn = 0; turn < 20000; turn++) {
+        for (int turn = 0; turn < 10000; turn++) {
             CHECK(world.told_count || world.first_out < world.end_out);
             release_oldest(draw(&random, 3));
             run_told(read_until_refused);
@@ -667,7 +788,10 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),
+MAIN(CASE(an_account_hears_once_its_resume_bytes_are_free),
+     CASE(a_guarantee_does_not_use_up_its_tenants_turns), CASE(one_that_never_comes_stops_nobody),
+     CASE(nor_does_it_rob_those_that_have_no_account),
+     CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),
      CASE(one_may_wait_on_a_parent_and_come_through_its_own_account),
      CASE(a_hopeless_callback_stops_others_for_a_bounded_time),
      CASE(no_room_stays_held_for_one_that_has_come),

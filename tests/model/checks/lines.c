@@ -3,7 +3,7 @@
 #include "common.h"
 #include <weir/account.h>
 
-enum { BLOCK = 8, BLOCKS = 4, PEERS = 4 };
+enum { BLOCK = 8, BLOCKS = 4, PEERS = 5 };
 
 static weir_bufpool *buffers;
 static weir_account *tenant;
@@ -92,12 +92,18 @@ static void release_one(int index) {
     weir_buf_release(&held[index]);
 }
 
-static void the_first_two_were_told(void) {
-    REQUIRE(wakes_of(0) == 1 && wakes_of(1) == 1 && !wakes_of(2));
+static void four_wait(void) {
+    three_wait();
+    REQUIRE(ask(3, 1));
+}
+
+static void at_most_one_more_was_told_than_fits(void) {
+    REQUIRE(wakes_of(0) == 1 && wakes_of(1) == 1 && !wakes_of(3));
     no_room_stays_kept();
 }
 
-CHECK(each_release_wakes_one_waiter_in_turn, 2, three_wait, release_one, the_first_two_were_told)
+CHECK(each_release_wakes_one_waiter_in_turn, 2, four_wait, release_one,
+      at_most_one_more_was_told_than_fits)
 
 /* One block goes round. Each waiter uses it, or passes its turn on in one of the ways there are. */
 static void use_or_pass_on(int index) {
@@ -117,6 +123,26 @@ static void use_or_pass_on(int index) {
 }
 
 CHECK(a_turn_is_used_or_passed_on, 3, three_wait, use_or_pass_on, no_room_stays_kept)
+
+static int silent;
+
+static void one_of_three_is_silent(void) {
+    three_wait();
+    silent = one_in(2);
+}
+
+static void use_in_spite_of_silence(int index) {
+    weir_buf buf;
+    if (!index)
+        weir_buf_release(&held[0]);
+    index = index ? 2 : !silent;
+    collect(&peers[index].told);
+    acquire_in_turn(index, 1, &buf);
+    weir_buf_release(&buf);
+}
+
+CHECK(one_that_never_comes_stops_nobody, 2, one_of_three_is_silent, use_in_spite_of_silence,
+      no_room_stays_kept)
 
 static void release_the_rest(int index) {
     weir_buf_release(&held[index]);
@@ -203,17 +229,21 @@ static void release_or_come(int index) {
     if (index)
         return;
     collect(&peers[0].told);
-    REQUIRE(acquire(0, 2, &held[0]) && !wakes_of(1));
+    REQUIRE(acquire(0, 2, &held[0]) && !wakes_of(2));
 }
 
 CHECK(a_turn_lasts_while_its_class_is_opened, 2, three_wait_for_two_blocks, release_or_come,
       no_room_stays_kept)
 
-static void an_account_has_been_robbed(void) {
-    spend_all(true);
+static void rob_a_waiter(bool with_accounts) {
+    spend_all(with_accounts);
     REQUIRE(ask(0, 1));
     weir_buf_release(&held[0]);
     REQUIRE(acquire(1, 1, &held[0]) && !acquire(0, 1, &(weir_buf){0}) && ask(0, 1));
+}
+
+static void an_account_has_been_robbed(void) {
+    rob_a_waiter(true);
 }
 
 static void come_or_rob(int index) {
@@ -232,6 +262,36 @@ static void come_or_rob(int index) {
 
 CHECK(an_account_is_not_robbed_of_its_turn_twice, 2, an_account_has_been_robbed, come_or_rob,
       no_room_stays_kept)
+
+static void one_with_no_account_has_been_robbed(void) {
+    rob_a_waiter(false);
+}
+
+static int has_come;
+
+/* Whichever comes first is challenged. If that is the robber, it has to wait its turn. */
+static void come_or_be_challenged(int index) {
+    weir_buf buf;
+    if (index) {
+        weir_buf_release(&held[0]);
+        bool robs = acquire(1, 1, &buf);
+        REQUIRE(!robs || model_tally(&has_come, 0));
+        if (!robs && ask(1, 1))
+            collect(&peers[1].told);
+        else
+            REQUIRE(model_tally(&has_come, 0));
+        if (!robs)
+            acquire_in_turn(1, 1, &buf);
+    } else {
+        collect(&peers[0].told);
+        model_tally(&has_come, 1);
+        acquire_in_turn(0, 1, &buf);
+    }
+    weir_buf_release(&buf);
+}
+
+CHECK(a_robber_with_no_account_is_challenged, 2, one_with_no_account_has_been_robbed,
+      come_or_be_challenged, no_room_stays_kept)
 
 /* Peer 2 has a guarantee, and uses it. The rest is kept. */
 static void a_guarantee_is_in_use(void) {

@@ -18,6 +18,7 @@
 #define WEIR_STARTER_BYTES 128
 #define WEIR_MOST_OVERTAKEN 2
 #define WEIR_FEW_WAITERS 0
+#define WEIR_MOST_SUSPICION 1
 #define WEIR_PATIENCE_NS INT64_C(10000000000) /* only a sleep takes so long */
 #define WEIR_DRAIN_SPINS 1
 #define WEIR_FAMILY_LOOKS 1
