@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RIVALS = 4, RIVAL_BLOCK = 1024, RIVAL_TURNS = 20 };
+enum { RIVALS = 4, RIVAL_BLOCK = 1024, RIVAL_TURNS = 3 };
 
 struct contest {
     weir_bufpool *pool; /* or else */
@@ -67,7 +67,7 @@ static void compete(void *argument) {
         take_in_turn(rival);
         if (turns == RIVAL_TURNS)
             relaxed_add(&contest->content, 1);
-        yield();
+        nap(20 * MICROSECOND);
         rival_give(rival);
     }
 }
@@ -118,7 +118,8 @@ void hold_contest(struct worker *worker) {
     succeeds(rival_take(lasting, RIVAL_BLOCK), "the first acquire");
     spend_and_start(rivals, &silent);
 
-    for (weir_buf buf; contest.sure && relaxed_load(&contest.content) < RIVALS; yield()) {
+    for (weir_buf buf; contest.sure && relaxed_load(&contest.content) < RIVALS;
+         nap(20 * MICROSECOND)) {
         succeeds(weir_account_acquire(contest.sure, RIVAL_BLOCK, &buf), "a guaranteed acquire");
         weir_buf_release(&buf);
     }

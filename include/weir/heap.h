@@ -140,7 +140,8 @@ WEIR_API_ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter
  *
  * @return The memory, or NULL with errno set: ENOBUFS if, at some instant of the call, what was
  *         allocated left too little of the budget, or the rest was kept for a waiter;
- *         EOVERFLOW above SIZE_MAX / 4; ENOMEM; or ECANCELED.
+ *         EMSGSIZE if it costs more than the whole budget; EOVERFLOW above SIZE_MAX / 4; ENOMEM; or
+ *         ECANCELED.
  */
 WEIR_API_ void *weir_alloc(weir_heap *heap, size_t size);
 
@@ -174,8 +175,7 @@ WEIR_API_ void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t siz
  * The clock is monotonic, and signals do not end the wait. It is a cancellation point. With a
  * timeout of 0 or less this is weir_alloc() without errno.
  *
- * @return 0, or with `*out` NULL: ETIMEDOUT; EMSGSIZE, in place of a wait, if it costs more than
- *         the whole budget; or an error of weir_alloc().
+ * @return 0, or with `*out` NULL: ETIMEDOUT, or an error of weir_alloc().
  */
 WEIR_API_ int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns, void **out);
 

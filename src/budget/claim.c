@@ -284,9 +284,14 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
     for (;;) {
         attempt.invitation = weir__line_arrive(budget, claim);
         weir__wait_expire(budget); /* only now, so that one that comes late still has its offer */
+        if (attempt.invitation.challenged &&
+            weir__budget_make_room(budget, NULL, spoken_for(&budget->line) + claim->cost))
+            continue; /* there were free blocks enough for both */
         error = attempt.invitation.challenged ? ENOBUFS : try_each_class(&attempt);
         bool waits = error == ENOBUFS && would_wait(claim);
-        if (waits && claim->cost > budget->limit) {
+        if (error == ENOBUFS && claim->cost > budget->limit &&
+            (claim->kind == CLAIM_BLOCK || claim->waiter)) {
+            budget->exhausted += counts && !claim->waiter;
             error = EMSGSIZE;
             break;
         }

@@ -33,10 +33,11 @@ static inline bool line_is_empty(const struct line *line) {
 }
 
 /* Whether every release must come to the lock, and become room: somebody waits for that, or has
- * room held and must not get by with a hit, or the limit has been lowered past what is in use. */
+ * room held or offered and must not get by with a hit, or the limit has been lowered past what is
+ * in use. */
 static inline bool budget_is_short(const struct budget *budget) {
     return budget->exact || !line_is_empty(&budget->line) || budget->line.held ||
-           budget_surplus(budget);
+           budget->line.offered || budget_surplus(budget);
 }
 
 /* Builds a block of `cls`, or else a large one, which the caller holds. NULL if out of memory. The

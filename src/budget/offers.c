@@ -69,14 +69,19 @@ static void withdraw_all(struct line *line) {
     }
 }
 
+/* Lets the waiter's next notify, or a cancel, say what it was told of. */
+static void note_offer(struct waiter *waiter, const struct line *line, enum offer_kind kind) {
+    store_relaxed(&waiter->offer, (uintptr_t)line->account + kind);
+    store_relaxed(&waiter->offered_by, &line->budget->member);
+}
+
 void weir__line_tell(struct claimant *callback, enum offer_kind kind) {
     struct line *own = callback->line;
     callback->keeps_place = !kind;
     if (kind)
         make_offer(own, callback->place.need, kind);
     weir__line_expect(own, callback);
-    store_relaxed(&callback->waiter.offer, (uintptr_t)own->account + kind);
-    store_relaxed(&callback->waiter.offered_by, &own->budget->member);
+    note_offer(&callback->waiter, own, kind);
     weir__waiter_answer(&callback->waiter, NULL, 0, NULL);
 }
 
@@ -89,8 +94,8 @@ enum { MOST_CHALLENGED = 4 };
 /* Whether a claim with no account is refused by a challenge. */
 static bool challenges(struct budget *budget, const struct claim *claim) {
     size_t room = budget_room(budget);
-    bool takes_offered =
-        claim->cost <= room && claim->cost > excess(room, spoken_for(&budget->line));
+    bool takes_offered = has_offers(&budget->line) && claim->cost <= room &&
+                         claim->cost > excess(room, spoken_for(&budget->line));
     if (claim->kind != CLAIM_NOTICE) {
         if (budget->suspicion < WEIR_MOST_SUSPICION || !takes_offered || claim->timeout_ns > 0)
             return false;
@@ -147,14 +152,16 @@ void weir__line_put_back(struct invitation offer) {
 /* What is left of an offer after the claim that came for it. */
 static void settle_offer(const struct claim *claim, struct invitation offer, int error) {
     bool asks = claim->kind == CLAIM_NOTICE;
-    if (error == ENOBUFS && !asks && offer.line->account)
-        offer.line->robbed = true;
-    else if (error == ENOBUFS && !asks) /* it may have been anybody's */
-        make_offer(offer.line, offer.bytes, offer.kind);
-    else if (!error && asks) /* the request is still to come */
+    if (asks && !error) { /* the request is still to come */
         make_offer(offer.line, offer.bytes, SOFT);
-    else if (!error && offer.kind >= HELD && claim->more_follows && offer.bytes > claim->cost)
-        make_offer(offer.line, offer.bytes - claim->cost, HELD); /* so is a chain's next block */
+        note_offer(waiter_of(claim->waiter), offer.line, SOFT);
+    } else if (!asks && error == ENOBUFS && offer.line->account) {
+        offer.line->robbed = true;
+    } else if (!asks && error == ENOBUFS) { /* it may have been anybody's */
+        make_offer(offer.line, offer.bytes, offer.kind);
+    } else if (!error && offer.kind >= HELD && claim->more_follows && offer.bytes > claim->cost) {
+        make_offer(offer.line, offer.bytes - claim->cost, HELD); /* for a chain's next block */
+    }
 }
 
 void weir__line_depart(struct budget *budget, const struct claim *claim,

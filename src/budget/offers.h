@@ -10,7 +10,7 @@ struct invitation {
     struct line *line; /* that made it */
     size_t bytes;
     enum offer_kind kind;
-    bool challenged; /* the claim is to be refused, whatever room there is */
+    bool challenged; /* the claim may not take room that is offered */
 };
 
 /* Tells a callback that there is room, with an offer of that kind. */

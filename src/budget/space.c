@@ -13,7 +13,8 @@ void *weir__space_construct(struct budget *budget, size_t cost, size_t alignment
 int weir__space_take(struct budget *budget, weir_account *account, size_t bytes) {
     if (account && account_check(account))
         return EINVAL;
-    return weir__claim(budget, &(struct claim){.account = account, .cost = bytes});
+    int error = weir__claim(budget, &(struct claim){.account = account, .cost = bytes});
+    return error == EMSGSIZE ? ENOBUFS : error; /* which means something else to a chain */
 }
 
 void weir__space_give_back(struct budget *budget, weir_account *account, size_t bytes) {

@@ -78,8 +78,8 @@ void weir__line_expect(struct line *own, const void *waiter) {
 /* Works out again all that a line's other fields imply. Needs its family's lock. */
 static void refresh_line(struct line *line) {
     /* With nobody else waiting, offers matter only to a challenge. */
-    bool matters =
-        !line_is_empty(line) || (!line->account && line->budget->suspicion >= WEIR_MOST_SUSPICION);
+    bool matters = !line_is_empty(line) || (!line->account && has_offers(line) &&
+                                            line->budget->suspicion >= WEIR_MOST_SUSPICION);
     line->offered = matters ? min_size(line->offered, line_room(line)) : 0;
     /* With nobody in the budget's line, those that were told may come by a hit, and so unseen. */
     if (!line->account && !line->offered)

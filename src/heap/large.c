@@ -367,6 +367,7 @@ int weir__large_grow(weir_heap *heap, void **block, size_t size) {
     struct claim claim = {.cost = size - run->size};
     bool creeps = claim.cost < run->size / 2;
     if ((error = weir__claim_locked(&heap->budget, &claim))) {
+        error = error == ENOBUFS && size > heap->budget.limit ? EMSGSIZE : error;
         budget_leave(&heap->budget);
         return error;
     }

@@ -312,8 +312,7 @@ static int decline_if_member(struct member *member, void *context) {
 
 bool weir_waiter_cancel(weir_waiter *whole) {
     struct waiter *waiter = waiter_of(whole);
-    if (withdraw_request(waiter))
-        return true;
+    bool withdrawn = withdraw_request(waiter);
     /* Relaxed: these are only compared with what exists. The budget may have been destroyed since
      * it answered, so it is looked for in the registry. */
     struct declined declined = {swap_relaxed(&waiter->offered_by, NULL),
@@ -324,7 +323,7 @@ bool weir_waiter_cancel(weir_waiter *whole) {
         weir__defer_callbacks(false);
         weir__run_due_callbacks();
     }
-    return false;
+    return withdrawn;
 }
 
 int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {

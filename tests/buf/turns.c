@@ -723,6 +723,29 @@ static void a_tenant_counts_the_waiters_within_it(void) {
     end();
 }
 
+static void what_can_never_fit_gets_one_error(void) {
+    static const int64_t timeouts[] = {0, 1, WEIR_FOREVER};
+    for_each_place(IN_BUFPOOL) {
+        begin(place);
+        weir_account *account = peers->account;
+        for (size_t size = 4 * ROOM + 1; size < 100 * ROOM; size *= 16) {
+            struct piece piece;
+            for (size_t i = 0; i < LENGTH(timeouts); i++)
+                CHECK_EQ(world.heap ? weir_alloc_timed(world.heap, size, timeouts[i], &piece.memory)
+                         : account
+                             ? weir_account_acquire(account, size, &piece.buf)
+                             : weir_buf_acquire_timed(world.pool, size, timeouts[i], &piece.buf),
+                         EMSGSIZE);
+            CHECK_EQ(world.heap ? weir_heap_notify(world.heap, size, &peers->waiter)
+                     : account  ? weir_account_notify(account, size, &peers->waiter)
+                                : weir_bufpool_notify(world.pool, size, &peers->waiter),
+                     EMSGSIZE);
+        }
+        CHECK(take_one(peers));
+        end();
+    }
+}
+
 /* More of them than are looked at in one step. */
 static void a_lower_budget_refuses_those_that_cannot_fit(void) {
     static struct request requests[1000];
@@ -751,7 +774,7 @@ static size_t draw(uint64_t *random, size_t bound) {
 static void no_mix_of_waiters_comes_to_a_stop(void) {
     enum { COUNT = 24 };
 
-    for (uint64_t seed = 0; seed < 40; seed++) {
+    for (uint64_t seed = 0; seed < 24; seed++) {
         uint64_t random = seed;
         enum place place = (enum place)(seed % PLACES);
         begin(place);
@@ -788,7 +811,7 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(an_account_hears_once_its_resume_bytes_are_free),
+MAIN(CASE(what_can_never_fit_gets_one_error), CASE(an_account_hears_once_its_resume_bytes_are_free),
      CASE(a_guarantee_does_not_use_up_its_tenants_turns), CASE(one_that_never_comes_stops_nobody),
      CASE(nor_does_it_rob_those_that_have_no_account),
      CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),

@@ -56,7 +56,7 @@ Test(cpp_heap, a_block_is_resized_or_left_as_it_was) {
     cr_assert(heap.try_resize(bytes, 200) && heap.usable_size(bytes.get()) == heap.good_size(200));
     bytes[0] = std::byte{7};
     cr_assert(heap.try_resize(bytes, 1 << 19) && !heap.try_resize(bytes, 2 << 20));
-    cr_assert(errno == ENOBUFS && bytes[0] == std::byte{7} && bytes_in_use(heap) == 1 << 19);
+    cr_assert(errno == EMSGSIZE && bytes[0] == std::byte{7} && bytes_in_use(heap) == 1 << 19);
     bytes.reset();
     cr_assert(bytes_in_use(heap) == 0);
 }

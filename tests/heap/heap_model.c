@@ -44,6 +44,8 @@ static size_t some_size(struct model *model) {
 static int expected_error(const struct model *model, size_t size, size_t alignment) {
     if (size > SIZE_MAX / 4)
         return EOVERFLOW;
+    if (documented_cost(size, alignment) > model->budget)
+        return EMSGSIZE;
     return model->used + documented_cost(size, alignment) > model->budget ? ENOBUFS : 0;
 }
 
@@ -153,7 +155,7 @@ static void notify_or_cancel(struct model *model) {
     }
     int expected = expected_error(model, size, 1);
     if (expected == ENOBUFS)
-        expected = documented_cost(size, 1) > model->budget ? EMSGSIZE : EINPROGRESS;
+        expected = EINPROGRESS;
     request_init(request);
     model->asking[slot].since = model->given;
     CHECK_EQ(weir_heap_notify(model->heap, size, &request->waiter), expected);

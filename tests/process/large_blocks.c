@@ -120,7 +120,7 @@ static void a_block_grows_to_the_whole_budget(void) {
         size_t before = resident_bytes();
         start(64 * MIB);
         char *block = filled(33 * MIB, 'a');
-        CHECK_FAILS(weir_realloc(heap, block, 64 * MIB + 1), ENOBUFS);
+        CHECK_FAILS(weir_realloc(heap, block, 64 * MIB + 1), EMSGSIZE);
         size_t faulted = faulted_bytes();
         block = resized(block, 64 * MIB);
         CHECK(refused || faulted_bytes() - faulted < MIB); /* a copy would touch new pages */

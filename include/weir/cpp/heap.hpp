@@ -78,7 +78,10 @@ public:
 
     /** Allocates `size` bytes, as weir_alloc() or weir_alloc_aligned() does. */
     [[nodiscard]] block allocate(std::size_t size, std::size_t alignment = WEIR_HEAP_ALIGNMENT) {
-        return detail::or_fail(try_allocate(size, alignment), get(), "weir_alloc",
+        block bytes = try_allocate(size, alignment);
+        if (!bytes && errno == EMSGSIZE) /* above the whole budget, which is std::bad_alloc too */
+            detail::fail(ENOBUFS, "weir_alloc");
+        return detail::or_fail(std::move(bytes), get(), "weir_alloc",
                                "the alignment must be a power of two, at most 2^30");
     }
 
