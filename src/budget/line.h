@@ -69,6 +69,7 @@ struct line {
     uint64_t served;          /* requests that have taken its room while anybody waited */
     /* By a waiter's `failures`: the value of `served` from which it may keep room for that one. */
     uint64_t rest_until[MOST_FAILURES + 1];
+    int64_t kept_at, rested_at; /* when it last began to keep room; when every rest is over */
 
     const weir_waiter *heard[MOST_HEARERS]; /* see space.h; only compared */
 

@@ -69,9 +69,10 @@ static bool overtakes_in(struct line *line, size_t bytes, struct claimant *oldes
     /* Claims with no account are told apart only by size, so one HELD offer to them is the most. */
     if (!oldest->line->account && line->offers[HELD].count && !oldest->waiter.sleeper)
         return true;
-    if (line->served >= line->rest_until[oldest->failures]) {
+    if (line->served >= line->rest_until[oldest->failures] || weir__os_now() >= line->rested_at) {
         line->starved = oldest;
         note_progress(line);
+        line->kept_at = line->progress_at;
     } else if (oldest->failures) {
         weir__line_send_to_back(oldest);
     }
@@ -110,6 +111,9 @@ static void give_up_keeping(struct line *line) {
     struct claimant *starved = line->starved;
     uint64_t until =
         line->served + REST_FACTOR * max_size(line->refusals, patience_after(starved->failures));
+    /* Polls may come far faster than the requests that are served, so time ends a rest too. */
+    line->rested_at =
+        weir__deadline(WEIR_PATIENCE_NS + REST_FACTOR * (weir__os_now() - line->kept_at));
     line->rest_until[starved->failures] = until;
     starved->failures += starved->failures < MOST_FAILURES;
     line->refusals = 0;
