@@ -65,27 +65,28 @@ WEIR_INLINE_ const struct weir_directory_ *weir_directory_of_(const weir_pool *p
     return &WEIR_CAST_(const struct weir_start_ *, pool)->directory;
 }
 
-/* The next two are the halves of weir_give_(). The destructor may overwrite the mark of a compact
- * object, so only the second writes that. */
+/* The next two are the halves of weir_give_(), and `compact` is as in weir_mark_free_(). The
+ * destructor may overwrite the mark of a compact object, so only the second writes that. */
 
 /* False if the library must look at the pointer. Nothing has changed then. */
-WEIR_INLINE_ bool weir_begin_give_(const struct weir_front_ *front, void *object) {
-    weir_mark_ *mark = weir_mark_of_(front, object, false);
-    if (!mark)
+WEIR_INLINE_ bool weir_begin_give_(const struct weir_front_ *front, void *object, bool compact) {
+    weir_mark_ *mark = weir_mark_of_(front, object, compact);
+    if (!WEIR_LIKELY_(mark))
         return front->shape < 0;
     uint64_t free_mark = front->free_mark;
     if (!WEIR_LIKELY_(WEIR_COMPARE_(uint64_t, free_mark, !=, "ne", mark)))
         return false;
-    if (!free_mark)
+    if (!compact && WEIR_LIKELY_(!free_mark))
         WEIR_STORE_(uint64_t, mark, free_mark);
     return true;
 }
 
 /* A fiber may have moved in between, to a front that has no cache, and so no window. */
-WEIR_INLINE_ int weir_end_give_(weir_pool *pool, struct weir_front_ *front, void *object) {
+WEIR_INLINE_ int weir_end_give_(weir_pool *pool, struct weir_front_ *front, void *object,
+                                bool compact) {
     if (!WEIR_LIKELY_(WEIR_LOAD_(uintptr_t, &front->limit)) && front->shape >= 0)
         return weir_end_release_slow_(pool, front, object, 0);
-    if (front->free_mark)
+    if (compact || !WEIR_LIKELY_(!front->free_mark))
         WEIR_STORE_(uint64_t, weir_mark_at_(object, 0), front->free_mark);
     return weir_push_(front, object) ? 0 : weir_finish_push_(pool, front);
 }

@@ -22,8 +22,8 @@
 #define WEIR_VERSION "0.3.0"
 
 /* One header serves the DLL and the static library, so nothing is marked for import. Elsewhere,
- * noplt saves a jump on every call into the shared library. A copy that is built into another module
- * is not marked for export, or a plugin would stand in for the host's library. */
+ * noplt saves a jump on every call into the shared library. A copy that is built into another
+ * module is not marked for export, or a plugin would stand in for the host's library. */
 #if defined(_WIN32) && defined(WEIR_BUILDING_DLL)
 #define WEIR_API_ __declspec(dllexport)
 #elif defined(_WIN32) || defined(WEIR_BUILDING_STATIC) || defined(WEIR_BUILDING_ONE_FILE)

@@ -61,6 +61,13 @@
 #define WEIR_DRAIN_SPINS 100
 #endif
 
+/* A thread that finds a lock taken looks this often before it sleeps, with so many spins before
+ * each look. Most holders leave in less time than a sleep takes. */
+#ifndef WEIR_LOCK_LOOKS
+#define WEIR_LOCK_LOOKS 8
+#define WEIR_LOCK_SPINS 16
+#endif
+
 /* Before a thread queues for an object, it looks this often, with so many spins before each look.
  * A busy pool gets more of both: see linger(). */
 #ifndef WEIR_LINGER_LOOKS

@@ -53,8 +53,8 @@ static bool unpick(weir_pool *pool, uint32_t index) {
     return was_picked;
 }
 
-/* An `ordered` pool takes the first of a chain for the oldest, and hands that out last unless it has
- * WEIR_FIFO. */
+/* An `ordered` pool takes the first of a chain for the oldest, and hands that out last unless it
+ * has WEIR_FIFO. */
 static void line_up(weir_pool *pool, struct chain *sorted, uint32_t index) {
     struct chain one = {index, index, 1};
     if (pool->settings.ordered)

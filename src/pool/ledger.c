@@ -20,7 +20,7 @@ void weir__call_forget(weir_pool *pool, struct call *call) {
     list_remove(&pool->ledger.calls, call, next, previous);
 }
 
-static size_t promised(const weir_pool *pool) {
+static ALWAYS_INLINE size_t promised(const weir_pool *pool) {
     const size_t *held = pool->ledger.held;
     size_t to_waiters = pool->upkeep ? pool->upkeep->promised(pool, false) : 0;
     return ledger_built(&pool->ledger) + held[BUILDING] - held[SHEDDING] + to_waiters;
@@ -55,7 +55,8 @@ size_t weir__ledger_untaken(const weir_pool *pool) {
 }
 
 size_t weir__ledger_available(const weir_pool *pool) {
-    size_t available = excess(weir__ledger_untaken(pool), weir__ledger_surplus(pool));
+    size_t untaken = weir__ledger_untaken(pool);
+    size_t available = untaken ? excess(untaken, weir__ledger_surplus(pool)) : 0;
     return pool->settings.lock && available ? min_size(available, pool->upkeep->allowance(pool))
                                             : available;
 }

@@ -19,10 +19,16 @@ static void drain_fully(weir_pool *pool, struct call *call) {
         end_step(pool, call);
 }
 
-/* Returns with the lock. */
+/* Returns with the lock. Others that wait have drained the pool already, and keep it so. */
 static void lock_drained(weir_pool *pool) {
+    pool_lock(pool);
+    if (pool->waiters.first && pool->drain.phase == MODE_DRAINED) {
+        note_shortage(pool);
+        pool->drain.reopen = false;
+        return;
+    }
     struct call call;
-    begin_call(pool, &call);
+    weir__call_list(pool, &call);
     drain_fully(pool, &call);
     weir__call_forget(pool, &call);
 }

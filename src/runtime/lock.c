@@ -63,12 +63,23 @@ static void arrive_at(const struct lock *lock) {
         lock->arrive();
 }
 
+static bool spin_for(sync_mutex *mutex) {
+    for (int looks = 0; looks < WEIR_LOCK_LOOKS; looks++) {
+        for (int i = 0; i < WEIR_LOCK_SPINS; i++)
+            cpu_relax();
+        if (sync_trylock(mutex))
+            return true;
+    }
+    return false;
+}
+
 void weir__lock_take(struct lock *lock) {
     lock = real_lock(lock);
     arrive_at(lock);
     if (!sync_trylock(&lock->mutex)) {
         add_relaxed(&lock->asked, 1);
-        sync_lock(&lock->mutex);
+        if (!spin_for(&lock->mutex))
+            sync_lock(&lock->mutex);
         store_relaxed(&lock->got, load_relaxed(&lock->got) + 1);
     }
     weir__lock_await_thaw(lock);

@@ -12,12 +12,12 @@ struct wait_record {
     uint32_t waiting, peak_waiting;
 };
 
-/* The longest wait that a bucket holds: 10 us, 30 us, 100 us and so on, up to 30 s. */
+/* The longest wait that a bucket holds. */
 static inline int64_t wait_bound_ns(unsigned bucket) {
-    int64_t bound = bucket % 2 ? 30000 : 10000;
-    for (; bucket > 1; bucket -= 2)
-        bound *= 10;
-    return bound;
+    static const int32_t bounds_us[WAIT_BOUNDS] = {10,      30,      100,      300,     1000,
+                                                   3000,    10000,   30000,    100000,  300000,
+                                                   1000000, 3000000, 10000000, 30000000};
+    return bounds_us[bucket] * INT64_C(1000);
 }
 
 static inline void record_wait_start(struct wait_record *record) {

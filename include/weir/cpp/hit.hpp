@@ -61,40 +61,35 @@ WEIR_HOT_ T *construct_in(weir_pool *from, void *slot, Args &&...args) {
  * nothing that it does, such as a walk or the destruction of a partner, can come back to its
  * object. */
 
-template <class Way>
-WEIR_HOT_ int begin_release(Way way, void *slot) noexcept {
-#ifdef WEIR_CPP_HITS_
-    weir_front_ *front;
-    if (WEIR_LIKELY_(way.find(front) && weir_begin_give_(front, slot)))
-        return 0;
-#endif
-    return weir_begin_release_slow_(way.pool, slot);
-}
-
-template <class Way>
-WEIR_HOT_ int begin_release(Way way, weir_handle name, void *&slot) noexcept {
-#ifdef WEIR_CPP_HITS_
-    weir_front_ *front;
-    if (WEIR_LIKELY_(way.find(front) && weir_free_named_(way.pool, front, name, &slot)))
-        return 0;
-#endif
-    void *found = nullptr;
-    int ticket = weir_begin_release_handle_slow_(way.pool, name, &found);
-    slot = found;
-    return ticket;
-}
-
-template <class Way>
-WEIR_HOT_ void end_release(Way way, void *slot, int ticket) noexcept {
+/* The destructor, and the second half. */
+template <unsigned Flags, class Way, class T>
+WEIR_HOT_ void end_release(Way way, void *slot, T *object, int ticket) noexcept {
+    lifetime<T, Flags>{object}.end();
     weir_front_ *front;
     [[maybe_unused]] bool found = way.find(front);
 #ifdef WEIR_CPP_HITS_
     if (WEIR_LIKELY_(found && !ticket)) {
-        weir_end_give_(way.pool, front, slot);
+        weir_end_give_(way.pool, front, slot, (Flags & WEIR_COMPACT) != 0);
         return;
     }
 #endif
     weir_end_release_slow_(way.pool, front, slot, ticket);
+}
+
+/* These two are out of line, so that a hit saves no registers for them. */
+template <unsigned Flags, class Way, class T>
+WEIR_APART_ void destroy_slowly(Way way, void *slot, T *object) noexcept {
+    if (int ticket = weir_begin_release_slow_(way.pool, slot); ticket >= 0)
+        end_release<Flags>(way, slot, object, ticket);
+}
+
+template <class T, unsigned Flags, class Way>
+WEIR_APART_ bool destroy_named_slowly(Way way, weir_handle name) noexcept {
+    void *slot = nullptr;
+    int ticket = weir_begin_release_handle_slow_(way.pool, name, &slot);
+    if (ticket >= 0)
+        end_release<Flags>(way, slot, std::launder(static_cast<T *>(slot)), ticket);
+    return ticket >= 0;
 }
 
 /* Destructs an object and releases its slot, unless the pool refuses that. */
@@ -104,9 +99,14 @@ WEIR_HOT_ void destroy_in(Way way, void *slot, T *object) noexcept {
         return;
     if constexpr (std::is_trivially_destructible_v<T>) {
         way.release(slot);
-    } else if (int ticket = begin_release(way, slot); ticket >= 0) {
-        lifetime<T, Flags>{object}.end();
-        end_release(way, slot, ticket);
+    } else {
+#ifdef WEIR_CPP_HITS_
+        weir_front_ *front;
+        if (WEIR_LIKELY_(way.find(front) &&
+                         weir_begin_give_(front, slot, (Flags & WEIR_COMPACT) != 0)))
+            return end_release<Flags>(way, slot, object, 0);
+#endif
+        destroy_slowly<Flags>(way, slot, object);
     }
 }
 
@@ -118,13 +118,15 @@ WEIR_HOT_ bool destroy_named(Way way, weir_handle name) noexcept {
     if constexpr (std::is_trivially_destructible_v<T> && std::is_same_v<Way, by_thread>) {
         return weir_release_handle(way.pool, name) == 0;
     } else {
+#ifdef WEIR_CPP_HITS_
+        weir_front_ *front;
         void *slot;
-        int ticket = begin_release(way, name, slot);
-        if (ticket < 0)
-            return false;
-        lifetime<T, Flags>{std::launder(static_cast<T *>(slot))}.end();
-        end_release(way, slot, ticket);
-        return true;
+        if (WEIR_LIKELY_(way.find(front) && weir_free_named_(way.pool, front, name, &slot))) {
+            end_release<Flags>(way, slot, std::launder(static_cast<T *>(slot)), 0);
+            return true;
+        }
+#endif
+        return destroy_named_slowly<T, Flags>(way, name);
     }
 }
 
