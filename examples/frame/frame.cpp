@@ -11,6 +11,7 @@
 #include <cinttypes>
 #include <dlfcn.h>
 #include <string_view>
+#include <tbb/global_control.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 #include <tbb/task_group.h>
@@ -191,9 +192,10 @@ void play(const options &chosen) {
 int main(int, char **argv) {
     options chosen = parse(argv + 1);
     try {
-        tbb::task_arena threads(chosen.threads ? static_cast<int>(chosen.threads)
-                                               : tbb::task_arena::automatic);
-        threads.execute([&] { play(chosen); });
+        int threads = chosen.threads ? static_cast<int>(chosen.threads)
+                                     : tbb::this_task_arena::max_concurrency();
+        tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
+        tbb::task_arena(threads).execute([&] { play(chosen); });
     } catch (const std::exception &error) {
         check(false, error.what());
     }
