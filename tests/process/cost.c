@@ -345,6 +345,18 @@ static void a_long_call_ends_beside_a_busy_neighbour(void) {
     }
 }
 
-MAIN(CASE(small_calls_in_a_large_pool), CASE(long_calls_go_in_steps),
-     CASE(caches_that_are_gone_cost_nothing), CASE(a_long_queue_of_waiters), CASE(a_hit_is_inline),
+/* As at the end of each frame, in a pool that is mostly free. */
+static void release_all_sorts_only_what_was_used(void) {
+    weir_pool *roomy = CREATE(.initial = 100000, .flags = WEIR_TRACK_LIVE);
+    size_t whole = METERED(weir_release_all(roomy)).blocks;
+    for (int frame = 0; frame < 3; frame++) {
+        free(acquire_each(roomy, 100));
+        CHECK(METERED(CHECK_EQ(weir_release_all(roomy), 100)).blocks < whole / 20);
+    }
+    destroy(roomy);
+}
+
+MAIN(CASE(small_calls_in_a_large_pool), CASE(release_all_sorts_only_what_was_used),
+     CASE(long_calls_go_in_steps), CASE(caches_that_are_gone_cost_nothing),
+     CASE(a_long_queue_of_waiters), CASE(a_hit_is_inline),
      CASE(a_long_call_ends_beside_a_busy_neighbour))

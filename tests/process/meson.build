@@ -72,6 +72,7 @@ foreach name, cases : {
   'cost': [
     'small_calls_in_a_large_pool', 'long_calls_go_in_steps', 'caches_that_are_gone_cost_nothing',
     'a_hit_is_inline', 'a_long_queue_of_waiters', 'a_long_call_ends_beside_a_busy_neighbour',
+    'release_all_sorts_only_what_was_used',
   ],
   'cliffs': ['threads_beyond_the_places', 'late_pools', 'after_a_trim', 'with_no_heavy_fence'],
   'large_blocks': [
