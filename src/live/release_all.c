@@ -6,7 +6,10 @@
  * the lock between steps. It leaves out those that nobody has touched since the last sort. */
 #include "../pool/serve.h"
 
-enum { PICKED = STACK_MARK }; /* no link on a stack or in a chain is ever that */
+enum {
+    PICKED = STACK_MARK, /* no link on a stack or in a chain is ever that */
+    WORK_PER_PICK = 4,   /* it costs about as much as moving so many objects */
+};
 
 struct picked {
     size_t count;
@@ -33,7 +36,7 @@ static struct picked pick_free_objects(weir_pool *pool, struct call *call) {
     uint32_t sorted_from = load_relaxed(&pool->depot.sorted_from);
     do {
         for (; (hot->count || pool->ledger.ordered.count) && weir__ledger_ready(pool);
-             call->work++, end_step(pool, call)) {
+             call->work += WORK_PER_PICK, end_step(pool, call)) {
             uint32_t index = weir__ledger_take(pool, false).index;
             link_set(&pool->slots.links, index, PICKED);
             picked.highest = (uint32_t)max_size(picked.highest, index);
@@ -93,7 +96,8 @@ static struct chain sort_picked(weir_pool *pool, struct call *call, struct picke
     /* An object that a hook has built, or is to tear down, must stay where it is. */
     bool may_move = !pool->settings.supplied && !pool->settings.config.destruct;
     struct chain sorted = {0};
-    for (uint32_t index = 0; sorted.count < picked.count; call->work++, end_step(pool, call)) {
+    for (uint32_t index = 0; sorted.count < picked.count; end_step(pool, call)) {
+        call->work += WORK_PER_PICK;
         if (unpick(pool, index))
             line_up(pool, &sorted, index);
         else if (may_move && slots_is_vacant(&pool->slots, index))

@@ -188,9 +188,11 @@ static bool read_a_slot_as_its_page_goes(bool claiming) {
     weir_iter iter = weir_iterate(pool, 0, 1);
     weir_trim(pool, 0);
     rival_won = false;
+    /* The library's own, since the meter cannot stop inline code. The model checks cover that. */
+    void *(*volatile claim)(weir_pool *, weir_handle) = weir_claim;
     meter = (struct meter){.on_block = lose_the_object_meanwhile};
     if (claiming)
-        found = weir_claim(pool, contested);
+        found = claim(pool, contested);
     else
         found = weir_resolve(pool, weir_handle_of(pool, weir_next(&iter)));
     meter.on_block = NULL;

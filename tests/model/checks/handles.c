@@ -114,7 +114,7 @@ static void the_next_level_is_in_order(void) {
     REQUIRE(weir_release_all(pool) == 0);
     for (uint32_t index = 0; index < 7; index++)
         REQUIRE(weir_index_of(pool, weir_acquire(pool)) == index);
-    REQUIRE(weir_release_all(pool) == 7);
+    REQUIRE(weir_in_use(pool) == 7 && weir_release_all(pool) == 7);
     nothing_is_lost();
 }
 
