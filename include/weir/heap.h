@@ -6,8 +6,8 @@
  * The heap's room is how many more bytes its budget allows.
  *
  * Any calls on one heap may overlap, and any thread may free what another allocated. A call that
- * allocates or frees may run `ready` callbacks. A cache hit in weir_alloc(), weir_free() and
- * weir_free_sized() is inline wherever one in weir_acquire() is. */
+ * allocates or frees may run `ready` callbacks. A cache hit in weir_alloc(), weir_free(),
+ * weir_free_sized() and a weir_realloc() of NULL is inline wherever one in weir_acquire() is. */
 #ifndef WEIR_HEAP_H
 #define WEIR_HEAP_H
 

@@ -16,6 +16,9 @@ bool weir__trays_provide(struct trays *trays, const struct slots *slots) {
         return true;
     if (!weir__table_grow(&trays->table, count))
         return false;
+    if (slots->settings->footprint)
+        add_relaxed(&slots->settings->footprint->books,
+                    count * sizeof(struct tray) - weir__trays_bytes(trays));
     /* Release: pairs with the acquire in trays_exist(). */
     store_release(&trays->count, count);
     return true;

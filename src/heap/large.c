@@ -50,6 +50,7 @@ static bool provide_records(weir_heap *heap) {
     sheet->next = store->sheets;
     store->sheets = sheet;
     store->sheet_count++;
+    add_relaxed(&heap->budget.footprint.books, sizeof *sheet);
     return true;
 }
 
@@ -78,6 +79,7 @@ static void shed_records(weir_heap *heap) {
         store->runs.unused_count < store->sheet_count * RECORDS_IN_A_SHEET)
         return;
     struct sheet *sheets = store->sheets;
+    add_relaxed(&heap->budget.footprint.books, -(store->sheet_count * sizeof *sheets));
     store->sheets = NULL;
     store->runs.unused = NULL;
     store->sheet_count = store->runs.unused_count = 0;
