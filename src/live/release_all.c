@@ -11,6 +11,11 @@ enum {
     WORK_PER_PICK = 4,   /* it costs about as much as moving so many objects */
 };
 
+struct ending {
+    struct call call;
+    struct chain sorted; /* those that it has picked, and come to */
+};
+
 struct picked {
     size_t count;
     uint32_t highest;
@@ -92,31 +97,46 @@ static bool move_down(weir_pool *pool, struct call *call, struct picked *picked,
     return true;
 }
 
-static struct chain sort_picked(weir_pool *pool, struct call *call, struct picked picked) {
+static void sort_picked(weir_pool *pool, struct call *call, struct picked picked,
+                        struct chain *sorted) {
     /* An object that a hook has built, or is to tear down, must stay where it is. */
     bool may_move = !pool->settings.supplied && !pool->settings.config.destruct;
-    struct chain sorted = {0};
-    for (uint32_t index = 0; sorted.count < picked.count; end_step(pool, call)) {
+    for (uint32_t index = 0; sorted->count < picked.count; end_step(pool, call)) {
         call->work += WORK_PER_PICK;
         if (unpick(pool, index))
-            line_up(pool, &sorted, index);
+            line_up(pool, sorted, index);
         else if (may_move && slots_is_vacant(&pool->slots, index))
-            may_move = move_down(pool, call, &picked, &sorted);
+            may_move = move_down(pool, call, &picked, sorted);
         index = may_move ? index + 1 : slots_after(&pool->slots, index);
     }
-    return sorted;
 }
 
-static void restore_order(weir_pool *pool, struct call *call) {
+static void put_sorted_back(weir_pool *pool, struct chain sorted) {
+    add_relaxed(&pool->drawn, -sorted.count);
+    chain_join(&sorted, &pool->slots.links, pool->ledger.hot);
+    pool->ledger.hot = sorted;
+}
+
+/* The child of a fork must not lose objects that were free all along. */
+static void abandon_sort(weir_pool *pool, struct call *call) {
+    struct chain *sorted = &container_of(call, struct ending, call)->sorted;
+    for (uint32_t index = 0; index < pool->slots.used; index++)
+        if (unpick(pool, index))
+            line_up(pool, sorted, index);
+    put_sorted_back(pool, *sorted);
+    depot_forget_order(&pool->depot);
+}
+
+static void restore_order(weir_pool *pool, struct ending *ending) {
+    struct call *call = &ending->call;
     struct ledger *ledger = &pool->ledger;
     bool alone = !ledger->calls.first->next;
     /* Maintenance would take the picked objects for busy, and build more. */
     weir__call_hold(pool, call, MAINTAINING, !ledger->held[MAINTAINING]);
     weir__call_hold(pool, call, GATHERING, 1);
-    struct chain sorted = sort_picked(pool, call, pick_free_objects(pool, call));
-    add_relaxed(&pool->drawn, -sorted.count);
-    chain_join(&sorted, &pool->slots.links, ledger->hot);
-    ledger->hot = sorted;
+    call->undo = abandon_sort;
+    sort_picked(pool, call, pick_free_objects(pool, call), &ending->sorted);
+    put_sorted_back(pool, ending->sorted);
     /* The end of the call puts them on the loose stack. Is that every object? */
     bool whole = alone && !ledger->calls.first->next && !pool->waiters.first &&
                  !pool->drain.skipped && !weir_in_use(pool);
@@ -126,9 +146,9 @@ static void restore_order(weir_pool *pool, struct call *call) {
 /* An object given to a waiter on the way could lie ahead of the walk, and be released again. */
 size_t weir_release_all(weir_pool *pool) {
     size_t released = 0;
-    struct call call;
-    begin_call(pool, &call);
-    weir__call_hold(pool, &call, RELEASING_ALL, 1);
+    struct ending ending = {0};
+    begin_call(pool, &ending.call);
+    weir__call_hold(pool, &ending.call, RELEASING_ALL, 1);
     unlock_and_serve(pool);
     weir_iter iter = weir_iterate(pool, 0, 1);
     for (void *object; (object = weir_next(&iter));)
@@ -137,7 +157,7 @@ size_t weir_release_all(weir_pool *pool) {
     bool walked =
         pool->settings.layout.has_handles || pool->settings.config.flags & WEIR_TRACK_LIVE;
     if (walked && !pool->shut_down)
-        restore_order(pool, &call);
-    end_call(pool, &call);
+        restore_order(pool, &ending);
+    end_call(pool, &ending.call);
     return released;
 }

@@ -189,7 +189,9 @@ static ALWAYS_INLINE void *step_ahead(struct walk *walk) {
 
 static NOINLINE void *walk_to_next(struct walk *walk) {
     void *object = NULL;
-    if (!walk->pool || is_tracked(walk->pool) || !walk->pool->settings.layout.mark_at)
+    if (!walk->pool)
+        return NULL;
+    if (is_tracked(walk->pool) || !walk->pool->settings.layout.mark_at)
         return walk_on(walk, &object, 1) ? object : NULL;
     while (!object && (walk->ahead || look_ahead(walk)))
         object = step_ahead(walk);

@@ -50,6 +50,8 @@ struct call {
     size_t last_pop;              /* how many its last pop of the loose stack won */
     size_t work;                  /* in objects, since it last dropped the lock */
     _Atomic(const void *) thread; /* NULL if it is ARRIVING, and any thread may end it */
+    /* Or NULL. In the child of a fork, it returns what the call has that `holds` does not list. */
+    void (*undo)(weir_pool *, struct call *);
     struct call *next, *previous;
 };
 

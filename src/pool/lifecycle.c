@@ -22,6 +22,8 @@ static void prepare_for_fork(weir_pool *pool) {
 /* An object that was in a hook is neither whole nor gone, so its slot is vacated with no more said.
  */
 static void undo_call(weir_pool *pool, struct call *call) {
+    if (call->undo)
+        call->undo(pool, call);
     bool building = call->holds[BUILDING];
     if (building || call->holds[DESTRUCTING] || call->holds[SHEDDING])
         weir__object_scrub(pool, call->slot.object);

@@ -14,9 +14,14 @@ struct unit {
     ~unit() {
         expect(std::exchange(health, 0) == 1, "an object is destructed once");
         pool.destroy(partner);
-        if (looks_round)
+        if (!looks_round)
+            return;
+        try {
             for (unit &other : pool.live())
                 expect(other.health == 1, "a destructor's walk meets no dying object");
+        } catch (...) {
+            expect(false, "a destructor may walk");
+        }
     }
 
     store &pool;

@@ -118,17 +118,19 @@ Test(seed, the_same_calls_give_the_same_handles_and_walks) {
 }
 
 Test(seed, a_pool_with_another_name_or_seed_refuses_the_handles) {
-    weir_pool *pools[] = {CREATE(.name = "ab", .handle_seed = 1),
-                          CREATE(.name = "ba", .handle_seed = 1),
-                          CREATE(.name = "ab", .handle_seed = 2),
-                          CREATE(.handle_seed = 1),
-                          CREATE(.name = "ab"),
-                          CREATE(.name = "ab")};
-    weir_handle handles[LENGTH(pools)];
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    enum { POOLS = 6 };
+
+    weir_pool *pools[POOLS] = {CREATE(.name = "ab", .handle_seed = 1),
+                               CREATE(.name = "ba", .handle_seed = 1),
+                               CREATE(.name = "ab", .handle_seed = 2),
+                               CREATE(.handle_seed = 1),
+                               CREATE(.name = "ab"),
+                               CREATE(.name = "ab")};
+    weir_handle handles[POOLS];
+    for (size_t i = 0; i < POOLS; i++)
         handles[i] = weir_handle_of(pools[i], acquire(pools[i]));
-    for (size_t i = 0; i < LENGTH(pools); i++) {
-        for (size_t j = 0; j < LENGTH(pools); j++)
+    for (size_t i = 0; i < POOLS; i++) {
+        for (size_t j = 0; j < POOLS; j++)
             CHECK(!weir_resolve(pools[i], handles[j]) == (i != j));
         CHECK_EQ(weir_release_handle(pools[i], handles[i]), 0);
         destroy(pools[i]);
