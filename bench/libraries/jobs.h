@@ -24,6 +24,8 @@ struct job {
 
 extern const struct job sqlite_job, lua_job, zstd_job, xml_job, curl_job, jansson_job, zlib_job;
 
+enum { JOBS = 7 };
+
 #define ALL_JOBS &sqlite_job, &lua_job, &zstd_job, &xml_job, &curl_job, &jansson_job, &zlib_job
 
 /* A wrong result ends the program. */

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static const struct job *const jobs[] = {ALL_JOBS};
+static const struct job *const jobs[JOBS] = {ALL_JOBS};
 static const struct job *job;
 
 /* No stdio, which would call malloc. */
@@ -28,10 +28,10 @@ static void run_jobs(struct worker *worker) {
 }
 
 int main(int argc, char **argv) {
-    struct workload workloads[COUNT(jobs)];
-    for (size_t i = 0; i < COUNT(jobs); i++)
+    struct workload workloads[JOBS];
+    for (size_t i = 0; i < JOBS; i++)
         workloads[i] = (struct workload){.name = jobs[i]->name};
-    job = jobs[parse_arguments(argc, argv, workloads, COUNT(jobs)) - workloads];
+    job = jobs[parse_arguments(argc, argv, workloads, JOBS) - workloads];
     options.laps += !options.laps;
 #ifdef ON_WEIR
     if (!(job_heap = weir_heap_create(&(weir_heap_config){.budget = options.budget})))

@@ -29,8 +29,8 @@ static void run_out_of_memory(const struct job *job) {
 }
 
 int main(int argc, char **argv) {
-    static const struct job *const jobs[] = {ALL_JOBS};
-    for (size_t i = 0; argc == 2 && i < LENGTH(jobs); i++) {
+    static const struct job *const jobs[JOBS] = {ALL_JOBS};
+    for (size_t i = 0; argc == 2 && i < JOBS; i++) {
         if (!strcmp(jobs[i]->name, argv[1])) {
             run_out_of_memory(jobs[i]);
             return 0;
