@@ -74,6 +74,7 @@ enum { STEP_DIVISOR = 32 };
 
 /* Regret leaves as much idle as was ever needed, or this if that is more. */
 #define LEAST_TOLERANCE ((size_t)8 << 20)
+#define IDLE_PER_THREAD ((size_t)512 << 10)
 
 static size_t idle_blocks(const struct size_class *cls) {
     return cls->spare.count + (cls->built ? class_free_blocks(cls) : 0);
@@ -134,12 +135,22 @@ static void shed_down_to(struct budget *budget, size_t target, size_t idle) {
     }
 }
 
+/* A thread that is not running has its working set in its caches, where that looks idle. */
+static size_t left_to_other_threads(const struct budget *budget) {
+    size_t threads = 1;
+    for_each_class (cls, budget)
+        if (class_pool(cls))
+            threads = max_size(threads, load_relaxed(&class_pool(cls)->caches.count));
+    return min_size(threads - 1, budget->limit / 8 / IDLE_PER_THREAD) * IDLE_PER_THREAD;
+}
+
 static void follow_use(struct budget *budget) {
     size_t held = memory_of_blocks(budget), idle = budget->kept;
     idlest_class(budget, &idle);
     size_t need = budget->peak_need = max_size(budget->peak_need, excess(held, idle));
     size_t step = max_size(need / STEP_DIVISOR, WEIR_IDLE_STEP);
     size_t tolerated = 2 * step + min_size(budget->regret, max_size(need, LEAST_TOLERANCE));
+    tolerated += left_to_other_threads(budget);
     size_t most = min_size(need + min_size(tolerated, SIZE_MAX - need), bound_on_blocks(budget));
     /* Others that go on building meanwhile soon come here too, and so cannot outrun this. */
     budget->look_above = held + step / 2;
