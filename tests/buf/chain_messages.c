@@ -253,6 +253,17 @@ Test(messages, a_read_with_a_short_budget_blocks_and_can_be_cancelled) {
     weir_chain_clear(&held);
 }
 
+Test(messages, a_shutdown_ends_a_read_with_a_short_budget, .timeout = 10) {
+    weir_chain held = take_all(pool, 256);
+    weir_chain_consume(&held, 256);
+    for (enum carrier carrier = 0; carrier < PACKET_PIPE; carrier++) {
+        struct ends ends = open_ends(carrier);
+        shutdown(ends.in, SHUT_RD); /* which works on UDP too, though it gives ENOTCONN */
+        expect_message(ends, KIB, 0);
+    }
+    weir_chain_clear(&held);
+}
+
 /* A chain of `count` pieces, each the first `size` of the bytes. */
 static weir_chain repeated(size_t count, size_t size) {
     weir_chain pieces = chain_on(pool);

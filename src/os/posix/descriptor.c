@@ -130,12 +130,26 @@ static _Atomic uint32_t *lock_socket(int fd) {
     }
 }
 
+/* After shutdown(2), Linux ends a read of datagrams that would block, but gives others EAGAIN. */
+static CANCELLABLE bool is_shut_down(int fd) {
+#ifdef POLLRDHUP
+    struct pollfd ended = {.fd = fd, .events = POLLRDHUP};
+    weir__annotate_written(&ended, sizeof ended);
+    return poll(&ended, 1, 0) > 0 && ended.revents & POLLRDHUP;
+#else
+    (void)fd;
+    return false;
+#endif
+}
+
 static CANCELLABLE int read_message(const struct source *from, size_t *n) {
     for (;;) {
-        size_t peeked;
+        size_t peeked = 0;
         int state, error = receive_from(from->fd, from->vector, 1, MSG_PEEK, &peeked); /* waits */
         if (error && error != EMSGSIZE)
             return error;
+        /* Beforehand, since a last message may come between an EAGAIN and the end. */
+        bool ended = !error && !peeked && is_shut_down(from->fd);
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
         _Atomic uint32_t *lock = lock_socket(from->fd);
         error = judge_message(from, try_socket);
@@ -146,6 +160,8 @@ static CANCELLABLE int read_message(const struct source *from, size_t *n) {
         pthread_setcancelstate(state, &state);
         if (error != EAGAIN)
             return error;
+        if (ended)
+            return result_of(0, n);
     }
 }
 
