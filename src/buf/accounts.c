@@ -3,6 +3,7 @@
 #include "../budget/account.h"
 #include "../os/os.h"
 #include "buffer.h"
+#include "shortfall.h"
 
 weir_bufpool *weir_account_pool(const weir_account *account) {
     return container_of(account->budget, weir_bufpool, budget);
@@ -99,22 +100,18 @@ static size_t tightest_limit(weir_bufpool *pool, const weir_account *account) {
 }
 
 /* Above the largest class, `size` may be for a charge, which costs just that, or for a chain's
- * blocks, which cost more. It waits for the blocks, unless those could never fit. */
+ * blocks, which cost more. Unless it is known which, it waits for the blocks if they could fit. */
 static int notify_of_room(weir_bufpool *pool, weir_account *account, size_t size,
                           weir_waiter *waiter) {
-    const struct size_class *largest = pool->largest;
+    bool is_chains;
     struct claim claim = {.kind = CLAIM_NOTICE, .account = account, .waiter = waiter};
-    if (size <= largest->size) {
-        claim.cost = class_holding(pool, size)->cost;
-        return weir__claim(&pool->budget, &claim);
+    claim.cost = weir__shortfall_cost(pool, account, size, &is_chains);
+    if (size > pool->largest->size) {
+        size_t limit = min_size(tightest_limit(pool, account), PTRDIFF_MAX);
+        if (claim.cost > limit && (is_chains || size > limit))
+            return EMSGSIZE;
+        claim.cost = claim.cost > limit ? size : claim.cost;
     }
-    size_t limit = min_size(tightest_limit(pool, account), PTRDIFF_MAX);
-    if (size > limit)
-        return EMSGSIZE;
-    size_t rest = size % largest->size, last = rest ? class_holding(pool, rest)->cost : 0;
-    bool fits = !product_overflows(size / largest->size, largest->cost, &claim.cost) &&
-                claim.cost <= limit && last <= limit - claim.cost;
-    claim.cost = fits ? claim.cost + last : size;
     return weir__claim(&pool->budget, &claim);
 }
 

@@ -197,7 +197,11 @@ void weir__chain_watch(struct byte_chain *chain);
  * than `least`, which is not 0, it is zeroed. With `has_room`, it leaves out what chain_room()
  * gives. */
 weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room);
-/* How much of such space to fill, as weir__space_stint() says, but so that O_DIRECT still works. */
+/* Leaves word for a notify, before a refused addition of `n` bytes is undone. `fitted` of them went
+ * into the piece at that end. */
+void weir__chain_note_addition(struct byte_chain *chain, size_t n, size_t fitted);
+/* How much of its own space to fill, as weir__space_stint() says, but so that O_DIRECT still works.
+ */
 size_t weir__chain_stint(struct byte_chain *chain, size_t least, size_t most);
 COLD void weir__chain_tell(struct byte_chain *chain);
 

@@ -84,6 +84,8 @@ static NOINLINE int add_beyond(struct byte_chain *chain, const unsigned char *by
     error = add_blocks(chain, bytes + fits, n - fits);
     if (error == ENOBUFS)
         error = add_by_wrapping(chain, bytes + (chain->len - len), n - (chain->len - len));
+    if (error == ENOBUFS)
+        weir__chain_note_addition(chain, n, fits);
     if (!likely(!error))
         cut_chain(chain, len);
     return chain_outcome(chain, error);
@@ -142,9 +144,11 @@ int weir_chain_prepend(weir_chain *queue, const void *bytes, size_t n) {
     if (error)
         return error;
     chain->scanned = 0;
-    n -= fill_headroom(chain, bytes, n);
-    while (n && !error)
-        error = prepend_block(chain, bytes, &n);
+    size_t fits = fill_headroom(chain, bytes, n);
+    for (size_t left = n - fits; left && !error;)
+        error = prepend_block(chain, bytes, &left);
+    if (error == ENOBUFS)
+        weir__chain_note_addition(chain, n, fits);
     if (error) {
         advance_front(chain, chain->len - len);
         drop_bytes(chain, chain->len - len);

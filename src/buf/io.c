@@ -3,6 +3,7 @@
 
 #include "../budget/space.h"
 #include "../os/descriptor.h"
+#include "shortfall.h"
 #include <stdlib.h>
 #include <weir/io.h>
 
@@ -160,6 +161,15 @@ static size_t longest_message(struct byte_chain *chain) {
     return longest;
 }
 
+static void note_message(struct byte_chain *chain, size_t least, size_t most, size_t own) {
+    weir__shortfall_note(&(struct shortfall){.pool = chain->pool,
+                                             .account = chain->account,
+                                             .least = least,
+                                             .most = most,
+                                             .own = own,
+                                             .most_blocks = READ_BLOCKS});
+}
+
 /* Apart from its caller, whose variables the setjmp() in BEGIN_CANCELLABLE() would spoil. */
 static NOINLINE int read_landing(struct landing *landing, const struct source *from, size_t *n) {
     int error;
@@ -185,6 +195,10 @@ static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool gre
         from.longest = greedy && landing.shortage == ENOBUFS ? min_size(max, longest_message(chain))
                                                              : from.wanted;
         error = read_landing(&landing, &from, n);
+        if (error == MESSAGE_LEFT && greedy && landing.shortage == ENOBUFS)
+            note_message(chain, landing.size + 1, from.longest, landing.room);
+    } else if (error == ENOBUFS) {
+        note_message(chain, 1, min_size(max, longest_message(chain)), 0);
     }
     chain_fill(chain, min_size(*n, landing.room));
     keep_landed(chain, &landing, excess(*n, landing.room));

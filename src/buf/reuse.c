@@ -10,6 +10,7 @@
 #include "chain.h"
 
 #include "../budget/space.h"
+#include "shortfall.h"
 
 static unsigned char *end_of(const weir_buf *piece) {
     return piece->data + piece->len;
@@ -55,8 +56,7 @@ void weir__chain_watch(struct byte_chain *chain) {
     }
 }
 
-weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
-    weir__chain_watch(chain);
+static weir_buf find_gap(struct byte_chain *chain, size_t least, bool has_room) {
     weir_buf best = {NULL, 0, NULL};
     for (size_t i = 0; i < 2 * few_pieces(chain); i++) {
         const weir_buf *piece = one_of_few(chain, i / 2);
@@ -67,9 +67,27 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
         if (len >= least && (len > best.len || adjoins))
             best = (weir_buf){at, len, block};
     }
+    return best;
+}
+
+weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has_room) {
+    weir__chain_watch(chain);
+    weir_buf best = find_gap(chain, least, has_room);
     if (best.len)
         refs_add(&block_of(&best)->refs);
     return best;
+}
+
+/* A search prefers the gap that follows the last piece, so it takes a second to find a wider one.
+ */
+void weir__chain_note_addition(struct byte_chain *chain, size_t n, size_t fitted) {
+    size_t gap = find_gap(chain, 1, false).len;
+    gap = max_size(gap, find_gap(chain, gap + 1, false).len);
+    weir__shortfall_note(&(struct shortfall){.pool = chain->pool,
+                                             .account = chain->account,
+                                             .least = n,
+                                             .most = n,
+                                             .own = fitted + gap});
 }
 
 size_t weir__chain_stint(struct byte_chain *chain, size_t least, size_t most) {

@@ -9,7 +9,7 @@ buf_tests = executable('buf_tests',
   files('buffer.c', 'bufpool.c', 'fairness.c', 'footprint.c', 'waiting.c'),
   files('chain.c', 'chain_bytes.c', 'chain_messages.c', 'io.c', 'reuse.c'), chain_model_sources,
   files('accounts.c', 'visits.c'), account_model_sources,
-  files('chain_limits.c', 'reuse_model.c'),
+  files('chain_limits.c', 'reuse_model.c', 'shortfall.c'),
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )

@@ -1,0 +1,98 @@
+/* A notify that follows a chain's refusal waits for just the room that would let that call succeed.
+ */
+#include "waiters.h"
+#include <criterion/criterion.h>
+#include <sys/socket.h>
+#include <weir/account.h>
+
+enum { BLOCK = 4096, ROOM = 4 * BLOCK, STEP = 64 };
+
+enum way { ADD, PREPEND, DATAGRAM, WAYS };
+
+static const char zeros[ROOM];
+static weir_chain chain;
+static struct request request;
+static int ends[2];
+
+static int put_in(enum way way, size_t n) {
+    if (way != DATAGRAM)
+        return (way == ADD ? weir_chain_add : weir_chain_prepend)(&chain, zeros, n);
+    return weir_chain_read(&chain, ends[0], ROOM, &n);
+}
+
+static weir_account *open_chain(weir_bufpool *pool, weir_account_config config) {
+    weir_account *account = weir_account_open(pool, &config);
+    CHECK(account);
+    weir_chain_init_account(&chain, account);
+    request_init(&request);
+    return account;
+}
+
+/* Room comes a step at a time. The call must fail until the waiter is told, and then succeed. */
+static void check_told_in_time(weir_bufpool *pool, bool alone, enum way way, size_t n,
+                               size_t held) {
+    weir_account *account = open_chain(pool, (weir_account_config){.limit = alone ? 0 : ROOM});
+    if (alone)
+        weir_chain_init(&chain, pool);
+    CHECK_EQ(weir_chain_add(&chain, zeros, held), 0);
+    weir_chain_consume(&chain, held / 4);
+    while (!weir_account_charge(account, STEP))
+        continue;
+    CHECK(way != DATAGRAM || write(ends[1], zeros, n) == (ssize_t)n);
+    if (put_in(way, n)) {
+        CHECK_EQ(alone ? weir_bufpool_notify(pool, n, &request.waiter)
+                       : weir_account_notify(account, n, &request.waiter),
+                 EINPROGRESS);
+        while (!request.answers) {
+            CHECK_EQ(put_in(way, n), ENOBUFS);
+            CHECK_EQ(weir_account_uncharge(account, STEP), 0);
+        }
+        /* With no account, room that is held for a waiter may be its own only once it has asked. */
+        if (put_in(way, n))
+            CHECK(alone && !weir_bufpool_notify(pool, n, &request.waiter) && !put_in(way, n));
+    }
+    weir_chain_clear(&chain);
+    weir_account_close(account);
+    destroy_bufpool(pool);
+}
+
+TestSuite(shortfall, .timeout = 60);
+
+Test(shortfall, a_waiter_is_told_just_when_its_call_would_succeed) {
+    const size_t sizes[] = {300, 1000, 3000, BLOCK, 5000, 9000}, helds[] = {0, 100, 3500};
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    for (size_t i = 0; i < LENGTH(sizes) * LENGTH(helds) * 2; i++) {
+        size_t n = sizes[i / 2 % LENGTH(sizes)], held = helds[i / 2 / LENGTH(sizes)];
+        bool alone = i % 2;
+        size_t budget = alone ? ROOM : 0;
+        for (enum way way = 0; way < WAYS; way++) {
+            check_told_in_time(BUFPOOL(CLASSES(256, BLOCK), .budget = budget), alone, way, n, held);
+            check_told_in_time(BUFPOOL(CLASSES(512, 1408, BLOCK), .headroom = 64, .budget = budget),
+                               alone, way, n, held);
+        }
+    }
+}
+
+Test(shortfall, a_message_is_not_held_up_by_asking_for_too_much_or_too_little) {
+    const size_t asked[] = {1, 3000, 1 << 20};
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    for (size_t i = 0; i < LENGTH(asked); i++) {
+        weir_bufpool *pool = BUFPOOL(0);
+        weir_account *account = open_chain(pool, (weir_account_config){.limit = 2 * KIB});
+        CHECK(!weir_account_charge(account, KIB) && write(ends[1], zeros, 1500) == 1500);
+        CHECK_EQ(put_in(DATAGRAM, 0), ENOBUFS);
+        CHECK_EQ(weir_account_notify(account, asked[i], &request.waiter), EINPROGRESS);
+        CHECK(!weir_account_uncharge(account, KIB) && request.answers && !put_in(DATAGRAM, 0));
+        weir_chain_clear(&chain);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(shortfall, an_addition_whose_blocks_could_never_fit_does_not_spin) {
+    weir_bufpool *pool = BUFPOOL(CLASSES(BLOCK));
+    weir_account *account = open_chain(pool, (weir_account_config){.limit = 10000});
+    CHECK_EQ(put_in(ADD, 9000), ENOBUFS);
+    CHECK_EQ(weir_account_notify(account, 9000, &request.waiter), EMSGSIZE);
+    CHECK_EQ(weir_account_notify(account, 9000, &request.waiter), 0); /* as for a charge */
+    destroy_bufpool(pool);
+}
