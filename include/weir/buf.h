@@ -353,7 +353,7 @@ WEIR_API_ int weir_chain_wrap(weir_chain *chain, const void *bytes, size_t n,
  *
  * The bytes stay charged once, to whoever acquired their blocks. What `to` pays for is its list of
  * pieces, once it has more than four: 32 bytes each, and up to three times as much to grow into. It
- * acquires that as it does a block, unless it has no buffer pool.
+ * acquires that as it does a block, unless it has no buffer pool. A closed account gives ENOBUFS.
  *
  * @return 0; or, changing nothing, EINVAL if the range is not within `from`, or an error of
  *         weir_chain_add().

@@ -31,11 +31,23 @@ void weir__space_give_back(struct budget *budget, weir_account *account, size_t 
     budget_leave(budget);
 }
 
-bool weir__space_knows(struct budget *budget, const weir_account *account, uint16_t mark) {
+/* A claim may drop the lock. Meanwhile it counts as a child, so a close leaves the account in
+ * being.
+ */
+int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16_t mark) {
+    weir_account *account = claim->account;
+    int error = ENOBUFS;
     budget_enter(budget);
-    bool known = !weir_check(budget->accounts, account) && account_is(account, mark);
+    if (!weir_check(budget->accounts, account) && account->open &&
+        mark_of_account(account) == mark) {
+        account->children++;
+        error = weir__claim_locked(budget, claim);
+        account->children--;
+        if (!account->open)
+            weir__account_credited(account);
+    }
     budget_leave(budget);
-    return known;
+    return error == EMSGSIZE ? ENOBUFS : error;
 }
 
 static size_t ceiling_of(const struct budget *budget, const weir_account *account) {

@@ -17,12 +17,9 @@ static inline uint16_t mark_of_account(const weir_account *account) {
     return (uint16_t)account->opened;
 }
 
-static inline bool account_is(const weir_account *account, uint16_t mark) {
-    return account->open && mark_of_account(account) == mark;
-}
-
-/* The same for one that may have gone. */
-bool weir__space_knows(struct budget *budget, const weir_account *account, uint16_t mark);
+/* Claims a block through an account that may have gone, or that another thread may be closing. It
+ * gives ENOBUFS unless that is open and has the mark. */
+int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16_t mark);
 
 /* The most that an account could ever use, while the limits and others' guarantees stand. */
 size_t weir__space_ceiling(struct budget *budget, const weir_account *account);

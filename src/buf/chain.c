@@ -156,11 +156,13 @@ static NOINLINE bool absorb_crumb(struct byte_chain *chain, const weir_buf *piec
         chain_fill(chain, n);
         return true;
     }
-    if (!*may_acquire || chain->pool != pool || !chain_may_acquire(chain))
+    if (!*may_acquire || chain->pool != pool)
         return false;
     size_t size = min_size(next_block_size(chain, n), (size_t)(block->end - block->data));
     weir_buf buf;
-    if (!(*may_acquire = !chain_acquire(chain, size, &buf)))
+    if (!(*may_acquire = size <= pool->largest->size &&
+                         !weir__chain_acquire_if_open(chain, chain->account,
+                                                      class_holding(pool, size), size, &buf)))
         return false;
     chain_push(chain, &(weir_buf){memcpy(buf.data, piece->data, n), n, buf.private_});
     return true;

@@ -40,7 +40,7 @@ struct MAY_ALIAS byte_chain {
     size_t head, tail;
     weir_buf *heap;
     size_t scanned;        /* bytes at the front that are known to hold no LF */
-    uint16_t account_mark; /* see account_is() */
+    uint16_t account_mark; /* see mark_of_account() */
     bool not_socket;       /* of the descriptor that it last read; only a hint */
     bool refused;          /* and its account has not been told of a change since: see reuse.c */
 
@@ -105,7 +105,7 @@ static inline weir_buf *chain_last(struct byte_chain *chain) {
     return &chain_pieces(chain)[chain->tail - 1];
 }
 
-/* Every new block of a chain comes through one of these two. */
+/* The calls that write new bytes get their blocks through these two. */
 static inline int chain_acquire(struct byte_chain *chain, size_t size, weir_buf *out) {
     if (chain->account)
         return weir_account_acquire(chain->account, size, out);
@@ -118,16 +118,11 @@ static inline int chain_acquire_some(struct byte_chain *chain, size_t size, weir
     return weir__buf_acquire_some(chain->pool, size, out);
 }
 
-/* Whether a call that can do without a block may try for one, in a chain that is not empty. Such
- * calls go on working after the account has been closed, and even if another has its address. */
-static inline bool chain_may_acquire(struct byte_chain *chain) {
-    const weir_account *account = chain->account;
-    if (!account)
-        return chain->pool;
-    if (block_of(chain_last(chain))->account == account) /* which keeps it in being */
-        return account_is(account, chain->account_mark);
-    return weir__space_knows(&chain->pool->budget, account, chain->account_mark);
-}
+/* The same for the calls that only pass pieces on, which may overlap or follow a close of the
+ * chain's account. `payer` is that, or NULL for the budget alone. The block is of `cls`, or with
+ * NULL is a large one. */
+int weir__chain_acquire_if_open(struct byte_chain *chain, weir_account *payer,
+                                struct size_class *cls, size_t size, weir_buf *out);
 
 static inline bool list_is_charged(const struct byte_chain *chain) {
     return chain->list_block && chain->list_block->account == chain->account;

@@ -54,12 +54,9 @@ static int take_charged_list(struct byte_chain *chain, weir_account *payer, size
     weir_bufpool *pool = chain->pool;
     size_t size = capacity * LIST_ENTRY;
     weir_buf buf;
-    int error;
-    if (size > pool->largest->size || class_holding(pool, size)->cost > 2 * size)
-        error = weir__acquire_large(pool, payer, size, &buf);
-    else
-        error =
-            payer ? weir_account_acquire(payer, size, &buf) : weir_buf_acquire(pool, size, &buf);
+    struct size_class *cls = size <= pool->largest->size ? class_holding(pool, size) : NULL;
+    int error = weir__chain_acquire_if_open(chain, payer, cls && cls->cost <= 2 * size ? cls : NULL,
+                                            size, &buf);
     if (!error)
         replace_list(chain, (weir_buf *)(void *)buf.data,
                      (size_t)(block_of(&buf)->end - buf.data) / LIST_ENTRY, block_of(&buf));
@@ -100,7 +97,7 @@ int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
     if (slide_pieces(chain, pieces))
         return 0;
     size_t capacity = 2 * (chain->tail - chain->head) + pieces;
-    if (chain->heap && is_mostly_shared(chain) && chain_may_acquire(chain) &&
+    if (chain->heap && chain->pool && is_mostly_shared(chain) &&
         (!take_charged_list(chain, chain->account, capacity) ||
          (chain->account && !take_charged_list(chain, NULL, capacity))))
         return 0;

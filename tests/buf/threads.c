@@ -221,7 +221,40 @@ static void run_all(unsigned flags) {
     destroy_bufpool(pool);
 }
 
+static void *close_account(void *account) {
+    weir_account_close(account);
+    return NULL;
+}
+
+static void pieces_are_passed_on_while_the_account_closes(void) {
+    weir_bufpool *pool = BUFPOOL(0); /* whose on_misuse aborts */
+    for (int round = 0; round < 60; round++) {
+        weir_account *account = weir_account_open(pool, &(weir_account_config){0});
+        weir_chain input = chain_on(pool), output;
+        weir_chain_init_account(&output, account);
+        CHECK_EQ(weir_chain_add(&output, "x", 1), 0);
+        pthread_t closer = thread_start(close_account, account);
+        weir_buf buf = take(pool, 1);
+        for (int i = 0; i < 300; i++) {
+            weir_buf slice = slice_of(&buf, 0, 1);
+            append_text(&input, pool, "y");
+            int error = round % 3 == 0   ? weir_chain_move(&output, &input, 1)
+                        : round % 3 == 1 ? weir_chain_append(&output, &slice)
+                                         : weir_chain_share(&output, &input, 0, 1);
+            CHECK(!error || (round % 3 == 2 && error == ENOBUFS));
+            weir_buf_release(&slice);
+        }
+        thread_join(closer);
+        weir_buf_release(&buf);
+        weir_chain_clear(&input);
+        weir_chain_clear(&output);
+        CHECK_EQ(bytes_of(pool).accounts, 0);
+    }
+    destroy_bufpool(pool);
+}
+
 int main(void) {
+    pieces_are_passed_on_while_the_account_closes();
     cancel_a_read();
     a_cancel_that_returns_true_is_final();
     a_chain_hears_when_another_thread_leaves_its_block();
