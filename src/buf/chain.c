@@ -168,6 +168,52 @@ static NOINLINE bool absorb_crumb(struct byte_chain *chain, const weir_buf *piec
     return true;
 }
 
+#define SLIDE_BYTES 256 /* a piece that is shorter costs much beside its place in a list */
+#define SLIDE_PIECES 64 /* nor is a block to be left in more pieces than about this */
+
+/* Counts a block's pieces among `count`. False if one of them has bytes from `start` to `end`. */
+static bool lie_apart(const weir_buf *pieces, size_t count, const struct block *block,
+                      const unsigned char *start, const unsigned char *end, size_t *references) {
+    for (const weir_buf *piece = pieces; piece < pieces + count; piece++) {
+        if (block_of(piece) != block)
+            continue;
+        ++*references;
+        if (piece->data < end && piece->data + piece->len > start)
+            return false;
+    }
+    return true;
+}
+
+/* Tiny frames whose headers are dropped would need a list many times the size of their block. So if
+ * the bytes in between are nobody's, this moves the first `n` of `piece` down to the last of `to`.
+ * It needs no room. `piece` is the first of `left` in its chain. */
+static bool slide_crumb(struct byte_chain *to, const weir_buf *piece, size_t left, size_t n) {
+    const struct block *block = block_of(piece);
+    const weir_buf *last = chain_last(to);
+    unsigned char *at = last->data + last->len;
+    size_t size = (size_t)(block->end - block->data);
+    if (block != block_of(last) || at >= piece->data || block->extras & BLOCK_OUTSIDE ||
+        n >= min_size(size / 4, max_size(size / SLIDE_PIECES, SLIDE_BYTES)))
+        return false;
+    size_t references = 0, count = min_size(to->tail - to->head, SLIDE_PIECES + REFS_SEARCHED);
+    if (!lie_apart(last + 1 - count, count, block, at, at + n, &references) ||
+        !lie_apart(piece + 1, min_size(left - 1, REFS_SEARCHED), block, at, at + n, &references) ||
+        !refs_are(&block->refs, references + 1))
+        return false;
+    weir__annotate_happens_after(block);
+    memmove(at, piece->data, n);
+    chain_fill(to, n);
+    return true;
+}
+
+/* True if the first `n` bytes of a piece of `from` have been copied to `to`, which is not empty. */
+static bool copy_crumb(struct byte_chain *to, struct byte_chain *from, const weir_buf *piece,
+                       size_t n, bool *may_acquire) {
+    if (is_crumb(to, piece, n))
+        return absorb_crumb(to, &(weir_buf){piece->data, n, piece->private_}, may_acquire);
+    return slide_crumb(to, piece, (size_t)(chain_last(from) - piece) + 1, n);
+}
+
 static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, size_t n) {
     /* Pieces pile up only behind others, so a chain that keeps up with its input copies nothing. */
     bool all = n == from->len, piles_up = to->len, may_acquire = true;
@@ -184,7 +230,7 @@ static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, s
     advance_front(from, n);
     for (; n && n >= piece->len; piece++) {
         n -= piece->len;
-        if (piles_up && is_crumb(to, piece, piece->len) && absorb_crumb(to, piece, &may_acquire))
+        if (piles_up && copy_crumb(to, from, piece, piece->len, &may_acquire))
             weir_buf_release(piece);
         else if (piles_up)
             chain_take_in(to, piece, piece->len);
@@ -193,8 +239,7 @@ static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, s
     }
     from->head += (size_t)(piece - first);
     if (n) {
-        if (!(piles_up && is_crumb(to, piece, n) &&
-              absorb_crumb(to, &(weir_buf){piece->data, n, piece->private_}, &may_acquire)))
+        if (!(piles_up && copy_crumb(to, from, piece, n, &may_acquire)))
             push_slice(to, piece, 0, n);
         piece->data += n;
         piece->len -= n;

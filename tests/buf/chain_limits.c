@@ -1,5 +1,6 @@
 /* Whatever a peer can make a chain hold counts against a limit. */
 #include "buffers.h"
+#include "input.h"
 #include <criterion/criterion.h>
 #include <weir/account.h>
 
@@ -231,4 +232,28 @@ Test(chain_limits, an_addition_that_could_never_fit_takes_nothing_first) {
         destroy_bufpool(pool);
     }
     free(bytes);
+}
+
+Test(chain_limits, frames_of_one_byte_do_not_swell_the_list_past_the_limit) {
+    for (size_t long_frame = 0; long_frame <= 1500; long_frame += 500) {
+        weir_bufpool *pool = BUFPOOL(0);
+        weir_chain input, output;
+        weir_account *account = open_limited(pool, LIMIT, &input);
+        weir_chain_init_account(&output, account);
+        static unsigned char wire[LIMIT], payload[LIMIT];
+        input_from_seed(wire, sizeof wire, 1);
+        CHECK_EQ(weir_chain_add(&input, wire, LIMIT), 0);
+        for (size_t frame = 0; input.len > 1 + long_frame; frame++) {
+            size_t n = long_frame && frame % 100 == 1 ? long_frame : 1;
+            weir_chain_consume(&input, 1); /* its header */
+            memcpy(payload + output.len, wire + LIMIT - input.len, n);
+            CHECK_EQ(weir_chain_move(&output, &input, n), 0);
+        }
+        check_bytes(&output, payload, output.len);
+        check_bytes(&input, wire + LIMIT - input.len, input.len);
+        CHECK(bytes_of(pool).bytes_in_use <= LIMIT + LIMIT / 8);
+        weir_chain_clear(&input);
+        weir_chain_clear(&output);
+        destroy_bufpool(pool);
+    }
 }
