@@ -438,17 +438,19 @@ void chain_model_run(const uint8_t *data, size_t size) {
         else
             weir_chain_init(&model.twins[i].chain, model.pool);
     }
-    bool had_long_list = false; /* which the budget pays for, if the limit will not */
+    size_t longest = 0; /* the budget pays for a long list, if the limit will not */
     while (model.input.left) {
         step(&model);
         for (size_t i = 0; i < LENGTH(model.twins); i++) {
             check_twin(&model.twins[i]);
-            had_long_list |= count_pieces(&model.twins[i]) > 16;
+            size_t pieces = count_pieces(&model.twins[i]);
+            longest = pieces > longest ? pieces : longest;
         }
         CHECK(!model.budget || bytes_of(model.pool).bytes_built <= model.budget);
         CHECK(!model.budget || bytes_of(model.pool).bytes_in_use <= model.budget);
-        CHECK(!model.account || account_use(&model) == bytes_of(model.pool).bytes_in_use ||
-              (model.limit && had_long_list));
+        uint64_t in_use = bytes_of(model.pool).bytes_in_use;
+        uint64_t lists = model.limit && longest > 16 ? LENGTH(model.twins) * longest : 0;
+        CHECK(!model.account || in_use - account_use(&model) <= 8 * PIECE_COST * lists);
         CHECK(!model.limit || account_use(&model) <= model.limit);
     }
     for (size_t i = 0; i < LENGTH(model.twins); i++) {

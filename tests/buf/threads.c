@@ -1,6 +1,7 @@
 /* Buffers and the budget under real concurrency. Free of Criterion, so that it runs under TSan. */
 #include "buffers.h"
 #include <sched.h>
+#include <sys/socket.h>
 #include <weir/account.h>
 
 #define THREADS 4
@@ -253,7 +254,47 @@ static void pieces_are_passed_on_while_the_account_closes(void) {
     destroy_bufpool(pool);
 }
 
+enum { DATAGRAMS = 2000, LONG_DATAGRAM = 1000 };
+
+static int datagrams[2];
+static _Atomic size_t datagrams_read;
+
+/* Its limit lets it take a long one only on every other try, and it is always short of `max`. */
+static void *read_datagrams(void *pool) {
+    weir_account *account = weir_account_open(pool, &(weir_account_config){.limit = 1024});
+    weir_chain chain;
+    weir_chain_init_account(&chain, account);
+    for (size_t turn = 0, n = 1, charge; n; turn++) {
+        CHECK_EQ(weir_account_charge(account, charge = turn % 2 * 512), 0);
+        int error = weir_chain_read(&chain, datagrams[0], 4096, &n);
+        CHECK(error ? error == ENOBUFS : n <= 1 || n == LONG_DATAGRAM);
+        datagrams_read += n > 0;
+        n += error != 0;
+        weir_chain_clear(&chain);
+        CHECK_EQ(weir_account_uncharge(account, charge), 0);
+    }
+    weir_account_close(account);
+    return NULL;
+}
+
+static void blocked_readers_that_are_short_of_room_lose_no_datagram(void) {
+    static const char bytes[LONG_DATAGRAM];
+    weir_bufpool *pool = BUFPOOL(0);
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, datagrams));
+    pthread_t readers[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        readers[i] = thread_start(read_datagrams, pool);
+    for (size_t i = 0; i < DATAGRAMS; i++)
+        CHECK(write(datagrams[1], bytes, i % 2 ? 1 : sizeof bytes) > 0);
+    CHECK(!shutdown(datagrams[0], SHUT_RD));
+    for (size_t i = 0; i < THREADS; i++)
+        thread_join(readers[i]);
+    CHECK_EQ(datagrams_read, DATAGRAMS);
+    destroy_bufpool(pool);
+}
+
 int main(void) {
+    blocked_readers_that_are_short_of_room_lose_no_datagram();
     pieces_are_passed_on_while_the_account_closes();
     cancel_a_read();
     a_cancel_that_returns_true_is_final();
