@@ -176,6 +176,19 @@ bool weir__group_should_wait(weir_pool *pool, int64_t deadline) {
     return false;
 }
 
+static bool lacks_its_share(const struct seat *seat) {
+    size_t rivals = seat->group->hungry.count + !seat->hungry.position;
+    return seat->tally[SUM_CLAIMS] < max_size(seat->group->capacity / rivals, 1);
+}
+
+/* Waiters that give up early never gain a lead. So for a member that has less than an equal share,
+ * their waits add up. */
+static int64_t hungry_since(struct seat *seat) {
+    int64_t since = seat->pool->waiters.first->since;
+    seat->short_since = seat->short_since ? earlier(seat->short_since, since) : since;
+    return lacks_its_share(seat) ? seat->short_since : since;
+}
+
 /* A turn makes a member's hunger new, so that starving members take turns, and a slow construction
  * does not draw all the room to one. A callback has no timer, and so no patience. */
 static void note_hunger(struct seat *seat, bool hungry) {
@@ -184,7 +197,9 @@ static void note_hunger(struct seat *seat, bool hungry) {
     if (hungry) {
         seat->patient = !waiters->callbacks && !seat->tally[SUM_FREE] && expects_a_release(seat) &&
                         (!seat->hurried_until || seat->hurried_until < weir__os_now());
-        key = later(waiters->first->since, seat->last_turn) + (seat->patient ? PATIENCE_NS : 0);
+        key = later(hungry_since(seat), seat->last_turn) + (seat->patient ? PATIENCE_NS : 0);
+    } else if (seat->tally[SUM_FREE] && !waiters->first) {
+        seat->short_since = 0;
     }
     ranking_set(&seat->group->hungry, &seat->hungry, key);
 }

@@ -51,6 +51,7 @@ struct seat {
     bool patient;          /* that time allows for a release of its own */
     bool fresh;            /* an object has been constructed in this critical section */
     bool leaving;          /* it is being destroyed, and sees to its own objects */
+    int64_t short_since;   /* it has not had an object to spare since it was hungry then; or 0 */
     int64_t last_turn;     /* when it was last given one */
     int64_t hurried_until; /* the end of the latest wait that is too short for patience */
     size_t pins;

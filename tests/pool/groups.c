@@ -162,6 +162,29 @@ Test(groups, an_object_stays_with_its_own_waiters_until_others_have_waited_much_
     }
 }
 
+Test(groups, a_member_whose_waiters_give_up_early_still_gets_its_share) {
+    FOR_EACH_WAY () {
+        struct request own, other;
+        set_up(way, 4);
+        void **objects = acquire_each(a.pool, 4);
+        size_t left = 4;
+        for (int i = 0; i < 50; i++) {
+            request_queue(&other, b.pool);
+            advance_clock(10 * MILLISECOND);
+            request_queue(&own, a.pool);
+            release(a.pool, objects[left - 1]);
+            if (other.answers) {
+                collect(&other, &b);
+                left--;
+            }
+            CHECK(weir_waiter_cancel(other.answers ? &own.waiter : &other.waiter));
+        }
+        CHECK_EQ(left, 2);
+        free((void *)objects);
+        tear_down();
+    }
+}
+
 Test(groups, an_object_that_was_just_built_is_used_before_its_room_moves) {
     struct request old, young;
     set_up(LATER, 1);
