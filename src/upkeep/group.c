@@ -189,6 +189,13 @@ static int64_t hungry_since(struct seat *seat) {
     return lacks_its_share(seat) ? seat->short_since : since;
 }
 
+/* Its waiter is there only to find out whether the outage is over, and should hear that soon. The
+ * back-off keeps this rare, and the lead is bounded, so it starves nobody. */
+static bool is_retrying(const struct seat *seat) {
+    return seat->pool->settings.config.flags & WEIR_FAIL_FAST && upkeep_of(seat->pool)->pause &&
+           !seat->tally[SUM_CLAIMS];
+}
+
 /* A turn makes a member's hunger new, so that starving members take turns, and a slow construction
  * does not draw all the room to one. A callback has no timer, and so no patience. */
 static void note_hunger(struct seat *seat, bool hungry) {
@@ -198,6 +205,7 @@ static void note_hunger(struct seat *seat, bool hungry) {
         seat->patient = !waiters->callbacks && !seat->tally[SUM_FREE] && expects_a_release(seat) &&
                         (!seat->hurried_until || seat->hurried_until < weir__os_now());
         key = later(hungry_since(seat), seat->last_turn) + (seat->patient ? PATIENCE_NS : 0);
+        key -= is_retrying(seat) ? MOST_LEAD_NS : 0;
     } else if (seat->tally[SUM_FREE] && !waiters->first) {
         seat->short_since = 0;
     }

@@ -101,6 +101,30 @@ Test(failing, a_backend_that_is_down_keeps_one_waiter_in_a_full_group) {
     weir_group_destroy(group);
 }
 
+Test(failing, its_next_attempt_has_the_first_room_that_comes_free) {
+    for (enum way way = BLOCKING; way <= AT_ONCE; way++) {
+        struct backend down, up;
+        struct request retry, older;
+        group = create_group(1);
+        OPEN_BACKEND(&down, way, .group = group, .flags = WEIR_FAIL_FAST, .backoff_ns = SECOND);
+        OPEN_BACKEND(&up, AT_ONCE, .group = group);
+        down.error = ECONNREFUSED;
+        CHECK_FAILS(weir_acquire(down.pool), ECONNREFUSED);
+        void *held = acquire(up.pool);
+        advance_clock(SECOND);
+        request_queue(&older, up.pool);
+        advance_clock(100 * MILLISECOND);
+        request_queue(&retry, down.pool);
+        release(up.pool, held);
+        CHECK_EQ(retry.error, way == BLOCKING ? EAGAIN : ECONNREFUSED);
+        weir_waiter_cancel(&retry.waiter);
+        release(up.pool, collect(&older, &up));
+        destroy(down.pool);
+        destroy(up.pool);
+        weir_group_destroy(group);
+    }
+}
+
 Test(failing, a_timed_acquire_begins_no_close_once_its_time_is_up) {
     ALONE_AND_IN_A_GROUP {
         FOR_EACH_WAY () {
