@@ -13,7 +13,8 @@
  * each time that one fails, and ends when one succeeds.
  *
  * In a group that is full, the thread that needs an object first evicts another member's. So there,
- * a waiter is promised room and comes back for it with either hook.
+ * a waiter is promised room and comes back for it with either hook. It does the same for room that
+ * a call on another member has freed, so that our hook does not hold up that call.
  */
 #include "upkeep.h"
 
@@ -50,6 +51,12 @@ static bool pace_allows(const weir_pool *pool) {
 
 static bool in_group(const weir_pool *pool) {
     return upkeep_of(pool)->seat.group;
+}
+
+/* Whether the hook may be left to this thread. A turn is given by a call on any member. */
+static bool starts_here(const weir_pool *pool) {
+    return pool->settings.config.start_construct &&
+           !(in_group(pool) && upkeep_of(pool)->seat.group->dealing);
 }
 
 bool weir__may_construct(const weir_pool *pool) {
@@ -528,7 +535,7 @@ static bool offer_room(weir_pool *pool) {
     if (!waiters_lack_objects(pool) || !pace_allows(pool))
         return false;
     if (in_group(pool) && !weir__group_has_room(pool, false) ? !weir__group_take_turn(pool)
-                                                             : !pool->settings.config.construct)
+                                                             : starts_here(pool))
         return false;
     /* What is arriving is for the oldest, who should stay to get it. */
     struct waiter *waiter = attempts_to_come(pool) ? pool->waiters.last : pool->waiters.first;
@@ -590,10 +597,9 @@ static void member_served(weir_pool *pool, bool starved) {
 }
 
 static void served(weir_pool *pool, bool starved) {
-    const weir_config *config = &pool->settings.config;
     if (pool->shut_down)
         weir__queue_forget(&upkeep_of(pool)->promised);
-    if (config->start_construct)
+    if (starts_here(pool))
         start_constructions(pool, starved ? pool->waiters.count : 0);
     /* In a full group, the next attempt may have to wait. One waiter is enough for that. */
     if (starved && fails_fast(pool) && upkeep_of(pool)->pause)
@@ -602,9 +608,9 @@ static void served(weir_pool *pool, bool starved) {
         member_served(pool, starved);
     else if (starved)
         set_timer(pool);
-    INVARIANT(!config->max_constructing ||
+    INVARIANT(!pool->settings.config.max_constructing ||
               pool->ledger.held[BUILDING] + count_promised(pool, false) <=
-                  config->max_constructing);
+                  pool->settings.config.max_constructing);
 }
 
 static void trimming(weir_pool *pool, size_t keep_free) {

@@ -160,3 +160,22 @@ Test(hanging, a_release_leaves_the_eviction_to_the_thread_that_waits) {
         weir_group_destroy(group);
     }
 }
+
+Test(hanging, a_discard_leaves_another_members_attempt_to_the_thread_that_waits) {
+    for (enum way way = BLOCKING; way <= AT_ONCE; way++) {
+        struct sleeper sleeper;
+        group = create_group(1);
+        OPEN_BACKEND(&other, way, .group = group);
+        OPEN_BACKEND(&own, way, .group = group);
+        void *object = acquire(other.pool);
+        sleeper_start(&sleeper, own.pool);
+        own.hang = IN_CONSTRUCT;
+        CHECK_EQ(weir_discard(other.pool, object), 0);
+        AWAIT(own.hung);
+        destroy(other.pool);
+        own.hung = false;
+        release(own.pool, sleeper_join(&sleeper, 0));
+        destroy(own.pool);
+        weir_group_destroy(group);
+    }
+}
