@@ -167,7 +167,8 @@ static bool expects_a_release(const struct seat *seat) {
 
 bool weir__group_should_wait(weir_pool *pool, int64_t deadline) {
     struct seat *seat = seat_of(pool);
-    if (!deadline)
+    size_t most_waiters = pool->settings.config.max_waiters;
+    if (!deadline || (most_waiters && pool->waiters.count >= most_waiters))
         return false;
     int64_t now = weir__os_now();
     if (deadline - now >= LONG_ENOUGH_NS)

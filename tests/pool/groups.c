@@ -137,6 +137,23 @@ Test(groups, a_thread_first_waits_a_moment_for_a_release_of_its_own_pool) {
     }
 }
 
+Test(groups, an_acquire_that_may_not_queue_does_not_wait_a_moment) {
+    struct backend limited;
+    struct sleeper sleeper;
+    void *object;
+    set_up(BLOCKING, 3);
+    OPEN_BACKEND(&limited, BLOCKING, .group = group, .max_waiters = 1);
+    void *own = acquire(limited.pool);
+    make_idle(b.pool, 2);
+    sleeper_start(&sleeper, limited.pool);
+    CHECK_EQ(weir_acquire_timed(limited.pool, WEIR_FOREVER, &object), 0);
+    release(limited.pool, own);
+    release(limited.pool, object);
+    release(limited.pool, sleeper_join(&sleeper, 0));
+    destroy(limited.pool);
+    tear_down();
+}
+
 Test(groups, an_object_stays_with_its_own_waiters_until_others_have_waited_much_longer) {
     FOR_EACH_WAY () {
         struct request own, others[2];
