@@ -37,6 +37,7 @@ struct caller {
      * built for it. The upkeep takes those for fit, or an acquire might never end. */
     bool has_locked;
     uint32_t since;
+    bool by_callback;   /* it may wait, but has no thread to do so, and no deadline that we know */
     int64_t time_limit; /* its timeout until then, and its deadline afterwards; 0 if it has none */
 };
 

@@ -80,7 +80,7 @@ bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
 }
 
 NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out) {
-    struct caller caller = {.site = RETURN_ADDRESS()};
+    struct caller caller = {.site = RETURN_ADDRESS(), .by_callback = true};
     void *object; /* `*out` may be gone once `ready` can run, or a cancel has returned */
     *out = NULL;
     weir__annotate_written(out, sizeof *out);

@@ -332,6 +332,7 @@ int64_t weir__maintain_pool(struct member *member) {
             earlier(next, attempt > now && attempt < INT64_MAX
                               ? attempt
                               : now + later(config->backoff_ns, MAINTAIN_AT_LEAST_EVERY_NS / 20));
+    next = weir__group_maintained(pool, now, next);
     end_call(pool, &call);
     return later(next - weir__os_now(), 0);
 }

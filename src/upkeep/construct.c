@@ -371,7 +371,7 @@ static int supply_member(weir_pool *pool, struct call *call, struct request *req
                          size_t missing, bool promised) {
     bool deferred = pool->settings.config.start_construct;
     size_t arriving = pool->ledger.held[ARRIVING], available = request->least - missing;
-    bool waits = !promised && weir__group_should_wait(pool, request->caller->time_limit);
+    bool waits = !promised && weir__group_should_wait(pool, request->caller);
     if (excess(request->least, arriving) > weir__group_spare(pool))
         return ENOBUFS;
     bool builds =

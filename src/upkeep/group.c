@@ -12,6 +12,8 @@ enum {
     PATIENCE_NS = WEIR_GROUP_MOMENT_NS,
     /* It does not if it has less time than this, or if the victim has been idle for as long. */
     LONG_ENOUGH_NS = 5 * PATIENCE_NS,
+    /* A callback does only if maintenance will come so soon, since nothing else is sure to. */
+    LONGEST_UNWATCHED_NS = 5 * PATIENCE_NS / 2,
     /* A member's waiters give way to another's that have waited half as long again, within these
      * bounds. The upper one is why none starves, however far behind the others fall. */
     LEAST_LEAD_NS = 5 * PATIENCE_NS / 2,
@@ -165,12 +167,23 @@ static bool expects_a_release(const struct seat *seat) {
     return seat->tally[SUM_BUILT] > seat->tally[SUM_FREE] + seat->tally[SUM_CLOSING];
 }
 
-bool weir__group_should_wait(weir_pool *pool, int64_t deadline) {
+int64_t weir__group_maintained(weir_pool *pool, int64_t now, int64_t next) {
     struct seat *seat = seat_of(pool);
+    if (seat->group && expects_a_release(seat))
+        next = earlier(next, now + LONGEST_UNWATCHED_NS);
+    seat->next_look = next - now <= LONGEST_UNWATCHED_NS ? next : 0;
+    return next;
+}
+
+bool weir__group_should_wait(weir_pool *pool, const struct caller *caller) {
+    struct seat *seat = seat_of(pool);
+    int64_t deadline = caller->by_callback ? INT64_MAX : caller->time_limit;
     size_t most_waiters = pool->settings.config.max_waiters;
     if (!deadline || (most_waiters && pool->waiters.count >= most_waiters))
         return false;
     int64_t now = weir__os_now();
+    if (caller->by_callback && now >= seat->next_look)
+        return false;
     if (deadline - now >= LONG_ENOUGH_NS)
         return !victim_is_long_idle(retally(pool), now) && expects_a_release(seat);
     seat->hurried_until = later(seat->hurried_until, deadline);
@@ -198,12 +211,12 @@ static bool is_retrying(const struct seat *seat) {
 }
 
 /* A turn makes a member's hunger new, so that starving members take turns, and a slow construction
- * does not draw all the room to one. A callback has no timer, and so no patience. */
+ * does not draw all the room to one. */
 static void note_hunger(struct seat *seat, bool hungry) {
     const struct queue *waiters = &seat->pool->waiters;
     int64_t key = UNRANKED;
     if (hungry) {
-        seat->patient = !waiters->callbacks && !seat->tally[SUM_FREE] && expects_a_release(seat) &&
+        seat->patient = !seat->tally[SUM_FREE] && expects_a_release(seat) &&
                         (!seat->hurried_until || seat->hurried_until < weir__os_now());
         key = later(hungry_since(seat), seat->last_turn) + (seat->patient ? PATIENCE_NS : 0);
         key -= is_retrying(seat) ? MOST_LEAD_NS : 0;
@@ -243,9 +256,11 @@ bool weir__group_take_turn(weir_pool *pool) {
 static void deal_claims(weir_group *group) {
     for (struct seat *seat; (seat = next_hungry(group));) {
         int64_t now = weir__os_now();
-        if (seat->patient && now < seat->hungry.key && !has_unclaimed_room(group) &&
-            !victim_is_long_idle(group, now)) {
-            wake_waiter_at(seat->pool, seat->pool->waiters.first, seat->hungry.key);
+        struct waiter *first = seat->pool->waiters.first;
+        if (seat->patient && now < seat->hungry.key && (first->sleeper || now < seat->next_look) &&
+            !has_unclaimed_room(group) && !victim_is_long_idle(group, now)) {
+            if (first->sleeper)
+                wake_waiter_at(seat->pool, first, seat->hungry.key);
             return;
         }
         give_turn(seat, now);

@@ -54,6 +54,7 @@ struct seat {
     int64_t short_since;   /* it has not had an object to spare since it was hungry then; or 0 */
     int64_t last_turn;     /* when it was last given one */
     int64_t hurried_until; /* the end of the latest wait that is too short for patience */
+    int64_t next_look;     /* maintenance is to come by then, and so is a timer for callbacks */
     size_t pins;
 };
 
@@ -95,8 +96,8 @@ size_t weir__group_spare(const weir_pool *pool);
 bool weir__group_has_room(const weir_pool *pool, bool promised);
 /* Whether more objects are staying than the capacity allows. */
 bool weir__group_is_crowded(const weir_pool *pool);
-/* Whether a caller with that deadline should wait for a release rather than evict at once. */
-bool weir__group_should_wait(weir_pool *pool, int64_t deadline);
+/* Whether a caller should wait for a release rather than evict at once. */
+bool weir__group_should_wait(weir_pool *pool, const struct caller *caller);
 /* Destructs the object that has been idle longest, for a call that holds EXPECTING. Drops the lock
  * meanwhile. False if there is none. */
 bool weir__group_evict(weir_pool *pool);
@@ -106,7 +107,9 @@ bool weir__group_take_turn(weir_pool *pool);
  * of no use to them. */
 void weir__group_serving(weir_pool *pool);
 void weir__group_served(weir_pool *pool, bool hungry);
-/* In any pool that has an upkeep. */
+/* These two are for any pool that has an upkeep. The first is told when maintenance means to come
+ * again, and returns when it must. */
+int64_t weir__group_maintained(weir_pool *pool, int64_t now, int64_t next);
 void weir__group_unpin(weir_pool *pool);
 
 #endif

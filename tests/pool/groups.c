@@ -137,6 +137,33 @@ Test(groups, a_thread_first_waits_a_moment_for_a_release_of_its_own_pool) {
     }
 }
 
+Test(groups, so_does_a_callback_while_maintenance_keeps_the_time) {
+    struct request request;
+    set_up(LATER, 4);
+    CHECK_EQ(weir_reserve(a.pool, 1), EINPROGRESS);
+    CHECK_EQ(weir_reserve(b.pool, 3), EINPROGRESS);
+    for (int i = 0; i < 4; i++)
+        finish_attempt(i ? &b : &a);
+    void *own = acquire(a.pool);
+    int64_t next = weir_maintain(a.pool);
+    request_queue(&request, a.pool);
+    release(a.pool, own);
+    CHECK(request.object == own && !b.closed);
+    request_queue(&request, a.pool);
+    CHECK(!b.closed);
+    advance_clock(next);
+    next = weir_maintain(a.pool);
+    CHECK_EQ(b.closed, 1);
+    finish_attempt(&a);
+    collect(&request, &a);
+    /* Once maintenance is overdue, nothing is sure to end the wait. */
+    advance_clock(next);
+    make_idle(b.pool, 2);
+    request_queue(&request, a.pool);
+    CHECK_EQ(b.closed, 2);
+    tear_down();
+}
+
 Test(groups, an_acquire_that_may_not_queue_does_not_wait_a_moment) {
     struct backend limited;
     struct sleeper sleeper;
