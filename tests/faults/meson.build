@@ -32,8 +32,9 @@ foreach name, cases : {
   endforeach
 endforeach
 
-test('monitor_faults', executable('monitor_faults', 'monitor_faults.c', dependencies: inject_dep),
-  kwargs: fault_test)
+foreach name : ['group_faults', 'monitor_faults']
+  test(name, executable(name, name + '.c', dependencies: inject_dep), kwargs: fault_test)
+endforeach
 
 if weir_uring_dep.found()
   program = executable('uring_faults', 'uring_faults.c',
