@@ -146,6 +146,7 @@ static bool destruct_oldest(weir_group *group, bool for_another) {
     weir__call_list(victim, &call);
     weir__call_hold(victim, &call, YIELDING, for_another);
     seat_of(victim)->pins++;
+    seat_of(victim)->short_since = 0;
     weir__destruct(victim, &call, weir__ledger_take(victim, true), DESTRUCTING);
     weir__group_unpin(victim);
     weir__call_forget(victim, &call);
@@ -191,12 +192,13 @@ bool weir__group_should_wait(weir_pool *pool, const struct caller *caller) {
 }
 
 static bool lacks_its_share(const struct seat *seat) {
-    size_t rivals = seat->group->hungry.count + !seat->hungry.position;
-    return seat->tally[SUM_CLAIMS] < max_size(seat->group->capacity / rivals, 1);
+    const weir_group *group = seat->group;
+    size_t hungry = group->hungry.count + !seat->hungry.position;
+    return hungry == 1 || seat->hungry_claims < max_size(group->hungry_claims / hungry, 1);
 }
 
-/* Waiters that give up early never gain a lead. So for a member that has less than an equal share,
- * their waits add up. */
+/* Waiters that give up early never gain a lead. So for a member that has less than an equal share
+ * of what the hungry have, their waits add up. */
 static int64_t hungry_since(struct seat *seat) {
     int64_t since = seat->pool->waiters.first->since;
     seat->short_since = seat->short_since ? earlier(seat->short_since, since) : since;
@@ -215,6 +217,9 @@ static bool is_retrying(const struct seat *seat) {
 static void note_hunger(struct seat *seat, bool hungry) {
     const struct queue *waiters = &seat->pool->waiters;
     int64_t key = UNRANKED;
+    size_t claims = hungry ? seat->tally[SUM_CLAIMS] : 0;
+    seat->group->hungry_claims += claims - seat->hungry_claims;
+    seat->hungry_claims = claims;
     if (hungry) {
         seat->patient = !seat->tally[SUM_FREE] && expects_a_release(seat) &&
                         (!seat->hurried_until || seat->hurried_until < weir__os_now());
@@ -226,9 +231,12 @@ static void note_hunger(struct seat *seat, bool hungry) {
     ranking_set(&seat->group->hungry, &seat->hungry, key);
 }
 
-/* The member that is next for a spare claim; NULL if there is no such claim, or member. */
-static struct seat *next_hungry(const weir_group *group) {
+/* The member that is next for a spare claim, but for one; NULL if there is no such claim, or
+ * member. */
+static struct seat *next_hungry(const weir_group *group, const struct seat *but) {
     struct ranked *top = ranking_top(&group->hungry);
+    if (but && top == &but->hungry)
+        top = ranking_second(&group->hungry);
     return top && !group->dealing && spare_claims(group) ? container_of(top, struct seat, hungry)
                                                          : NULL;
 }
@@ -254,7 +262,7 @@ bool weir__group_take_turn(weir_pool *pool) {
 
 /* If the next is patient then all are, and it has the earliest time. */
 static void deal_claims(weir_group *group) {
-    for (struct seat *seat; (seat = next_hungry(group));) {
+    for (struct seat *seat; (seat = next_hungry(group, NULL));) {
         int64_t now = weir__os_now();
         struct waiter *first = seat->pool->waiters.first;
         if (seat->patient && now < seat->hungry.key && (first->sleeper || now < seat->next_look) &&
@@ -273,8 +281,8 @@ void weir__group_serving(weir_pool *pool) {
     const struct waiter *own = pool->waiters.first;
     bool fresh = seat->fresh;
     seat->fresh = false;
-    struct seat *rival = own && !fresh ? next_hungry(retally(pool)) : NULL;
-    if (!rival || rival == seat || own->since - rival->hungry.key < LEAST_LEAD_NS)
+    struct seat *rival = own && !fresh ? next_hungry(retally(pool), seat) : NULL;
+    if (!rival || own->since - rival->hungry.key < LEAST_LEAD_NS)
         return;
     int64_t now = weir__os_now();
     if (own->since - rival->hungry.key >= earlier((now - own->since) / 2, MOST_LEAD_NS))

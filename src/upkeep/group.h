@@ -47,6 +47,7 @@ struct seat {
     size_t tally[SUMS];    /* as of the end of its last critical section */
     struct ranked idle;    /* by the number of its oldest free object, if that may be evicted */
     struct ranked hungry;  /* by the time from which it may evict */
+    size_t hungry_claims;  /* its claims, if it is hungry */
     bool tells_room;       /* its callbacks expect EAGAIN, since the user gave it `construct` */
     bool patient;          /* that time allows for a release of its own */
     bool fresh;            /* an object has been constructed in this critical section */
@@ -63,6 +64,7 @@ struct weir_group {
     size_t capacity; /* 0: no limit */
     size_t sums[SUMS];
     struct ranking idle, hungry;
+    size_t hungry_claims;  /* the sum over the members */
     size_t ranking_length; /* of each one's array; they are one allocation */
 
     struct {

@@ -22,6 +22,12 @@ static inline struct ranked *ranking_top(const struct ranking *ranking) {
     return ranking->count ? ranking->items[1] : NULL;
 }
 
+static inline struct ranked *ranking_second(const struct ranking *ranking) {
+    struct ranked **items = ranking->items;
+    return ranking->count < 2 ? NULL
+                              : items[2 + (ranking->count > 2 && items[3]->key < items[2]->key)];
+}
+
 static inline void ranking_put(struct ranking *ranking, struct ranked *item, size_t position) {
     ranking->items[item->position = position] = item;
 }

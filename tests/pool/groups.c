@@ -213,20 +213,37 @@ Test(groups, a_member_whose_waiters_give_up_early_still_gets_its_share) {
         void **objects = acquire_each(a.pool, 4);
         size_t left = 4;
         for (int i = 0; i < 50; i++) {
-            request_queue(&other, b.pool);
-            advance_clock(10 * MILLISECOND);
             request_queue(&own, a.pool);
+            request_queue(&other, b.pool);
             release(a.pool, objects[left - 1]);
             if (other.answers) {
                 collect(&other, &b);
                 left--;
             }
             CHECK(weir_waiter_cancel(other.answers ? &own.waiter : &other.waiter));
+            advance_clock(10 * MILLISECOND);
         }
         CHECK_EQ(left, 2);
         free((void *)objects);
         tear_down();
     }
+}
+
+Test(groups, one_that_is_short_of_its_own_share_gives_way_too) {
+    struct request rich, own, other;
+    set_up(AT_ONCE, 9);
+    free((void *)acquire_each(c.pool, 8));
+    void *object = acquire(a.pool);
+    request_queue(&own, a.pool);
+    advance_clock(SECOND);
+    request_queue(&other, b.pool);
+    release(a.pool, object);
+    advance_clock(SECOND);
+    request_queue(&rich, c.pool);
+    request_queue(&own, a.pool);
+    release(a.pool, object);
+    collect(&other, &b);
+    tear_down();
 }
 
 Test(groups, an_object_that_was_just_built_is_used_before_its_room_moves) {
