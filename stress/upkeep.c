@@ -273,19 +273,27 @@ static bool is_excused(struct rig *rig, int error) {
            (paced && upkeep.outage && error == CONSTRUCT_FAILED);
 }
 
+/* A timed acquire that has got rid of an unfit object tries no other once its time is up. */
+static bool ran_out_on_unfit(struct rig *rig, int64_t deadline) {
+    weir_stats stats;
+    weir_get_stats(rig->pool, &stats);
+    return now() >= deadline && stats.invalid + stats.retired + stats.trimmed;
+}
+
 /* Acquires one object in any of the ways, and checks that it was fit to be handed out. */
 void inspect_one(struct worker *worker) {
     struct rig *rig = worker->rig;
     const weir_config *config = &rig->config;
     struct entry entry = ledger_enter(&rig->objects, 1, true);
     size_t retired = relaxed_load(&upkeep.retirements_done), way = below(&worker->random, 5);
-    int64_t start = now();
+    int64_t timeout = some_timeout(worker), start = now();
     fence(); /* pairs with retire() */
     int error = way == 0   ? take_now(worker)
-                : way <= 2 ? take_within(worker, way == 1 ? WEIR_FOREVER : some_timeout(worker))
+                : way <= 2 ? take_within(worker, way == 1 ? WEIR_FOREVER : timeout)
                            : take_async(worker, way == 3);
     if (error) {
-        if (!is_excused(rig, error))
+        if (!is_excused(rig, error) &&
+            !(way == 2 && error == ETIMEDOUT && ran_out_on_unfit(rig, start + timeout)))
             refused(worker, &rig->objects, entry, error);
         ledger_settle(&rig->objects, 1);
         return;
