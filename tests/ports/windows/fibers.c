@@ -49,6 +49,8 @@ int main(void) {
     heap = weir_heap_create(&(weir_heap_config){0});
     traveller = CreateFiber(0, travel, NULL);
     CHECK(pool && heap && traveller);
+    for (int i = 0; i < 1000; i++) /* a class's first blocks come from no cache */
+        CHECK_EQ(weir_free(heap, weir_alloc(heap, BLOCK)), 0);
     hosts[0].turn = create_event();
     hosts[1].turn = create_event();
     HANDLE first = start_thread(run_host, &hosts[0]), second = start_thread(run_host, &hosts[1]);

@@ -46,6 +46,7 @@ static void large_blocks_are_aligned_and_go_back_whole(void) {
         CHECK(weir_realloc(heap, block, SIZE / 4) == block);
         CHECK_EQ(block[SIZE / 4 - 1], 7);
         CHECK_EQ(weir_free(heap, block), 0);
+        weir_heap_trim(heap, 0);
         CHECK_EQ(state_of(block), MEM_FREE);
         CHECK_EQ(state_of(block + SIZE - 1), MEM_FREE);
     }

@@ -92,10 +92,15 @@ static void a_message_is_never_cut(void) {
     CHECK_EQ(weir_chain_read(&in, receiver, 999, &n), EMSGSIZE);
     CHECK_EQ(in.len, 0);
 
-    /* With too little budget it stays queued. */
+    /* One that the budget could never hold is dropped. One that must wait for room stays queued. */
+    send_message(sender, 1, 1400);
     send_message(sender, 1, 1500);
     CHECK_EQ(weir_bufpool_set_budget(pool, 3 * BLOCK), 0);
+    CHECK_EQ(weir_chain_read(&in, receiver, 2000, &n), EMSGSIZE);
+    CHECK_EQ(weir_bufpool_set_budget(pool, 8 * BLOCK), 0);
+    CHECK_EQ(weir_chain_add(&out, text, 5 * BLOCK), 0);
     CHECK_EQ(weir_chain_read(&in, receiver, 2000, &n), ENOBUFS);
+    weir_chain_clear(&out);
     CHECK_EQ(weir_bufpool_set_budget(pool, BUDGET), 0);
     CHECK_EQ(weir_chain_read(&in, receiver, 2000, &n), 0);
     expect_text(0, 1500);
