@@ -6,6 +6,7 @@
 #ifndef HTTP_H
 #define HTTP_H
 
+#include "chunk_line.h"
 #include "stream.h"
 
 #include <llhttp.h>
@@ -24,6 +25,7 @@ struct request {
     uint64_t body_len;         /* as declared so far, by Content-Length or by chunks */
     uint64_t body_left;        /* of that, what has yet to be parsed */
     size_t framing_len;        /* the bytes since the last that were body */
+    enum chunk_line chunk_line;
     size_t url_len;
     struct field path;             /* the URL, up to its query */
     struct field name, value;      /* of the header on this line */

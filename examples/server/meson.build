@@ -16,8 +16,8 @@ llhttp_dep = declare_dependency(
 openssl_dep = dependency('openssl', version: '>=1.1.1')
 server_libraries = [weir_dep, openssl_dep, llhttp_dep, threads_dep]
 server_core = declare_dependency(
-  link_with: static_library('server-core', 'accounts.c', 'connection.c', 'reply.c', 'request.c',
-    'stream.c', 'tls.c', dependencies: server_libraries),
+  link_with: static_library('server-core', 'accounts.c', 'chunk_line.c', 'connection.c',
+    'reply.c', 'request.c', 'stream.c', 'tls.c', dependencies: server_libraries),
   dependencies: server_libraries,
 )
 

@@ -146,20 +146,25 @@ static int on_headers_complete(llhttp_t *parser) {
         chunked != request->has_coding || (chunked && sized) || parser->method == HTTP_CONNECT ||
         !path)
         return reply_refuse(http, HTTP_STATUS_BAD_REQUEST);
+    request->chunk_line = chunked ? IN_SIZE : NO_CHUNK_LINE;
     if (declare_body(http, sized ? parser->content_length : 0) == 0)
         reply_to_head(http, path);
     return http->finished ? -1 : 0;
 }
 
 static int on_chunk_header(llhttp_t *parser) {
-    if (declare_body(parser->data, parser->content_length) != 0)
+    struct http *http = parser->data;
+    http->request.chunk_line = NO_CHUNK_LINE;
+    if (declare_body(http, parser->content_length) != 0)
         return -1;
-    reply_to_chunk(parser->data, parser->content_length);
+    reply_to_chunk(http, parser->content_length);
     return 0;
 }
 
 static int on_chunk_complete(llhttp_t *parser) {
-    reply_to_chunk_end(parser->data);
+    struct http *http = parser->data;
+    http->request.chunk_line = IN_SIZE;
+    reply_to_chunk_end(http);
     return 0;
 }
 
@@ -172,13 +177,26 @@ static int on_message_complete(llhttp_t *parser) {
     return 0;
 }
 
-/* Feeding the parser. Each of the next two returns how many bytes it took. */
+/* Feeding the parser */
 
 static void parse(struct http *http, const char *bytes, size_t len) {
     if (!http->finished && llhttp_execute(&http->parser, bytes, len) != HPE_OK && !http->finished)
         reply_refuse(http, HTTP_STATUS_BAD_REQUEST);
 }
 
+/* The parser sees the line without its extensions. */
+static void parse_chunk_line(struct http *http, const char *bytes, size_t len) {
+    for (size_t i = 0; i < len && !http->finished; i++) {
+        enum chunk_line at = chunk_line_next(http->request.chunk_line, bytes[i]);
+        http->request.chunk_line = at;
+        if (at == NO_CHUNK_LINE)
+            reply_refuse(http, HTTP_STATUS_BAD_REQUEST);
+        else if (at == IN_SIZE || at == AT_LINE_END)
+            parse(http, &bytes[i], 1);
+    }
+}
+
+/* This and parse_body() return how many bytes they took. */
 static size_t parse_line(struct http *http, const char *bytes, size_t len) {
     const char *end = memchr(bytes, '\n', len);
     len = end ? (size_t)(end + 1 - bytes) : len;
@@ -190,7 +208,10 @@ static size_t parse_line(struct http *http, const char *bytes, size_t len) {
         reply_refuse(http, HTTP_STATUS_BAD_REQUEST);
     else if ((http->request.framing_len += len) > FRAMING_MAX)
         reply_refuse(http, HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE);
-    parse(http, bytes, len);
+    else if (http->request.chunk_line)
+        parse_chunk_line(http, bytes, len);
+    else
+        parse(http, bytes, len);
     if (end && http->request.name.text && !http->finished)
         end_header(http);
     return len;

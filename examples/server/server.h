@@ -11,6 +11,7 @@
  *   tls.c         turns records into bytes and back
  *   request.c     parses requests...
  *   reply.c       ...and answers them
+ *   chunk_line.c  checks the extensions of a chunk, for the parser
  *   stream.c      passes what one client sends to many others
  *   shed.c        ends stalled connections that keep a stream waiting
  *

@@ -18,6 +18,8 @@
 static const char *const sound[] = {
     CHUNKED HELLO,
     CHUNKED "05;a;c=\"d e\"\r\nhello\r\n0\r\nTrailer: 1\r\n\r\n",
+    CHUNKED "5;a=b;c=\"d e\";f=g;h\r\nhello\r\n0;a=b;c\r\n\r\n",
+    CHUNKED "5 ;\ta = b ; c ; d=\"\\\";\\\\\xe9\" ;e=\"\"\r\nhello\r\n" LAST,
     CHUNKED "5\r\n\r\r\n\n \r\n" LAST,
     HEAD "Content-Length: 5 \r\n\r\n\r\r\n\n ",
     HEAD "Content-Length: 5\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\nhello",
@@ -50,6 +52,18 @@ static const char *const doubtful[] = {
     CHUNKED "5;a\nb\r\nhello\r\n" LAST,
     CHUNKED "5;a=\"\n\"\r\nhello\r\n" LAST,
     CHUNKED "5;a=\"\r\n\"\r\nhello\r\n" LAST,
+    /* Its extensions */
+    CHUNKED ";a\r\nhello\r\n" LAST,
+    CHUNKED "5;\r\nhello\r\n" LAST,
+    CHUNKED "5;=b\r\nhello\r\n" LAST,
+    CHUNKED "5;a=\r\nhello\r\n" LAST,
+    CHUNKED "5;a b\r\nhello\r\n" LAST,
+    CHUNKED "5;a=b\"\r\nhello\r\n" LAST,
+    CHUNKED "5;a=\"b\"c\r\nhello\r\n" LAST,
+    CHUNKED "5;a=\"\x01\"\r\nhello\r\n" LAST,
+    CHUNKED "5;a=\"\\\"\r\nhello\r\n" LAST,
+    CHUNKED "5;a=\"\\\r\nhello\r\n" LAST,
+    CHUNKED "5\r\nhello\r\n0;a=\"\r\n\r\n",
     /* What follows the last */
     CHUNKED "0\r\n\n",
     CHUNKED "0\r\n\rX",
