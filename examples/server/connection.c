@@ -37,7 +37,6 @@ int connection_open(const struct server *server, int fd, struct connection **out
     connection->events = 0;
     connection->woken = connection->receiving = connection->sending = false;
     connection->paused = connection->ended = false;
-    atomic_init(&connection->moved_ms, clock_ms());
     connection->input = server->tls ? &connection->tls.in : &connection->http.in;
     connection->input_account = stages[server->tls ? RECORDS_IN : REQUESTS];
     connection->tls = (struct tls){0};
@@ -112,7 +111,6 @@ static size_t next_output(struct connection *connection) {
 enum need connection_advance(struct connection *connection) {
     if (connection->ended)
         return NEED_CLOSE;
-    atomic_store_explicit(&connection->moved_ms, clock_ms(), memory_order_relaxed);
     size_t count = next_output(connection);
     connection->paused = count == 0 && connection->http.blocked;
     if (connection->paused)

@@ -18,8 +18,6 @@ struct connection {
     TAILQ_ENTRY(connection) woken_link; /* these two are under its worker's lock */
     bool woken;
     int64_t deadline_ms;
-    /* When it was last advanced or woken. Relaxed: nothing is read on the strength of it. */
-    _Atomic int64_t moved_ms;
     int fd;
     uint32_t events;         /* what epoll is watching for */
     bool receiving, sending; /* what io_uring has in flight */

@@ -1,13 +1,15 @@
 /* A thread that ends the connections that hold the most, while a publisher is waiting for room.
  *
- * Only one that has stalled is ever shed, so a client that keeps reading loses nothing. A thousand
- * that stalled together keep the same blocks, and none of those is free until all have gone. So a
- * round sheds the largest, and with it all that are at least half as large. */
+ * Only one that has stalled is ever shed, so a client that keeps taking bytes loses none. A
+ * thousand that stalled together keep the same blocks, and none of those is free until all have
+ * gone. So a round sheds the largest, and with it all that are at least half as large. */
 #include "connection.h"
 
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -19,22 +21,25 @@ static struct {
 
 struct round {
     const struct server *server;
-    int64_t stalled_ms; /* a connection has stalled if it has not moved since */
-    bool shedding;      /* otherwise it is still looking for the largest */
+    bool shedding; /* otherwise it is still looking for the largest */
     uint64_t largest;
     size_t shed;
 };
 
-/* What ending a connection would free for a publisher, if it has stalled. A shared block is charged
- * to the stream alone, so a subscriber's account does not show the backlog that it keeps. */
-static uint64_t stalled_size(const struct round *round, const struct accounts *accounts) {
-    const struct connection *connection = accounts->connection;
-    if (!connection ||
-        atomic_load_explicit(&connection->moved_ms, memory_order_relaxed) > round->stalled_ms)
+/* Only the kernel knows. A worker hears of a slow client once in tens of kilobytes, and of none
+ * while it is held up itself. */
+static bool has_stalled(const struct server *server, int fd) {
+    struct tcp_info info = {0};
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           info.tcpi_notsent_bytes > 0 && info.tcpi_last_data_sent >= server->options.patience_ms;
+}
+
+/* What ending a connection would free for a publisher. A shared block is charged to the stream
+ * alone, so a subscriber's account does not show the backlog that it keeps. */
+static uint64_t size_of(const struct round *round, const struct accounts *accounts) {
+    if (!accounts->connection)
         return 0;
-    const struct member *member = &connection->http.member;
-    if (stream_is_blocked(member) && member->role == PUBLISHER)
-        return 0;
+    const struct member *member = &accounts->connection->http.member;
     if (round->server->streams->starved == 0)
         return stream_is_blocked(member) ? stream_lag(member) : 0;
     weir_account_stats stats;
@@ -49,10 +54,12 @@ static int visit(weir_account *account, void *context) {
     if (!accounts) /* a stage's or a stream's; those that close these may hold the lock */
         return 0;
     pthread_mutex_lock(&round->server->streams->lock);
-    uint64_t size = stalled_size(round, accounts);
-    if (!round->shedding && size > round->largest) {
+    uint64_t size = size_of(round, accounts);
+    bool chosen = size > (round->shedding ? round->largest / 2 : round->largest) &&
+                  has_stalled(round->server, accounts->connection->fd);
+    if (chosen && !round->shedding) {
         round->largest = size;
-    } else if (round->shedding && size > round->largest / 2) {
+    } else if (chosen) {
         /* Its worker sees the socket fail, and closes it. The reset tells the client that bytes
          * were lost, and frees what the kernel holds for it. */
         int fd = accounts->connection->fd;
@@ -66,7 +73,7 @@ static int visit(weir_account *account, void *context) {
 }
 
 static void shed_the_largest(const struct server *server) {
-    struct round round = {server, .stalled_ms = clock_ms() - (int64_t)server->options.patience_ms};
+    struct round round = {.server = server};
     weir_each_account(server->buffers, visit, &round);
     round.shedding = round.largest > 0;
     if (round.shedding)

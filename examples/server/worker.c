@@ -62,7 +62,6 @@ void worker_wake(struct member *member) {
     struct connection *connection =
         (void *)((char *)member - offsetof(struct connection, http.member));
     struct worker *worker = connection->worker;
-    atomic_store_explicit(&connection->moved_ms, clock_ms(), memory_order_relaxed);
     pthread_mutex_lock(&worker->lock);
     bool first = TAILQ_EMPTY(&worker->mail.woken);
     if (!connection->woken)

@@ -16,19 +16,20 @@
 static struct reply reply;
 static SSL *sessions[4096]; /* by descriptor; each lasts until its number is used again */
 
-int client_connect_bare(void) {
+static int connect_with(int room, int segment) {
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     CHECK(fd >= 0 && (size_t)fd < sizeof sessions / sizeof(SSL *));
     SSL_free(sessions[fd]);
     sessions[fd] = NULL;
     /* Small socket buffers, so that a client that does not read soon holds the server up. */
-    int room = 32 * KIB, on = 1;
+    int on = 1;
     struct timeval patience = {.tv_sec = PATIENCE_S};
     CHECK(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof room) == 0);
     CHECK(setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &room, sizeof room) == 0);
     CHECK(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0);
     CHECK(setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0);
     CHECK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0);
+    CHECK(setsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &segment, sizeof segment) == 0);
     struct sockaddr_in address = {
         .sin_family = AF_INET,
         .sin_port = htons(server.port),
@@ -36,6 +37,14 @@ int client_connect_bare(void) {
     };
     CHECK(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
     return fd;
+}
+
+int client_connect_bare(void) {
+    return connect_with(32 * KIB, 0);
+}
+
+int client_connect_narrow(void) {
+    return connect_with(2 * KIB, 536);
 }
 
 /* Unlike SIG_IGN, this is not passed on to the server. */

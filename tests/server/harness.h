@@ -52,7 +52,8 @@ struct reply {
 };
 
 int client_connect(void);
-int client_connect_bare(void); /* with no TLS */
+int client_connect_bare(void);   /* with no TLS */
+int client_connect_narrow(void); /* bare, with small segments and a window of a few */
 /* These two are as send() and recv() with MSG_DONTWAIT. The rest block. */
 ssize_t client_try_send(int fd, const void *bytes, size_t len);
 ssize_t client_try_read(int fd, void *to, size_t len);

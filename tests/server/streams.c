@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -227,11 +228,39 @@ static void when_the_budget_is_short_the_largest_that_have_stalled_are_shed(void
     server_stop();
 }
 
+/* It takes less in the server's patience than would make its socket writable again. */
+static void a_subscriber_that_keeps_reading_is_not_shed_even_if_the_server_pauses(void) {
+    enum { STEP_MS = 10, PAUSE = 50, RESUME = 85, STEPS = 90 };
+
+    server_start("--budget 256K --patience 300");
+    int slow = client_connect_narrow(), publisher = client_connect();
+    client_send(slow, GET("/streams/news"));
+    CHECK(client_head(slow)->status == 200);
+    client_send(publisher, PUBLISH("news") "Content-Length: 1000000000\r\n\r\n");
+    int64_t times[STEPS];
+    for (int step = 0; step < STEPS; step++) {
+        if (step == PAUSE || step == RESUME)
+            CHECK(kill(server.pid, step == PAUSE ? SIGSTOP : SIGCONT) == 0);
+        client_try_send(publisher, noise, sizeof noise);
+        char bytes[400];
+        ssize_t n = client_try_read(slow, bytes, sizeof bytes);
+        bool dropped = n == 0 || (n < 0 && errno != EAGAIN);
+        times[step] = now_ns();
+        if (times[step] - times[step < 10 ? 0 : step - 10] > 250 * MILLISECOND)
+            skip("this machine is too busy to read steadily");
+        CHECKF(!dropped, "dropped at step %d", step);
+        usleep(STEP_MS * 1000);
+    }
+    CHECK(server_metric("weir_pool_in_use", "connections") == 2);
+    server_stop();
+}
+
 const struct server_case stream_cases[] = {
     {CASE(subscribers_get_what_their_stream_is_sent_after_they_join), NULL},
     {CASE(a_publisher_waits_for_a_slow_subscriber_on_any_budget), NULL},
     {CASE(a_waiting_publisher_and_its_subscribers_can_go_at_any_time), NULL},
     {CASE(a_thousand_stalled_subscribers_are_shed_within_the_budget), NULL},
     {CASE(when_the_budget_is_short_the_largest_that_have_stalled_are_shed), "http"},
+    {CASE(a_subscriber_that_keeps_reading_is_not_shed_even_if_the_server_pauses), "http"},
     {{0}, NULL},
 };
