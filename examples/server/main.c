@@ -40,8 +40,8 @@ static void create_pools(struct server *server) {
         err(EXIT_FAILURE, "cannot create the pool of buffers");
     server->pages = weir_bufpool_create(&(weir_bufpool_config){
         .name = "pages",
-        .sizes = (size_t[]){READ_SIZE},
-        .size_count = 1,
+        .sizes = (size_t[]){GUARANTEE, READ_SIZE},
+        .size_count = 2,
         .max_idle_ns = max_idle_ns,
     });
     if (!server->pages)

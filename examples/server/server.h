@@ -63,7 +63,9 @@ struct server {
     struct options options;
     weir_pool *connections;
     weir_bufpool *buffers;
-    weir_bufpool *pages; /* for replies too long to be text; one at a time for each connection */
+    /* Outside the budget: for each connection, one reply that is too long to be text, and for each
+     * stream, one small block. */
+    weir_bufpool *pages;
     struct accounts *accounts; /* by a connection's index in its pool */
     struct streams *streams;
     void (*wake)(struct member *); /* from any thread: has its worker advance its connection */

@@ -17,14 +17,13 @@ struct stream {
     uint64_t start;  /* the position of the backlog's first byte */
     size_t at_start; /* how many subscribers are there */
     LIST_HEAD(, member) subscribers, idle;
-    bool has_publisher;
+    struct member *publisher;
     enum flow flow;
 };
 
-/* The guarantee lets streams move, in turns, even if nothing else of the budget is left. */
 void streams_open(struct server *server) {
     struct streams *streams = server->streams = malloc(sizeof *streams);
-    weir_account_config config = {.name = "streams", .guaranteed = GUARANTEE};
+    weir_account_config config = {.name = "streams"};
     weir_account *account = weir_account_open(server->buffers, &config);
     if (!streams || !account)
         err(EXIT_FAILURE, "cannot set up the streams");
@@ -90,6 +89,8 @@ static void vacate(struct stream *stream, uint64_t position) {
     }
     weir_chain_consume(&stream->backlog, (size_t)(slowest - stream->start));
     stream->start = slowest;
+    if (stream->backlog.len == 0 && stream->flow != FLOWING) /* see add_spare() */
+        stream->publisher->server->wake(stream->publisher);
 }
 
 static void set_idle(struct member *member, bool idle) {
@@ -122,13 +123,13 @@ int stream_join(struct member *member, const char *name, enum role role) {
     struct streams *streams = member->server->streams;
     pthread_mutex_lock(&streams->lock);
     struct stream *stream = find_or_create(member->server, name);
-    int error = !stream ? ENOMEM : role == PUBLISHER && stream->has_publisher ? EBUSY : 0;
+    int error = !stream ? ENOMEM : role == PUBLISHER && stream->publisher ? EBUSY : 0;
     if (!error) {
         member->role = role;
         member->stream = stream;
     }
     if (!error && role == PUBLISHER) {
-        stream->has_publisher = true;
+        stream->publisher = member;
         member->waiter = (weir_waiter){.ready = on_room, .context = member};
     } else if (!error) {
         member->position = end_of(stream);
@@ -153,7 +154,7 @@ void stream_leave(struct member *member) {
 
     pthread_mutex_lock(&streams->lock);
     if (member->role == PUBLISHER) {
-        stream->has_publisher = false;
+        stream->publisher = NULL;
         set_flow(streams, stream, FLOWING);
     } else {
         set_idle(member, false);
@@ -162,7 +163,7 @@ void stream_leave(struct member *member) {
     }
     member->role = OUTSIDER;
     member->stream = NULL;
-    bool deserted = !stream->has_publisher && LIST_EMPTY(&stream->subscribers);
+    bool deserted = !stream->publisher && LIST_EMPTY(&stream->subscribers);
     if (deserted)
         tdelete(stream, &streams->by_name, compare_names);
     pthread_mutex_unlock(&streams->lock);
@@ -191,6 +192,21 @@ bool stream_read(struct member *member, weir_chain *to) {
     return !error;
 }
 
+/* An empty backlog may have one small block from outside the budget. So a stream whose subscribers
+ * keep up still moves when slower streams have taken all the rest. A guarantee would have to be set
+ * aside from the start, for as many streams as there can be. */
+static int add_spare(const struct member *member, const void *bytes, size_t n) {
+    weir_buf spare;
+    int error = weir_buf_acquire(member->server->pages, n, &spare);
+    if (error)
+        return error;
+    memcpy(spare.data, bytes, spare.len = n);
+    error = weir_chain_append(&member->stream->backlog, &spare);
+    if (error)
+        weir_buf_release(&spare);
+    return error;
+}
+
 /* Returns 0, or EINPROGRESS if on_room() will be called. When room is short it adds a little, since
  * a larger amount might never fit. */
 static int add_or_wait(struct member *member, const void *bytes, size_t *n) {
@@ -198,6 +214,8 @@ static int add_or_wait(struct member *member, const void *bytes, size_t *n) {
     int error = weir_chain_add(&stream->backlog, bytes, *n);
     if (error == ENOBUFS && *n > GUARANTEE)
         error = weir_chain_add(&stream->backlog, bytes, *n = GUARANTEE);
+    if (error == ENOBUFS && stream->backlog.len == 0)
+        error = add_spare(member, bytes, *n);
     enum flow flow = FLOWING;
     if (error == ENOBUFS) {
         flow = weir_account_refused_by(stream->account) ? FULL : STARVED;

@@ -161,6 +161,27 @@ static void a_publisher_waits_for_a_slow_subscriber_on_any_budget(void) {
     }
 }
 
+static void a_stream_does_not_wait_for_others_that_have_spent_the_budget(void) {
+    enum { OTHERS = 6 };
+
+    server_start("--budget 128K --patience 1000000");
+    int publishers[OTHERS];
+    for (int i = 0; i < OTHERS; i++) {
+        char text[128];
+        snprintf(text, sizeof text, GET("/streams/%d"), i);
+        subscribe(text);
+        snprintf(text, sizeof text, PUBLISH("%d") "Content-Length: 1000000000\r\n\r\n", i);
+        client_send(publishers[i] = client_connect(), text);
+    }
+    for (int quiet = 0; quiet < 10; quiet++, usleep(5000))
+        for (int i = 0; i < OTHERS; i++)
+            while (client_try_send(publishers[i], noise, BLOCK) > 0)
+                quiet = 0;
+    flow_start(256 * KIB);
+    flow_finish();
+    server_stop();
+}
+
 static void a_waiting_publisher_and_its_subscribers_can_go_at_any_time(void) {
     server_start("--budget 256K --patience 1000000");
     flow_start(64 * MIB);
@@ -258,6 +279,7 @@ static void a_subscriber_that_keeps_reading_is_not_shed_even_if_the_server_pause
 const struct server_case stream_cases[] = {
     {CASE(subscribers_get_what_their_stream_is_sent_after_they_join), NULL},
     {CASE(a_publisher_waits_for_a_slow_subscriber_on_any_budget), NULL},
+    {CASE(a_stream_does_not_wait_for_others_that_have_spent_the_budget), NULL},
     {CASE(a_waiting_publisher_and_its_subscribers_can_go_at_any_time), NULL},
     {CASE(a_thousand_stalled_subscribers_are_shed_within_the_budget), NULL},
     {CASE(when_the_budget_is_short_the_largest_that_have_stalled_are_shed), "http"},
