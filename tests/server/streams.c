@@ -32,6 +32,9 @@ static void expect_text(int fd, const char *text) {
 /* A publisher, and subscribers that check every byte. Connections go to the workers in turn. */
 static struct {
     size_t total, sent, received[READERS];
+    /* Send only what the readers' sockets are sure to hold. Then they cannot stall, however long
+     * this process is held up, and the server's patience can be short. */
+    bool in_step;
     struct pollfd sockets[READERS + 1]; /* the publisher's is the last */
 } flow;
 
@@ -50,6 +53,7 @@ static void flow_start(size_t total) {
 
 static void flow_send(void) {
     size_t n = BLOCK - flow.sent % 9973; /* in many sizes, but the same after EAGAIN, for TLS */
+    n = flow.in_step ? n / 2 : n;
     n = n < flow.total - flow.sent ? n : flow.total - flow.sent;
     ssize_t sent = client_try_send(flow.sockets[READERS].fd, noise + flow.sent % PERIOD, n);
     CHECK(sent > 0 || errno == EAGAIN);
@@ -67,11 +71,19 @@ static void flow_receive(size_t i) {
     CHECK((flow.received[i] += n) <= flow.total);
 }
 
+static bool readers_have(size_t len) {
+    for (size_t i = 0; i < READERS; i++)
+        if (flow.received[i] < len)
+            return false;
+    return true;
+}
+
 /* Gives the publisher, and the first so many readers, one turn. Returns how many could take it. */
 static int flow_step(size_t readers, int timeout_ms) {
     for (size_t i = 0; i < READERS; i++)
         flow.sockets[i].events = i < readers ? POLLIN : 0;
-    flow.sockets[READERS].events = flow.sent < flow.total ? POLLOUT : 0;
+    bool sends = flow.sent < flow.total && (!flow.in_step || readers_have(flow.sent));
+    flow.sockets[READERS].events = sends ? POLLOUT : 0;
     int ready = poll(flow.sockets, READERS + 1, timeout_ms);
     for (size_t i = 0; i < READERS; i++)
         if (flow.sockets[i].revents)
@@ -81,18 +93,11 @@ static int flow_step(size_t readers, int timeout_ms) {
     return ready;
 }
 
-static bool flow_is_done(void) {
-    for (size_t i = 0; i < READERS; i++)
-        if (flow.received[i] < flow.total)
-            return false;
-    return true;
-}
-
 /* Returns the most memory that the server had resident meanwhile. Others are served throughout. */
 static uint64_t flow_finish(void) {
     uint64_t peak = 0;
     int64_t moved = now_ns();
-    for (unsigned step = 0; !flow_is_done(); step++) {
+    for (unsigned step = 0; !readers_have(flow.total); step++) {
         bool ready = flow_step(READERS, 50) > 0;
         moved = ready ? now_ns() : moved;
         CHECKF(now_ns() - moved < PATIENCE_S * 1000 * MILLISECOND, "stuck at %zu", flow.sent);
@@ -203,11 +208,12 @@ static void a_thousand_stalled_subscribers_are_shed_within_the_budget(void) {
     CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     limit.rlim_cur = limit.rlim_max;
     CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-    server_start(few ? "--budget 1M" : "--budget 4M");
+    server_start(few ? "--budget 1M --patience 250" : "--budget 4M --patience 250");
     int stalled[MOST_STALLED], idle = subscribe(GET("/streams/quiet"));
     for (size_t i = 0; i < count; i++)
         stalled[i] = subscribe(GET("/streams/news"));
     flow_start(4 * budget);
+    flow.in_step = true;
     uint64_t before = server_resident(), peak = flow_finish();
     printf("# resident KiB: %" PRIu64 " with the subscribers, %" PRIu64 " at the peak\n",
            before / KIB, peak / KIB);
@@ -227,7 +233,7 @@ static void a_thousand_stalled_subscribers_are_shed_within_the_budget(void) {
 static void when_the_budget_is_short_the_largest_that_have_stalled_are_shed(void) {
     enum { HOGS = 30 };
 
-    server_start("--budget 128K --connections 40");
+    server_start("--budget 128K --connections 40 --patience 250");
     int small = client_connect(), hogs[HOGS];
     client_send(small, "GET / HTTP/1.1\r\n");
     for (size_t i = 0; i < HOGS; i++)
@@ -237,7 +243,9 @@ static void when_the_budget_is_short_the_largest_that_have_stalled_are_shed(void
         for (size_t i = 0; i < HOGS; i++)
             moved |= client_try_send(hogs[i], noise, sizeof noise - 997 * i) > 0;
     }
+    subscribe(GET("/streams/news")); /* it never reads, so the stream needs more than is left */
     flow_start(64 * MIB);
+    flow.in_step = true;
     size_t shed = 0;
     for (int64_t end = now_ns() + PATIENCE_S * 1000 * MILLISECOND; !shed; CHECK(now_ns() < end)) {
         flow_step(READERS, 20);
