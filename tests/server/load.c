@@ -272,12 +272,13 @@ static void idle_workers_do_not_keep_the_budget_from_a_busy_one(void) {
 static void the_smallest_budget_is_enough_even_beside_unfinished_requests(void) {
     server_start("--budget 64K --timeout 1000000");
     int stalled[10];
-    for (size_t i = 0; i < 10; i++)
+    size_t count = server.tls ? 6 : 10; /* with TLS, this budget admits 16 connections */
+    for (size_t i = 0; i < count; i++)
         client_send(stalled[i] = client_connect(), "GET / HTTP/1.1\r\nHo");
     crowd_connect(10, false);
     crowd_finish(4 * BLOCK);
     crowd_leave(1);
-    for (size_t i = 0; i < 10; i++) {
+    for (size_t i = 0; i < count; i++) {
         client_send(stalled[i], "st: test\r\n\r\n");
         CHECK(client_reply(stalled[i])->status == 200);
         close(stalled[i]);
