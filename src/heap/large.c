@@ -16,7 +16,7 @@
 
 /* What a heap keeps with no budget to say, beside half of what its large blocks have in use. */
 #define MOST_KEPT_UNBOUNDED ((size_t)64 << 20)
-/* A mapping has at least this much to spare, for later blocks and for growth. */
+/* A new mapping has at least this much to spare, for later blocks and for growth. */
 #define LEAST_MAPPED_AHEAD ((size_t)4 << 20)
 /* Up to this size a copy into kept pages costs less than the faults on new ones that it saves. */
 #define MOST_COPIED_BY_CHOICE ((size_t)4 << 20)
@@ -164,17 +164,19 @@ static void zero_pages(char *start, size_t size) {
         memset(start, 0, size);
 }
 
-/* How much more to map than `size`. It grows with the heap, which keeps the mappings few. */
-static size_t map_ahead(const weir_heap *heap, size_t size) {
+/* How much more to map than `size`. It grows with the heap, which keeps the mappings few. But a
+ * block that `moves` gets a mapping however much is free, and so gets only space for its own
+ * growth. */
+static size_t map_ahead(const weir_heap *heap, size_t size, bool moves) {
     size_t ahead = max_size(max_size(size / 2, heap->large.runs.mapped / 4), LEAST_MAPPED_AHEAD);
-    return min_size(ahead, excess(heap->budget.limit, size)) & -weir__os_page_size();
+    return min_size(moves ? size : ahead, excess(heap->budget.limit, size)) & -weir__os_page_size();
 }
 
 /* Takes a block from a new mapping, or returns NULL. If `from` is not NULL, the mapping starts with
  * that busy run's pages. Needs records, and steps out. */
 static struct run *map_block(weir_heap *heap, size_t size, size_t alignment, struct run *from) {
     size_t least = size + excess(alignment, weir__os_page_size());
-    size_t mapped = least + map_ahead(heap, size);
+    size_t mapped = least + map_ahead(heap, size, from);
     char *start;
     step_out_with_records(heap);
     while (

@@ -140,6 +140,24 @@ static void a_shrink_gives_up_address_space(void) {
     CHECK_EQ(weir_heap_destroy(heap), 200);
 }
 
+/* Linux counts writable addresses as memory, and refuses a fork if there are too many. */
+static void blocks_that_move_take_few_addresses(void) {
+    enum { BLOCKS = 100 };
+
+    char *blocks[BLOCKS];
+    for (int refused = 0; refused < 2; refused++) {
+        refuses_remap = refused;
+        start(0);
+        size_t before = mapped_bytes();
+        for (int i = 0; i < BLOCKS; i++)
+            blocks[i] = allocate(heap, MIB / 2);
+        for (int i = 0; i < BLOCKS; i++)
+            resized(blocks[i], MIB);
+        CHECK(mapped_bytes() - before < 3 * MIB * BLOCKS);
+        CHECK_EQ(weir_heap_destroy(heap), BLOCKS);
+    }
+}
+
 static void mappings_stay_few(void) {
     enum { BLOCKS = 4000 };
 
@@ -337,8 +355,9 @@ static void sizes_are_found_with_no_search(void) {
 
 MAIN(CASE(freed_pages_are_used_again), CASE(blocks_that_creep_move_seldom),
      CASE(a_block_grows_to_the_whole_budget), CASE(a_shrink_gives_up_address_space),
-     CASE(mappings_stay_few), CASE(memory_goes_back_at_the_limit_on_mappings),
-     CASE(what_is_kept_is_bounded), CASE(maintenance_gives_back_what_was_not_needed),
+     CASE(blocks_that_move_take_few_addresses), CASE(mappings_stay_few),
+     CASE(memory_goes_back_at_the_limit_on_mappings), CASE(what_is_kept_is_bounded),
+     CASE(maintenance_gives_back_what_was_not_needed),
      CASE(a_waiter_gets_the_freed_pages_or_maps_its_own),
      CASE(a_call_costs_little_more_among_many_blocks),
      CASE(random_calls_keep_every_page_and_the_budget), CASE(sizes_are_found_with_no_search))

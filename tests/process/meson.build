@@ -81,7 +81,7 @@ foreach name, cases : {
     'memory_goes_back_at_the_limit_on_mappings', 'what_is_kept_is_bounded',
     'maintenance_gives_back_what_was_not_needed', 'a_waiter_gets_the_freed_pages_or_maps_its_own',
     'a_call_costs_little_more_among_many_blocks', 'random_calls_keep_every_page_and_the_budget',
-    'sizes_are_found_with_no_search',
+    'sizes_are_found_with_no_search', 'blocks_that_move_take_few_addresses',
   ],
   'addresses': ['of_39_bits', 'of_39_bits_upwards', 'of_47_bits_upwards'],
   'preempt': [
