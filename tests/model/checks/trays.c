@@ -76,3 +76,34 @@ static void the_trays_are_empty(void) {
 
 CHECK(a_tray_passes_on_what_was_written_to_its_objects, 2, two_objects_and_no_trays, put_and_get,
       the_trays_are_empty)
+
+/* Two pushes of one tray must write its link in order. The model never reorders the stores to one
+ * atomic word, so a plain word stands in for the link. The two threads share no shelf. */
+
+static int link_as_plain_word;
+static int times_emptied;
+
+static void two_objects_and_their_tray(void) {
+    two_objects_and_no_trays();
+    REQUIRE(weir__trays_provide(&trays, &pool->slots));
+}
+
+static void push_in_turn(int index) {
+    struct stack own;
+    void *object;
+    stack_init(&own);
+    for (; model_tally(&times_emptied, 0) < index; model_step())
+        model_spin();
+    weir__trays_put(&trays, &pool->slots, &own, &neighbours[index], 1);
+    REQUIRE(link_as_plain_word++ == index);
+    REQUIRE(weir__trays_get(&trays, &pool->slots, &own, &object, 1) == 1);
+    model_tally(&times_emptied, 1);
+}
+
+static void both_go_back(void) {
+    REQUIRE(!weir_release_many(pool, neighbours, 2));
+    the_trays_are_empty();
+}
+
+CHECK(each_push_of_a_tray_comes_after_the_last, 2, two_objects_and_their_tray, push_in_turn,
+      both_go_back)
