@@ -10,15 +10,13 @@ void weir__trays_init(struct trays *trays, const struct slots *slots) {
     trays->table = table_of(sizeof(struct tray), WEIR_TABLE_FIRST_BITS, slots->memory);
 }
 
+/* A budget has counted their memory already, with the groups of slots. */
 bool weir__trays_provide(struct trays *trays, const struct slots *slots) {
     uint32_t count = slots->used / WEIR_TRAY_SLOTS + 1;
     if (count <= load_relaxed(&trays->count))
         return true;
     if (!weir__table_grow(&trays->table, count))
         return false;
-    if (slots->settings->footprint)
-        add_relaxed(&slots->settings->footprint->books,
-                    count * sizeof(struct tray) - weir__trays_bytes(trays));
     /* Release: pairs with the acquire in trays_exist(). */
     store_release(&trays->count, count);
     return true;
