@@ -41,6 +41,9 @@ WEIR_API_ bool weir_is_live_slow_(const weir_pool *pool, const void *object);
 /* Hides from walks an object that the caller holds, or shows it again, as it must before a release.
  */
 WEIR_API_ void weir_set_live_(weir_pool *pool, void *object, bool live);
+/* A `ready` that is put off would hide its object too late. After this, walks pass over what the
+ * waiter is given until `ready` runs, which must then call weir_set_live_() to hide it for good. */
+WEIR_API_ void weir_hide_answers_(weir_waiter *waiter);
 /* As weir_handle_of(), for an object that was just acquired and that only its pool is to own. The
  * second gives that handle while it holds, and otherwise 0. */
 WEIR_API_ weir_handle weir_own_(weir_pool *pool, void *object);

@@ -222,6 +222,10 @@ void weir_set_live_(weir_pool *pool, void *object, bool live) {
         store_relaxed(slots_mark(&pool->slots, slot), live ? layout->used_mark : MARK_FREE);
 }
 
+void weir_hide_answers_(weir_waiter *waiter) {
+    waiter_of(waiter)->hides_object = true;
+}
+
 uint32_t weir_index_of(const weir_pool *pool, const void *object) {
     struct slot slot;
     bool built =

@@ -44,6 +44,8 @@ static bool offer_one_object(weir_pool *pool) {
 static void grant(weir_pool *pool, struct slot slot) {
     pool_draw(pool, NULL, 1);
     weir__object_begin_use(pool, slot.object);
+    if (pool->waiters.first->hides_object)
+        object_end_use(pool, slot);
     bool unfit_about = pool->slots.retired || weir__ledger_sheds_on_release(pool);
     if (pool->settings.observed || unfit_about)
         pool->waiters.first->screen_by = &pool->monitor;

@@ -55,6 +55,7 @@ struct MAY_ALIAS waiter {
     struct monitor *screen_by; /* whose `screen` is to see the answer first, or NULL */
     bool not_an_acquire;       /* so it stays out of the monitor's figures */
     bool counted;              /* its wait is in those figures as begun, but not as ended */
+    bool hides_object;         /* a pool's walks are to pass over the object that it is given */
     bool comes_back;           /* after ENOBUFS from weir__queue_block(), so its wait goes on */
 };
 

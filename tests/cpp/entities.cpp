@@ -156,6 +156,23 @@ void a_slot_on_its_way_to_a_coroutine_is_not_walked(weir_config config) {
     expect(outcome == ECANCELED, "a pool that ends hands out nothing more");
 }
 
+task await_drop_and_count(weir::pool<int> &pool, int &visits) {
+    static_cast<void>(co_await weir::async_make(pool, weir::resume_inline));
+    for ([[maybe_unused]] int &each : pool.live())
+        visits++;
+}
+
+/* The second waiter has the slot, and is not told until the first coroutine has ended. */
+void nor_is_one_whose_callback_is_put_off(weir_config config) {
+    config.capacity = 1;
+    weir::pool<int> pool(config);
+    int visits = 0, outcome = 0;
+    auto first = pool.spawn();
+    await_drop_and_count(pool, visits);
+    await_one(pool, weir::resume_inline, outcome);
+    expect(pool.destroy(first) && !visits && outcome == 7, "a coroutine meets no dead object");
+}
+
 /* So that a plugin holds all of the layer's code that could keep it loaded. */
 void the_other_owners_work() {
     int alive = 0;
@@ -188,6 +205,7 @@ extern "C" [[gnu::visibility("default")]] int run_tests() {
         a_loop_may_destroy_any_object(config);
         a_pool_destroys_what_it_owns(config);
         a_slot_on_its_way_to_a_coroutine_is_not_walked(config);
+        nor_is_one_whose_callback_is_put_off(config);
     }
     expect(!misuses, "none of that is misuse");
     a_compact_loop_may_destroy_and_trim();

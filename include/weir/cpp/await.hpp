@@ -62,6 +62,11 @@ public:
     make_request(weir_pool *from, Arguments given)
         : slot_request<make_request>(from), arguments_(std::move(given)), slot_(nullptr, {from}) {}
 
+    int ask(weir_waiter *waiter) noexcept {
+        weir_hide_answers_(waiter);
+        return slot_request<make_request>::ask(waiter);
+    }
+
     int answered(void *slot, int error) noexcept {
         if (slot)
             weir_set_live_(this->pool_, slot, false);
