@@ -191,7 +191,10 @@ static NOINLINE void *walk_to_next(struct walk *walk) {
     void *object = NULL;
     if (!walk->pool)
         return NULL;
-    if (is_tracked(walk->pool) || !walk->pool->settings.layout.mark_at)
+    /* Looking ahead misses objects that are acquired meanwhile. Which ones depends on the layout
+     * and the extents, and with a seed it must not. */
+    const struct settings *settings = &walk->pool->settings;
+    if (is_tracked(walk->pool) || !settings->layout.mark_at || settings->config.handle_seed)
         return walk_on(walk, &object, 1) ? object : NULL;
     while (!object && (walk->ahead || look_ahead(walk)))
         object = step_ahead(walk);

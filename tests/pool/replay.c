@@ -137,6 +137,21 @@ Test(seed, a_pool_with_another_name_or_seed_refuses_the_handles) {
     }
 }
 
+/* How far a walk could read ahead depends on the layout, which a sanitizer changes. */
+Test(seed, a_walk_meets_what_is_acquired_ahead_of_it_in_any_layout) {
+    for (size_t alignment = 8; alignment <= 256; alignment *= 32) {
+        weir_pool *pool = CREATE(.handle_seed = 1, .alignment = alignment);
+        void **objects = acquire_each(pool, 8);
+        CHECK_EQ(weir_release(pool, objects[5]), 0);
+        weir_iter iter = weir_iterate(pool, 0, 1);
+        CHECK(weir_next(&iter) == objects[0] && acquire(pool) == objects[5]);
+        for (size_t i = 1; i < 8; i++)
+            CHECK(weir_next(&iter) == objects[i]);
+        release_each(pool, objects, 8);
+        destroy(pool);
+    }
+}
+
 static void **load_level(weir_pool *pool, size_t count) {
     void **objects = acquire_each(pool, count);
     for (size_t i = 0; i < count; i++)
