@@ -140,4 +140,15 @@ bool weir__depot_put_loose(struct depot *depot, struct chain chain);
 /* Takes up to `most`, and none only if the loose stack was empty. Its top comes last. */
 size_t weir__depot_get_loose(struct depot *depot, void **objects, size_t most);
 
+/* The same with its top first, which is the order in which a pool hands out new objects. */
+static inline size_t depot_get_loose_in_order(struct depot *depot, void **objects, size_t most) {
+    size_t count = weir__depot_get_loose(depot, objects, most);
+    for (size_t i = 0; i < count / 2; i++) {
+        void *object = objects[i];
+        objects[i] = objects[count - 1 - i];
+        objects[count - 1 - i] = object;
+    }
+    return count;
+}
+
 #endif

@@ -42,8 +42,8 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
     bool goes_on = request->caller->reach == REACH_ALL;
     if (request->least > 1 || (!goes_on && pool_is_kept_drained(pool)))
         return UNDECIDED;
-    request->taken =
-        weir__depot_get_loose(&pool->depot, request->out, min_size(request->most, LARGEST_REFILL));
+    request->taken = depot_get_loose_in_order(&pool->depot, request->out,
+                                              min_size(request->most, LARGEST_REFILL));
     if (request->taken) {
         pool_draw(pool, request->cache, request->taken);
         return 0;

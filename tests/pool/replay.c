@@ -106,7 +106,7 @@ static uint64_t play(weir_config config, bool disturbed) {
 
 /* The constant makes this compare machines and builds, ASan's with its other layout among them. */
 Test(seed, the_same_calls_give_the_same_handles_and_walks) {
-    const uint64_t expected = UINT64_C(4373851031683294086);
+    const uint64_t expected = UINT64_C(7283683575234850875);
     weir_config config = {.name = "units", .object_size = 120, .handle_seed = 7};
     CHECK_EQ(play(config, false), expected);
     CHECK_EQ(play(config, true), expected);
@@ -205,6 +205,27 @@ Test(release_all, every_level_gets_the_order_of_a_new_pool) {
         destroy(game.pool);
     }
     weir_group_destroy(group);
+}
+
+Test(release_all, a_seeded_level_that_is_played_again_gets_the_same_indices) {
+    static struct game game;
+    weir_pool *pool = CREATE(.handle_seed = 1);
+    uint64_t hashes[2];
+    for (size_t load = 0; load < 2; load++) {
+        game = (struct game){.pool = pool, .dice = 1};
+        for (int round = 0; round < 20; round++) {
+            void *objects[BULK];
+            size_t n = weir_acquire_some(pool, objects, roll(&game, BULK));
+            for (size_t i = 0; i < n; i++)
+                note(&game, weir_index_of(pool, objects[i]));
+            take_in_bulk(&game);
+            scatter(&game);
+        }
+        weir_release_all(pool);
+        hashes[load] = game.hash;
+    }
+    CHECK_EQ(hashes[0], hashes[1]);
+    destroy(pool);
 }
 
 Test(release_all, waiters_get_the_lowest_objects_in_turn) {
