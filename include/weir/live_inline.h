@@ -35,7 +35,7 @@ struct weir_front_;
 WEIR_API_ void *weir_resolve_slow_(const weir_pool *pool, weir_handle handle);
 WEIR_API_ void *weir_claim_slow_(weir_pool *pool, weir_handle handle);
 WEIR_API_ int weir_release_handle_slow_(weir_pool *pool, weir_handle handle);
-/* Whether a walk would visit the object now. */
+/* Whether the object is in use, and not hidden from walks. */
 WEIR_API_ bool weir_is_live_slow_(const weir_pool *pool, const void *object);
 
 /* Hides from walks an object that the caller holds, or shows it again, as it must before a release.

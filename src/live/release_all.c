@@ -151,12 +151,13 @@ size_t weir_release_all(weir_pool *pool) {
     weir__call_hold(pool, &ending.call, RELEASING_ALL, 1);
     unlock_and_serve(pool);
     weir_iter iter = weir_iterate(pool, 0, 1);
+    bool tracked = pool->settings.config.flags & WEIR_TRACK_LIVE;
+    /* In the child of a fork, a release by handle may have freed a mark and left its live bit. */
     for (void *object; (object = weir_next(&iter));)
-        released += !weir_release(pool, object);
+        if (!tracked || weir_is_live_slow_(pool, object))
+            released += !weir_release(pool, object);
     pool_lock(pool);
-    bool walked =
-        pool->settings.layout.has_handles || pool->settings.config.flags & WEIR_TRACK_LIVE;
-    if (walked && !pool->shut_down)
+    if ((tracked || pool->settings.layout.has_handles) && !pool->shut_down)
         restore_order(pool, &ending);
     end_call(pool, &ending.call);
     return released;

@@ -212,9 +212,10 @@ bool weir_is_live_slow_(const weir_pool *pool, const void *object) {
     struct slot slot;
     if (!slots_find(&pool->slots, object, &slot))
         return false;
-    return is_tracked(pool)
-               ? load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1
-               : is_in_use(pool, slot);
+    if (!is_tracked(pool))
+        return is_in_use(pool, slot);
+    return load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1 &&
+           (!pool->settings.layout.has_handles || is_in_use(pool, slot));
 }
 
 void weir_set_live_(weir_pool *pool, void *object, bool live) {

@@ -241,6 +241,30 @@ Test(release_all, waiters_get_the_lowest_objects_in_turn) {
     destroy(pool);
 }
 
+static void end_level(void *object, size_t size, const char *name, void *context) {
+    (void)object, (void)size, (void)name;
+    if (*(weir_pool **)context)
+        CHECK_EQ(weir_release_all(*(weir_pool **)context), 0);
+}
+
+/* The hook stands in for the child of a fork that came between the writes to a mark and its bit. */
+Test(release_all, it_passes_over_a_live_bit_whose_mark_is_free) {
+    weir_pool *to_end = NULL;
+    weir_pool *pool = CREATE(.capacity = 1, .flags = WEIR_TRACK_LIVE, .on_acquire = end_level,
+                             .context = &to_end);
+    void *object = acquire(pool);
+    struct request request;
+    request_queue(&request, pool);
+    weir_hide_answers_(&request.waiter);
+    to_end = pool;
+    CHECK_EQ(weir_release(pool, object), 0);
+    CHECK_EQ(stats_of(pool).misuses, 0);
+    weir_set_live_(pool, object, false);
+    weir_set_live_(pool, object, true);
+    CHECK_EQ(weir_release(pool, object), 0);
+    destroy(pool);
+}
+
 Test(release_all, it_moves_no_object_that_a_hook_has_built) {
     struct probe probe = {0};
     weir_pool *pool = CREATE(HOOKED_TO(&probe));

@@ -254,8 +254,13 @@ private:
     std::size_t destroy_unowned() noexcept {
         weir_iter iter = detail::walk_quietly(get());
         std::size_t found = 0;
-        for (void *slot; (slot = weir_next(&iter)) != nullptr; found++)
-            this->destroy(maker::typed(slot));
+        detail::liveness is_live(get()); /* for the reason that weir_release_all() gives */
+        while (void *slot = weir_next(&iter)) {
+            if (is_live(slot)) {
+                this->destroy(maker::typed(slot));
+                found++;
+            }
+        }
         return found;
     }
 
