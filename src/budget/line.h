@@ -62,6 +62,12 @@ struct line {
     size_t expected;
     bool robbed; /* a claim has come for an offer in vain, and no FIRM one has lapsed since */
 
+    /* Whether its callbacks come when they are told: see offers.c. The counts include those within
+     * it. `spares` were told together, with no offer, while nothing was in use. */
+    bool trusted;
+    size_t spares, returns;
+    int64_t told_at; /* when it last told one */
+
     struct claimant *starved; /* for whom its room is kept, or NULL */
     size_t best_room;         /* the most that there has been since that began */
     int64_t progress_at;      /* when that last rose */

@@ -10,9 +10,11 @@
  *
  * The library has no thread to notice that a callback does not come. So while a waiter fits, a line
  * has two told that it has yet to hear from, and tells one with no offer if need be. It tells all
- * that fit if they are few, or if nothing is in use whose release could bring another turn.
- * One that is told with
- * no offer keeps its place.
+ * that fit if they are few. One that is told with no offer keeps its place.
+ *
+ * If nothing is in use, no release can bring another turn, so a line tells all that fit. But a loop
+ * may empty its budget at every turn. So once they have all come back, the line is trusted, and
+ * tells no more than at other times. That lasts until nobody waits, or nobody comes in time.
  *
  * With no account, nothing says whose a claim is. A running connection can take back each block
  * that it releases, and the budget sees just what it would if the waiters had them. So once a few
@@ -75,9 +77,26 @@ static void note_offer(struct waiter *waiter, const struct line *line, enum offe
     store_relaxed(&waiter->offered_by, &line->budget->member);
 }
 
+static void count_told(struct line *line, enum offer_kind kind) {
+    for (int64_t now = weir__os_now(); line; line = line->above) {
+        line->told_at = now;
+        if (kind || line->trusted || !nothing_is_in_use(line))
+            continue;
+        line->spares = line->returns ? 1 : line->spares + 1;
+        line->returns = 0;
+    }
+}
+
+/* For one that was served or has passed its turn on. One that asks again counts as it joins. */
+static void count_return(struct line *line) {
+    for (; line; line = line->above)
+        line->returns++;
+}
+
 void weir__line_tell(struct claimant *callback, enum offer_kind kind) {
     struct line *own = callback->line;
     callback->keeps_place = !kind;
+    count_told(own, kind);
     if (kind)
         make_offer(own, callback->place.need, kind);
     weir__line_expect(own, callback);
@@ -176,6 +195,8 @@ void weir__line_depart(struct budget *budget, const struct claim *claim,
      * that is served may be any of a line's. */
     bool is_heard = asks ? error || !invitation.bytes : !refused;
     struct line *own = nearest_line(budget, claim->account), *line = own;
+    if (!asks && !error)
+        count_return(own);
     while (line && is_heard &&
            !weir__line_stop_expecting(line, claim->waiter ? waiter_of(claim->waiter) : NULL))
         line = line->above;
@@ -190,6 +211,7 @@ void weir__line_decline(struct budget *budget, weir_account *account, enum offer
         return;
     withdraw_offer(line, kind, one_part(&line->offers[kind]));
     weir__line_stop_expecting(line, NULL);
+    count_return(line);
     weir__line_refresh(line);
 }
 
@@ -204,6 +226,8 @@ bool weir__line_cancel(weir_account *account) {
         weir__waiter_answer(&container_of(oldest, struct claimant, place)->waiter, NULL, ECANCELED,
                             NULL);
     }
+    if (line->expected)
+        count_return(line);
     withdraw_all(line);
     weir__line_refresh(line);
     return true;
@@ -211,6 +235,8 @@ bool weir__line_cancel(weir_account *account) {
 
 void weir__line_lapse(struct line *line) {
     line->robbed = line->robbed && !line->offers[FIRM].count;
+    if (line->expected && weir__os_now() - line->told_at >= WEIR_PATIENCE_NS)
+        line->trusted = false;
     withdraw_all(line);
     line->offered = line->held = line->firm = line->expected = 0;
     weir__line_set_due(line, false);

@@ -125,15 +125,30 @@ static void take_place(struct claimant *claimant) {
     weir__order_add(queue_for(claimant), &claimant->place);
 }
 
+/* A few may have come by a hit, and so unseen. Those that ask much later are other waiters. */
+static bool spares_are_back(const struct line *line) {
+    enum { UNSEEN_PART = 32, PATIENCES = 10 };
+
+    return line->spares > WEIR_LEAST_EXPECTED &&
+           line->returns >= line->spares - line->spares / UNSEEN_PART &&
+           weir__os_now() - line->told_at < (int64_t)PATIENCES * WEIR_PATIENCE_NS;
+}
+
 static void join_line(struct waiter *waiter) {
     struct claimant *claimant = claimant_of(waiter);
     /* A thread leaves and comes back if it has callbacks to run. */
     claimant->keeps_place = waiter->sleeper;
     bool is_new = !claimant->place.ticket;
     take_place(claimant);
-    for (struct line *line = claimant->line; line; line = line->above)
+    for (struct line *line = claimant->line; line; line = line->above) {
         if (!line->waiters++ && is_new)
             line->next_ticket = 0; /* an empty line keeps its place only for one who kept its own */
+        line->returns += !waiter->sleeper;
+        if (spares_are_back(line)) {
+            line->trusted = true;
+            line->spares = 0;
+        }
+    }
     weir__line_refresh(claimant->line);
 }
 
@@ -151,6 +166,7 @@ static void leave_line(struct budget *budget, struct waiter *waiter) {
     for (struct line *line = claimant->line; line; line = line->above) {
         if (!--line->waiters && !claimant->keeps_place)
             line->next_ticket = 0;
+        line->trusted = line->trusted && line->waiters;
         if (line->starved == claimant)
             line->starved = NULL;
     }

@@ -74,8 +74,8 @@ static inline bool expects_enough(const struct line *line) {
 
 /* The part of its room that no further waiter is to be told of. */
 static inline size_t withheld(const struct line *line) {
-    bool tells_more =
-        !expects_enough(line) || line->waiters <= WEIR_FEW_WAITERS || nothing_is_in_use(line);
+    bool tells_more = !expects_enough(line) || line->waiters <= WEIR_FEW_WAITERS ||
+                      (!line->trusted && nothing_is_in_use(line));
     return tells_more && !is_watched(line) ? line->held : spoken_for(line);
 }
 

@@ -315,11 +315,12 @@ static void all_are_told_when_no_release_can_come(void) {
         CHECK(world.wakes <= BLOCKS);
         release_oldest(1);
         CHECK_EQ(world.wakes, 900);
-        /* That they have come once does not show that they will again. */
+        /* One in three stays silent, so the rest may do so next. */
+        world.told_count = 600;
         run_until_quiet(read_until_refused);
         world.wakes = 0;
         release_oldest(BLOCKS);
-        CHECK(world.wakes == 900 || place >= IN_ACCOUNTS);
+        CHECK(world.wakes == 600 || place >= IN_ACCOUNTS);
         /* Room is held for accounts that were robbed, but not for ever. */
         for (int turn = 0; world.end_out == world.first_out; turn++) {
             CHECK(turn <= 100 && world.told_count);
@@ -329,6 +330,59 @@ static void all_are_told_when_no_release_can_come(void) {
             advance_clock(MILLISECOND);
         }
         end();
+    }
+}
+
+static void read_once_and_ask(struct peer *peer) {
+    do
+        take_one(peer);
+    while (!ask(peer));
+}
+
+/* The same with a new waiter for each wait, as a coroutine has. */
+static void read_once_and_ask_anew(struct peer *peer) {
+    peer->waiter = (weir_waiter){.ready = wake, .context = peer};
+    read_once_and_ask(peer);
+}
+
+static void read_or_cancel(struct peer *peer) {
+    if (peer->woken == 1 && (peer - peers) % 4 == 3)
+        weir_waiter_cancel(&peer->waiter);
+    else
+        read_once_and_ask(peer);
+}
+
+/* It acquires in one phase, and releases everything in the next. */
+static void a_loop_that_empties_the_budget_wakes_few(void) {
+    void (*const runs[])(struct peer *) = {read_once_and_ask, read_once_and_ask_anew,
+                                           read_or_cancel};
+    for_each_place(IN_BUFPOOL) {
+        for (size_t form = 0; form < 2 * LENGTH(runs); form++) {
+            size_t blocks = form % 2 ? 1 : 16;
+            begin(place);
+            for (size_t i = 0; i < 500; i++) {
+                peers[i].size = ROOM / blocks;
+                read_until_refused(&peers[i]);
+            }
+            for (int turn = 0; turn < 100; turn++) {
+                world.wakes = 0;
+                release_oldest(SIZE_MAX);
+                run_until_quiet(runs[form / 2]);
+                CHECK_EQ(world.end_out - world.first_out, blocks);
+                CHECK(!turn ||
+                      world.wakes <= (place < IN_ACCOUNTS ? 3 * blocks + 2 : 2 * blocks + 4));
+                advance_clock(7 * MILLISECOND);
+            }
+            /* Then all that are told stay silent. */
+            release_oldest(SIZE_MAX);
+            for (int turn = 0; turn < 2; turn++) {
+                advance_clock(100 * MILLISECOND);
+                weir_maintain(NULL);
+            }
+            for (size_t i = 0; i < 500 && place < IN_ACCOUNTS; i++) /* some offers are firm */
+                CHECK(!peers[i].waiting);
+            end();
+        }
     }
 }
 
@@ -774,7 +828,7 @@ static size_t draw(uint64_t *random, size_t bound) {
 static void no_mix_of_waiters_comes_to_a_stop(void) {
     enum { COUNT = 24 };
 
-    for (uint64_t seed = 0; seed < 24; seed++) {
+    for (uint64_t seed = 0; seed < 40; seed++) {
         uint64_t random = seed;
         enum place place = (enum place)(seed % PLACES);
         begin(place);
@@ -796,7 +850,7 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
         }
         for (size_t i = 0; i < COUNT; i++)
             read_until_refused(&peers[i]);
-        for (int turn = 0; turn < 10000; turn++) {
+        for (int turn = 0; turn < 20000; turn++) {
             CHECK(world.told_count || world.first_out < world.end_out);
             release_oldest(draw(&random, 3));
             run_told(read_until_refused);
@@ -811,7 +865,8 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(what_can_never_fit_gets_one_error), CASE(an_account_hears_once_its_resume_bytes_are_free),
+MAIN(CASE(a_loop_that_empties_the_budget_wakes_few), CASE(what_can_never_fit_gets_one_error),
+     CASE(an_account_hears_once_its_resume_bytes_are_free),
      CASE(a_guarantee_does_not_use_up_its_tenants_turns), CASE(one_that_never_comes_stops_nobody),
      CASE(nor_does_it_rob_those_that_have_no_account),
      CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),
