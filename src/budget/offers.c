@@ -20,6 +20,8 @@
  * that it releases, and the budget sees just what it would if the waiters had them. So once a few
  * that were told have been refused, it challenges the next claim on offered room, by refusing it.
  * The notify that follows has a waiter, which either was told and may try again, or joins the line.
+ * A lone reader looks just the same as one that is robbed, so this begins only once two have waited
+ * together. A callback that comes for its offer from within `ready` is known, and is let through.
  */
 #include "offers.h"
 
@@ -116,7 +118,8 @@ static bool challenges(struct budget *budget, const struct claim *claim) {
     bool takes_offered = has_offers(&budget->line) && claim->cost <= room &&
                          claim->cost > excess(room, spoken_for(&budget->line));
     if (claim->kind != CLAIM_NOTICE) {
-        if (budget->suspicion < WEIR_MOST_SUSPICION || !takes_offered || claim->timeout_ns > 0)
+        if (budget->suspicion < WEIR_MOST_SUSPICION || !takes_offered || claim->timeout_ns > 0 ||
+            weir__running_callback_offered_by() == &budget->member)
             return false;
         if (++budget->challenged > MOST_CHALLENGED)
             budget->suspicion = budget->challenged = 0;
@@ -126,7 +129,7 @@ static bool challenges(struct budget *budget, const struct claim *claim) {
     budget->challenged = 0;
     if (answers) /* the interval varies, or a regular load would have the same losers each time */
         budget->suspicion = mix_bits(budget->last_ticket) % 2;
-    else if (claim->offer && budget->refused && claim->cost > room &&
+    else if (claim->offer && budget->refused && claim->cost > room && budget->has_rivals &&
              budget->suspicion < WEIR_MOST_SUSPICION)
         budget->suspicion++;
     return answers && !claim->offer && takes_offered;

@@ -149,6 +149,8 @@ static void join_line(struct waiter *waiter) {
             line->spares = 0;
         }
     }
+    struct budget *budget = claimant->line->budget;
+    budget->has_rivals |= budget->line.waiters > 1;
     weir__line_refresh(claimant->line);
 }
 

@@ -14,6 +14,7 @@ struct owed {
     struct waiter *first, *last;
     bool running; /* the thread is inside one, and will come to the rest when that returns */
     int deferred; /* how many weir__defer_callbacks() are in force */
+    const struct member *offered_by; /* see weir__running_callback_offered_by() */
 };
 
 enum { EXTENSION_NS = 1000000 };
@@ -86,6 +87,7 @@ void weir__run_owed_callbacks(void) {
         return;
     struct os_caller caller = weir__os_enter_hook();
     bool was_running = owed->running;
+    const struct member *outer = owed->offered_by;
     owed->running = true;
     for (struct waiter *waiter; (waiter = owed->first);) {
         owed->first = waiter->next_owed;
@@ -97,12 +99,19 @@ void weir__run_owed_callbacks(void) {
         void (*ready)(weir_waiter *, void *, int) = whole->ready;
         void *object = waiter->object;
         int error = waiter->error;
+        /* Relaxed: this thread stored them, and they are only compared. */
+        owed->offered_by = load_relaxed(&waiter->offer) ? load_relaxed(&waiter->offered_by) : NULL;
         set_state(waiter, WAITER_ANSWERED);
         weir__annotate_arguments();
         ready(whole, object, error);
+        owed->offered_by = outer;
     }
     owed->running = was_running;
     weir__os_leave_hook(caller);
+}
+
+const struct member *weir__running_callback_offered_by(void) {
+    return own_callbacks()->offered_by;
 }
 
 void weir__defer_callbacks(bool defer) {

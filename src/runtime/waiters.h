@@ -112,6 +112,9 @@ void weir__run_due_callbacks(void);
 /* Between true and false, this thread's unlocks run no callbacks, as they must not while it holds
  * an outer lock. Such pairs nest. Neither call runs any. */
 void weir__defer_callbacks(bool defer);
+/* Who has offered room to the callback that this thread is inside, or NULL. It is only to be
+ * compared, and this call may be made with a lock too. */
+const struct member *weir__running_callback_offered_by(void);
 
 /* The rest need the lock. */
 

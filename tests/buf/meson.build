@@ -26,6 +26,7 @@ foreach case : [
   'one_that_never_comes_stops_nobody', 'nor_does_it_rob_those_that_have_no_account',
   'an_account_hears_once_its_resume_bytes_are_free',
   'a_guarantee_does_not_use_up_its_tenants_turns', 'what_can_never_fit_gets_one_error',
+  'one_with_no_rival_is_never_challenged', 'nor_is_a_callback_that_acquires_at_once',
   'a_loop_that_empties_the_budget_wakes_few',
   'a_turn_that_a_guarantee_makes_needless_passes_on',
   'no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back',

@@ -218,6 +218,7 @@ static void nor_does_it_rob_those_that_have_no_account(void) {
     for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
         for (size_t count = 1; count <= 100; count *= 10) {
             begin_spent(place, count);
+            CHECK(ask(&peers[count]));
             for (size_t turn = 0; turn < 100 * count; turn++) {
                 release_oldest(1);
                 if (!peers[count].waiting && !was_told(&peers[count]))
@@ -229,6 +230,38 @@ static void nor_does_it_rob_those_that_have_no_account(void) {
             end();
         }
     }
+}
+
+/* It reads until it is refused, which looks just as if another had taken its room. */
+static void one_with_no_rival_is_never_challenged(void) {
+    for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
+        begin_spent(place, 1);
+        for (int turn = 0; turn < 1000; turn++) {
+            release_oldest(1);
+            CHECK(world.told_count == 1 && take_one(peers));
+            run_told(read_until_refused);
+        }
+        end();
+    }
+}
+
+static void read_at_once(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    weir_bufpool_stats stats;
+    weir_bufpool_get_stats(world.pool, &stats);
+    CHECK_EQ(take_one(waiter->context), stats.bytes_in_use < ROOM);
+    read_until_refused(waiter->context);
+}
+
+static void nor_is_a_callback_that_acquires_at_once(void) {
+    begin_spent(IN_BUFPOOL, 10);
+    for (size_t i = 0; i < 10; i++)
+        peers[i].waiter.ready = read_at_once;
+    for (int turn = 0; turn < 1000; turn++)
+        release_oldest(1);
+    for (size_t i = 0; i < 10; i++)
+        CHECK_EQ(peers[i].served, 100);
+    end();
 }
 
 static void tenants_take_turns(void) {
@@ -865,7 +898,8 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(a_loop_that_empties_the_budget_wakes_few), CASE(what_can_never_fit_gets_one_error),
+MAIN(CASE(one_with_no_rival_is_never_challenged), CASE(nor_is_a_callback_that_acquires_at_once),
+     CASE(a_loop_that_empties_the_budget_wakes_few), CASE(what_can_never_fit_gets_one_error),
      CASE(an_account_hears_once_its_resume_bytes_are_free),
      CASE(a_guarantee_does_not_use_up_its_tenants_turns), CASE(one_that_never_comes_stops_nobody),
      CASE(nor_does_it_rob_those_that_have_no_account),

@@ -237,7 +237,7 @@ CHECK(a_turn_lasts_while_its_class_is_opened, 2, three_wait_for_two_blocks, rele
 
 static void rob_a_waiter(bool with_accounts) {
     spend_all(with_accounts);
-    REQUIRE(ask(0, 1));
+    REQUIRE(ask(0, 1) && ask(1, 1) && weir_waiter_cancel(&peers[1].waiter));
     weir_buf_release(&held[0]);
     REQUIRE(acquire(1, 1, &held[0]) && !acquire(0, 1, &(weir_buf){0}) && ask(0, 1));
 }
