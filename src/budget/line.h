@@ -66,7 +66,7 @@ struct line {
      * it. `spares` were told together, with no offer, while nothing was in use. */
     bool trusted;
     size_t spares, returns;
-    int64_t told_at; /* when it last told one */
+    int64_t stirred_at; /* when it last told one, or counted a spare that asked again */
 
     struct claimant *starved; /* for whom its room is kept, or NULL */
     size_t best_room;         /* the most that there has been since that began */

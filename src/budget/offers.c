@@ -81,7 +81,7 @@ static void note_offer(struct waiter *waiter, const struct line *line, enum offe
 
 static void count_told(struct line *line, enum offer_kind kind) {
     for (int64_t now = weir__os_now(); line; line = line->above) {
-        line->told_at = now;
+        line->stirred_at = now;
         if (kind || line->trusted || !nothing_is_in_use(line))
             continue;
         line->spares = line->returns ? 1 : line->spares + 1;
@@ -238,7 +238,7 @@ bool weir__line_cancel(weir_account *account) {
 
 void weir__line_lapse(struct line *line) {
     line->robbed = line->robbed && !line->offers[FIRM].count;
-    if (line->expected && weir__os_now() - line->told_at >= WEIR_PATIENCE_NS)
+    if (line->expected && weir__os_now() - line->stirred_at >= WEIR_PATIENCE_NS)
         line->trusted = false;
     withdraw_all(line);
     line->offered = line->held = line->firm = line->expected = 0;

@@ -125,13 +125,21 @@ static void take_place(struct claimant *claimant) {
     weir__order_add(queue_for(claimant), &claimant->place);
 }
 
-/* A few may have come by a hit, and so unseen. Those that ask much later are other waiters. */
-static bool spares_are_back(const struct line *line) {
-    enum { UNSEEN_PART = 32, PATIENCES = 10 };
+/* A few of the spares may have come by a hit, and so unseen. Those that ask after a long pause are
+ * other waiters. */
+static void count_rejoined(struct line *line) {
+    enum { UNSEEN_PART = 32, LONG_PAUSE = 10 };
 
-    return line->spares > WEIR_LEAST_EXPECTED &&
-           line->returns >= line->spares - line->spares / UNSEEN_PART &&
-           weir__os_now() - line->told_at < (int64_t)PATIENCES * WEIR_PATIENCE_NS;
+    int64_t now = weir__os_now();
+    if (now - line->stirred_at >= (int64_t)LONG_PAUSE * WEIR_PATIENCE_NS)
+        line->spares = 0;
+    line->stirred_at = now;
+    line->returns++;
+    if (line->spares > WEIR_LEAST_EXPECTED &&
+        line->returns >= line->spares - line->spares / UNSEEN_PART) {
+        line->trusted = true;
+        line->spares = 0;
+    }
 }
 
 static void join_line(struct waiter *waiter) {
@@ -143,11 +151,8 @@ static void join_line(struct waiter *waiter) {
     for (struct line *line = claimant->line; line; line = line->above) {
         if (!line->waiters++ && is_new)
             line->next_ticket = 0; /* an empty line keeps its place only for one who kept its own */
-        line->returns += !waiter->sleeper;
-        if (spares_are_back(line)) {
-            line->trusted = true;
-            line->spares = 0;
-        }
+        if (line->spares && !waiter->sleeper)
+            count_rejoined(line);
     }
     struct budget *budget = claimant->line->budget;
     budget->has_rivals |= budget->line.waiters > 1;

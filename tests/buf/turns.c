@@ -379,6 +379,8 @@ static void read_once_and_ask_anew(struct peer *peer) {
 }
 
 static void read_or_cancel(struct peer *peer) {
+    if (peer->woken == 1 && peer->size == ROOM && world.wakes > 400)
+        advance_clock(5 * MILLISECOND); /* the crowd takes seconds to come back */
     if (peer->woken == 1 && (peer - peers) % 4 == 3)
         weir_waiter_cancel(&peer->waiter);
     else
