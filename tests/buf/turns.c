@@ -218,7 +218,8 @@ static void nor_does_it_rob_those_that_have_no_account(void) {
     for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
         for (size_t count = 1; count <= 100; count *= 10) {
             begin_spent(place, count);
-            CHECK(ask(&peers[count]));
+            CHECK(ask(&peers[count]) && weir_waiter_cancel(&peers[count].waiter));
+            peers[count].waiting = false;
             for (size_t turn = 0; turn < 100 * count; turn++) {
                 release_oldest(1);
                 if (!peers[count].waiting && !was_told(&peers[count]))
