@@ -230,7 +230,8 @@ static void validate_free_object(weir_pool *pool, struct call *call, struct slot
 /* A pass goes from the oldest free object to the first that has not been idle for long enough. */
 static int64_t keep_alive(weir_pool *pool, struct call *call) {
     struct schedule *schedule = &upkeep_of(pool)->schedule;
-    int64_t now = weir__ageing_now(pool), period = pool->settings.config.keepalive_ns;
+    /* By the coarse clock, a call at the time that the last one asked for could be too early. */
+    int64_t now = weir__os_now(), period = pool->settings.config.keepalive_ns;
     int64_t soon = now + period / LOOKS_PER_DURATION + 1;
     if (!schedule->kept_alive && now < schedule->keepalive_due)
         return schedule->keepalive_due;

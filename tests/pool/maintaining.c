@@ -214,6 +214,14 @@ Test(keepalive, each_object_is_validated_once_in_each_period_that_it_lies_idle) 
     destroy(pool);
 }
 
+Test(keepalive, maintenance_does_not_spin_until_the_coarse_clock_ticks) {
+    fake_lag = 3 * MILLISECOND;
+    weir_pool *pool = CREATE(.initial = 1, KEPT_ALIVE);
+    for (int64_t wait; validations < 3; advance_clock(wait))
+        CHECK((wait = weir_maintain(pool)) > 0);
+    destroy(pool);
+}
+
 Test(keepalive, dead_objects_are_replaced_up_to_min_idle_before_anybody_asks) {
     weir_pool *pool = CREATE(.min_idle = 3, KEPT_ALIVE);
     void **objects = acquire_each(pool, 5);

@@ -15,12 +15,13 @@
 __attribute__((weak)) _Atomic int64_t fake_now = 1000 * SECOND;
 /* What each reading adds. */
 __attribute__((weak)) int64_t fake_tick;
+/* How far the coarse clock is behind. */
+__attribute__((weak)) int64_t fake_lag;
 
 __attribute__((weak)) int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
-    (void)clock;
     if (fake_tick)
         fake_now += fake_tick;
-    int64_t ns = fake_now;
+    int64_t ns = fake_now - (clock == CLOCK_MONOTONIC_COARSE ? fake_lag : 0);
     *now = (struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND};
     return 0;
 }
