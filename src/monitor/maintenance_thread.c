@@ -3,7 +3,9 @@
  * A hook may hang, so no thread enters a member unless another is resting. Whichever resting thread
  * first sees that a round is due makes it. The latest round puts the next one off for as long as it
  * gets from member to member, so if it is held up, another begins. One that has been relieved still
- * goes on to its end. Two threads rest at most, and any more exit.
+ * goes on to its end. The relief leaves the members that have a thread in them to the round after,
+ * or those further on would wait until every hook before them had all the calls that it may have.
+ * Two threads rest at most, and any more exit.
  *
  *   phase     the thread                    leaves for
  *   RESTING   will look at `starts` again   WORKING; FINISHED, when it finds none
@@ -32,6 +34,7 @@ struct keeper {
     const void *self; /* its weir__os_thread_self(), from when it begins until it has finished */
     struct member *member; /* that it is in, or NULL */
     bool alone;            /* in this round, the system has refused it another thread */
+    bool relieves;         /* this round began because the last was held up */
     struct keeper *next;
 };
 
@@ -150,11 +153,13 @@ static int64_t keep_member(struct member *member, void *context) {
         keeper->alone = !provide_relief();
     if (crew.leader == keeper)
         crew.due = weir__os_now() + RELIEVE_AFTER_NS;
-    bool enters = crew.starts && member->keepers < MOST_IN_A_MEMBER;
+    bool enters = crew.starts && member->keepers < (keeper->relieves ? 1 : MOST_IN_A_MEMBER);
     member->keepers += enters;
     keeper->member = enters ? member : NULL;
     unlock_and_join_finished();
-    int64_t next_ns = enters ? member->maintain(member) : MAINTAIN_AT_LEAST_EVERY_NS;
+    int64_t next_ns = enters             ? member->maintain(member)
+                      : keeper->relieves ? RELIEVE_AFTER_NS
+                                         : MAINTAIN_AT_LEAST_EVERY_NS;
     sync_lock(weir__registry_mutex());
     leave_member(keeper);
     sync_unlock(weir__registry_mutex());
@@ -170,6 +175,7 @@ static void note_more_work(void) {
 static void make_round(struct keeper *keeper, int64_t now) {
     enter_phase(keeper, WORKING);
     keeper->alone = false;
+    keeper->relieves = crew.leader;
     crew.leader = keeper;
     crew.stale = false;
     crew.due = now + RELIEVE_AFTER_NS;

@@ -43,6 +43,30 @@ static void other_pools_are_maintained_meanwhile(void) {
     }
 }
 
+static atomic_int stuck_by_then;
+
+static int note_how_many_are_stuck(void *object, void *hang) {
+    (void)object;
+    stuck_by_then = 1 + ((struct hang *)hang)->stuck;
+    return 0;
+}
+
+static void a_pool_behind_many_stuck_ones_waits_once_for_each(void) {
+    struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
+    weir_pool *pools[11];
+    for (size_t i = 0; i < 10; i++)
+        pools[i] = create_hanging(&hang, MILLISECOND);
+    pools[10] = create((weir_config){
+        .object_size = 8, .construct = note_how_many_are_stuck, .context = &hang, .min_idle = 1});
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(stuck_by_then && hang.stuck == 10 * 8);
+    CHECK(stuck_by_then < 10 * 7);
+    hang.over = true;
+    CHECK_EQ(weir_stop_maintenance(), 0);
+    for (size_t i = 0; i < LENGTH(pools); i++)
+        destroy(pools[i]);
+}
+
 static atomic_bool returned;
 
 static void *stop(void *unused) {
@@ -152,6 +176,8 @@ static void an_unloading_waits_for_the_hook(void) {
     AWAIT(count_threads() == 1);
 }
 
-MAIN(CASE(other_pools_are_maintained_meanwhile), CASE(a_stop_and_a_destroy_wait_for_the_hook),
-     CASE(a_start_during_such_a_stop_has_a_thread), CASE(a_child_is_rid_of_the_hook),
-     CASE(exit_does_not_wait), CASE(an_unloading_waits_for_the_hook))
+MAIN(CASE(other_pools_are_maintained_meanwhile),
+     CASE(a_pool_behind_many_stuck_ones_waits_once_for_each),
+     CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
+     CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
+     CASE(an_unloading_waits_for_the_hook))
