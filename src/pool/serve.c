@@ -164,7 +164,9 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
         if (cache_is_short(pool, cache))
             weir__caches_enlarge(pool, cache);
     } else if (calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS) {
-        note_shortage(pool); /* so that, if they must stay shut, we do not keep trying */
+        note_shortage(pool);        /* so that, if they must stay shut, we do not keep trying */
+        if (pool->drain.stays_shut) /* maintenance may have stopped since it said so */
+            pool->upkeep->judge_load(pool);
         weir__reopen_caches(pool);
     }
     lock_drop(&pool->monitor.lock);

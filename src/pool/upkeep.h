@@ -78,6 +78,8 @@ struct upkeep_ops {
     void (*destructing)(weir_pool *, struct slot);
     /* The user wants no more than so many free objects. */
     void (*trimming)(weir_pool *, size_t keep_free);
+    /* Brings the drain's `stays_shut` up to date. Returns when that may next change. */
+    int64_t (*judge_load)(weir_pool *);
     /* In the child of a fork, before the pool undoes the calls of the threads that it lacks. */
     void (*after_fork)(weir_pool *);
 

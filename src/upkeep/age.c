@@ -162,12 +162,13 @@ static int64_t age_each_object(weir_pool *pool, struct call *call) {
 /* Threads that take turns would each keep the object in their own cache in use, though one would do
  * for all. So under a light load the caches stay shut, and all take the one that was last released.
  */
-static int64_t judge_load(weir_pool *pool, struct call *call, int64_t now) {
+int64_t weir__judge_load(weir_pool *pool) {
     const weir_config *config = &pool->settings.config;
     struct schedule *schedule = &upkeep_of(pool)->schedule;
+    int64_t now = weir__os_now();
     int64_t span = earlier(config->max_idle_ns / 8, MAINTAIN_AT_LEAST_EVERY_NS / 4) + 1;
     if (schedule->load_since && now - schedule->load_since < span)
-        return pool->drain.stays_shut ? schedule->load_since + span : INT64_MAX;
+        return schedule->load_since + span;
     uint64_t acquires = weir__meter_read(&upkeep_of(pool)->meter, NULL);
     bool light = schedule->load_since && acquires - schedule->acquires_then <=
                                              (uint64_t)(now - schedule->load_since) / LIGHT_LOAD_NS;
@@ -175,9 +176,14 @@ static int64_t judge_load(weir_pool *pool, struct call *call, int64_t now) {
     schedule->acquires_then = acquires;
     pool->drain.stays_shut = light && caches_count(pool) > 1 &&
                              ledger_built(&pool->ledger) > max_size(config->min_idle, 1);
+    return now + span;
+}
+
+static int64_t shut_if_load_is_light(weir_pool *pool, struct call *call) {
+    int64_t next = weir__judge_load(pool);
     if (pool->drain.stays_shut && pool->drain.phase == MODE_OPEN)
         weir__empty_caches(pool, call);
-    return pool->drain.stays_shut ? now + span : INT64_MAX;
+    return pool->drain.stays_shut ? next : INT64_MAX;
 }
 
 /* 2. Ageing, where no hook tells objects apart. */
@@ -316,7 +322,7 @@ int64_t weir__maintain_pool(struct member *member) {
     begin_call(pool, &call);
     int64_t now = weir__os_now(), next = now + MAINTAIN_AT_LEAST_EVERY_NS;
     if (config->max_idle_ns && upkeep_of(pool)->timed && pool->settings.batch)
-        next = earlier(next, judge_load(pool, &call, now));
+        next = earlier(next, shut_if_load_is_light(pool, &call));
     if (config->max_idle_ns || config->max_lifetime_ns)
         next = earlier(next, age(pool, &call, now));
     if (config->keepalive_ns)

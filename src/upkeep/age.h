@@ -28,6 +28,8 @@ struct schedule {
 
 /* weir_maintain() for a pool that needs any, as the `maintain` of its place in the registry. */
 int64_t weir__maintain_pool(struct member *member);
+/* The `judge_load` of the seam. */
+int64_t weir__judge_load(weir_pool *pool);
 
 static inline void look_end(weir_pool *pool, struct look *look) {
     if (look->stage >= LOOK_GATHERS)

@@ -207,6 +207,7 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     *upkeep = (struct upkeep){.ops.closing = closing, .coarse = choose_times(config)};
     weir__construct_ops(&upkeep->ops);
     weir__screen_ops(&upkeep->ops);
+    upkeep->ops.judge_load = weir__judge_load;
     upkeep->ops.withhold = weir__start_reset;
     if (needs_order(config))
         plan_order(upkeep, settings);

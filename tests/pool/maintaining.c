@@ -171,6 +171,25 @@ Test(idleness, under_a_heavy_load_each_keeps_its_cache) {
     CHECK_EQ(left_after_turns(MILLISECOND), WORKERS);
 }
 
+/* As in the child of a fork. Only open caches need a drain. */
+Test(idleness, a_heavy_load_opens_the_caches_even_if_maintenance_has_stopped) {
+    weir_pool *pool = CREATE(.initial = 8, .max_idle_ns = 60 * SECOND, HOOKED_TO(&probe));
+    struct worker worker;
+    worker_start(&worker);
+    worker_call(&worker, use_often, pool);
+    for (int i = 0; i < 2; i++, advance_clock(SECOND / 2)) {
+        use_once(pool);
+        maintain_until_done(pool);
+    }
+    for (int i = 0; i < 600; i++, advance_clock(MILLISECOND))
+        use_often(pool);
+    uint64_t drains = stats_of(pool).drains;
+    weir_trim(pool, 0);
+    CHECK_EQ(stats_of(pool).drains, drains + 1);
+    worker_stop(&worker);
+    destroy(pool);
+}
+
 static size_t validations;
 
 static int is_marked_dead(void *object, void *context) {
