@@ -176,8 +176,24 @@ static void an_unloading_waits_for_the_hook(void) {
     AWAIT(count_threads() == 1);
 }
 
+static void *stuck_plugin;
+static struct hang hang_at_exit = {.hook = IN_CONSTRUCT, .hangs = 1};
+
+/* If the plugin has gone, the hook has nowhere to return to. */
+static void unload_and_let_the_hook_return(void) {
+    CHECK(!dlclose(stuck_plugin));
+    hang_at_exit.over = true;
+    AWAIT(count_threads() == 3);
+}
+
+static void an_exit_handler_may_unload_the_plugin(void) {
+    CHECK(!atexit(unload_and_let_the_hook_return));
+    stuck_plugin = get_stuck_in_plugin(&hang_at_exit);
+    AWAIT(hang_at_exit.calls == HANG_OBJECTS);
+}
+
 MAIN(CASE(other_pools_are_maintained_meanwhile),
      CASE(a_pool_behind_many_stuck_ones_waits_once_for_each),
      CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
      CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
-     CASE(an_unloading_waits_for_the_hook))
+     CASE(an_unloading_waits_for_the_hook), CASE(an_exit_handler_may_unload_the_plugin))

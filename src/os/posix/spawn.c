@@ -3,6 +3,7 @@
 
 #include "../../base/base.h"
 #include "../../base/sync.h"
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #ifdef __ELF__
@@ -79,8 +80,25 @@ void __cxa_finalize(void *module);
 
 static _Atomic uint32_t exit_is_watched, exit_has_begun;
 
+/* A program that lacks these unloads nothing. */
+#ifdef __ELF__
+#pragma weak dladdr
+#pragma weak dlsym
+#endif
+
+/* A later handler may call dlclose(), which must not unmap the threads that exit() leaves behind.
+ */
 static void note_exit(void *unused) {
+    int (*find_module)(const void *, Dl_info *) = dladdr;
+    Dl_info module;
     (void)unused;
+    /* To name dlopen() here would make a static link warn. */
+    void *(*open_module)(const char *, int) = NULL;
+    if (load_relaxed(&exit_is_watched) && find_module &&
+        find_module((void *)&exit_is_watched, &module))
+        *(void **)&open_module = dlsym(RTLD_DEFAULT, "dlopen");
+    if (open_module)
+        open_module(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     store_relaxed(&exit_has_begun, 1);
 }
 
@@ -95,6 +113,8 @@ bool weir__os_watch_for_exit(void) {
 bool weir__os_is_exiting(void) {
     if (stays_loaded() || load_relaxed(&exit_has_begun))
         return true;
-    __cxa_finalize((void *)&exit_is_watched); /* the handler is about to be unmapped */
+    /* The handler is about to be unmapped. This runs it, and takes it off the list. */
+    store_relaxed(&exit_is_watched, 0);
+    __cxa_finalize((void *)&exit_is_watched);
     return false;
 }
