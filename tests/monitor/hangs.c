@@ -168,6 +168,18 @@ static void exit_does_not_wait(void) {
     }
 }
 
+/* The plugin's constructor then starts maintenance before main(). */
+static void nor_does_it_in_a_library_that_came_with_the_program(void) {
+    static struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
+    const char *plugin = getenv("PLUGIN");
+    CHECK(plugin);
+    if (!dlopen(plugin, RTLD_NOW | RTLD_NOLOAD)) {
+        CHECK(!setenv("LD_PRELOAD", plugin, 1));
+        CHECK(!execl("/proc/self/exe", "hangs", __func__, (char *)NULL));
+    }
+    get_stuck_in_plugin(&hang);
+}
+
 /* The exit that follows must find no handler of the plugin's. */
 static void an_unloading_waits_for_the_hook(void) {
     struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
@@ -196,4 +208,5 @@ MAIN(CASE(other_pools_are_maintained_meanwhile),
      CASE(a_pool_behind_many_stuck_ones_waits_once_for_each),
      CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
      CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
+     CASE(nor_does_it_in_a_library_that_came_with_the_program),
      CASE(an_unloading_waits_for_the_hook), CASE(an_exit_handler_may_unload_the_plugin))

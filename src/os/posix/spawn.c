@@ -9,6 +9,9 @@
 #ifdef __ELF__
 #include <elf.h>
 #endif
+#ifdef __GLIBC__
+#include <link.h>
+#endif
 
 _Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must fit");
 
@@ -54,18 +57,72 @@ void weir__os_join_thread(uintptr_t thread) {
     weir__os_leave_hook(caller);
 }
 
+#ifdef __ELF__
+/* The linker's tags and values for this module. A program that is linked statically has none. */
+extern const uintptr_t own_tags[] __asm__("_DYNAMIC") __attribute__((weak, visibility("hidden")));
+#endif
+
 /* Whether this copy is part of the program itself, or of a library that dlclose() leaves alone. */
 static bool stays_loaded(void) {
 #ifdef __ELF__
-    /* The linker's tags and values for this module. A program that is linked statically has none.
-     */
-    extern const uintptr_t own_tags[] __asm__("_DYNAMIC")
-        __attribute__((weak, visibility("hidden")));
     const uintptr_t *entry = own_tags;
     for (; entry && entry[0] != DT_NULL; entry += 2)
         if (entry[0] == DT_DEBUG || (entry[0] == DT_FLAGS_1 && entry[1] & DF_1_NODELETE))
             return true;
     return !entry;
+#else
+    return false;
+#endif
+}
+
+#ifdef __GLIBC__
+/* The modules that came with the program are listed first, up to the last that one of them needs.
+ */
+struct module_walk {
+    const char *name;
+    size_t seen, from_the_start;
+};
+
+static const char *last_part_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static int count_up_to_name(struct dl_phdr_info *module, size_t size, void *argument) {
+    struct module_walk *walk = argument;
+    (void)size;
+    walk->seen++;
+    return !strcmp(last_part_of(module->dlpi_name), last_part_of(walk->name));
+}
+
+static int look_for_own_module(struct dl_phdr_info *module, size_t size, void *argument) {
+    struct module_walk *walk = argument;
+    const uintptr_t *tags = NULL, *entry;
+    uintptr_t base = module->dlpi_addr, names = 0;
+    (void)size;
+    /* Only the program has no name. The list of a dlmopen() begins with another module. */
+    if (++walk->seen > walk->from_the_start && *module->dlpi_name)
+        return -1;
+    for (size_t i = 0; i < module->dlpi_phnum; i++)
+        if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            tags = (const uintptr_t *)(base + module->dlpi_phdr[i].p_vaddr);
+    for (entry = tags; entry && entry[0] != DT_NULL; entry += 2)
+        if (entry[0] == DT_STRTAB) /* the loader relocates it on most processors */
+            names = entry[1] < base ? base + entry[1] : entry[1];
+    for (entry = tags; names && entry[0] != DT_NULL; entry += 2) {
+        struct module_walk needed = {.name = (const char *)(names + entry[1])};
+        if (entry[0] == DT_NEEDED && dl_iterate_phdr(count_up_to_name, &needed))
+            walk->from_the_start = max_size(walk->from_the_start, needed.seen);
+    }
+    return tags == own_tags;
+}
+#endif
+
+/* Such a library is never unloaded. But it can register a handler before main(), and exit() runs
+ * those only after the destructors. */
+static bool came_with_the_program(void) {
+#ifdef __GLIBC__
+    return dl_iterate_phdr(look_for_own_module, &(struct module_walk){0}) > 0;
 #else
     return false;
 #endif
@@ -111,7 +168,7 @@ bool weir__os_watch_for_exit(void) {
 }
 
 bool weir__os_is_exiting(void) {
-    if (stays_loaded() || load_relaxed(&exit_has_begun))
+    if (stays_loaded() || load_relaxed(&exit_has_begun) || came_with_the_program())
         return true;
     /* The handler is about to be unmapped. This runs it, and takes it off the list. */
     store_relaxed(&exit_is_watched, 0);
