@@ -30,9 +30,14 @@ static size_t count_calls_at(const weir_pool *pool, enum chore chore) {
     return count;
 }
 
+/* weir_release_all() counts the free objects as in use while it sorts them. */
+static bool is_being_sorted(const weir_pool *pool) {
+    return pool->ledger.held[RELEASING_ALL] && pool->ledger.held[GATHERING];
+}
+
 static bool take_up(weir_pool *pool, struct call *call, enum chore chore, size_t most_at_once) {
     weir__call_hold(pool, call, MAINTAINING, 0);
-    bool taken = count_calls_at(pool, chore) < most_at_once;
+    bool taken = !is_being_sorted(pool) && count_calls_at(pool, chore) < most_at_once;
     weir__call_hold(pool, call, MAINTAINING, taken ? chore : 0);
     return taken;
 }
@@ -281,7 +286,7 @@ static int64_t build_up_to_min_idle(weir_pool *pool, struct call *call, int64_t 
     const weir_config *config = &pool->settings.config;
     if (!take_up(pool, call, BUILDING_AHEAD, config->construct ? MOST_IN_A_HOOK : 1))
         return INT64_MAX;
-    for (int steps = 0; !pool->shut_down; steps++) {
+    for (int steps = 0; !pool->shut_down && !is_being_sorted(pool); steps++) {
         /* Each of these other calls has an object that is about to be free. */
         size_t others = count_calls_at(pool, BUILDING_AHEAD) - 1 + count_calls_at(pool, VALIDATING);
         size_t missing = excess(config->min_idle, weir__count_free(pool) + others);

@@ -119,6 +119,28 @@ Test(bounds, a_pool_may_be_destroyed_or_forked_in_the_middle_of_a_look) {
     CHECK_EQ(probe.destructs, COUNT);
 }
 
+static atomic_bool levels_over;
+
+static void *maintain_during_levels(void *pool) {
+    while (!levels_over)
+        weir_maintain(pool);
+    return NULL;
+}
+
+Test(bounds, objects_that_the_end_of_a_level_is_sorting_count_towards_min_idle) {
+    enum { COUNT = 20000 };
+
+    weir_pool *pool =
+        CREATE(.flags = WEIR_TRACK_LIVE | WEIR_FIFO, .initial = COUNT, .min_idle = COUNT);
+    pthread_t thread = thread_start(maintain_during_levels, pool);
+    for (int level = 0; level < 50; level++)
+        CHECK_EQ(weir_release_all(pool), 0);
+    levels_over = true;
+    thread_join(thread);
+    CHECK_EQ(stats_of(pool).built, COUNT);
+    destroy(pool);
+}
+
 enum { WORKERS = 8 };
 
 static void *release_into_cache(void *object) {
