@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SECOND = 1000000000, EVENTS = 16, MOST_OPTIONS = 128 };
+enum { SECOND = 1000000000, EVENTS = 16, MOST_OPTIONS = 128, LONGEST_LIST = 8192 };
 
 int64_t pg_now(void) {
     struct timespec now;
@@ -104,8 +105,11 @@ static void go_on_connecting(struct pg_pool *db, struct pg_connection *connectio
                     : watch(db, PQsocket(connection->conn), events, connection);
     if (error) {
         end_attempt(db, connection, error);
-    } else if (connection->host != PQhost(connection->conn)) {
+    } else if (connection->host != PQhost(connection->conn) ||
+               strcmp(connection->address, PQhostaddr(connection->conn)) != 0) {
         connection->host = PQhost(connection->conn);
+        snprintf(connection->address, sizeof connection->address, "%s",
+                 PQhostaddr(connection->conn));
         connection->deadline = pg_now() + db->connect_timeout_ns;
     }
 }
@@ -142,66 +146,113 @@ static void begin_attempt(struct pg_pool *db, struct pg_connection *connection) 
     }
 }
 
-/* An item of a list with commas, or NULL if that has too few. */
-static char *item_of(char *list, size_t index) {
+/* 3. Silent servers. libpq moves on from an address that refuses, but cannot be told to leave one
+ * that is silent. So the attempt begins again, with that one taken out of its options. */
+
+/* Each of these options is a list with commas, and has an item for each place to try. */
+enum { HOST, ADDRESS, PORT, LISTS };
+
+static const char *const list_names[LISTS] = {"host", "hostaddr", "port"};
+
+struct places {
+    char lists[LISTS][LONGEST_LIST];
+    size_t count;
+};
+
+/* Copies an item. False, with an empty one, if the list has too few. */
+static bool read_item(const char *list, size_t index, char item[NI_MAXHOST]) {
     while (list && index--)
         list = (list = strchr(list, ',')) ? list + 1 : NULL;
+    snprintf(item, NI_MAXHOST, "%.*s", list ? (int)strcspn(list, ",") : 0, list ? list : "");
     return list;
 }
 
-/* One that is missing or empty stands for a default, or for the one port of all hosts. */
-static bool item_may_be(const char *item, const char *value) {
-    size_t length = item ? strcspn(item, ",") : 0;
-    return !length || (strlen(value) == length && !strncmp(item, value, length));
+static bool read_place(const char *const lists[LISTS], size_t index,
+                       char place[LISTS][NI_MAXHOST]) {
+    bool has_host = read_item(lists[HOST], index, place[HOST]);
+    if (!read_item(lists[PORT], index, place[PORT])) /* one port may stand for all */
+        read_item(lists[PORT], 0, place[PORT]);
+    return read_item(lists[ADDRESS], index, place[ADDRESS]) || has_host || !index;
 }
 
-static void remove_item(char *list, size_t index) {
-    char *item = item_of(list, index), *rest = item_of(item, 1);
-    if (rest)
-        memmove(item, rest, strlen(rest) + 1);
-    else if (item && index)
-        item[-1] = 0;
+/* An empty item stands for a default. */
+static bool may_be_current(char place[LISTS][NI_MAXHOST], const PGconn *conn) {
+    const char *current[LISTS] = {PQhost(conn), PQhostaddr(conn), PQport(conn)};
+    for (int i = 0; i < LISTS; i++)
+        if (*place[i] && strcmp(place[i], current[i]) != 0)
+            return false;
+    return true;
 }
 
-/* libpq moves on from a host that refuses, but cannot be told to leave one that is silent. So this
- * takes that host out of a connection's options. False if it was the only one. */
-static bool leave_out_host(PGconn *conn, PQconninfoOption *options) {
-    char *hosts = NULL, *addresses = NULL, *ports = NULL;
-    for (PQconninfoOption *option = options; option->keyword; option++) {
-        hosts = strcmp(option->keyword, "host") ? hosts : option->val;
-        addresses = strcmp(option->keyword, "hostaddr") ? addresses : option->val;
-        ports = strcmp(option->keyword, "port") ? ports : option->val;
+/* It leaves out those for which there is no more room. */
+static void add_place(struct places *places, char place[LISTS][NI_MAXHOST]) {
+    for (int i = 0; i < LISTS; i++)
+        if (strlen(places->lists[i]) + strlen(place[i]) + 2 > LONGEST_LIST)
+            return;
+    for (int i = 0; i < LISTS; i++) {
+        char *end = strchr(places->lists[i], 0);
+        stpcpy(stpcpy(end, places->count ? "," : ""), place[i]);
     }
-    size_t count = 0, silent = SIZE_MAX;
-    for (; item_of(hosts, count) || item_of(addresses, count); count++)
-        if (silent == SIZE_MAX && item_may_be(item_of(hosts, count), PQhost(conn)) &&
-            item_may_be(item_of(addresses, count), PQhostaddr(conn)) &&
-            item_may_be(item_of(ports, count), PQport(conn)))
-            silent = count;
-    silent = silent == SIZE_MAX ? 0 : silent;
-    remove_item(hosts, silent);
-    remove_item(addresses, silent);
-    remove_item(ports, silent);
-    return count > 1;
+    places->count++;
 }
 
-static bool try_other_hosts(struct pg_pool *db, struct pg_connection *connection) {
+static void add_other_addresses(struct places *places, char place[LISTS][NI_MAXHOST],
+                                const PGconn *conn) {
+    struct addrinfo *all;
+    if (*place[ADDRESS] || !*PQhostaddr(conn) || /* it was given, or is a Unix socket */
+        getaddrinfo(PQhost(conn), NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &all))
+        return;
+    for (const struct addrinfo *one = all; one; one = one->ai_next)
+        if (!getnameinfo(one->ai_addr, one->ai_addrlen, place[ADDRESS], NI_MAXHOST, NULL, 0,
+                         NI_NUMERICHOST) &&
+            !may_be_current(place, conn))
+            add_place(places, place);
+    freeaddrinfo(all);
+}
+
+static void list_other_places(const PGconn *conn, const char *const lists[LISTS],
+                              struct places *others) {
+    char place[LISTS][NI_MAXHOST];
+    size_t silent = 0;
+    while (read_place(lists, silent, place) && !may_be_current(place, conn))
+        silent++;
+    silent = read_place(lists, silent, place) ? silent : 0;
+    for (size_t index = 0; read_place(lists, index, place); index++) {
+        if (index == silent)
+            add_other_addresses(others, place, conn);
+        else
+            add_place(others, place);
+    }
+}
+
+static bool try_elsewhere(struct pg_pool *db, struct pg_connection *connection) {
     PQconninfoOption *options = PQconninfo(connection->conn);
-    bool any = options && leave_out_host(connection->conn, options);
-    if (any) {
-        const char *keywords[MOST_OPTIONS + 1] = {0}, *values[MOST_OPTIONS + 1] = {0};
-        for (size_t i = 0; i < MOST_OPTIONS && options[i].keyword; i++) {
-            keywords[i] = options[i].keyword;
-            values[i] = options[i].val;
+    const char *keywords[MOST_OPTIONS + 1] = {0}, *values[MOST_OPTIONS + 1] = {0};
+    const char *lists[LISTS] = {0};
+    struct places others = {0};
+    for (size_t i = 0; options && i < MOST_OPTIONS && options[i].keyword; i++) {
+        keywords[i] = options[i].keyword;
+        values[i] = options[i].val;
+        for (int list = 0; list < LISTS; list++) {
+            if (!strcmp(keywords[i], list_names[list])) {
+                lists[list] = values[i];
+                values[i] = others.lists[list];
+            }
         }
+    }
+    if (options)
+        list_other_places(connection->conn, lists, &others);
+    if (others.count) {
         PQfinish(connection->conn);
         connection->conn = PQconnectStartParams(keywords, values, false);
         connection->host = "";
         go_on_connecting(db, connection, PGRES_POLLING_WRITING);
     }
     PQconninfoFree(options);
-    return any;
+    return others.count;
 }
+
+/* 4. The loop. */
 
 /* libpq's own connect_timeout applies only to its blocking calls. Returns the next deadline. */
 static int64_t end_late_attempts(struct pg_pool *db) {
@@ -211,7 +262,7 @@ static int64_t end_late_attempts(struct pg_pool *db) {
         if (connection->deadline > now)
             continue;
         unwatch(db, connection);
-        if (!connection->host || !try_other_hosts(db, connection))
+        if (!connection->host || !try_elsewhere(db, connection))
             end_attempt(db, connection, ETIMEDOUT);
     }
     for (struct pg_connection *connection = db->pending; connection; connection = connection->next)
@@ -300,7 +351,7 @@ size_t pg_pool_close(struct pg_pool *db) {
     return in_use;
 }
 
-/* 3. Queries. */
+/* 5. Queries. */
 
 short pg_query_step(PGconn *conn, PGresult **result) {
     int unsent = PQconsumeInput(conn) ? PQflush(conn) : -1;

@@ -15,6 +15,7 @@ struct pg_connection {
 
     PGresult *result; /* of its reset, so far */
     const char *host; /* that it is trying, as PQhost() gave it; NULL once it is open */
+    char address[64]; /* and as PQhostaddr() did */
     int64_t deadline;
     struct pg_connection *next;
 };
@@ -34,9 +35,9 @@ struct pg_pool {
 };
 
 /* Fills in the object size, `context` and the hooks that connect, check, reset and close; the rest
- * of `config` is yours. Each host in `conninfo` gets the timeout in turn, and so does each reset.
- * `conninfo` is not copied. libpq blocks to look up a host's name, so give an event loop `hostaddr`
- * or a Unix socket. Returns 0 or an error number. */
+ * of `config` is yours. Each address of each host in `conninfo` gets the timeout in turn, and so
+ * does each reset. `conninfo` is not copied. libpq blocks to look up a host's name, so give an
+ * event loop `hostaddr` or a Unix socket. Returns 0 or an error number. */
 int pg_pool_open(struct pg_pool *db, const char *conninfo, int64_t connect_timeout_ns,
                  weir_config config);
 

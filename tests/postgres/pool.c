@@ -6,8 +6,12 @@
 #include "pgpool.h"
 #include "server.h"
 
+#include <arpa/inet.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <netdb.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -341,6 +345,47 @@ static void a_silent_host_is_left_for_the_next(void) {
         CHECK(!close(sockets[i]) && !unlink(addresses[i].sun_path));
 }
 
+/* libpq calls this one too. It gives one name two addresses, with no name server. */
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
+                struct addrinfo **pai) {
+    int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **);
+    *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
+    if (!name || strcmp(name, "twins.invalid") != 0)
+        return real(name, service, req, pai);
+    CHECK(!real("127.0.0.1", service, req, pai) && !(*pai)->ai_next &&
+          !real("127.0.0.2", service, req, &(*pai)->ai_next));
+    return 0;
+}
+
+/* Both are silent, and the server comes after them. */
+static void a_silent_address_is_left_for_the_next_of_its_name(void) {
+    struct pollfd twins[2];
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    for (uint32_t i = 0; i < 2; i++) {
+        twins[i] = (struct pollfd){.fd = socket(AF_INET, SOCK_STREAM, 0), .events = POLLIN};
+        address.sin_addr.s_addr = htonl(INADDR_LOOPBACK + i);
+        CHECK(
+            !bind(twins[i].fd, (struct sockaddr *)&address, sizeof address) &&
+            !getsockname(twins[i].fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) &&
+            !listen(twins[i].fd, 1000));
+    }
+    for (int alone = 0; alone < 2; alone++) {
+        char text[512];
+        snprintf(text, sizeof text, "%s host=twins.invalid%s%s port=%d%s", server.conninfo,
+                 alone ? "" : ",", alone ? "" : server.folder, ntohs(address.sin_port),
+                 alone ? "" : ",5432");
+        conninfo = text;
+        open_pool(2 * SHORT, (weir_config){.min_idle = 1});
+        AWAIT(alone ? stats().construct_error == ETIMEDOUT : stats().built);
+        close_pool();
+        CHECK_EQ(poll(twins, 2, 0), 2);
+        while (poll(twins, 2, 0))
+            CHECK(!close(accept(twins[!twins[0].revents].fd, NULL, NULL)));
+    }
+    conninfo = server.conninfo;
+    CHECK(!close(twins[0].fd) && !close(twins[1].fd));
+}
+
 struct program {
     pid_t pid;
     int output;
@@ -472,6 +517,7 @@ static const struct test_case cases[] = {
     CASE(a_release_does_not_wait_for_the_reset_and_the_next_user_does),
     CASE(a_connection_whose_reset_fails_or_hangs_is_closed),
     CASE(a_silent_host_is_left_for_the_next),
+    CASE(a_silent_address_is_left_for_the_next_of_its_name),
     CASE(the_report_of_a_forgotten_release_names_its_line),
     CASE(both_programs_get_every_answer),
     CASE(both_programs_give_up_on_a_frozen_server),
