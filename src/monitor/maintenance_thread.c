@@ -13,7 +13,8 @@
  *   FINISHED  is yet to be joined           nothing, by whichever call takes it off the list
  *   VANISHED  stayed in the parent of a fork  likewise
  *
- * Nobody joins one with the lock held, since the user's thread-local destructors run on it. */
+ * Nobody joins one with the lock held, or from inside a member, since the user's thread-local
+ * destructors run on it. */
 #include "../os/memory.h"
 #include "../os/os.h"
 #include "../runtime/registry.h"
@@ -156,7 +157,7 @@ static int64_t keep_member(struct member *member, void *context) {
     bool enters = crew.starts && member->keepers < (keeper->relieves ? 1 : MOST_IN_A_MEMBER);
     member->keepers += enters;
     keeper->member = enters ? member : NULL;
-    unlock_and_join_finished();
+    sync_unlock(weir__registry_mutex());
     int64_t next_ns = enters             ? member->maintain(member)
                       : keeper->relieves ? RELIEVE_AFTER_NS
                                          : MAINTAIN_AT_LEAST_EVERY_NS;
@@ -182,6 +183,8 @@ static void make_round(struct keeper *keeper, int64_t now) {
     sync_signal(&crew.wake); /* the other may be asleep until much later */
     sync_unlock(weir__registry_mutex());
     struct round round = weir__maintain_all(keep_member, keeper);
+    lock_crew();
+    unlock_and_join_finished();
     lock_crew();
     if (crew.leader == keeper) {
         now = weir__os_now();

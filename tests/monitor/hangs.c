@@ -67,6 +67,37 @@ static void a_pool_behind_many_stuck_ones_waits_once_for_each(void) {
         destroy(pools[i]);
 }
 
+static pthread_key_t own_pool;
+static weir_pool *first_pool;
+static atomic_bool own_pool_is_gone;
+
+/* It first gives another thread the time to begin a round. */
+static void destroy_own_pool(void *pool) {
+    usleep(50000);
+    destroy(pool);
+    own_pool_is_gone = true;
+}
+
+static int hang_with_own_pool(void *object, void *hang) {
+    CHECK(!pthread_setspecific(own_pool, first_pool));
+    return hanging_construct(object, hang);
+}
+
+static void a_thread_that_was_relieved_may_destroy_a_pool_as_it_exits(void) {
+    struct hang hang = {.hook = IN_CONSTRUCT, .hangs = 1};
+    CHECK(!pthread_key_create(&own_pool, destroy_own_pool));
+    first_pool = create((weir_config){.object_size = 8, .max_idle_ns = MILLISECOND});
+    weir_pool *pool = create((weir_config){
+        .object_size = 8, .construct = hang_with_own_pool, .context = &hang, .min_idle = 1});
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(hang.stuck && count_threads() >= 4);
+    hang.over = true;
+    usleep(100000);
+    CHECK_EQ(weir_stop_maintenance(), 0);
+    CHECK(own_pool_is_gone);
+    destroy(pool);
+}
+
 static atomic_bool returned;
 
 static void *stop(void *unused) {
@@ -206,6 +237,7 @@ static void an_exit_handler_may_unload_the_plugin(void) {
 
 MAIN(CASE(other_pools_are_maintained_meanwhile),
      CASE(a_pool_behind_many_stuck_ones_waits_once_for_each),
+     CASE(a_thread_that_was_relieved_may_destroy_a_pool_as_it_exits),
      CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
      CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
      CASE(nor_does_it_in_a_library_that_came_with_the_program),
