@@ -125,6 +125,14 @@ static void trim_unplaced(weir_pool *pool, struct call *call, int64_t now) {
     schedule->unplaced_due = now + config->max_idle_ns;
 }
 
+/* No call can go on with the look for now. A small pool is quick to gather again, and so need not
+ * keep its objects from the caches and from `keepalive_ns` until one can. */
+static void pause_look(weir_pool *pool, struct schedule *schedule) {
+    const struct look *look = &schedule->look;
+    if (look->stage == LOOK_JUDGES && look->expired + look->idle + look->others <= WEIR_STEP)
+        look_abandon(pool, schedule);
+}
+
 /* Any step may drop the lock, and another call may then end the look, or begin the next. */
 static int64_t age_each_object(weir_pool *pool, struct call *call) {
     struct schedule *schedule = &upkeep_of(pool)->schedule;
@@ -151,9 +159,7 @@ static int64_t age_each_object(weir_pool *pool, struct call *call) {
                                            MOST_DESTRUCTED, max_size(WEIR_STEP, MOST_DESTRUCTED))) {
             destructed += weir__sweep_next(pool, call, &look->left, judge_by_age, &now);
         } else {
-            /* A small pool is quick to gather again, and so need not stay gathered until then. */
-            if (look->expired + look->idle + look->others <= WEIR_STEP)
-                look_abandon(pool, schedule);
+            pause_look(pool, schedule);
             break;
         }
     }
@@ -213,8 +219,10 @@ static int64_t age(weir_pool *pool, struct call *call, int64_t now) {
     struct schedule *schedule = &upkeep->schedule;
     if (now < schedule->ageing_due && schedule->look.stage == LOOK_ENDED)
         return schedule->ageing_due;
-    if (!take_up(pool, call, AGEING, upkeep->timed ? MOST_IN_A_HOOK : 1))
+    if (!take_up(pool, call, AGEING, upkeep->timed ? MOST_IN_A_HOOK : 1)) {
+        pause_look(pool, schedule);
         return INT64_MAX;
+    }
     if (upkeep->timed)
         return age_each_object(pool, call);
     return schedule->ageing_due = age_as_a_whole(pool, call, now);

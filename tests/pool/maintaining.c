@@ -303,6 +303,26 @@ Test(keepalive, one_that_is_being_validated_is_not_replaced_and_goes_to_a_waiter
     destroy(pool);
 }
 
+Test(keepalive, it_goes_on_while_every_destruct_hangs) {
+    struct hang hang = {.hook = IN_DESTRUCT, .hangs = INT_MAX};
+    weir_config config = hanging_config(&hang, SECOND);
+    config.validate = is_marked_dead;
+    config.keepalive_ns = 2 * SECOND;
+    weir_pool *pool = create(config);
+    advance_clock(SECOND);
+    pthread_t threads[8];
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        threads[i] = hang_a_call(pool, &hang);
+    let_pass(pool, SECOND + SECOND / 2);
+    CHECK_EQ(validations, HANG_OBJECTS - LENGTH(threads));
+    hang.over = true;
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        thread_join(threads[i]);
+    maintain_until_done(pool);
+    CHECK_EQ(stats_of(pool).built, 0);
+    destroy(pool);
+}
+
 Test(keepalive, a_config_that_makes_no_sense_is_refused_by_its_field) {
     const weir_config wrong[] = {
         {.object_size = 8, .keepalive_ns = 1},
