@@ -274,10 +274,10 @@ static bool is_excused(struct rig *rig, int error) {
 }
 
 /* A timed acquire that has got rid of an unfit object tries no other once its time is up. */
-static bool ran_out_on_unfit(struct rig *rig, int64_t deadline) {
+static bool has_met_unfit(struct rig *rig) {
     weir_stats stats;
     weir_get_stats(rig->pool, &stats);
-    return now() >= deadline && stats.invalid + stats.retired + stats.trimmed;
+    return stats.invalid + stats.retired + stats.trimmed;
 }
 
 /* Acquires one object in any of the ways, and checks that it was fit to be handed out. */
@@ -293,7 +293,7 @@ void inspect_one(struct worker *worker) {
                            : take_async(worker, way == 3);
     if (error) {
         if (!is_excused(rig, error) &&
-            !(way == 2 && error == ETIMEDOUT && ran_out_on_unfit(rig, start + timeout)))
+            !(way == 2 && error == ETIMEDOUT && now() - start >= timeout && has_met_unfit(rig)))
             refused(worker, &rig->objects, entry, error);
         ledger_settle(&rig->objects, 1);
         return;
