@@ -137,9 +137,8 @@ WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
  * That is one buffer, or above the largest class, a weir_chain_add() or a weir_account_charge(). It
  * works as weir_bufpool_notify(), with the account's `resume_bytes` and not the pool's. Accounts
  * that have the same parent take turns. Once an account has been told and has found the room gone,
- * the room is held for it whenever it is told. If one of its chains was refused, its first eight
- * waiters are also told when that chain may have gained space in its own blocks, which it can
- * reuse.
+ * the room is held for it whenever it is told. If one of its chains was refused, all of its waiters
+ * are also told when that chain may have gained space in its own blocks, which it can reuse.
  *
  * A waiter that only a limit holds back costs other accounts nothing. One whose block costs more
  * than a limit waits until that is raised. `ready` gets ECANCELED if the account is closed.

@@ -270,6 +270,8 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
     const struct claim *claim = attempt->claim;
     if (claim->account)
         claim->account->refused_by = attempt->refuser;
+    if (claim->account && !claim->waiter)
+        weir__space_note_refusal(claim->account);
     if (counts && claim->kind != CLAIM_NOTICE)
         ++*(attempt->refuser ? &attempt->refuser->exhausted : &budget->exhausted);
     /* A request and the notify that follows it count as one. */
@@ -304,7 +306,8 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
             return ENOMEM;
     }
-    if (error == ENOBUFS && claim->waiter && hears_of_space(claim->account, claim->waiter))
+    if (claim->account && claim->waiter &&
+        weir__space_hears(claim->account, claim->waiter, error == ENOBUFS))
         error = 0;
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);

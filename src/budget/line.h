@@ -36,7 +36,7 @@ enum offer_kind { NO_OFFER, SOFT, HELD, FIRM, OFFER_KINDS };
 
 enum { MOST_FAILURES = 15 }; /* that are counted; each doubles the patience */
 
-enum { MOST_HEARERS = 8 };
+enum { EARLY_HEARERS = 8 };
 
 enum { OWN_CALLBACKS, OWN_THREADS, INNER_LINES, KINDS_IN_LINE };
 
@@ -77,7 +77,9 @@ struct line {
     uint64_t rest_until[MOST_FAILURES + 1];
     int64_t kept_at, rested_at; /* when it last began to keep room; when every rest is over */
 
-    const weir_waiter *heard[MOST_HEARERS]; /* see space.h; only compared */
+    /* See is_early_hearer() in space.c. The waiters are only compared. */
+    const void *heard[EARLY_HEARERS];
+    uint32_t heard_news, hearers_left;
 
     /* While anything is offered or kept, it is in the budget's list, in order of `due`. */
     int64_t due; /* 0 if it is not */

@@ -30,22 +30,14 @@ size_t weir__space_ceiling(struct budget *budget, const weir_account *account);
 size_t weir__space_stint(struct budget *budget, const weir_account *account, size_t least,
                          size_t most);
 
-/* Has an account's waiters try again, since one of its chains may have gained space: see
+/* Has all of an account's waiters try again, since one of its chains may have gained space: see
  * buf/reuse.c. The account may have gone since. At worst, another's waiter tries in vain. */
 COLD void weir__space_tell(struct budget *budget, weir_account *account);
 
-/* Whether a waiter has yet to hear that news, which it then has. Needs the lock, and the account's
- * line. Nothing says which waiter is the chain's, nor whether it has asked yet. So each hears once,
- * whether it is queued or comes later. An account that has more than MOST_HEARERS is shared by many
- * connections, which must not all wake. */
-static inline bool hears_of_space(weir_account *account, const weir_waiter *waiter) {
-    if (!account || !account->space_news)
-        return false;
-    for (size_t i = account->space_news; i < MOST_HEARERS; i++)
-        if (account->line->heard[i] == waiter)
-            return false;
-    account->line->heard[--account->space_news] = waiter;
-    return true;
-}
+/* These two need the lock, and an account. Every refusal is noted, but for a notify's. */
+void weir__space_note_refusal(const weir_account *account);
+/* For every notify. True if one that `would_wait` is to try again instead, since it may have missed
+ * that news. The account then has a line. */
+bool weir__space_hears(weir_account *account, weir_waiter *waiter, bool would_wait);
 
 #endif

@@ -213,6 +213,31 @@ Test(reuse, other_waiters_do_not_use_up_the_news) {
     end();
 }
 
+Test(reuse, every_waiter_of_a_crowded_account_hears) {
+    enum { CROWD = 1000 };
+
+    static struct request others[CROWD];
+    for (int asks_first = 0; asks_first < 2; asks_first++) {
+        begin(BLOCK);
+        for (struct request *other = others; other < others + CROWD; other++) {
+            request_init(other);
+            CHECK_EQ(weir_account_notify(account, 1, &other->waiter), EINPROGRESS);
+        }
+        CHECK_EQ(feed_by_add(100), ENOBUFS);
+        CHECK(!asks_first || notify() == EINPROGRESS);
+        consume_all_but(TAIL);
+        CHECK(asks_first ? request.answers == 1 : notify() == 0);
+        feed(0, 100);
+        for (struct request *other = others; other < others + CROWD; other++) {
+            CHECK_EQ(other->answers, 1);
+            CHECK_EQ(weir_account_charge(account, 1), ENOBUFS);
+            request_init(other);
+            CHECK_EQ(weir_account_notify(account, 1, &other->waiter), EINPROGRESS);
+        }
+        end();
+    }
+}
+
 Test(reuse, one_refusal_tells_once_however_much_follows) {
     for (int shared = 0; shared < 2; shared++) {
         begin(BLOCK);
