@@ -103,12 +103,12 @@ static size_t tightest_limit(weir_bufpool *pool, const weir_account *account) {
  * blocks, which cost more. Unless it is known which, it waits for the blocks if they could fit. */
 static int notify_of_room(weir_bufpool *pool, weir_account *account, size_t size,
                           weir_waiter *waiter) {
-    bool is_chains;
+    bool is_addition;
     struct claim claim = {.kind = CLAIM_NOTICE, .account = account, .waiter = waiter};
-    claim.cost = weir__shortfall_cost(pool, account, size, &is_chains);
+    claim.cost = weir__shortfall_cost(pool, account, size, &is_addition);
     if (size > pool->largest->size) {
         size_t limit = min_size(tightest_limit(pool, account), PTRDIFF_MAX);
-        if (claim.cost > limit && (is_chains || size > limit))
+        if (claim.cost > limit && (is_addition || size > limit))
             return EMSGSIZE;
         claim.cost = claim.cost > limit ? size : claim.cost;
     }

@@ -161,10 +161,9 @@ static size_t longest_message(struct byte_chain *chain) {
     return longest;
 }
 
-static void note_message(struct byte_chain *chain, size_t least, size_t most, size_t own) {
+static void note_message(struct byte_chain *chain, size_t most, size_t own) {
     weir__shortfall_note(&(struct shortfall){.pool = chain->pool,
                                              .account = chain->account,
-                                             .least = least,
                                              .most = most,
                                              .own = own,
                                              .most_blocks = READ_BLOCKS});
@@ -196,9 +195,9 @@ static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool gre
                                                              : from.wanted;
         error = read_landing(&landing, &from, n);
         if (error == MESSAGE_LEFT && greedy && landing.shortage == ENOBUFS)
-            note_message(chain, landing.size + 1, from.longest, landing.room);
+            note_message(chain, from.longest, landing.room);
     } else if (error == ENOBUFS) {
-        note_message(chain, 1, min_size(max, longest_message(chain)), 0);
+        note_message(chain, min_size(max, longest_message(chain)), 0);
     }
     chain_fill(chain, min_size(*n, landing.room));
     keep_landed(chain, &landing, excess(*n, landing.room));

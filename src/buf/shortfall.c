@@ -31,18 +31,18 @@ static size_t cost_of_blocks(weir_bufpool *pool, size_t n, size_t blocks) {
 }
 
 NOINLINE size_t weir__shortfall_cost(weir_bufpool *pool, const weir_account *account, size_t size,
-                                     bool *is_chains) {
+                                     bool *is_addition) {
     struct shortfall *latest = &this_thread(latest_shortfall);
-    *is_chains = latest->pool == pool && latest->account == account &&
-                 (latest->most_blocks || size == latest->most);
-    if (!*is_chains) {
+    bool matches = latest->pool == pool && latest->account == account;
+    *is_addition = matches && !latest->most_blocks && size == latest->most;
+    if (!*is_addition && !(matches && latest->most_blocks)) {
         size_t whole = size ? (size - 1) / pool->largest->size : 0, cost;
         if (product_overflows(whole, pool->largest->cost, &cost))
             return SIZE_MAX;
         return sum_or_most(cost, class_holding(pool, size - whole * pool->largest->size)->cost);
     }
     latest->pool = NULL;
-    size = excess(min_size(max_size(size, latest->least), latest->most), latest->own);
+    size = excess(min_size(size, latest->most), latest->own);
     return cost_of_blocks(pool, max_size(size, 1),
                           latest->most_blocks ? latest->most_blocks : SIZE_MAX);
 }

@@ -73,8 +73,8 @@ Test(shortfall, a_waiter_is_told_just_when_its_call_would_succeed) {
     }
 }
 
-Test(shortfall, a_message_is_not_held_up_by_asking_for_too_much_or_too_little) {
-    const size_t asked[] = {1, 3000, 1 << 20};
+Test(shortfall, a_message_is_not_held_up_by_asking_for_too_much) {
+    const size_t asked[] = {1500, 3000, 1 << 20};
     CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
     for (size_t i = 0; i < LENGTH(asked); i++) {
         weir_bufpool *pool = BUFPOOL(0);
@@ -86,6 +86,20 @@ Test(shortfall, a_message_is_not_held_up_by_asking_for_too_much_or_too_little) {
         weir_chain_clear(&chain);
         destroy_bufpool(pool);
     }
+}
+
+Test(shortfall, a_read_that_nobody_waited_for_does_not_hold_up_another_request) {
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    weir_bufpool *pool = BUFPOOL(0);
+    weir_account *account = open_chain(pool, (weir_account_config){.limit = ROOM});
+    CHECK(!weir_account_charge(account, ROOM / 2) && write(ends[1], zeros, 9000) == 9000);
+    CHECK_EQ(put_in(DATAGRAM, 0), ENOBUFS);
+    weir_account_close(account);
+    account = open_chain(pool, (weir_account_config){.limit = KIB}); /* at the same address */
+    CHECK(!weir_account_charge(account, KIB) && weir_account_charge(account, 100) == ENOBUFS);
+    CHECK_EQ(weir_account_notify(account, 100, &request.waiter), EINPROGRESS);
+    CHECK(!weir_account_uncharge(account, KIB) && request.answers && !request.error);
+    destroy_bufpool(pool);
 }
 
 Test(shortfall, an_addition_whose_blocks_could_never_fit_does_not_spin) {
