@@ -88,6 +88,8 @@ static void stint_landing(struct landing *landing) {
 /* Finds space for up to `max` bytes. Even after an error, the landing must be released. */
 static int prepare_landing(struct landing *landing, struct byte_chain *chain, size_t max,
                            bool greedy) {
+    if (greedy)
+        weir__chain_watch(chain); /* new blocks may be too few without its last one's room */
     unsigned char *at;
     landing->chain = chain;
     landing->size = landing->room = min_size(chain_room(chain, &at), max);
@@ -95,8 +97,6 @@ static int prepare_landing(struct landing *landing, struct byte_chain *chain, si
     landing->small = (weir_buf){NULL, 0, NULL};
     landing->shortage =
         landing->room < max ? acquire_blocks(landing, max - landing->room, greedy) : 0;
-    if (greedy && landing->shortage == ENOBUFS)
-        weir__chain_watch(chain); /* new blocks may be too few without its last one's room */
     landing->wraps = !landing->count && landing->shortage == ENOBUFS &&
                      (landing->bufs[0] = weir__chain_wrap_round(chain, 1, landing->room)).len;
     if (landing->wraps)
