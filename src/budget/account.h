@@ -50,7 +50,7 @@ struct weir_account {
     weir_account *next_listed, **listed_at;
     struct line *line; /* NULL until it, or an account within it, first has a waiter */
     uint32_t children;
-    uint32_t space_news; /* how often its chains may have gained space: see space.c */
+    uint32_t space_news; /* how often its chains may have gained space: see news.c */
 };
 
 /* What a name takes. It is never less than the litter that it becomes. */

@@ -77,7 +77,7 @@ struct line {
     uint64_t rest_until[MOST_FAILURES + 1];
     int64_t kept_at, rested_at; /* when it last began to keep room; when every rest is over */
 
-    /* See is_early_hearer() in space.c. The waiters are only compared. */
+    /* See is_early_hearer() in news.c. The waiters are only compared. */
     const void *heard[EARLY_HEARERS];
     uint32_t heard_news, hearers_left;
 

@@ -17,6 +17,11 @@ static inline uint16_t mark_of_account(const weir_account *account) {
     return (uint16_t)account->opened;
 }
 
+/* For an account that may have gone, under the lock. False too while it opens or closes. */
+static inline bool is_open_still(struct budget *budget, const weir_account *account) {
+    return account && !weir_check(budget->accounts, account) && account->opened;
+}
+
 /* Claims a block through an account that may have gone, or that another thread may be closing. It
  * gives ENOBUFS unless that is open and has the mark. */
 int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16_t mark);
@@ -29,6 +34,8 @@ size_t weir__space_ceiling(struct budget *budget, const weir_account *account);
  * middle of a message. So while others wait for that block, the amount varies. */
 size_t weir__space_stint(struct budget *budget, const weir_account *account, size_t least,
                          size_t most);
+
+/* news.c. */
 
 /* Has all of an account's waiters try again, since one of its chains may have gained space: see
  * buf/reuse.c. The account may have gone since. At worst, another's waiter tries in vain. */
