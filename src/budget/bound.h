@@ -13,6 +13,7 @@
 #ifndef WEIR_BUDGET_BOUND_H
 #define WEIR_BUDGET_BOUND_H
 
+#include "../os/os.h"
 #include "budget.h"
 
 enum {
@@ -44,8 +45,8 @@ static inline size_t bound_headroom(const struct budget *budget) {
 }
 
 static inline void bound_follow_limit(struct budget *budget) {
-    store_relaxed(&budget->footprint.most_caches,
-                  budget->limit / 4 + (size_t)ALLOWANCE_PAGES / 8 * 3 * SMALLEST_PAGE);
+    size_t page = max_size(weir__os_page_size(), SMALLEST_PAGE);
+    store_relaxed(&budget->footprint.most_caches, budget->limit / 4 + ALLOWANCE_PAGES / 4 * page);
 }
 
 /* How many blocks of a class may lie on shelves. Each takes a word, which no trim gives back. */

@@ -25,14 +25,17 @@ static size_t starter_mapping(void) {
     return round_up(sizeof(struct starter_pages), weir__os_page_size());
 }
 
-static struct starter_pages *provide_starter_pages(struct starter *starter) {
+static struct starter_pages *provide_starter_pages(weir_heap *heap) {
+    struct starter *starter = &heap->starter;
     struct starter_pages *pages = load_relaxed(&starter->pages);
     /* The tools know a block only through its pool. */
     if (pages || weir__annotate_checks_memory() || weir__annotate_checks_races() ||
         weir__annotate_checks_writes())
         return pages;
-    if ((pages = weir__os_map(starter_mapping())))
+    if ((pages = weir__os_map(starter_mapping()))) {
         weir__annotate_add_root(pages, starter_mapping());
+        add_relaxed(&heap->budget.footprint.books, starter_mapping());
+    }
     store_relaxed(&starter->pages, pages);
     return pages;
 }
@@ -47,7 +50,7 @@ static unsigned char *cut_starter(weir_heap *heap, const struct size_class *cls,
         round_up(starter->cut, max_size(alignment, thread == starter->thread ? 1 : 2 * CACHE_LINE));
     struct starter_pages *pages;
     if (*had + cls->size > CLASS_SHARE || start + cls->size > WEIR_STARTER_BYTES ||
-        alignment > weir__os_page_size() || !(pages = provide_starter_pages(starter)))
+        alignment > weir__os_page_size() || !(pages = provide_starter_pages(heap)))
         return NULL;
     *had = (uint16_t)(*had + max_size(cls->size, LEAST_SHARE));
     starter->thread = thread;

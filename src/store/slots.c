@@ -16,6 +16,8 @@ enum {
     /* Pages are committed a few at a time, which the system seldom refuses before it is too late.
      * So from this size on it is asked about the whole. */
     ASK_FIRST_BYTES = 64 << 20,
+    /* What a pool takes however few its slots: itself, and the first pages of its tables. */
+    FIXED_PAGES = 4,
 };
 
 void weir__slots_init(struct slots *slots, const struct settings *settings, struct memory *memory) {
@@ -249,6 +251,13 @@ static void count_filled(struct slots *slots, size_t pages, size_t links, size_t
     footprint->headroom = excess(footprint->headroom, pages + links + books);
 }
 
+/* A group counts for a little more than it is, which covers trays and chunks. */
+static size_t books_for_fresh_slot(uint32_t index, size_t stride) {
+    if (index % GROUP_SLOTS)
+        return 0;
+    return 20 + stride / 256 + (index ? 0 : FIXED_PAGES * weir__os_page_size());
+}
+
 /* The slot may be warm, and so may others behind it on its first page. */
 static void note_warm(struct slots *slots, const struct extent *extent, uint32_t index) {
     struct chunk *chunk = extent_chunk(extent, offset_in(slots, extent, index));
@@ -266,10 +275,8 @@ static bool fill_slot(struct slots *slots, uint32_t index, size_t expected, size
     size_t offset = offset_in(slots, extent, index), stride = slots->settings->layout.stride;
     size_t before = extent->bytes_backed;
     bool backed = weir__extent_back(extent, offset, offset + stride);
-    bool starts_group = fresh && index % GROUP_SLOTS == 0;
-    /* A group counts for a little more than it is, which covers trays and chunks. */
     count_filled(slots, extent->bytes_backed - before, backed ? back_link(slots, index) : 0,
-                 backed && starts_group ? 20 + stride / 256 : 0);
+                 backed && fresh ? books_for_fresh_slot(index, stride) : 0);
     if (!backed)
         return false;
     if (slots->settings->footprint) {

@@ -113,7 +113,7 @@ static void check_memory_within(size_t most) {
 }
 
 static size_t bound_of(size_t budget) {
-    return 2 * budget + 2 * MIB + MIB / 2;
+    return 2 * budget + 2 * MIB;
 }
 
 static size_t draw(uint64_t *state, size_t below) {
@@ -160,6 +160,23 @@ Test(bound, it_holds_whatever_survives) {
         finish();
     }
     CHECK(refusals[0] && refusals[1]);
+}
+
+/* Each class has a pool, whose own pages weigh most beside a small budget. */
+Test(bound, it_holds_with_every_class_in_use) {
+    start(false, MIB / 4);
+    for (size_t size = 16; size <= 128 * KIB; size = weir_good_size(heap, size + 1)) {
+        CHECK_EQ(fill(size), ENOBUFS);
+        let_go_from(0);
+    }
+    for (size_t size = 16, error = 0; error != ENOMEM; size = weir_good_size(heap, size + 1)) {
+        size_t first = count;
+        CHECK(size <= KIB);
+        error = (size_t)fill(size);
+        check_memory_within(bound_of(MIB / 4));
+        keep_one_in_each(first, page);
+    }
+    finish();
 }
 
 /* Leaves one block on each page, size after size, until no new page is to be had. */
