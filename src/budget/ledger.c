@@ -56,8 +56,8 @@ static size_t build_in_class(struct size_class *cls, void **blocks, size_t most,
     return n;
 }
 
-static void *build_large(struct budget *budget, size_t cost, size_t alignment) {
-    if ((budget->footprint.refused = cost > bound_headroom(budget)))
+static void *build_large(struct budget *budget, size_t cost, size_t alignment, bool guaranteed) {
+    if ((budget->footprint.refused = !guaranteed && cost > bound_headroom(budget)))
         return NULL;
     size_t kept = budget->kept;
     void *block = budget->hooks->construct_large(budget, cost, alignment);
@@ -76,7 +76,7 @@ void *weir__ledger_build(struct budget *budget, struct size_class *cls, size_t c
                          size_t alignment, bool guaranteed) {
     void *block;
     if (!cls)
-        return build_large(budget, cost, alignment);
+        return build_large(budget, cost, alignment, guaranteed);
     /* A class that had no blocks was left out of the drain. */
     if (budget_is_short(budget))
         weir__pool_keep_drained(class_pool(cls), true);

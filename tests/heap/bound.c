@@ -234,6 +234,21 @@ Test(bound, a_guarantee_is_honoured_at_the_bound_and_stays_within_it) {
     finish();
 }
 
+/* Its pieces were the account's too, so the guarantee covers both them and their copy. */
+Test(bound, a_guarantee_covers_a_pullup_that_no_class_holds) {
+    static const char bytes[200 * KIB];
+    start(true, 4 * MIB);
+    weir_account *account = weir_account_open(pool, &(weir_account_config){.guaranteed = MIB});
+    weir_chain chain;
+    weir_chain_init_account(&chain, account);
+    CHECK_EQ(weir_chain_add(&chain, bytes, sizeof bytes), 0);
+    pin_up_to_the_bound();
+    CHECK_EQ(weir_chain_pullup_large(&chain, sizeof bytes, &(const void *){NULL}), 0);
+    weir_chain_clear(&chain);
+    weir_account_close(account);
+    finish();
+}
+
 Test(bound, a_chain_makes_do_with_blocks_that_are_resident) {
     static const char bytes[20000];
     start(true, 2 * MIB);
