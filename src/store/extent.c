@@ -35,8 +35,8 @@ static char *grant_wish(struct address_wish wish, char *base, size_t size) {
  * nothing unasked, and it leaves its chunk's first page: our own extents start there, if anywhere.
  */
 static bool suits_holes(const char *base) {
-    uint64_t sixteenths = os_can_extend() ? (uintptr_t)base / (weir__os_top_address() / 16) : 0;
-    return sixteenths >= 11 && sixteenths < 15 && (uintptr_t)base % WEIR_CHUNK_BYTES == 0;
+    uint64_t sixteenth = os_can_extend() ? weir__os_top_address() / 16 : 0, at = (uintptr_t)base;
+    return at >= 11 * sixteenth && at < 15 * sixteenth && at % WEIR_CHUNK_BYTES == 0;
 }
 
 static char *hole_start(const struct chunk *chunk) {
