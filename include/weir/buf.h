@@ -169,7 +169,8 @@ WEIR_API_ void weir_bufpool_get_stats(const weir_bufpool *pool, weir_bufpool_sta
  * passes its turn on at once.
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE above the whole
- *         budget; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.
+ *         budget; ENOMEM if there is room, but pinned pages have just had such a request refused;
+ *         ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the waiter is already waiting.
  */
 WEIR_API_ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *waiter);
 

@@ -127,8 +127,9 @@ WEIR_API_ void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *stats
  * is told and will not allocate should call weir_waiter_cancel(), which passes its turn on at once.
  *
  * @return 0 if there is room now; EINPROGRESS if `ready` will be called; EMSGSIZE if it costs more
- *         than the whole budget; EOVERFLOW; ECANCELED; EINVAL if `ready` is NULL; or EBUSY
- *         if the waiter is already waiting.
+ *         than the whole budget; ENOMEM if there is room, but pinned pages have just had such an
+ *         allocation refused; EOVERFLOW; ECANCELED; EINVAL if `ready` is NULL; or EBUSY if the
+ *         waiter is already waiting.
  */
 WEIR_API_ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter);
 

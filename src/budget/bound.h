@@ -16,6 +16,8 @@
 #include "../os/os.h"
 #include "budget.h"
 
+#include <errno.h>
+
 enum {
     ALLOWANCE_PAGES = 512,
     FEWEST_SHELVED = 1024,
@@ -54,9 +56,18 @@ static inline size_t bound_on_shelves(size_t limit) {
     return max_size(limit / SHELVED_PART / sizeof(void *), FEWEST_SHELVED);
 }
 
-/* For a claim that ends in ENOMEM, with no pause since it last tried to build. */
-static inline void bound_note_refusal(struct budget *budget) {
-    budget->refused_pinned += budget->footprint.refused;
+/* For each claim as it ends, with no pause since it last tried to build. */
+static inline void bound_note_outcome(struct budget *budget, const struct claim *claim, int error) {
+    bool refused = error == ENOMEM && budget->footprint.refused && claim->kind == CLAIM_BLOCK &&
+                   !claim->optional;
+    budget->refused_pinned += refused;
+    budget->unmet_cost = refused ? claim->cost : 0;
+}
+
+/* Whether a notify follows such a refusal. To say that there is room would have its caller try and
+ * ask again for ever. Headroom is no guide, as a chain that fails gives back what it had got. */
+static inline bool bound_has_just_refused(const struct budget *budget, size_t cost) {
+    return budget->unmet_cost && cost >= budget->unmet_cost;
 }
 
 #endif

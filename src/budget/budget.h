@@ -122,6 +122,7 @@ struct budget {
     bool grew;               /* it may have taken new pages since a critical section last ended */
     bool guarded; /* a memory checker has slots take up to twice the memory; it never changes */
     uint64_t refused_pinned;
+    size_t unmet_cost; /* that of the latest claim, if the bound refused it; or 0 */
     struct footprint footprint;
     /* Calls that have dropped the lock midway through making room. While there are any, releases
      * add to the room and no class leaves its drain, or those calls might never end. */

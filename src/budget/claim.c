@@ -135,6 +135,12 @@ static int try_adoption(struct attempt *attempt) {
     return 0;
 }
 
+static int try_notice(struct attempt *attempt, size_t growth) {
+    if (!finds_room(attempt, growth))
+        return ENOBUFS;
+    return growth && bound_has_just_refused(attempt->budget, attempt->claim->cost) ? ENOMEM : 0;
+}
+
 static int try_locked(struct attempt *attempt) {
     enum claim_kind kind = attempt->claim->kind;
     size_t growth;
@@ -145,7 +151,7 @@ static int try_locked(struct attempt *attempt) {
     if (!is_within_limits(attempt, &growth))
         return ENOBUFS;
     if (kind == CLAIM_NOTICE)
-        return finds_room(attempt, growth) ? 0 : ENOBUFS;
+        return try_notice(attempt, growth);
     return kind == CLAIM_BLOCK ? try_block(attempt, growth) : try_charge(attempt, growth);
 }
 
@@ -311,8 +317,7 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
         error = 0;
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);
-    if (error == ENOMEM && !claim->optional)
-        bound_note_refusal(budget);
+    bound_note_outcome(budget, claim, error);
     if (!error && claim->kind != CLAIM_NOTICE)
         weir__wait_overtake(budget, claim->account, attempt.covered, claim->cost);
     weir__line_depart(budget, claim, attempt.invitation, error);

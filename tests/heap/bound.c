@@ -279,6 +279,32 @@ Test(bound, a_waiter_whose_room_has_no_memory_hears_of_it) {
     finish();
 }
 
+static void never_ready(weir_waiter *waiter, void *object, int error) {
+    (void)waiter, (void)object, (void)error;
+    CHECK(false);
+}
+
+static int notify(size_t size) {
+    weir_waiter waiter = {.ready = never_ready};
+    return pool ? weir_bufpool_notify(pool, size, &waiter) : weir_heap_notify(heap, size, &waiter);
+}
+
+Test(bound, a_loop_that_asks_and_tries_again_ends) {
+    for (int buffers = 0; buffers < 2; buffers++) {
+        start(buffers, 2 * MIB);
+        pin_up_to_the_bound();
+        uint64_t refused = STAT(refused_pinned);
+        CHECK_EQ(notify(2048), ENOMEM);
+        CHECK_EQ(STAT(refused_pinned), refused);
+        CHECK_EQ(add(2048), ENOMEM);
+        CHECK_EQ(notify(128), 0);
+        let_go_from(0);
+        CHECK_EQ(notify(2048), 0);
+        CHECK_EQ(add(2048), 0);
+        finish();
+    }
+}
+
 /* The last block of each size stays, and with it much of what its class kept for its peak. */
 Test(bound, bookkeeping_alone_refuses_nothing) {
     for (size_t budget = MIB / 2; budget <= (UNDER_TSAN ? 1 : 4) * MIB; budget *= 8) {
