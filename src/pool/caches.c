@@ -202,12 +202,29 @@ NOINLINE weir_cache *weir__find_thread_cache(const weir_pool *pool) {
     return find_thread_cache(pool);
 }
 
+/* Counts a call. Threads that share an entry may lose each other's counts, which order nothing. */
+static bool is_busy_without_cache(weir_pool *pool, size_t id) {
+    enum { STREAK_BITS = 14 };
+
+    _Atomic uint32_t *entry = &pool->streaks[id % (sizeof pool->streaks / sizeof *pool->streaks)];
+    uint32_t streak = load_relaxed(entry);
+    streak = streak >> STREAK_BITS == id ? streak + 1 : (uint32_t)id << STREAK_BITS;
+    bool busy = streak >> STREAK_BITS != id;
+    store_relaxed(entry, busy ? 0 : streak);
+    return busy;
+}
+
+static bool earns_a_cache(weir_pool *pool, size_t id) {
+    const struct footprint *footprint = pool->settings.footprint;
+    return may_open_cache(footprint, false) ||
+           (may_open_cache(footprint, true) && is_busy_without_cache(pool, id));
+}
+
 weir_cache *weir__open_thread_cache(weir_pool *pool) {
     size_t id = pool->threads.runtime->identify(sizeof *pool);
     weir_cache *cache =
         weir__find_thread_cache(pool); /* the last thread with that id may have one */
-    if (!id || cache || !may_open_cache(pool->settings.footprint) ||
-        !weir__lock_try(&pool->monitor.lock))
+    if (!id || cache || !earns_a_cache(pool, id) || !weir__lock_try(&pool->monitor.lock))
         return cache;
     size_t held = pool->memory.held;
     weir_cache **entry = provide_thread_entry(pool, id);

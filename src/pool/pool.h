@@ -103,6 +103,8 @@ struct weir_pool {
     _Atomic size_t drawn;
     _Alignas(8) _Atomic uint64_t stamps; /* the next for a handle */
     _Atomic uint32_t serial; /* of the last object that was built, if the upkeep counts */
+    /* Of threads that have no cache, by id: which called last, and how many times in a row. */
+    _Atomic uint32_t streaks[4];
 
     /* Guarded by the monitor's lock, which is the pool's lock. */
     _Alignas(CACHE_LINE) struct monitor monitor;

@@ -13,7 +13,7 @@ struct footprint {
     _Atomic size_t links;  /* pages of the tables of links, which go back along with those */
     _Atomic size_t books;  /* the rest of the bookkeeping for blocks, which stays */
     _Atomic size_t caches; /* and that for threads */
-    /* From here on a thread that has no cache goes without. From half of it, no cache grows. */
+    /* From half of this no cache grows, and from three quarters only busy threads get one. */
     _Atomic size_t most_caches;
 
     /* Guarded by the budget's lock, without which no slot is filled or vacated. */
@@ -23,9 +23,11 @@ struct footprint {
     size_t page;     /* the size of the largest that a pool uses; it never changes */
 };
 
-/* `footprint` is NULL for a pool that is under no budget. */
-static inline bool may_open_cache(const struct footprint *footprint) {
-    return !footprint || load_relaxed(&footprint->caches) < load_relaxed(&footprint->most_caches);
+/* `footprint` is NULL for a pool that is under no budget. Caches are never taken away, so without
+ * the last quarter a crowd that came once would leave none for the threads that do the work. */
+static inline bool may_open_cache(const struct footprint *footprint, bool busy) {
+    return !footprint || load_relaxed(&footprint->caches) <
+                             load_relaxed(&footprint->most_caches) / 4 * (busy ? 4 : 3);
 }
 
 static inline bool may_enlarge_cache(const struct footprint *footprint) {

@@ -434,7 +434,23 @@ static void *use_each_size(void *each) {
     return NULL;
 }
 
-Test(bound, threads_beyond_its_share_go_without_caches) {
+static void *let_all_go(void *unused) {
+    let_go_from(0);
+    return unused;
+}
+
+/* Only a cache hands a thread the block that it freed, past one that another has freed since. */
+static bool has_a_cache(struct worker *other) {
+    void *mine = allocate(heap, 128);
+    CHECK_EQ(add(128), 0);
+    CHECK_EQ(weir_free(heap, mine), 0);
+    worker_call(other, let_all_go, NULL);
+    void *next = allocate(heap, 128);
+    CHECK_EQ(weir_free(heap, next), 0);
+    return next == mine;
+}
+
+Test(bound, threads_beyond_its_share_go_without_caches_until_they_are_busy) {
     enum { THREADS = UNDER_TSAN ? 40 : 400 };
 
     static struct worker workers[THREADS];
@@ -445,6 +461,12 @@ Test(bound, threads_beyond_its_share_go_without_caches) {
         for (size_t i = 0; i < THREADS; i++)
             worker_call(&workers[i], use_each_size, &(size_t){i % 8 ? 2 : 300});
         CHECK(STAT(bytes_committed) < 3 * MIB);
+        if (heap && !UNDER_TSAN) {
+            CHECK(!has_a_cache(&workers[THREADS - 1]));
+            for (int i = 0; i < 20000; i++)
+                CHECK_EQ(weir_free(heap, allocate(heap, 128)), 0);
+            CHECK(has_a_cache(&workers[THREADS - 1]));
+        }
         finish();
     }
     for (size_t i = 0; i < THREADS; i++)
