@@ -83,7 +83,7 @@ struct weir_front_ *weir__rows_lend_front(weir_pool *pool, size_t thread);
 /* After the classes' pools have gone. */
 void weir__rows_destroy(weir_heap *heap);
 
-/* starter.c. All but the first and the last take the budget's lock. */
+/* starter.c. Allocating, freeing and counting take the budget's lock. */
 
 /* Whether a pointer lies among the starter blocks. Whoever holds one has seen their pages. */
 static inline bool is_starter(const weir_heap *heap, const void *pointer) {

@@ -17,8 +17,9 @@ enum {
 
 struct starter_pages {
     unsigned char blocks[WEIR_STARTER_BYTES];
-    /* For each place where a block can start: 1 + its class, STARTER_FREED, or 0 for none. */
-    uint8_t states[WEIR_STARTER_BYTES / WEIR_HEAP_ALIGNMENT];
+    /* For each place where a block can start: 1 + its class, STARTER_FREED, or 0 for none. They
+     * change under the lock, and order nothing: whoever holds a block has seen its state. */
+    _Atomic uint8_t states[WEIR_STARTER_BYTES / WEIR_HEAP_ALIGNMENT];
 };
 
 static size_t starter_mapping(void) {
@@ -58,7 +59,7 @@ static unsigned char *cut_starter(weir_heap *heap, const struct size_class *cls,
     return pages->blocks + start;
 }
 
-static uint8_t *starter_state(const weir_heap *heap, const void *block) {
+static _Atomic uint8_t *starter_state(const weir_heap *heap, const void *block) {
     struct starter_pages *pages = load_relaxed(&heap->starter.pages);
     return &pages->states[((uintptr_t)block - (uintptr_t)pages) / WEIR_HEAP_ALIGNMENT];
 }
@@ -70,7 +71,7 @@ int weir__starter_allocate(weir_heap *heap, const struct size_class *cls, size_t
     struct claim claim = {.cost = cls->cost, .optional = optional};
     int error = block ? weir__claim_locked(&heap->budget, &claim) : NO_STARTER;
     if (!error) {
-        *starter_state(heap, block) = (uint8_t)(cls - heap->classes + 1);
+        store_relaxed(starter_state(heap, block), (uint8_t)(cls - heap->classes + 1));
         heap->starter.in_use++;
         heap->starter.charged += cls->cost;
     }
@@ -79,31 +80,25 @@ int weir__starter_allocate(weir_heap *heap, const struct size_class *cls, size_t
     return error;
 }
 
-static int find_starter(weir_heap *heap, const void *block, struct size_class **cls) {
-    uint8_t state = (uintptr_t)block % WEIR_HEAP_ALIGNMENT ? 0 : *starter_state(heap, block);
+int weir__starter_class(weir_heap *heap, const void *block, struct size_class **cls) {
+    uint8_t state =
+        (uintptr_t)block % WEIR_HEAP_ALIGNMENT ? 0 : load_relaxed(starter_state(heap, block));
     if (!state || state == STARTER_FREED)
         return state ? EALREADY : EINVAL;
     *cls = &heap->classes[state - 1];
     return 0;
 }
 
-int weir__starter_class(weir_heap *heap, const void *block, struct size_class **cls) {
-    budget_enter(&heap->budget);
-    int error = find_starter(heap, block, cls);
-    budget_leave(&heap->budget);
-    return error;
-}
-
 int weir__starter_free(weir_heap *heap, void *block, size_t size) {
     struct size_class *cls;
     budget_enter(&heap->budget);
-    int error = find_starter(heap, block, &cls);
+    int error = weir__starter_class(heap, block, &cls);
     if (!error && cls->size < size)
         error = EINVAL;
     if (!error) {
         if (heap->flags & WEIR_WIPE)
             memset(block, 0, cls->size);
-        *starter_state(heap, block) = STARTER_FREED;
+        store_relaxed(starter_state(heap, block), STARTER_FREED);
         heap->starter.in_use--;
         heap->starter.charged -= cls->cost;
         weir__budget_uncharge_large(&heap->budget, cls->cost);
