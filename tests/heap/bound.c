@@ -26,6 +26,8 @@ static size_t page, before;
 /* Every block that is held. A heap's have only `data` and `len`. */
 static weir_buf held[1 << 19];
 static size_t count;
+/* For a test that measures no resident memory. */
+static bool writes_only_labels;
 
 static bool measures(void) {
     return !UNDER_ASAN && !UNDER_TSAN && page == 4 * KIB;
@@ -57,7 +59,7 @@ static int add(size_t size) {
     if (error)
         return error;
     CHECK(++count < LENGTH(held));
-    memset(block->data, 0xa5, size);
+    memset(block->data, 0xa5, writes_only_labels ? 0 : size);
     memcpy(block->data, &(uintptr_t){label_for(block)}, sizeof(uintptr_t));
     return 0;
 }
@@ -378,6 +380,7 @@ static bool is_mapped(void *address) {
 Test(bound, addresses_go_back_from_between_survivors) {
     if (sizeof(void *) < 8 || UNDER_TSAN)
         cr_skip_test("the system may put its own mappings in a hole");
+    writes_only_labels = true;
     for (int buffers = 0; buffers < 2; buffers++) {
         size_t mapped = mapped_bytes();
         start(buffers, 32 * MIB);
