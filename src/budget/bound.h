@@ -13,13 +13,15 @@
 #ifndef WEIR_BUDGET_BOUND_H
 #define WEIR_BUDGET_BOUND_H
 
-#include "../os/os.h"
 #include "budget.h"
 
 #include <errno.h>
 
 enum {
     ALLOWANCE_PAGES = 512,
+    POOL_PAGES = 2, /* for a pool that has no slot yet */
+    OWNER_PAGES =
+        24, /* for the owner, and for what the last slot and cache take beyond the check */
     FEWEST_SHELVED = 1024,
     SHELVED_PART = 256, /* of the limit, for each class's shelves */
 };
@@ -46,9 +48,16 @@ static inline size_t bound_headroom(const struct budget *budget) {
     return excess(bound_on_blocks(budget), memory_of_blocks(budget));
 }
 
-static inline void bound_follow_limit(struct budget *budget) {
-    size_t page = max_size(weir__os_page_size(), SMALLEST_PAGE);
-    store_relaxed(&budget->footprint.most_caches, budget->limit / 4 + ALLOWANCE_PAGES / 4 * page);
+/* Caches open without the budget's lock, so each critical section ends by saying how far they may.
+ */
+static inline void bound_share_with_caches(struct budget *budget) {
+    struct footprint *footprint = &budget->footprint;
+    size_t most = budget->limit / 4 + budget->cache_allowance;
+    size_t headroom = bound_headroom(budget);
+    if (headroom < most)
+        most = min_size(most, load_relaxed(&footprint->caches) + headroom);
+    if (load_relaxed(&footprint->most_caches) != most)
+        store_relaxed(&footprint->most_caches, most);
 }
 
 /* How many blocks of a class may lie on shelves. Each takes a word, which no trim gives back. */

@@ -121,6 +121,7 @@ struct budget {
     size_t large_given_back; /* as a class's `given_back` */
     bool grew;               /* it may have taken new pages since a critical section last ended */
     bool guarded; /* a memory checker has slots take up to twice the memory; it never changes */
+    size_t cache_allowance; /* the part of `allowance` that threads' caches may take */
     uint64_t refused_pinned;
     size_t unmet_cost; /* that of the latest claim, if the bound refused it; or 0 */
     struct footprint footprint;

@@ -63,12 +63,17 @@ static void free_budget(struct budget *budget) {
 static void start_bound(struct budget *budget) {
     size_t page = weir__os_page_size(), classes = (size_t)(budget->largest - budget->smallest) + 1;
     budget->allowance = ALLOWANCE_PAGES * page;
+    budget->cache_allowance = ALLOWANCE_PAGES / 4 * max_size(page, SMALLEST_PAGE);
     /* Each class's last huge page may be almost empty. */
     if (budget->footprint.page > page)
         budget->allowance += min_size(budget->footprint.page, SIZE_MAX / 256) * (classes + 2);
     budget->footprint.page = max_size(budget->footprint.page, page);
     budget->guarded = weir__annotate_checks_memory();
-    bound_follow_limit(budget);
+    /* Nothing stops a pool from opening at the bound, so all count from the start. A class whose
+     * blocks are constructed has a second, for their storage. */
+    size_t pools = budget->hooks->construct ? 2 * classes : classes;
+    store_relaxed(&budget->footprint.books, (OWNER_PAGES + POOL_PAGES * pools) * page);
+    bound_share_with_caches(budget);
 }
 
 bool weir__budget_start(struct budget *budget, struct budget_config config, weir_kind kind,
@@ -109,7 +114,6 @@ int weir__budget_set_limit(struct budget *budget, size_t limit) {
         if (limit < budget->limit)
             weir__wait_check_all(budget);
         budget->limit = limit;
-        bound_follow_limit(budget);
         weir__ledger_reset_slack(budget);
         /* Either that gets it under the limit, or it leaves every class drained. */
         if (budget->spent > limit)

@@ -167,6 +167,7 @@ void weir__budget_tidy(struct budget *budget) {
         give_back_spare(budget);
     if (grew && memory_of_blocks(budget) > budget->look_above)
         follow_use(budget);
+    bound_share_with_caches(budget);
 }
 
 /* 3. Out of memory. */

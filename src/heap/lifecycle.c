@@ -86,7 +86,6 @@ static weir_heap *create_heap(const weir_heap_config *config) {
     struct budget *budget = &heap->budget;
     heap->large.runs.budget = budget;
     budget->hooks = &heap_hooks;
-    store_relaxed(&budget->footprint.books, sizeof *heap);
     budget->smallest = heap->classes;
     budget->largest = &heap->classes[HEAP_CLASSES - 1];
     if (weir__budget_start(budget, BUDGET_CONFIG(config, "heap"), WEIR_KIND_HEAP, heap))

@@ -16,8 +16,8 @@ enum {
     /* Pages are committed a few at a time, which the system seldom refuses before it is too late.
      * So from this size on it is asked about the whole. */
     ASK_FIRST_BYTES = 64 << 20,
-    /* What a pool takes however few its slots: itself, and the first pages of its tables. */
-    FIXED_PAGES = 4,
+    /* What a pool's tables take, however few its slots. */
+    FIXED_PAGES = 2,
 };
 
 void weir__slots_init(struct slots *slots, const struct settings *settings, struct memory *memory) {

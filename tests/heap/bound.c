@@ -476,6 +476,29 @@ Test(bound, threads_beyond_its_share_go_without_caches_until_they_are_busy) {
         worker_stop(&workers[i]);
 }
 
+static void *use_the_holes(void *unused) {
+    for (size_t size = 128; size <= 256; size += 64)
+        CHECK_EQ(weir_free(heap, allocate(heap, size)), 0);
+    return unused;
+}
+
+Test(bound, threads_that_come_at_the_bound_do_not_pass_it) {
+    enum { THREADS = UNDER_TSAN ? 20 : 300 };
+
+    static struct worker workers[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        worker_start(&workers[i]);
+    start(false, 4 * MIB);
+    pin_up_to_the_bound();
+    size_t held_before = STAT(bytes_committed);
+    for (size_t i = 0; i < THREADS; i++)
+        worker_call(&workers[i], use_the_holes, NULL);
+    CHECK(STAT(bytes_committed) < held_before + 128 * KIB);
+    finish();
+    for (size_t i = 0; i < THREADS; i++)
+        worker_stop(&workers[i]);
+}
+
 Test(bound, a_small_heap_takes_little_more_than_it_holds) {
     static weir_heap *heaps[50];
     start(false, 0);
