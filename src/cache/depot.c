@@ -39,7 +39,6 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
     stack_init(&depot->loose);
     stack_init(&depot->for_waiters);
     depot->slots = slots;
-    weir__trays_init(&depot->trays, slots);
     depot->gauged = slots->settings->gauged;
     use_batches_of(depot, slots->settings->batch);
     /* Enough for running threads to have one each, and few enough to search. */
@@ -50,7 +49,7 @@ void weir__depot_init(struct depot *depot, const struct slots *slots) {
 
 void weir__depot_destroy(struct depot *depot) {
     weir__table_free(&depot->batches);
-    weir__table_free(&depot->trays.table);
+    weir__trays_free(&depot->trays, depot->slots);
     weir__memory_give(depot->slots->memory, depot->shelves,
                       depot->shelf_count * sizeof(struct shelf));
 }

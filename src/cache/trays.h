@@ -16,7 +16,7 @@
 
 struct trays {
     _Atomic uint32_t count; /* once it is not 0, every slot has a tray */
-    struct table table;
+    struct table *table;    /* NULL until then, since most pools never have trays */
 };
 
 static inline bool trays_exist(const struct trays *trays) {
@@ -24,7 +24,7 @@ static inline bool trays_exist(const struct trays *trays) {
     return load_acquire(&trays->count);
 }
 
-void weir__trays_init(struct trays *trays, const struct slots *slots);
+void weir__trays_free(struct trays *trays, const struct slots *slots);
 /* Sees to a tray for every slot, and for the next one. Needs the pool's lock. False if out of
  * memory. */
 bool weir__trays_provide(struct trays *trays, const struct slots *slots);
