@@ -56,6 +56,10 @@ static void check_heaps_get_their_zones(void) {
     weir_heap *heaps[HEAPS];
     for (size_t h = 0; h < HEAPS; h++)
         CHECK((heaps[h] = weir_heap_create(&(weir_heap_config){0})));
+    for (size_t i = 0; i < 1000 * SOURCES; i++) { /* a class's first blocks are in no zone */
+        weir_heap *heap = heaps[i % SOURCES % HEAPS];
+        CHECK_EQ(weir_free(heap, weir_alloc(heap, 16 << i % SOURCES / HEAPS)), 0);
+    }
     for (size_t i = 0; i < COUNT; i++)
         for (size_t s = 0; s < SOURCES; s++)
             CHECK((objects[s][i] = weir_alloc(heaps[s % HEAPS], 16 << s / HEAPS)));

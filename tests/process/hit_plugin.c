@@ -34,6 +34,8 @@ static void create_both(struct hit_trial *trial) {
     *trial = (struct hit_trial){.pool = CREATE(.initial = 4096),
                                 .heap = weir_heap_create(&(weir_heap_config){0})};
     CHECK(trial->heap);
+    for (int i = 0; i < 1000; i++) /* a class's first blocks come from no cache */
+        CHECK(!weir_free(trial->heap, weir_alloc(trial->heap, 64)));
 }
 
 static void *hit(void *argument) {
