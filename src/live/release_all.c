@@ -131,8 +131,6 @@ static void restore_order(weir_pool *pool, struct ending *ending) {
     struct call *call = &ending->call;
     struct ledger *ledger = &pool->ledger;
     bool alone = !ledger->calls.first->next;
-    /* Maintenance would take the picked objects for busy, and build more. */
-    weir__call_hold(pool, call, MAINTAINING, !ledger->held[MAINTAINING]);
     weir__call_hold(pool, call, GATHERING, 1);
     call->undo = abandon_sort;
     sort_picked(pool, call, pick_free_objects(pool, call), &ending->sorted);
