@@ -115,7 +115,8 @@ static void give_up_keeping(struct line *line) {
     line->rested_at =
         weir__deadline(WEIR_PATIENCE_NS + REST_FACTOR * (weir__os_now() - line->kept_at));
     line->rest_until[starved->failures] = until;
-    starved->failures += starved->failures < MOST_FAILURES;
+    if (starved->failures < MOST_FAILURES)
+        starved->failures++;
     line->refusals = 0;
     if (line->rest_until[starved->failures] < until)
         line->rest_until[starved->failures] = until;
@@ -230,7 +231,8 @@ static enum offer_kind use_turn(struct claimant *callback) {
         if (kind == HELD)
             line->refusals = 0;
     }
-    callback->failures -= callback->failures > 0;
+    if (callback->failures)
+        callback->failures--;
     return kind;
 }
 

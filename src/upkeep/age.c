@@ -26,7 +26,7 @@ enum chore { AGEING = 1, VALIDATING, CLOSING_DEAD, BUILDING_AHEAD, REPORTING_LEA
 static size_t count_calls_at(const weir_pool *pool, enum chore chore) {
     size_t count = 0;
     for (const struct call *call = pool->ledger.calls.first; call; call = call->next)
-        count += call->holds[MAINTAINING] == chore;
+        count += call->holds[MAINTAINING] == (size_t)chore;
     return count;
 }
 
