@@ -30,7 +30,7 @@ static size_t count;
 static bool writes_only_labels;
 
 static bool measures(void) {
-    return !UNDER_ASAN && !UNDER_TSAN && page == 4 * KIB;
+    return !UNDER_TSAN; /* start() has skipped the other builds that could not */
 }
 
 static void start(bool buffers, size_t budget) {
@@ -500,19 +500,21 @@ Test(bound, threads_that_come_at_the_bound_do_not_pass_it) {
 }
 
 Test(bound, a_small_heap_takes_little_more_than_it_holds) {
-    static weir_heap *heaps[50];
+    enum { HEAPS = 50 };
+
+    static weir_heap *heaps[HEAPS];
     start(false, 0);
     finish();
     size_t mappings = mapped_bytes();
-    for (size_t i = 0; i < LENGTH(heaps); i++) {
+    for (size_t i = 0; i < HEAPS; i++) {
         heap = heaps[i] = HEAP(.budget = 16 * MIB);
         for (size_t size = 16; size <= 1024; size += 16)
             CHECK_EQ(add(size), 0);
         CHECK(STAT(bytes_in_use) > 33 * KIB);
         cr_assert(STAT(bytes_committed) < 60 * KIB, "%zu", (size_t)STAT(bytes_committed));
     }
-    CHECK(!measures() || resident_bytes() - before < LENGTH(heaps) * 72 * KIB);
-    CHECK(!measures() || mapped_bytes() - mappings < LENGTH(heaps) * 256 * KIB);
-    for (size_t i = 0; i < LENGTH(heaps); i++)
+    CHECK(!measures() || resident_bytes() - before < HEAPS * 72 * KIB);
+    CHECK(!measures() || mapped_bytes() - mappings < HEAPS * 256 * KIB);
+    for (size_t i = 0; i < HEAPS; i++)
         CHECK_EQ(weir_heap_destroy(heaps[i]), 64);
 }
