@@ -187,12 +187,13 @@ struct budget_config {
     int64_t max_idle_ns;
     void (*on_misuse)(const weir_misuse *, void *context);
     void *context;
+    unsigned flags;
 };
 
 #define BUDGET_CONFIG(given, default_name)                                                         \
     ((struct budget_config){(given)->name ? (given)->name : (default_name), (given)->budget,       \
                             (given)->resume_bytes, (given)->max_idle_ns, (given)->on_misuse,       \
-                            (given)->context})
+                            (given)->context, (given)->flags})
 
 /* In bytes, up to `waiters`. */
 struct budget_stats {

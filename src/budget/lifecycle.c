@@ -89,6 +89,9 @@ bool weir__budget_start(struct budget *budget, struct budget_config config, weir
     budget->create_accounts = weir__accounts_create_pool;
     for_each_class (cls, budget)
         cls->budget = budget;
+    /* Registering takes milliseconds once there are threads, and the first pool may come late. */
+    if (!(config.flags & WEIR_NO_MEMBARRIER))
+        weir__os_has_heavy_fence();
     start_bound(budget);
     weir__ledger_reset_slack(budget);
     weir__wait_init(budget);
