@@ -84,6 +84,71 @@ static void with_parent(void) {
     with_limit();
 }
 
+/* Connections take turns at one block. As the manual says, `ready` only queues its connection. */
+
+static struct connection {
+    weir_waiter waiter;
+    weir_account *account;
+    struct connection *next;
+} *woken, **woken_end = &woken;
+
+static weir_buf the_block;
+
+static void wake(weir_waiter *waiter, void *object, int error) {
+    (void)object, (void)error;
+    *woken_end = waiter->context;
+    woken_end = &(*woken_end)->next;
+}
+
+/* Each wants block after block, so it always ends up waiting. Returns how many it got. */
+static size_t take_until_refused(struct connection *connection) {
+    weir_account *account = connection->account;
+    size_t served = 0;
+    connection->next = NULL;
+    do {
+        weir_buf buf;
+        if (!(account ? weir_account_acquire(account, options.size, &buf)
+                      : weir_buf_acquire(pool, options.size, &buf))) {
+            the_block = buf;
+            served++;
+        }
+    } while (!(account ? weir_account_notify(account, options.size, &connection->waiter)
+                       : weir_bufpool_notify(pool, options.size, &connection->waiter)));
+    return served;
+}
+
+static void pass_the_block_on(void) {
+    size_t served = 0;
+    weir_buf_release(&the_block);
+    for (struct connection *connection; (connection = woken);) {
+        if (!(woken = connection->next))
+            woken_end = &woken;
+        served += take_until_refused(connection);
+    }
+    if (served != 1)
+        die("one free block served %zu", served);
+}
+
+/* `capacity` is the number of connections. */
+static void many_waiters(void) {
+    enum { TURNS = 2000 };
+
+    options.budget = options.size;
+    pool = create_pool();
+    struct connection *connections = scratch(options.capacity * sizeof *connections);
+    for (struct connection *each = connections; each < connections + options.capacity; each++) {
+        *each = (struct connection){.waiter = {.ready = wake, .context = each},
+                                    .account = options.peer ? NULL : open_account(config)};
+        take_until_refused(each);
+    }
+    for (size_t turn = 0; turn < TURNS; turn++)
+        pass_the_block_on();
+    uint64_t start = now_ns();
+    for (size_t turn = 0; turn < options.laps * TURNS; turn++)
+        pass_the_block_on();
+    report("ns", (double)(now_ns() - start) / (double)(options.laps * TURNS));
+}
+
 static void use_once(weir_bufpool *from, weir_account *account) {
     weir_buf buf;
     take(from, account, &buf);
@@ -116,7 +181,7 @@ static void many_pools(void) {
 int main(int argc, char **argv) {
     static const struct workload workloads[] = {
         {"limit", with_limit},       {"guarantee", with_guarantee}, {"parent", with_parent},
-        {"accounts", many_accounts}, {"pools", many_pools},
+        {"accounts", many_accounts}, {"pools", many_pools},         {"waiters", many_waiters},
     };
     parse_arguments(argc, argv, workloads, COUNT(workloads))->run();
     return 0;

@@ -251,6 +251,8 @@ def accounts(record: Record) -> str:
         figure_row("two threads, accounts with one parent", "accounts", "weir", "parent/2"),
         figure_row("640 threads, accounts with one parent", "family", "weir", "parent/640"),
         figure_row("the same inside a pthread mutex", "family", "weir-mutex", "parent/640"),
+        figure_row("a turn at one block, among 10 that wait", "turns", "weir", "10 waiters"),
+        figure_row("the same among 10,000", "turns", "weir", "10,000 waiters"),
     ]
     return side_by_side(record, ["ns to acquire and release a buffer"], rows)
 

@@ -482,6 +482,17 @@ def account_suites(threads: int) -> list[Suite]:
             rounds=3,
         ),
         Suite(
+            "turns",
+            "Connections wait by callback for a budget of one block. One releases it, and the "
+            "next is told, acquires it and waits again.",
+            [Figure("ns", "ns for each turn")],
+            [through, without],
+            [
+                Case(f"{count:,} waiters", "waiters", {"size": 4096, "capacity": count, "laps": 10})
+                for count in (10, 10_000)
+            ],
+        ),
+        Suite(
             "tenants",
             "Each is made, and then gives one buffer.",
             [Figure("bytes", "resident bytes each"), Figure("ns", "µs each", 1e3)],
