@@ -181,7 +181,7 @@ WEIR_API_ int weir_bufpool_notify(weir_bufpool *pool, size_t size, weir_waiter *
  * other classes to make room, and so lock and make system calls; never waits for a release.
  *
  * @return 0, or with `*out` zeroed: ENOBUFS if, at some instant of the call, the blocks in use left
- *         too little of the budget, or the rest was kept for a waiter;
+ *         too little of the budget, or the rest was kept for a waiter or offered to one;
  *         EMSGSIZE above the largest class; ENOMEM; or ECANCELED.
  */
 WEIR_API_ int weir_buf_acquire(weir_bufpool *pool, size_t size, weir_buf *out);
