@@ -18,6 +18,7 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include "../runtime/registry.h"
+#include "../upkeep/group.h"
 #include "maintain.h"
 
 enum phase { RESTING, WORKING, FINISHED, VANISHED, PHASES };
@@ -208,6 +209,12 @@ static void *keep_maintaining(void *unused) {
             make_round(keeper, now);
         else
             sync_wait(&crew.wake, weir__registry_mutex(), due, sync_never_cancelled, NULL);
+    }
+    if (!crew.starts && !crew.unloading) {
+        enter_phase(keeper, WORKING); /* so that a start does not count on it */
+        sync_unlock(weir__registry_mutex());
+        weir__groups_lose_timer();
+        lock_crew();
     }
     enter_phase(keeper, FINISHED);
     if (crew.has_conds) {

@@ -168,12 +168,36 @@ static bool expects_a_release(const struct seat *seat) {
     return seat->tally[SUM_BUILT] > seat->tally[SUM_FREE] + seat->tally[SUM_CLOSING];
 }
 
+/* A program may maintain a pool just once, or now and then. That is no timer, so it counts only
+ * when it has kept coming on time for a while. */
 int64_t weir__group_maintained(weir_pool *pool, int64_t now, int64_t next) {
     struct seat *seat = seat_of(pool);
     if (seat->group && expects_a_release(seat))
         next = earlier(next, now + LONGEST_UNWATCHED_NS);
-    seat->next_look = next - now <= LONGEST_UNWATCHED_NS ? next : 0;
-    return next;
+    if (!seat->look_due || now - seat->look_due > LONGEST_UNWATCHED_NS)
+        seat->punctual_since = now;
+    bool is_timer = now - seat->punctual_since >= PATIENCE_NS && next - now <= LONGEST_UNWATCHED_NS;
+    seat->next_look = is_timer ? next : 0;
+    return seat->look_due = next;
+}
+
+static void forget_timer(struct seat *seat) {
+    seat->next_look = seat->look_due = 0;
+}
+
+static int end_timed_waits(struct member *member, void *unused) {
+    weir_pool *pool = member->listing.kind == WEIR_KIND_POOL ? member->listing.pool : NULL;
+    (void)unused;
+    if (pool && seat_of(pool)->group) {
+        pool_lock(pool);
+        forget_timer(seat_of(pool));
+        unlock_and_serve(pool);
+    }
+    return 0;
+}
+
+void weir__groups_lose_timer(void) {
+    weir__registry_visit(MAINTAINED, end_timed_waits, NULL);
 }
 
 bool weir__group_should_wait(weir_pool *pool, const struct caller *caller) {
@@ -391,6 +415,7 @@ static void forget_other_threads(weir_group *group) {
     group->turn = NULL;
     for (struct seat *seat = group->seats.first; seat; seat = seat->next) {
         seat->pins = 0;
+        forget_timer(seat);
         retally(seat->pool);
         note_hunger(seat, false);
     }

@@ -44,18 +44,20 @@ struct seat {
     weir_group *group; /* NULL unless the pool has joined one */
     weir_pool *pool;
     struct seat *next, *previous;
-    size_t tally[SUMS];    /* as of the end of its last critical section */
-    struct ranked idle;    /* by the number of its oldest free object, if that may be evicted */
-    struct ranked hungry;  /* by the time from which it may evict */
-    size_t hungry_claims;  /* its claims, if it is hungry */
-    bool tells_room;       /* its callbacks expect EAGAIN, since the user gave it `construct` */
-    bool patient;          /* that time allows for a release of its own */
-    bool fresh;            /* an object has been constructed in this critical section */
-    bool leaving;          /* it is being destroyed, and sees to its own objects */
-    int64_t short_since;   /* it has not had an object to spare since it was hungry then; or 0 */
-    int64_t last_turn;     /* when it was last given one */
-    int64_t hurried_until; /* the end of the latest wait that is too short for patience */
-    int64_t next_look;     /* maintenance is to come by then, and so is a timer for callbacks */
+    size_t tally[SUMS];     /* as of the end of its last critical section */
+    struct ranked idle;     /* by the number of its oldest free object, if that may be evicted */
+    struct ranked hungry;   /* by the time from which it may evict */
+    size_t hungry_claims;   /* its claims, if it is hungry */
+    bool tells_room;        /* its callbacks expect EAGAIN, since the user gave it `construct` */
+    bool patient;           /* that time allows for a release of its own */
+    bool fresh;             /* an object has been constructed in this critical section */
+    bool leaving;           /* it is being destroyed, and sees to its own objects */
+    int64_t short_since;    /* it has not had an object to spare since it was hungry then; or 0 */
+    int64_t last_turn;      /* when it was last given one */
+    int64_t hurried_until;  /* the end of the latest wait that is too short for patience */
+    int64_t next_look;      /* maintenance is to come by then, and so is a timer for callbacks */
+    int64_t look_due;       /* when it was last told to come, timer or not; or 0 */
+    int64_t punctual_since; /* it has not been late since */
     size_t pins;
 };
 
@@ -88,6 +90,8 @@ bool weir__group_join(weir_pool *pool);
 /* For weir_destroy(), with no lock. The first waits until no other call will touch the member. */
 void weir__group_withdraw(weir_pool *pool);
 void weir__group_leave(weir_pool *pool);
+/* With no lock, once maintenance has stopped: no callback may go on waiting for it. */
+void weir__groups_lose_timer(void);
 
 /* The rest are for members only, and need the lock. */
 

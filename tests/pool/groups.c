@@ -1,6 +1,7 @@
 /* Groups: the limit, whose room is taken, whose turn it is, and members that come and go. */
 #include "backends.h"
 #include <sys/wait.h>
+#include <weir/monitor.h>
 
 static weir_group *group;
 static struct backend a, b, c;
@@ -137,15 +138,26 @@ Test(groups, a_thread_first_waits_a_moment_for_a_release_of_its_own_pool) {
     }
 }
 
-Test(groups, so_does_a_callback_while_maintenance_keeps_the_time) {
-    struct request request;
+/* Fills the group with one object of `a`, which is in use, and three idle ones of `b`. */
+static void *fill_and_maintain(int times, int64_t pause_ns) {
     set_up(LATER, 4);
     CHECK_EQ(weir_reserve(a.pool, 1), EINPROGRESS);
     CHECK_EQ(weir_reserve(b.pool, 3), EINPROGRESS);
     for (int i = 0; i < 4; i++)
         finish_attempt(i ? &b : &a);
     void *own = acquire(a.pool);
-    int64_t next = weir_maintain(a.pool);
+    for (int i = 0; i < times; i++) {
+        advance_clock(pause_ns);
+        CHECK_EQ(weir_maintain(a.pool), 50 * MILLISECOND);
+    }
+    make_idle(b.pool, 3);
+    return own;
+}
+
+Test(groups, so_does_a_callback_while_maintenance_keeps_the_time) {
+    struct request request;
+    int64_t next = 50 * MILLISECOND;
+    void *own = fill_and_maintain(2, next);
     request_queue(&request, a.pool);
     release(a.pool, own);
     CHECK(request.object == own && !b.closed);
@@ -160,6 +172,42 @@ Test(groups, so_does_a_callback_while_maintenance_keeps_the_time) {
     advance_clock(next);
     make_idle(b.pool, 2);
     request_queue(&request, a.pool);
+    CHECK_EQ(b.closed, 2);
+    tear_down();
+}
+
+Test(groups, maintenance_that_has_not_come_back_on_time_is_no_timer) {
+    for (int i = 0; i < 3; i++) {
+        struct request request;
+        fill_and_maintain(i ? 2 : 1, i == 2 ? SECOND : 0);
+        request_queue(&request, a.pool);
+        CHECK_EQ(b.closed, 1);
+        tear_down();
+    }
+}
+
+Test(groups, nor_is_that_of_the_parent_of_a_fork) {
+    struct request request;
+    fill_and_maintain(2, 50 * MILLISECOND);
+    pid_t child = fork();
+    if (!child) {
+        request_queue(&request, a.pool);
+        _exit(b.closed != 1);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    tear_down();
+}
+
+Test(groups, no_callback_waits_for_maintenance_that_has_stopped) {
+    struct request before, after;
+    fill_and_maintain(2, 50 * MILLISECOND);
+    request_queue(&before, a.pool);
+    CHECK(!b.closed);
+    CHECK_EQ(weir_start_maintenance(), 0);
+    CHECK_EQ(weir_stop_maintenance(), 0);
+    CHECK_EQ(b.closed, 1);
+    request_queue(&after, a.pool);
     CHECK_EQ(b.closed, 2);
     tear_down();
 }
