@@ -19,6 +19,7 @@ enum {
     LEAST_LEAD_NS = 5 * PATIENCE_NS / 2,
     MOST_LEAD_NS = 50 * PATIENCE_NS,
     PIN_POLL_NS = 500000,
+    ANSWERS_IN_A_STEP = WEIR_STEP / 32 + 1,
 };
 
 static struct seat *seat_of(const weir_pool *pool) {
@@ -284,19 +285,24 @@ bool weir__group_take_turn(weir_pool *pool) {
     return true;
 }
 
-/* If the next is patient then all are, and it has the earliest time. */
-static void deal_claims(weir_group *group) {
+/* If the next is patient then all are, and it has the earliest time. True if it has left some to a
+ * call that deals in steps. */
+static bool deal_claims(weir_group *group) {
+    size_t waiters = group->sums[SUM_WAITERS];
     for (struct seat *seat; (seat = next_hungry(group, NULL));) {
+        if (group->stepping && waiters - group->sums[SUM_WAITERS] >= ANSWERS_IN_A_STEP)
+            return true;
         int64_t now = weir__os_now();
         struct waiter *first = seat->pool->waiters.first;
         if (seat->patient && now < seat->hungry.key && (first->sleeper || now < seat->next_look) &&
             !has_unclaimed_room(group) && !victim_is_long_idle(group, now)) {
             if (first->sleeper)
                 wake_waiter_at(seat->pool, first, seat->hungry.key);
-            return;
+            break;
         }
         give_turn(seat, now);
     }
+    return false;
 }
 
 /* An object is used at least once, or members could take each other's for ever. */
@@ -413,6 +419,7 @@ void weir__group_leave(weir_pool *pool) {
 static void forget_other_threads(weir_group *group) {
     group->dealing = false;
     group->turn = NULL;
+    group->stepping = 0;
     for (struct seat *seat = group->seats.first; seat; seat = seat->next) {
         seat->pins = 0;
         forget_timer(seat);
@@ -477,6 +484,12 @@ size_t weir_group_destroy(weir_group *group) {
     return leave_group_lock(group);
 }
 
+static void pause_for_members(weir_group *group) {
+    lock_drop(&group->lock);
+    weir__lock_give_way(&group->lock);
+    weir__lock_take(&group->lock);
+}
+
 /* From the moment that the capacity is lowered, no more than that can be claimed. So if the claims
  * fitted, what is above it stays free until its turn comes. */
 static int resize_group(weir_group *group, size_t capacity, bool even_if_in_use) {
@@ -488,13 +501,14 @@ static int resize_group(weir_group *group, size_t capacity, bool even_if_in_use)
                 sums[SUM_CLAIMS] + sums[SUM_EVICTED] <= capacity + sums[SUM_CLOSING];
     if (fits)
         group->capacity = capacity;
-    for (size_t done = 1; fits && is_crowded(group) && destruct_oldest(group, false); done++) {
-        if (done % WEIR_STEP == 0) {
-            lock_drop(&group->lock);
-            weir__lock_give_way(&group->lock);
-            weir__lock_take(&group->lock);
-        }
-    }
+    for (size_t done = 1; fits && is_crowded(group) && destruct_oldest(group, false); done++)
+        if (done % WEIR_STEP == 0)
+            pause_for_members(group);
+    /* Any other call frees only as many claims as it has done work for. */
+    group->stepping++;
+    while (deal_claims(group))
+        pause_for_members(group);
+    group->stepping--;
     leave_group_lock(group);
     return fits ? 0 : EBUSY;
 }

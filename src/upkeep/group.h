@@ -77,6 +77,7 @@ struct weir_group {
     uint64_t numbered; /* see order.c */
     bool dealing;      /* turns are being given, so the serves that they make give none */
     struct seat *turn; /* may promise one claim to a waiter */
+    size_t stepping;   /* calls that will deal until none is left, so that others need not */
     bool destroyed;    /* by its user; the last member frees it */
     uint64_t moved, peak_built;
     struct memory memory;

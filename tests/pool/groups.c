@@ -212,6 +212,22 @@ Test(groups, no_callback_waits_for_maintenance_that_has_stopped) {
     tear_down();
 }
 
+Test(groups, a_higher_capacity_serves_more_waiters_than_one_step_does) {
+    enum { WAITERS = 600 };
+
+    static struct request requests[WAITERS];
+    FOR_EACH_WAY () {
+        set_up(way, 1);
+        acquire(c.pool);
+        for (int i = 0; i < WAITERS; i++)
+            request_queue(&requests[i], i % 2 ? a.pool : b.pool);
+        CHECK_EQ(weir_group_set_capacity(group, WAITERS + 1), 0);
+        for (int i = 0; i < WAITERS; i++)
+            CHECK(collect(&requests[i], i % 2 ? &a : &b));
+        tear_down();
+    }
+}
+
 Test(groups, an_acquire_that_may_not_queue_does_not_wait_a_moment) {
     struct backend limited;
     struct sleeper sleeper;
