@@ -1,6 +1,7 @@
 /* Pools under one limit. A waiter that nobody serves shows as a deadlock, and a member that is
  * touched after its end as a use after free. */
 #include "common.h"
+#include "os/os.h"
 #include <weir/group.h>
 
 enum { MEMBERS = 3, MOST = 4 };
@@ -174,6 +175,30 @@ static void wait_beside_a_holder(int index) {
 }
 
 CHECK(group_patience, 2, one_idle, wait_beside_a_holder, tear_down)
+
+void weir__groups_lose_timer(void); /* its header has a `struct request` too */
+
+static void one_idle_and_maintained(void) {
+    one_idle();
+    weir_maintain(members[0]);
+    for (int64_t until = weir__os_now() + WEIR_GROUP_MOMENT_NS; weir__os_now() < until;)
+        continue;
+}
+
+/* The same, while maintenance keeps the time for callbacks, and then stops. */
+static void wait_as_maintenance_stops(int index) {
+    if (index < 2) {
+        wait_beside_a_holder(index);
+        return;
+    }
+    for (int rounds = between(1, 3); rounds; rounds--) {
+        weir_maintain(members[0]);
+        model_stall();
+    }
+    weir__groups_lose_timer();
+}
+
+CHECK(group_timer, 3, one_idle_and_maintained, wait_as_maintenance_stops, tear_down)
 
 static void enough_for_all(void) {
     set_up(MOST);
