@@ -140,8 +140,9 @@ WEIR_API_ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter
  * make room, and so lock and make system calls; never waits for a free.
  *
  * @return The memory, or NULL with errno set: ENOBUFS if, at some instant of the call, what was
- *         allocated left too little of the budget, or the rest was kept for a waiter or offered to
- * one; EMSGSIZE if it costs more than the whole budget; EOVERFLOW above SIZE_MAX / 4; ENOMEM; or
+ *         allocated left too little of the budget, or the rest was kept for a waiter or offered
+ *         to one;
+ *         EMSGSIZE if it costs more than the whole budget; EOVERFLOW above SIZE_MAX / 4; ENOMEM; or
  *         ECANCELED.
  */
 WEIR_API_ void *weir_alloc(weir_heap *heap, size_t size);
