@@ -5,7 +5,8 @@
  * gets from member to member, so if it is held up, another begins. One that has been relieved still
  * goes on to its end. The relief leaves the members that have a thread in them to the round after,
  * or those further on would wait until every hook before them had all the calls that it may have.
- * Two threads rest at most, and any more exit.
+ * Slow hooks can hold up every round, so now and then one is full even so. Two threads rest at
+ * most, and any more exit.
  *
  *   phase     the thread                    leaves for
  *   RESTING   will look at `starts` again   WORKING; FINISHED, when it finds none
@@ -25,6 +26,7 @@ enum phase { RESTING, WORKING, FINISHED, VANISHED, PHASES };
 
 enum {
     RELIEVE_AFTER_NS = 5000000, /* in one member */
+    FULL_ROUND_EVERY_NS = 100000000,
     /* More than a pool lets into its hooks. It bounds the threads even if its lock is stuck. */
     MOST_IN_A_MEMBER = 40,
     NAPS_AT_EXIT = 100, /* of a millisecond, for hooks that are about to return */
@@ -36,7 +38,7 @@ struct keeper {
     const void *self; /* its weir__os_thread_self(), from when it begins until it has finished */
     struct member *member; /* that it is in, or NULL */
     bool alone;            /* in this round, the system has refused it another thread */
-    bool relieves;         /* this round began because the last was held up */
+    bool relieves;         /* this round leaves out the members that have a thread in them */
     struct keeper *next;
 };
 
@@ -46,6 +48,7 @@ static struct {
     size_t count[PHASES];
     const struct keeper *leader; /* that of the latest round, until that ends */
     int64_t due, rested;         /* when the next round is to begin, and the soonest that it may */
+    int64_t full_round_due;
     bool stale; /* since the latest round began, there is work that it may have missed */
     bool unloading;
     bool creating; /* a call has dropped the lock to create one, and no other may begin yet */
@@ -177,7 +180,9 @@ static void note_more_work(void) {
 static void make_round(struct keeper *keeper, int64_t now) {
     enter_phase(keeper, WORKING);
     keeper->alone = false;
-    keeper->relieves = crew.leader;
+    keeper->relieves = crew.leader && now < crew.full_round_due;
+    if (!keeper->relieves)
+        crew.full_round_due = now + FULL_ROUND_EVERY_NS;
     crew.leader = keeper;
     crew.stale = false;
     crew.due = now + RELIEVE_AFTER_NS;

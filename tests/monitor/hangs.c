@@ -67,6 +67,26 @@ static void a_pool_behind_many_stuck_ones_waits_once_for_each(void) {
         destroy(pools[i]);
 }
 
+static int fail_slowly(void *object, void *context) {
+    (void)object, (void)context;
+    usleep(20000);
+    return ECONNREFUSED;
+}
+
+/* Every round is held up in one of them, so each begins as a relief. */
+static void slow_pools_do_not_keep_the_threads_from_a_stuck_one(void) {
+    struct hang hang = {.hook = IN_CONSTRUCT, .hangs = 1};
+    weir_pool *pools[11] = {create_hanging(&hang, MILLISECOND)};
+    for (size_t i = 1; i < LENGTH(pools); i++)
+        pools[i] = create((weir_config){.object_size = 8, .construct = fail_slowly, .min_idle = 1});
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(hang.calls >= HANG_OBJECTS);
+    hang.over = true;
+    CHECK_EQ(weir_stop_maintenance(), 0);
+    for (size_t i = 0; i < LENGTH(pools); i++)
+        destroy(pools[i]);
+}
+
 static pthread_key_t own_pool;
 static weir_pool *first_pool;
 static atomic_bool own_pool_is_gone;
@@ -237,6 +257,7 @@ static void an_exit_handler_may_unload_the_plugin(void) {
 
 MAIN(CASE(other_pools_are_maintained_meanwhile),
      CASE(a_pool_behind_many_stuck_ones_waits_once_for_each),
+     CASE(slow_pools_do_not_keep_the_threads_from_a_stuck_one),
      CASE(a_thread_that_was_relieved_may_destroy_a_pool_as_it_exits),
      CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
      CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
