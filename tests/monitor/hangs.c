@@ -231,6 +231,16 @@ static void nor_does_it_in_a_library_that_came_with_the_program(void) {
     get_stuck_in_plugin(&hang);
 }
 
+/* The plugin's constructor fails if it runs again. Any dlopen() of it would hide that. */
+static void exit_does_not_construct_such_a_library_again(void) {
+    const char *plugin = getenv("PLUGIN");
+    if (plugin) {
+        CHECK(!setenv("LD_PRELOAD", plugin, 1) && !unsetenv("PLUGIN"));
+        CHECK(!execl("/proc/self/exe", "hangs", __func__, (char *)NULL));
+    }
+    CHECK(dlsym(RTLD_DEFAULT, "create_in_plugin"));
+}
+
 /* The exit that follows must find no handler of the plugin's. */
 static void an_unloading_waits_for_the_hook(void) {
     struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
@@ -262,4 +272,5 @@ MAIN(CASE(other_pools_are_maintained_meanwhile),
      CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
      CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
      CASE(nor_does_it_in_a_library_that_came_with_the_program),
-     CASE(an_unloading_waits_for_the_hook), CASE(an_exit_handler_may_unload_the_plugin))
+     CASE(exit_does_not_construct_such_a_library_again), CASE(an_unloading_waits_for_the_hook),
+     CASE(an_exit_handler_may_unload_the_plugin))

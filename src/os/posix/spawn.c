@@ -144,14 +144,14 @@ static _Atomic uint32_t exit_is_watched, exit_has_begun;
 #endif
 
 /* A later handler may call dlclose(), which must not unmap the threads that exit() leaves behind.
- */
+ * If this runs after the destructors, dlopen() would run the constructors again. */
 static void note_exit(void *unused) {
     int (*find_module)(const void *, Dl_info *) = dladdr;
     Dl_info module;
     (void)unused;
     /* To name dlopen() here would make a static link warn. */
     void *(*open_module)(const char *, int) = NULL;
-    if (load_relaxed(&exit_is_watched) && find_module &&
+    if (load_relaxed(&exit_is_watched) && !came_with_the_program() && find_module &&
         find_module((void *)&exit_is_watched, &module))
         *(void **)&open_module = dlsym(RTLD_DEFAULT, "dlopen");
     if (open_module)
