@@ -43,6 +43,8 @@ static void other_pools_are_maintained_meanwhile(void) {
     }
 }
 
+enum { POOLS_IN_A_ROW = 11 };
+
 static atomic_int stuck_by_then;
 
 static int note_how_many_are_stuck(void *object, void *hang) {
@@ -53,7 +55,7 @@ static int note_how_many_are_stuck(void *object, void *hang) {
 
 static void a_pool_behind_many_stuck_ones_waits_once_for_each(void) {
     struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
-    weir_pool *pools[11];
+    weir_pool *pools[POOLS_IN_A_ROW];
     for (size_t i = 0; i < 10; i++)
         pools[i] = create_hanging(&hang, MILLISECOND);
     pools[10] = create((weir_config){
@@ -63,7 +65,7 @@ static void a_pool_behind_many_stuck_ones_waits_once_for_each(void) {
     CHECK(stuck_by_then < 10 * 7);
     hang.over = true;
     CHECK_EQ(weir_stop_maintenance(), 0);
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS_IN_A_ROW; i++)
         destroy(pools[i]);
 }
 
@@ -76,14 +78,14 @@ static int fail_slowly(void *object, void *context) {
 /* Every round is held up in one of them, so each begins as a relief. */
 static void slow_pools_do_not_keep_the_threads_from_a_stuck_one(void) {
     struct hang hang = {.hook = IN_CONSTRUCT, .hangs = 1};
-    weir_pool *pools[11] = {create_hanging(&hang, MILLISECOND)};
-    for (size_t i = 1; i < LENGTH(pools); i++)
+    weir_pool *pools[POOLS_IN_A_ROW] = {create_hanging(&hang, MILLISECOND)};
+    for (size_t i = 1; i < POOLS_IN_A_ROW; i++)
         pools[i] = create((weir_config){.object_size = 8, .construct = fail_slowly, .min_idle = 1});
     CHECK_EQ(weir_start_maintenance(), 0);
     AWAIT(hang.calls >= HANG_OBJECTS);
     hang.over = true;
     CHECK_EQ(weir_stop_maintenance(), 0);
-    for (size_t i = 0; i < LENGTH(pools); i++)
+    for (size_t i = 0; i < POOLS_IN_A_ROW; i++)
         destroy(pools[i]);
 }
 
