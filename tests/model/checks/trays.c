@@ -46,6 +46,7 @@ CHECK(trays_give_each_block_to_one_thread_and_lose_none, 2, all_built_and_free, 
 
 static struct trays trays;
 static struct memory unlocked;
+static struct slots unlocked_slots; /* for the calls that allocate, as nobody has the lock */
 static struct stack shelf;
 static void *neighbours[2];
 
@@ -53,13 +54,13 @@ static void two_objects_and_no_trays(void) {
     create_as_given((weir_config){.capacity = 2});
     REQUIRE(!weir_acquire_many(pool, neighbours, 2));
     stack_init(&shelf);
-    weir__trays_init(&trays, &pool->slots);
-    trays.table.memory = &unlocked;
+    unlocked_slots.memory = &unlocked;
+    unlocked_slots.used = pool->slots.used;
 }
 
 static void put_and_get(int index) {
     if (!index)
-        REQUIRE(weir__trays_provide(&trays, &pool->slots));
+        REQUIRE(weir__trays_provide(&trays, &unlocked_slots));
     while (!trays_exist(&trays))
         model_spin();
     void *objects[2] = {use(neighbours[index])};
@@ -70,7 +71,7 @@ static void put_and_get(int index) {
 }
 
 static void the_trays_are_empty(void) {
-    weir__table_free(&trays.table);
+    weir__trays_free(&trays, &unlocked_slots);
     nothing_is_lost();
 }
 
@@ -85,7 +86,7 @@ static int times_emptied;
 
 static void two_objects_and_their_tray(void) {
     two_objects_and_no_trays();
-    REQUIRE(weir__trays_provide(&trays, &pool->slots));
+    REQUIRE(weir__trays_provide(&trays, &unlocked_slots));
 }
 
 static void push_in_turn(int index) {
