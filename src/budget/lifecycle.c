@@ -117,6 +117,7 @@ int weir__budget_set_limit(struct budget *budget, size_t limit) {
         if (limit < budget->limit)
             weir__wait_check_all(budget);
         budget->limit = limit;
+        budget->unmet_cost = 0; /* the bound that refused it has moved */
         weir__ledger_reset_slack(budget);
         /* Either that gets it under the limit, or it leaves every class drained. */
         if (budget->spent > limit)

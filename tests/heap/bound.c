@@ -307,6 +307,16 @@ Test(bound, a_loop_that_asks_and_tries_again_ends) {
     }
 }
 
+Test(bound, a_notify_forgets_a_refusal_under_another_budget) {
+    start(false, 2 * MIB);
+    pin_up_to_the_bound();
+    CHECK_EQ(add(2048), ENOMEM);
+    CHECK_EQ(weir_heap_set_budget(heap, 64 * MIB), 0);
+    CHECK_EQ(notify(2048), 0);
+    CHECK_EQ(add(2048), 0);
+    finish();
+}
+
 /* The last block of each size stays, and with it much of what its class kept for its peak. */
 Test(bound, bookkeeping_alone_refuses_nothing) {
     for (size_t budget = MIB / 2; budget <= (UNDER_TSAN ? 1 : 4) * MIB; budget *= 8) {
