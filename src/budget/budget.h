@@ -149,11 +149,12 @@ struct budget {
     } due;
 
     uint64_t last_ticket;
-    uint64_t overtakes; /* requests served past the oldest waiter of some line */
-    bool refused;       /* the latest claim found too little room, and was no notify */
-    bool has_rivals;    /* two have waited at the same time */
-    uint8_t suspicion;  /* callbacks with no account that had an offer and were then refused */
-    uint8_t challenged; /* claims that the present challenge has refused */
+    uint64_t overtakes;    /* requests served past the oldest waiter of some line */
+    bool refused;          /* the latest claim found too little room, and was no notify */
+    bool has_rivals;       /* two have waited at the same time */
+    uint8_t suspicion;     /* callbacks with no account that had an offer and were then refused */
+    uint8_t lone_refusals; /* the same, before it `has_rivals`; it wraps round */
+    uint8_t challenged;    /* claims that the present challenge has refused */
 
     weir_pool *accounts;  /* NULL until the first is opened */
     weir_account *listed; /* families that may have more reserved than they are owed */

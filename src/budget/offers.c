@@ -20,8 +20,9 @@
  * that it releases, and the budget sees just what it would if the waiters had them. So once a few
  * that were told have been refused, it challenges the next claim on offered room, by refusing it.
  * The notify that follows has a waiter, which either was told and may try again, or joins the line.
- * A lone reader looks just the same as one that is robbed, so this begins only once two have waited
- * together. A callback that comes for its offer from within `ready` is known, and is let through.
+ * A lone reader looks just the same as one that is robbed, so until two have waited together,
+ * challenges are rare. A callback that comes for its offer from within `ready` is known, and is let
+ * through.
  */
 #include "offers.h"
 
@@ -112,6 +113,9 @@ void weir__line_tell(struct claimant *callback, enum offer_kind kind) {
  */
 enum { MOST_CHALLENGED = 4 };
 
+/* A waiter that has never had a rival is refused this many times for each that counts. */
+enum { LONE_REFUSALS = 64 };
+
 /* Whether a claim with no account is refused by a challenge. */
 static bool challenges(struct budget *budget, const struct claim *claim) {
     size_t room = budget_room(budget);
@@ -129,8 +133,9 @@ static bool challenges(struct budget *budget, const struct claim *claim) {
     budget->challenged = 0;
     if (answers) /* the interval varies, or a regular load would have the same losers each time */
         budget->suspicion = mix_bits(budget->last_ticket) % 2;
-    else if (claim->offer && budget->refused && claim->cost > room && budget->has_rivals &&
-             budget->suspicion < WEIR_MOST_SUSPICION)
+    else if (claim->offer && budget->refused && claim->cost > room &&
+             budget->suspicion < WEIR_MOST_SUSPICION &&
+             (budget->has_rivals || ++budget->lone_refusals % LONE_REFUSALS == 0))
         budget->suspicion++;
     return answers && !claim->offer && takes_offered;
 }

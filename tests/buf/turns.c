@@ -234,14 +234,32 @@ static void nor_does_it_rob_those_that_have_no_account(void) {
 }
 
 /* It reads until it is refused, which looks just as if another had taken its room. */
-static void one_with_no_rival_is_never_challenged(void) {
+static void one_with_no_rival_is_seldom_challenged(void) {
+    for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
+        int challenges = 0;
+        begin_spent(place, 1);
+        for (int turn = 0; turn < 1000; turn++) {
+            release_oldest(1);
+            CHECK_EQ(world.told_count, 1);
+            challenges += !take_one(peers);
+            run_told(read_until_refused);
+            CHECK_EQ(peers->served, turn + 1);
+        }
+        CHECK(challenges <= 1000 / 64);
+        end();
+    }
+}
+
+/* The other connection takes back each block that it releases, and never waits. */
+static void a_lone_waiter_is_not_robbed_for_ever(void) {
     for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
         begin_spent(place, 1);
         for (int turn = 0; turn < 1000; turn++) {
             release_oldest(1);
-            CHECK(world.told_count == 1 && take_one(peers));
+            take_one(&peers[1]);
             run_told(read_until_refused);
         }
+        CHECK(peers->served >= 4);
         end();
     }
 }
@@ -901,9 +919,9 @@ static void no_mix_of_waiters_comes_to_a_stop(void) {
     }
 }
 
-MAIN(CASE(one_with_no_rival_is_never_challenged), CASE(nor_is_a_callback_that_acquires_at_once),
-     CASE(a_loop_that_empties_the_budget_wakes_few), CASE(what_can_never_fit_gets_one_error),
-     CASE(an_account_hears_once_its_resume_bytes_are_free),
+MAIN(CASE(one_with_no_rival_is_seldom_challenged), CASE(a_lone_waiter_is_not_robbed_for_ever),
+     CASE(nor_is_a_callback_that_acquires_at_once), CASE(a_loop_that_empties_the_budget_wakes_few),
+     CASE(what_can_never_fit_gets_one_error), CASE(an_account_hears_once_its_resume_bytes_are_free),
      CASE(a_guarantee_does_not_use_up_its_tenants_turns), CASE(one_that_never_comes_stops_nobody),
      CASE(nor_does_it_rob_those_that_have_no_account),
      CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),
