@@ -94,6 +94,11 @@ foreach name, on : {'weir': [[], weir_dep], 'mimalloc': ['-DON_MIMALLOC', mimall
   executable('bench-frame-plugin-' + name, engine, link_depends: plugin, kwargs: options,
     cpp_args: [bench_args, on[0], '-DGAME_PLUGIN="@0@"'.format(plugin.full_path())])
 endforeach
+foreach name, allocator : {'glibc': [], 'mimalloc': mimalloc_dep}
+  executable('bench-arenas-' + name, 'arena/main.c', 'arena/laps.cpp',
+    dependencies: [harness_dep, allocator, weir_dep, dependency('apr-1', include_type: 'system')],
+  )
+endforeach
 executable('bench-entities-weir', 'cpp/entities.cpp', cpp_args: bench_args, dependencies: weir_dep)
 # ./dev puts EnTT there if it can, and run.py asks for this only then.
 executable('bench-entities-entt', 'cpp/entities.cpp', build_by_default: false,
