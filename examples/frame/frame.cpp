@@ -121,7 +121,7 @@ public:
         for (std::size_t i = 0; i < plan_.turnover(); i++)
             born_[plan_.doomed_seat(frame, i)] = frame;
         totals expected{};
-        for (std::size_t seat = 0; seat < plan_.population; seat++)
+        for (std::size_t seat = 0; seat < born_.size(); seat++)
             expected.distance += position(seat, frame);
         for (std::size_t job = 0; job < plan_.jobs; job++)
             for (std::size_t i = 0; i < neighbours; i++)

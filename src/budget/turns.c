@@ -147,16 +147,17 @@ static void join_line(struct waiter *waiter) {
     /* A thread leaves and comes back if it has callbacks to run. */
     claimant->keeps_place = waiter->sleeper;
     bool is_new = !claimant->place.ticket;
+    struct line *own = claimant->line;
+    struct budget *budget = own->budget;
     take_place(claimant);
-    for (struct line *line = claimant->line; line; line = line->above) {
+    for (struct line *line = own; line; line = line->above) {
         if (!line->waiters++ && is_new)
             line->next_ticket = 0; /* an empty line keeps its place only for one who kept its own */
         if (line->spares && !waiter->sleeper)
             count_rejoined(line);
     }
-    struct budget *budget = claimant->line->budget;
     budget->has_rivals |= budget->line.waiters > 1;
-    weir__line_refresh(claimant->line);
+    weir__line_refresh(own);
 }
 
 /* However it left: with an answer, a cancel or a timeout, or in the child of a fork. */
@@ -190,13 +191,14 @@ void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joine
 void weir__line_send_to_back(struct claimant *claimant) {
     weir__order_remove(queue_for(claimant), &claimant->place);
     claimant->place.ticket = 0;
+    struct line *own = claimant->line;
     take_place(claimant);
-    for (struct line *line = claimant->line; line; line = line->above) {
+    for (struct line *line = own; line; line = line->above) {
         line->next_ticket = 0;
         if (line->starved == claimant)
             line->starved = NULL;
     }
-    weir__line_refresh(claimant->line);
+    weir__line_refresh(own);
 }
 
 void weir__line_init(struct line *line, struct budget *budget, weir_account *account) {

@@ -61,8 +61,10 @@ static struct claimant *oldest_hopeful(const struct line *line, int kind, size_t
 
 /* A request has taken `bytes` of the room of `line`. True if it so passed `oldest`, or NULL. */
 static bool overtakes_in(struct line *line, size_t bytes, struct claimant *oldest) {
-    size_t need = oldest ? need_in(line, oldest) : 0;
-    if (line->starved || excess(need, bytes) <= room_to_tell(line) || need > line_ceiling(line))
+    if (!oldest || line->starved)
+        return false;
+    size_t need = need_in(line, oldest);
+    if (excess(need, bytes) <= room_to_tell(line) || need > line_ceiling(line))
         return false;
     if (line->budget->overtakes + 1 - oldest->overtakes < WEIR_MOST_OVERTAKEN)
         return true;
