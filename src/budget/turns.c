@@ -163,6 +163,7 @@ static void join_line(struct waiter *waiter) {
 /* However it left: with an answer, a cancel or a timeout, or in the child of a fork. */
 static void leave_line(struct budget *budget, struct waiter *waiter) {
     struct claimant *claimant = claimant_of(waiter);
+    struct line *own = claimant->line;
     for (int kind = CALLBACKS; kind <= THREADS; kind++)
         if (budget->unchecked[kind] == waiter)
             budget->unchecked[kind] = waiter->next;
@@ -171,14 +172,14 @@ static void leave_line(struct budget *budget, struct waiter *waiter) {
         claimant->place.ticket = 0;
     else
         claimant->left_at = weir__os_now();
-    for (struct line *line = claimant->line; line; line = line->above) {
+    for (struct line *line = own; line; line = line->above) {
         if (!--line->waiters && !claimant->keeps_place)
             line->next_ticket = 0;
         line->trusted = line->trusted && line->waiters;
         if (line->starved == claimant)
             line->starved = NULL;
     }
-    weir__line_refresh(claimant->line);
+    weir__line_refresh(own);
 }
 
 void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joined) {
