@@ -161,9 +161,10 @@ static void join_line(struct waiter *waiter) {
 }
 
 /* However it left: with an answer, a cancel or a timeout, or in the child of a fork. */
-static void leave_line(struct budget *budget, struct waiter *waiter) {
+static void leave_line(struct waiter *waiter) {
     struct claimant *claimant = claimant_of(waiter);
     struct line *own = claimant->line;
+    struct budget *budget = own->budget;
     for (int kind = CALLBACKS; kind <= THREADS; kind++)
         if (budget->unchecked[kind] == waiter)
             budget->unchecked[kind] = waiter->next;
@@ -183,10 +184,8 @@ static void leave_line(struct budget *budget, struct waiter *waiter) {
 }
 
 void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joined) {
-    if (joined)
-        join_line(waiter);
-    else
-        leave_line(container_of(monitor, struct budget, monitor), waiter);
+    (void)monitor;
+    (joined ? join_line : leave_line)(waiter);
 }
 
 void weir__line_send_to_back(struct claimant *claimant) {
