@@ -161,9 +161,7 @@ bool weir__family_contend(weir_account *root) {
     for (unsigned looks = 0; looks < WEIR_FAMILY_LOOKS; looks++) {
         for (unsigned spins = 0; spins < WEIR_FAMILY_SPINS; spins++)
             cpu_relax();
-        uint32_t locked = load_relaxed(&root->locked);
-        /* Acquire: as in family_lock(). */
-        if (!locked && cas_acquire(&root->locked, &locked, 1))
+        if (!load_relaxed(&root->locked) && family_try(root))
             return true;
     }
     return false;

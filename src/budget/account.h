@@ -114,16 +114,21 @@ void weir__account_credited(weir_account *account);
 
 void weir__family_await(weir_account *root);
 
-/* For a thread that has the budget's lock. */
-static inline void family_lock(const weir_account *account) {
+/* It may fail for no reason. */
+static inline bool family_try(weir_account *root) {
     uint32_t unlocked = 0;
     /* Acquire: pairs with the release in family_unlock(). */
-    if (!likely(cas_acquire(&account->root->locked, &unlocked, 1)))
+    return cas_acquire(&root->locked, &unlocked, 1);
+}
+
+/* For a thread that has the budget's lock. */
+static inline void family_lock(const weir_account *account) {
+    if (!likely(family_try(account->root)))
         weir__family_await(account->root);
 }
 
 static inline void family_unlock(const weir_account *account) {
-    /* Release: pairs with the acquire in family_lock(). */
+    /* Release: pairs with the acquire in family_try(). */
     store_release(&account->root->locked, 0);
 }
 
@@ -132,10 +137,7 @@ bool weir__family_contend(weir_account *root);
 /* For any other thread. False during a fork, after a shutdown, or if the holder seems not to be
  * running. It must then take the budget's lock first, so it sleeps there and only one polls. */
 static inline bool family_enter(const weir_account *account) {
-    uint32_t unlocked = 0;
-    /* Acquire: as in family_lock(). */
-    if (!likely(cas_acquire(&account->root->locked, &unlocked, 1)) &&
-        !weir__family_contend(account->root))
+    if (!likely(family_try(account->root)) && !weir__family_contend(account->root))
         return false;
     /* Pairs with the fence in weir__accounts_freeze(): it sees the lock, or we see the flag. */
     fence_after_swap();

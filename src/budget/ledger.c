@@ -177,9 +177,7 @@ bool weir__ledger_balances(const struct budget *budget) {
 /* Sleeps rather than yields: the holder may be queued on another core, or have a lower priority. */
 void weir__family_await(weir_account *root) {
     for (unsigned tries = 0;; tries++) {
-        uint32_t locked = load_relaxed(&root->locked);
-        /* Acquire: as in family_lock(). */
-        if (!locked && cas_acquire(&root->locked, &locked, 1))
+        if (!load_relaxed(&root->locked) && family_try(root))
             return;
         if (tries < WEIR_DRAIN_SPINS)
             cpu_relax();
