@@ -105,6 +105,33 @@ static void at_most_one_more_was_told_than_fits(void) {
 CHECK(each_release_wakes_one_waiter_in_turn, 2, four_wait, release_one,
       at_most_one_more_was_told_than_fits)
 
+static weir_buf first_served;
+
+static void two_of_four_have_come(void) {
+    spend_all(true);
+    for (int i = 0; i < 4; i++)
+        REQUIRE(ask(i, 1));
+    weir_buf_release(&held[3]);
+    REQUIRE(wakes_of(0) == 1 && wakes_of(1) == 1 && !wakes_of(2));
+    REQUIRE(acquire(0, 1, &first_served) && !acquire(1, 1, &held[3]) && ask(1, 1));
+}
+
+static void release_or_look(int index) {
+    if (index)
+        weir_account_get_stats(peers[index].account, &(weir_account_stats){0});
+    else
+        weir_buf_release(&first_served);
+}
+
+/* The next may stay silent, so the one behind it must hear too. */
+static void two_more_were_told(void) {
+    REQUIRE(wakes_of(1) == 2 && wakes_of(2) == 1);
+    no_room_stays_kept();
+}
+
+CHECK(one_that_has_come_is_not_counted_on_again, 2, two_of_four_have_come, release_or_look,
+      two_more_were_told)
+
 /* One block goes round. Each waiter uses it, or passes its turn on in one of the ways there are. */
 static void use_or_pass_on(int index) {
     struct peer *peer = &peers[index];
