@@ -9,6 +9,12 @@
  * lock before it returns. Two things follow for whoever has that lock. Every block that is still
  * built is in use, so ENOBUFS is true. And no release can slip past a waiter.
  *
+ *   room    the limit, less what is spent: see ledger.h
+ *   claim   any request for room; a notify is one that only asks to be told of it
+ *   family  an account with no parent, and all within it; account.h says when it is listed
+ *   pause   to drop the lock between two steps of a long call, so that anything may change
+ *   chain   in comments, a chain of buffers; a `struct chain` is a list of slots
+ *
  * Each file calls only those above it here. The layers above include this header and account.h.
  *
  *   order.c      a queue that finds the oldest entry that fits
@@ -18,7 +24,8 @@
  *   offers.c     the room that callbacks have been told of
  *   wait.c       who is served, and for whom room is kept
  *   resident.c   giving memory back unasked, so that it follows use and keeps within the bound
- *   section.c    the way into the lock and the way out, and reports of misuse
+ *   section.c    the way out of the lock, and reports of misuse
+ *   news.c       telling an account's waiters that a chain may have space in its own blocks
  *   claim.c      the slow path of every request, and of every release
  *   visit.c      showing the accounts to the user
  *   account.c    opening and closing an account
@@ -144,13 +151,14 @@ struct budget {
     struct waiter
         *unchecked[2]; /* of each, the first that a lowered limit may have left hopeless */
 
+    /* The lines that offer or keep room, soonest `due` first. If it is empty, none does. */
     struct {
         struct line *first, *last;
     } due;
 
     uint64_t last_ticket;
     uint64_t overtakes;    /* requests served past the oldest waiter of some line */
-    bool refused;          /* the latest claim found too little room, and was no notify */
+    bool refused;          /* the latest claim got ENOBUFS, and was no notify nor challenged */
     bool has_rivals;       /* two have waited at the same time */
     uint8_t suspicion;     /* callbacks with no account that had an offer and were then refused */
     uint8_t lone_refusals; /* the same, before it `has_rivals`; it wraps round */

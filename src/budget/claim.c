@@ -270,7 +270,8 @@ static bool would_wait(const struct claim *claim) {
     return claim->kind == CLAIM_NOTICE || claim->timeout_ns > 0;
 }
 
-/* `counts` is false for a thread that has been refused before, and has only come back. */
+/* `counts` is false for an optional claim, and for a thread that has been refused before and has
+ * only come back. */
 static void note_refusal(const struct attempt *attempt, bool counts) {
     struct budget *budget = attempt->budget;
     const struct claim *claim = attempt->claim;

@@ -1,4 +1,4 @@
-/* The waiting line of a budget or of an account. turns.c, offers.c and wait.c change it.
+/* The waiting line of a budget or of an account. turns.c, offers.c, wait.c and news.c change it.
  *
  * A ticket is a number from the budget's one counter, and orders the places in a line: lower is
  * older, and 0 is none. A waiter has one in its own line, and a line has one in the line above. */

@@ -1,5 +1,6 @@
-/* What chains need of a budget, besides blocks. These take the budget's lock themselves, and an
- * `account` of NULL is the budget alone. */
+/* What chains need of a budget, besides blocks. These take the budget's lock themselves, but for
+ * the hook weir__space_construct(), the inline functions, and those that say that they need it.
+ * An `account` of NULL is the budget alone. */
 #ifndef WEIR_BUDGET_SPACE_H
 #define WEIR_BUDGET_SPACE_H
 

@@ -14,6 +14,7 @@
  *   ANSWERED  the callback has started       false        ASKING, by a new request
  *
  * PROMISED keeps a cancel's word: having heard "it will run", the caller may be waiting for it.
+ * It is the callback that is promised, and not room, as in an upkeep's `promised` queue.
  * A blocked thread goes straight from IDLE to QUEUED, and from there to ANSWERED or back.
  *
  * A waiter that is in a queue without being QUEUED has been answered, and room is kept for it. */
@@ -43,7 +44,7 @@ struct MAY_ALIAS waiter {
     struct waiter *next, *previous; /* in that queue */
     struct waiter *next_owed;
     sync_cond *sleeper; /* NULL for a callback */
-    size_t wanted;      /* for a pool's use */
+    size_t wanted;      /* for a pool's use: its caller's `since`, which is a serial number */
     const void *site;   /* likewise */
     /* Set if a budget's answer counts on this waiter to come for its room. A cancel then calls that
      * member's `decline` with `offer`. Either may be stale, so neither is ever followed. */

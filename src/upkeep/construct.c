@@ -9,8 +9,9 @@
  * progress like any other, but on the heap. Its hook runs as a waiter's callback does: on the
  * thread that saw the need, once that has dropped the lock.
  *
- * After a failure, attempts are begun one at a time, with a pause before each. The pause doubles
- * each time that one fails, and ends when one succeeds.
+ * With `backoff_ns`, which `start_construct` always has, attempts after a failure are begun one at
+ * a time, with a pause before each. The pause doubles each time that one fails, up to
+ * `max_backoff_ns`, and ends when one succeeds. Without it, the next attempt may begin at once.
  *
  * In a group that is full, the thread that needs an object first evicts another member's. So there,
  * a waiter is promised room and comes back for it with either hook. It does the same for room that
@@ -29,7 +30,7 @@ enum { MOST_STARTED_AT_ONCE = 64 }; /* each one that ends starts more */
 struct construction {
     weir_waiter start;
     struct call call;
-    bool retry;
+    bool retry; /* it began while there was a pause, so its failure doubles that */
     int64_t began;
     struct construction *next_spare;
 };

@@ -60,9 +60,9 @@ struct upkeep {
     struct waiter *timekeeper; /* NULL, or a blocked thread that wakes for each `next_attempt` */
     size_t goal;               /* `start_construct` is called until so many are built; then 0 */
     size_t idle_lacking; /* and until so many more are, which `min_idle` lacked at the last look */
-    struct construction *spare;
-    size_t unbegun; /* attempts whose `start_construct` is yet to be called */
-    size_t aside;   /* attempts that no waiter is to count on, since that hook may hang */
+    struct construction *spare; /* records of attempts, kept for reuse */
+    size_t unbegun;             /* attempts whose `start_construct` is yet to be called */
+    size_t aside; /* attempts that no waiter is to count on, since that hook may hang */
 
     uint64_t numbered; /* the last object's rank, unless a group counts for it */
     uint32_t finger;   /* one of the ordered objects, if there are any */
