@@ -17,6 +17,7 @@
  *
  * Each file calls only those above it here. The layers above include this header and account.h.
  *
+ *   part.c       the steps of a pool's acquire and release, one at a time
  *   order.c      a queue that finds the oldest entry that fits
  *   bound.h      how much memory the blocks may keep resident
  *   ledger.c     the counts, what they add up to, and how free blocks become room
@@ -39,10 +40,10 @@
 #ifndef WEIR_BUDGET_H
 #define WEIR_BUDGET_H
 
-#include "../pool/part.h"
 #include "../runtime/registry.h"
 #include "../runtime/waiters.h"
 #include "line.h"
+#include "part.h"
 
 struct size_class {
     /* Seldom or never written. */

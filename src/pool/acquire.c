@@ -13,7 +13,6 @@
 #include "../os/os.h"
 #include "grow.h"
 #include "object.h"
-#include "part.h"
 #include "shrink.h"
 
 /* How many to go for at once: a step's worth, if the request allows that. */

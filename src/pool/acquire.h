@@ -39,6 +39,9 @@ static inline struct caller caller_of(const struct waiter *waiter) {
         .site = waiter->site, .has_locked = true, .since = (uint32_t)waiter->wanted};
 }
 
+/* Finishes a hit as weir_finish_acquire_() does, but goes no further than the depot. `front` is
+ * NULL if no pop was tried. */
+void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
 /* As weir_acquire(), but returns the error. */
 int weir__acquire_one(weir_pool *pool, struct caller *caller, void **out);
 /* The same, but it uses up any room that has been promised to a waiter. */

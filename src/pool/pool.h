@@ -24,8 +24,7 @@
  *   acquire.c    every acquire that does not wait
  *   release.c    every way to give one back
  *   wait.c       the acquires that wait
- *   lifecycle.c  creation, the counters, forks and destruction
- *   part.c       the steps of all this, one at a time, for a budget */
+ *   lifecycle.c  creation, the counters, forks and destruction */
 #ifndef WEIR_POOL_H
 #define WEIR_POOL_H
 

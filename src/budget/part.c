@@ -1,8 +1,8 @@
 /* The steps of an acquire and a release, for a budget. */
 #include "part.h"
 
-#include "object.h"
-#include "shrink.h"
+#include "../pool/object.h"
+#include "../pool/shrink.h"
 
 static void *take_one_loose(weir_pool *pool) {
     void *object;

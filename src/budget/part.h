@@ -8,11 +8,7 @@
 #ifndef WEIR_PART_H
 #define WEIR_PART_H
 
-#include "pool.h"
-
-/* Finishes a hit as weir_finish_acquire_() does, but goes no further than the depot. `front` is
- * NULL if no pop was tried. It is in acquire.c. */
-void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
+#include "../pool/acquire.h"
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
  * drained. Never waits, grows or drains. Here and below, `front` is own_front(). */
