@@ -15,6 +15,7 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include "bound.h"
+#include "note.h"
 #include "resident.h"
 #include "space.h"
 #include "wait.h"
@@ -290,6 +291,7 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
 static int decide(struct budget *budget, struct claim *claim, bool counts) {
     struct attempt attempt = {.budget = budget, .claim = claim};
     int error;
+    weir__own_note()->shortfall.least = 0;
     for (;;) {
         attempt.invitation = weir__line_arrive(budget, claim);
         weir__wait_expire(budget); /* only now, so that one that comes late still has its offer */

@@ -1,30 +1,32 @@
 /* News that a chain may have gained space in its own blocks. A waiter needs it if it came after the
  * refusal that the waiter is for. One that is queued is told. One that asks later follows a refusal
  * on its own thread, which says when that was. */
+#include "note.h"
 #include "space.h"
 #include "wait.h"
 
-struct refusal {
-    const weir_account *account; /* it may have gone, and is only compared */
-    uint32_t space_news;
-};
+static SYNC_TLS struct note PER_THREAD(note_for_notify);
 
-/* Its two users are not inlined: runtime/thread.h says why. */
-static SYNC_TLS struct refusal PER_THREAD(unanswered_refusal);
-
-/* It keeps the earliest since the last notify, so one that is stale costs only a try in vain. */
-NOINLINE void weir__space_note_refusal(const weir_account *account) {
-    struct refusal *refusal = &this_thread(unanswered_refusal);
-    if (refusal->account != account || refusal->space_news > account->space_news)
-        *refusal = (struct refusal){account, account->space_news};
+/* Never inlined: runtime/thread.h says why. */
+NOINLINE struct note *weir__own_note(void) {
+    light_fence(); /* nor may the compiler take two calls for one */
+    return &this_thread(note_for_notify);
 }
 
-static NOINLINE bool news_followed_refusal(const weir_account *account) {
-    struct refusal *refusal = &this_thread(unanswered_refusal);
-    if (refusal->account != account)
+/* It keeps the earliest since the last notify, so one that is stale costs only a try in vain. */
+void weir__space_note_refusal(const weir_account *account) {
+    struct note *note = weir__own_note();
+    if (note->refused != account || note->news > account->space_news)
+        note->news = account->space_news;
+    note->refused = account;
+}
+
+static bool news_followed_refusal(const weir_account *account) {
+    struct note *note = weir__own_note();
+    if (note->refused != account)
         return false;
-    refusal->account = NULL;
-    return refusal->space_news != account->space_news;
+    note->refused = NULL;
+    return note->news != account->space_news;
 }
 
 /* A notify may also come from another thread, or after others. So the first few waiters hear once

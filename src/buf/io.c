@@ -161,12 +161,14 @@ static size_t longest_message(struct byte_chain *chain) {
     return longest;
 }
 
-static void note_message(struct byte_chain *chain, size_t most, size_t own) {
-    weir__shortfall_note(&(struct shortfall){.pool = chain->pool,
-                                             .account = chain->account,
-                                             .most = most,
-                                             .own = own,
-                                             .most_blocks = READ_BLOCKS});
+/* Has the notify that follows wait for a message of `least` to `most` bytes. */
+static void note_message(struct byte_chain *chain, size_t least, size_t most, size_t own) {
+    weir__own_note()->shortfall = (struct shortfall){.budget = &chain->pool->budget,
+                                                     .account = chain->account,
+                                                     .least = min_size(least, most),
+                                                     .most = most,
+                                                     .own = own,
+                                                     .most_blocks = READ_BLOCKS};
 }
 
 /* Apart from its caller, whose variables the setjmp() in BEGIN_CANCELLABLE() would spoil. */
@@ -182,6 +184,7 @@ static NOINLINE int read_landing(struct landing *landing, const struct source *f
  * taken all the room that there is, and so drops none for that reason. */
 static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool greedy, size_t *n) {
     struct landing landing;
+    size_t needed = 0, longest = 0;
     int error = prepare_landing(&landing, chain, max, greedy);
     if (!error) {
         struct source from = {.fd = fd,
@@ -190,18 +193,22 @@ static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool gre
                               .size = landing.size,
                               .wanted = landing.shortage ? max : landing.size,
                               .may_drop = greedy,
+                              .needed = &needed,
                               .not_socket = &chain->not_socket};
         from.longest = greedy && landing.shortage == ENOBUFS ? min_size(max, longest_message(chain))
                                                              : from.wanted;
         error = read_landing(&landing, &from, n);
-        if (error == MESSAGE_LEFT && greedy && landing.shortage == ENOBUFS)
-            note_message(chain, from.longest, landing.room);
-    } else if (error == ENOBUFS) {
-        note_message(chain, min_size(max, longest_message(chain)), 0);
+        longest = from.longest;
     }
     chain_fill(chain, min_size(*n, landing.room));
     keep_landed(chain, &landing, excess(*n, landing.room));
     release_landing(&landing);
+    /* Only now, since a release may run a callback whose own notify would take the note. */
+    if (error == MESSAGE_LEFT && greedy && landing.shortage == ENOBUFS)
+        note_message(chain, max_size(needed, landing.size + 1), needed ? needed : longest,
+                     landing.room);
+    else if (error == ENOBUFS)
+        note_message(chain, 0, min_size(max, longest_message(chain)), 0);
     return chain_outcome(chain, error == MESSAGE_LEFT && greedy ? landing.shortage : error);
 }
 

@@ -83,8 +83,8 @@ weir_buf weir__chain_wrap_round(struct byte_chain *chain, size_t least, bool has
 void weir__chain_note_addition(struct byte_chain *chain, size_t n, size_t fitted) {
     size_t gap = find_gap(chain, 1, false).len;
     gap = max_size(gap, find_gap(chain, gap + 1, false).len);
-    weir__shortfall_note(&(struct shortfall){
-        .pool = chain->pool, .account = chain->account, .most = n, .own = fitted + gap});
+    weir__own_note()->shortfall = (struct shortfall){
+        .budget = &chain->pool->budget, .account = chain->account, .most = n, .own = fitted + gap};
 }
 
 size_t weir__chain_stint(struct byte_chain *chain, size_t least, size_t most) {

@@ -1,11 +1,5 @@
-/* See shortfall.h. Neither call is inlined: runtime/thread.h says why. */
+/* See shortfall.h. */
 #include "shortfall.h"
-
-static SYNC_TLS struct shortfall PER_THREAD(latest_shortfall);
-
-NOINLINE void weir__shortfall_note(const struct shortfall *shortfall) {
-    this_thread(latest_shortfall) = *shortfall;
-}
 
 static size_t sum_or_most(size_t a, size_t b) {
     return a + min_size(b, SIZE_MAX - a);
@@ -30,10 +24,10 @@ static size_t cost_of_blocks(weir_bufpool *pool, size_t n, size_t blocks) {
     }
 }
 
-NOINLINE size_t weir__shortfall_cost(weir_bufpool *pool, const weir_account *account, size_t size,
+size_t weir__shortfall_cost(weir_bufpool *pool, const weir_account *account, size_t size,
                                      bool *is_addition) {
-    struct shortfall *latest = &this_thread(latest_shortfall);
-    bool matches = latest->pool == pool && latest->account == account;
+    struct shortfall *latest = &weir__own_note()->shortfall;
+    bool matches = latest->budget == &pool->budget && latest->account == account;
     *is_addition = matches && !latest->most_blocks && size == latest->most;
     if (!*is_addition && !(matches && latest->most_blocks)) {
         size_t whole = size ? (size - 1) / pool->largest->size : 0, cost;
@@ -41,8 +35,8 @@ NOINLINE size_t weir__shortfall_cost(weir_bufpool *pool, const weir_account *acc
             return SIZE_MAX;
         return sum_or_most(cost, class_holding(pool, size - whole * pool->largest->size)->cost);
     }
-    latest->pool = NULL;
-    size = excess(min_size(size, latest->most), latest->own);
+    latest->budget = NULL;
+    size = excess(clamp_size(size, latest->least, latest->most), latest->own);
     return cost_of_blocks(pool, max_size(size, 1),
                           latest->most_blocks ? latest->most_blocks : SIZE_MAX);
 }

@@ -51,6 +51,7 @@ struct source {
     size_t wanted;    /* what `size` would be if room were not short */
     size_t longest;   /* what it could ever be; at most `wanted` */
     bool may_drop;    /* a message above `longest`, though room is short */
+    size_t *needed;   /* after MESSAGE_LEFT, the `size` that would do; untouched if unknown */
     bool *not_socket; /* says which call to try first, and is kept for the next read */
 };
 

@@ -2,6 +2,7 @@
  */
 #include "waiters.h"
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <weir/account.h>
 
@@ -108,5 +109,38 @@ Test(shortfall, an_addition_whose_blocks_could_never_fit_does_not_spin) {
     CHECK_EQ(put_in(ADD, 9000), ENOBUFS);
     CHECK_EQ(weir_account_notify(account, 9000, &request.waiter), EMSGSIZE);
     CHECK_EQ(weir_account_notify(account, 9000, &request.waiter), 0); /* as for a charge */
+    destroy_bufpool(pool);
+}
+
+Test(shortfall, a_reader_that_asks_for_too_little_waits_for_its_message) {
+    for (int is_pipe = 0; is_pipe < 2; is_pipe++) {
+        CHECK(is_pipe ? !pipe2(ends, O_DIRECT | O_NONBLOCK)
+                      : !socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+        weir_bufpool *pool = BUFPOOL(CLASSES(1024));
+        weir_account *account = open_chain(pool, (weir_account_config){.limit = ROOM});
+        CHECK(!weir_account_charge(account, ROOM - 1024) && write(ends[1], zeros, 4000) == 4000);
+        int waits = 0;
+        for (; put_in(DATAGRAM, 0); waits++) {
+            request_init(&request);
+            CHECK_EQ(weir_account_notify(account, 1, &request.waiter), EINPROGRESS);
+            while (!request.answers)
+                CHECK_EQ(weir_account_uncharge(account, STEP), 0);
+        }
+        CHECK_EQ(chain.len, 4000);
+        CHECK_EQ(waits, is_pipe ? 3 : 1); /* a pipe does not say how long a packet is */
+        weir_chain_clear(&chain);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(shortfall, a_message_does_not_lengthen_the_wait_of_a_later_refusal) {
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    weir_bufpool *pool = BUFPOOL(CLASSES(1024));
+    weir_account *account = open_chain(pool, (weir_account_config){.limit = ROOM});
+    CHECK(!weir_account_charge(account, ROOM - 1024) && write(ends[1], zeros, 9000) == 9000);
+    CHECK_EQ(put_in(DATAGRAM, 0), ENOBUFS);
+    CHECK_EQ(weir_account_charge(account, 2048), ENOBUFS);
+    CHECK_EQ(weir_account_notify(account, 2048, &request.waiter), EINPROGRESS);
+    CHECK(!weir_account_uncharge(account, 1024) && request.answers);
     destroy_bufpool(pool);
 }

@@ -87,19 +87,20 @@ static CANCELLABLE int outlast_signal(int fd, short events, int64_t *first_at) {
     }
 }
 
-/* Tries a read without taking anything. 0 if it would lose nothing, and EMSGSIZE if it would. */
-typedef int trial_read(int fd, struct iovec *vector, int count, size_t size);
+/* Tries a read without taking anything. 0 if it would lose nothing, and EMSGSIZE if it would.
+ * One that learns the message's length stores it in `*length`. */
+typedef int trial_read(int fd, struct iovec *vector, int count, size_t size, size_t *length);
 
 /* 0 if the next message fits, EMSGSIZE if it is to be dropped, or as weir__descriptor_read(). */
 static CANCELLABLE int judge_message(const struct source *from, trial_read *try_read) {
-    int error = try_read(from->fd, from->vector, from->count, from->size);
+    int error = try_read(from->fd, from->vector, from->count, from->size, from->needed);
     if (error != EMSGSIZE || from->size == from->wanted)
         return error;
     if (!from->may_drop || from->longest <= from->size)
         return from->may_drop ? EMSGSIZE : MESSAGE_LEFT;
     struct iovec most = vector_entry(malloc(from->longest), from->longest);
     weir__annotate_written(&most, sizeof most);
-    error = most.iov_base ? try_read(from->fd, &most, 1, from->longest) : ENOMEM;
+    error = most.iov_base ? try_read(from->fd, &most, 1, from->longest, from->needed) : ENOMEM;
     free(most.iov_base);
     return error ? error : MESSAGE_LEFT;
 }
@@ -112,8 +113,9 @@ static CANCELLABLE int receive_from(int fd, struct iovec *vector, int count, int
     return got >= 0 && message.msg_flags & MSG_TRUNC ? EMSGSIZE : result_of(got, n);
 }
 
-static int try_socket(int fd, struct iovec *vector, int count, size_t size) {
-    return receive_from(fd, vector, count, MSG_PEEK | MSG_DONTWAIT, &size);
+static int try_socket(int fd, struct iovec *vector, int count, size_t size, size_t *length) {
+    (void)size;
+    return receive_from(fd, vector, count, MSG_PEEK | MSG_DONTWAIT, length);
 }
 
 /* Those who are short of room take turns, so that each reads the message that it has judged. A lock
@@ -177,7 +179,8 @@ static int read_socket(const struct source *from, size_t *n) {
 #ifdef SPLICE_F_NONBLOCK
 /* A pipe has no peek, so try the read on a copy of its front, one byte longer than the read. If the
  * read is full and that byte has gone, a packet was cut. Never blocks. */
-static int try_pipe(int fd, struct iovec *vector, int count, size_t size) {
+static int try_pipe(int fd, struct iovec *vector, int count, size_t size, size_t *length) {
+    (void)length;
     int copy[2], queued = 0, error = 0;
     if (!ioctl(fd, FIONREAD, &queued) && queued && (size_t)queued <= size)
         return 0;
@@ -259,8 +262,10 @@ static CANCELLABLE int read_file(const struct source *from, mode_t mode, size_t 
         return read_pipe(from, n);
     enum descriptor_kind kind =
         is_short || from->count > 1 ? kind_of_file(from->fd, mode) : DESCRIPTOR_STREAM;
-    if (kind == DESCRIPTOR_DEVICE && is_short && from->size < DEVICE_MESSAGE)
-        return from->longest < min_size(from->wanted, DEVICE_MESSAGE) ? EINVAL : MESSAGE_LEFT;
+    if (kind == DESCRIPTOR_DEVICE && is_short && from->size < DEVICE_MESSAGE) {
+        *from->needed = min_size(from->wanted, DEVICE_MESSAGE);
+        return from->longest < *from->needed ? EINVAL : MESSAGE_LEFT;
+    }
     int error = takes_one_entry(kind) && from->count > 1
                     ? pass_whole(from->fd, from->vector, from->size, false, n)
                     : result_of(readv(from->fd, from->vector, from->count), n);

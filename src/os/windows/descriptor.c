@@ -78,7 +78,7 @@ static int check_message(const struct source *from) {
     if (from->longest <= from->size)
         return 0;
     weir_iovec trial = vector_entry(malloc(from->longest), from->longest);
-    error = trial.iov_base ? receive_vector(from->fd, &trial, 1, MSG_PEEK, &n) : ENOMEM;
+    error = trial.iov_base ? receive_vector(from->fd, &trial, 1, MSG_PEEK, from->needed) : ENOMEM;
     free(trial.iov_base);
     return error == EMSGSIZE ? 0 : error ? error : MESSAGE_LEFT;
 }
