@@ -65,18 +65,30 @@ static inline size_t bound_on_shelves(size_t limit) {
     return max_size(limit / SHELVED_PART / sizeof(void *), FEWEST_SHELVED);
 }
 
+/* All that the program holds. It is an estimate while other threads are at work. */
+static inline size_t bytes_held_by_program(const struct budget *budget) {
+    size_t bytes = budget->spent;
+    for_each_class (cls, budget)
+        bytes -= cls->built ? class_free_blocks(cls) * cls->cost : 0;
+    return bytes;
+}
+
 /* For each claim as it ends, with no pause since it last tried to build. */
 static inline void bound_note_outcome(struct budget *budget, const struct claim *claim, int error) {
     bool refused = error == ENOMEM && budget->footprint.refused && claim->kind == CLAIM_BLOCK &&
                    !claim->optional;
     budget->refused_pinned += refused;
     budget->unmet_cost = refused ? claim->cost : 0;
+    if (refused)
+        budget->held_when_unmet = bytes_held_by_program(budget);
 }
 
-/* Whether a notify follows such a refusal. To say that there is room would have its caller try and
- * ask again for ever. Headroom is no guide, as a chain that fails gives back what it had got. */
+/* Whether a notify follows such a refusal, with nothing freed since. To say that there is room
+ * would have its caller try and ask again for ever. Headroom is no guide, as a free gives no page
+ * back. */
 static inline bool bound_has_just_refused(const struct budget *budget, size_t cost) {
-    return budget->unmet_cost && cost >= budget->unmet_cost;
+    return budget->unmet_cost && cost >= budget->unmet_cost &&
+           bytes_held_by_program(budget) >= budget->held_when_unmet;
 }
 
 #endif

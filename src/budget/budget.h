@@ -131,7 +131,8 @@ struct budget {
     bool guarded; /* a memory checker has slots take up to twice the memory; it never changes */
     size_t cache_allowance; /* the part of `allowance` that threads' caches may take */
     uint64_t refused_pinned;
-    size_t unmet_cost; /* that of the latest claim, if the bound refused it; or 0 */
+    size_t unmet_cost;      /* that of the latest claim, if the bound refused it; or 0 */
+    size_t held_when_unmet; /* by the program, once the call that made that claim had failed */
     struct footprint footprint;
     /* Calls that have dropped the lock midway through making room. While there are any, releases
      * add to the room and no class leaves its drain, or those calls might never end. */

@@ -1,6 +1,7 @@
 /* What chains need of a budget, besides blocks. */
 #include "space.h"
 
+#include "bound.h"
 #include "wait.h"
 
 /* malloc() may not be called under the lock, so this only counts, and gives a token. */
@@ -45,6 +46,12 @@ int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16
     }
     budget_leave(budget);
     return error == EMSGSIZE ? ENOBUFS : error;
+}
+
+void weir__space_undone(struct budget *budget) {
+    budget_enter(budget);
+    budget->held_when_unmet = bytes_held_by_program(budget);
+    budget_leave(budget);
 }
 
 static size_t ceiling_of(const struct budget *budget, const weir_account *account) {

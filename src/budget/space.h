@@ -27,6 +27,10 @@ static inline bool is_open_still(struct budget *budget, const weir_account *acco
  * gives ENOBUFS unless that is open and has the mark. */
 int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16_t mark);
 
+/* For a call on a chain that has failed with ENOMEM, and has given back the blocks that it had got.
+ * A notify must not take those for memory that the program has freed: see bound.h. */
+COLD void weir__space_undone(struct budget *budget);
+
 /* The most that an account could ever use, while the limits and others' guarantees stand. */
 size_t weir__space_ceiling(struct budget *budget, const weir_account *account);
 

@@ -24,6 +24,7 @@
 #define WEIR_BUF_CHAIN_H
 
 #include "../budget/account.h"
+#include "../budget/space.h"
 #include "buffer.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -202,8 +203,12 @@ COLD void weir__chain_tell(struct byte_chain *chain);
 
 /* Ends every call that may be refused. */
 static inline int chain_outcome(struct byte_chain *chain, int error) {
-    if (!likely(error != ENOBUFS))
+    if (likely(!error))
+        return 0;
+    if (error == ENOBUFS)
         chain->refused = chain->account;
+    else if (error == ENOMEM && chain->pool)
+        weir__space_undone(&chain->pool->budget);
     return error;
 }
 

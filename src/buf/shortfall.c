@@ -25,7 +25,7 @@ static size_t cost_of_blocks(weir_bufpool *pool, size_t n, size_t blocks) {
 }
 
 size_t weir__shortfall_cost(weir_bufpool *pool, const weir_account *account, size_t size,
-                                     bool *is_addition) {
+                            bool *is_addition) {
     struct shortfall *latest = &weir__own_note()->shortfall;
     bool matches = latest->budget == &pool->budget && latest->account == account;
     *is_addition = matches && !latest->most_blocks && size == latest->most;

@@ -129,6 +129,7 @@ Test(shortfall, a_reader_that_asks_for_too_little_waits_for_its_message) {
         CHECK_EQ(chain.len, 4000);
         CHECK_EQ(waits, is_pipe ? 3 : 1); /* a pipe does not say how long a packet is */
         weir_chain_clear(&chain);
+        weir_account_close(account);
         destroy_bufpool(pool);
     }
 }
@@ -142,5 +143,6 @@ Test(shortfall, a_message_does_not_lengthen_the_wait_of_a_later_refusal) {
     CHECK_EQ(weir_account_charge(account, 2048), ENOBUFS);
     CHECK_EQ(weir_account_notify(account, 2048, &request.waiter), EINPROGRESS);
     CHECK(!weir_account_uncharge(account, 1024) && request.answers);
+    weir_account_close(account);
     destroy_bufpool(pool);
 }

@@ -307,6 +307,35 @@ Test(bound, a_loop_that_asks_and_tries_again_ends) {
     }
 }
 
+Test(bound, a_notify_forgets_a_refusal_once_memory_is_freed) {
+    for (int buffers = 0; buffers < 2; buffers++) {
+        start(buffers, 2 * MIB);
+        pin_up_to_the_bound();
+        CHECK_EQ(add(2048), ENOMEM);
+        let_go_from(0);
+        CHECK_EQ(notify(2048), 0);
+        CHECK_EQ(add(2048), 0);
+        finish();
+    }
+}
+
+/* Its class can have no page, so it makes do with the smallest, which has one hole. */
+Test(bound, what_a_refused_chain_gives_back_does_not_count_as_freed) {
+    static const char bytes[100];
+    start(true, 2 * MIB);
+    destroy_bufpool(pool);
+    pool = BUFPOOL(CLASSES(64, 112, 128, 192, 256, 320, 384, 448, 512, 2048), .budget = 2 * MIB);
+    weir_buf hole = take(pool, 64), beside = take(pool, 64);
+    pin_up_to_the_bound();
+    CHECK(fill(112) == ENOMEM && fill(64) == ENOMEM);
+    weir_buf_release(&hole);
+    weir_chain chain = chain_on(pool);
+    CHECK_EQ(weir_chain_add(&chain, bytes, sizeof bytes), ENOMEM);
+    CHECK_EQ(notify(sizeof bytes), ENOMEM);
+    weir_buf_release(&beside);
+    finish();
+}
+
 Test(bound, a_notify_forgets_a_refusal_under_another_budget) {
     start(false, 2 * MIB);
     pin_up_to_the_bound();
