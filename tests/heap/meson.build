@@ -2,7 +2,7 @@ heap_model_sources = files('heap_model.c')
 heap_model_include = include_directories('.')
 heap_test = {'suite': 'heap', 'timeout': 180}
 
-heap_tests = executable('heap_tests', 'bound.c', 'heap.c', heap_model_sources,
+heap_tests = executable('heap_tests', 'bound.c', 'heap.c', 'near_bound.c', heap_model_sources,
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )

@@ -74,6 +74,10 @@ foreach name, cases : {
     'a_hit_is_inline', 'a_long_queue_of_waiters', 'a_long_call_ends_beside_a_busy_neighbour',
     'release_all_sorts_only_what_was_used',
   ],
+  'budget_calls': [
+    'a_heaps_first_blocks_are_measured_without_a_lock',
+    'a_refused_read_hears_of_a_holder_that_left_at_any_point',
+  ],
   'cliffs': ['threads_beyond_the_places', 'late_pools', 'after_a_trim', 'with_no_heavy_fence'],
   'large_blocks': [
     'freed_pages_are_used_again', 'blocks_that_creep_move_seldom',
@@ -84,6 +88,7 @@ foreach name, cases : {
     'sizes_are_found_with_no_search', 'blocks_that_move_take_few_addresses',
   ],
   'addresses': ['of_39_bits', 'of_39_bits_upwards', 'of_47_bits_upwards'],
+  'no_addresses': ['addresses_run_out_at_any_point_of_a_first_large_buffer'],
   'preempt': [
     'a_drain_does_not_wait_for_a_thread_in_a_hit', 'a_real_time_drain_lets_the_owner_run',
     'a_trim_may_come_in_the_middle_of_a_claim_or_a_walk',
@@ -102,6 +107,7 @@ foreach name, cases : {
     link_args: [wrap_locks, {
       'machine': wrap_machine,
       'addresses': '-Wl,--wrap=mmap64',
+      'no_addresses': '-Wl,--wrap=mmap64',
       'large_blocks': '-Wl,--wrap=mmap64,--wrap=mremap,--wrap=munmap,--wrap=madvise',
     }.get(name, [])],
     kwargs: own_copy_options,
