@@ -1,5 +1,8 @@
 # Criterion cannot start under TSan, so tests that use it are left out of that build.
-criterion_dep = sanitizer == 'thread' ? disabler() : dependency('criterion')
+criterion_dep = sanitizer == 'thread' ? disabler() : declare_dependency(
+  dependencies: dependency('criterion'),
+  link_whole: static_library('no_certificates', 'support/no_certificates.c'),
+)
 criterion_args = ['--tap=-', '--jobs=1', '--quiet']
 
 test_env = environment({
