@@ -75,5 +75,7 @@ executable('weir-model',
   include_directories: weir_include,
   link_with: modelled,
   export_dynamic: true,
+  # Each step of a schedule passes through several of these files.
+  override_options: ['optimization=3', 'b_lto=true'],
   build_by_default: false,
 )

@@ -11,7 +11,8 @@ constexpr size_t word_size = 4;
 constexpr size_t access_limit = 10000000;
 constexpr size_t heap_size = size_t{1} << 40;
 
-using detector = rl::var_data_impl<MODEL_THREADS>;
+/* Every plain access calls one, and because it is final, that call can be inlined. */
+struct detector final : rl::var_data_impl<MODEL_THREADS> {};
 
 struct word {
     uintptr_t address;
@@ -203,7 +204,8 @@ bool memory_is_atomic(const void *at) {
     return word_at(reinterpret_cast<uintptr_t>(at)).shadows[0];
 }
 
-void memory_access(const void *start, size_t size, bool write, const void *code) {
+/* About half of a search is spent here. */
+[[gnu::flatten]] void memory_access(const void *start, size_t size, bool write, const void *code) {
     if (!rl::is_ctx())
         return; /* a constructor, while the program loads */
     if (++now.accesses > access_limit)
