@@ -68,20 +68,17 @@ struct class_hooks {
     /* Makes the pool, by weir__create_part(), with WEIR_GROW_NEVER and no hooks; NULL if out of
      * memory. No lock is held. Two threads may do so at once, and one's pool is then destroyed. */
     weir_pool *(*create_pool)(struct size_class *, size_t limit);
-    /* These have the budget's lock, and must be quick. False or NULL if out of memory. The
-     * first two, and `give_back`, are NULL if an object is a block as it stands. */
-    bool (*construct)(struct size_class *, void *block);
-    void (*destruct)(struct size_class *, void *block);
+    /* Makes a new object a block; NULL if it is one as it stands. This and the next have the
+     * budget's lock, and must be quick. */
+    void (*init_block)(struct size_class *, void *object);
     /* A large block is in no class, and is charged only while it is in use. The result is for the
-     * owner alone to read, and is never NULL. */
+     * owner alone to read. NULL if out of memory. */
     void *(*construct_large)(struct budget *, size_t cost, size_t alignment);
     /* Takes back a large block, and calls weir__budget_uncharge_large(). No lock is held. */
     void (*release_large)(struct budget *, void *block);
     /* Gives the system `bytes` of the pages that are `kept`, or all if there are fewer, and returns
      * how many it gave. Needs the lock, and steps out. Called only while some are kept. */
     size_t (*give_back_kept)(struct budget *, size_t bytes);
-    /* Gives the system the pages that `destruct` has freed. No lock is held. */
-    void (*give_back)(struct size_class *);
     /* The memory that the owner holds outside the classes' pools. No lock is held. */
     size_t (*other_bytes)(struct budget *);
 };

@@ -24,11 +24,9 @@ static void regret(struct budget *budget, size_t bytes) {
 
 static size_t construct_blocks(struct size_class *cls, void **blocks, size_t most) {
     struct budget *budget = cls->budget;
-    size_t placed = weir__pool_build(class_pool(cls), blocks, most), n = 0;
-    while (n < placed && (!budget->hooks->construct || budget->hooks->construct(cls, blocks[n])))
-        n++;
-    while (placed > n)
-        weir_discard(class_pool(cls), blocks[--placed]);
+    size_t n = weir__pool_build(class_pool(cls), blocks, most);
+    for (size_t i = 0; budget->hooks->init_block && i < n; i++)
+        budget->hooks->init_block(cls, blocks[i]);
     size_t again = min_size(n, cls->given_back);
     cls->given_back -= again;
     budget->grew = true;
@@ -124,18 +122,9 @@ size_t weir__class_unbuild_depot(struct size_class *cls, size_t most) {
 }
 
 void weir__class_destruct_spare(struct size_class *cls, size_t n) {
-    struct budget *budget = cls->budget;
     cls->given_back += n;
-    if (!budget->hooks->destruct) {
-        budget->spare -= n * cls->cost;
-        weir__pool_discard_aside(class_pool(cls), &cls->spare, n);
-        return;
-    }
-    while (n--) {
-        void *block = take_spare(cls);
-        budget->hooks->destruct(cls, block);
-        weir_discard(class_pool(cls), block);
-    }
+    cls->budget->spare -= n * cls->cost;
+    weir__pool_discard_aside(class_pool(cls), &cls->spare, n);
 }
 
 bool weir__class_discard(struct size_class *cls, void *block) {

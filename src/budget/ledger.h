@@ -52,7 +52,7 @@ void weir__class_unbuild(struct size_class *cls, void *block);
 size_t weir__class_unbuild_depot(struct size_class *cls, size_t most);
 /* Destructs spare blocks. Their pages are then the caller's to give back. */
 void weir__class_destruct_spare(struct size_class *cls, size_t n);
-/* Both at once, for a block that needs no `destruct`. False if it is not in use. */
+/* Both at once, for a block that the caller holds. False if it is not in use. */
 bool weir__class_discard(struct size_class *cls, void *block);
 void weir__ledger_forget_large(struct budget *budget, size_t bytes);
 /* Takes the slack back to where it starts, and forgets what was needed so far. */

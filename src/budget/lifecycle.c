@@ -69,10 +69,8 @@ static void start_bound(struct budget *budget) {
         budget->allowance += min_size(budget->footprint.page, SIZE_MAX / 256) * (classes + 2);
     budget->footprint.page = max_size(budget->footprint.page, page);
     budget->guarded = weir__annotate_checks_memory();
-    /* Nothing stops a pool from opening at the bound, so all count from the start. A class whose
-     * blocks are constructed has a second, for their storage. */
-    size_t pools = budget->hooks->construct ? 2 * classes : classes;
-    store_relaxed(&budget->footprint.books, (OWNER_PAGES + POOL_PAGES * pools) * page);
+    /* Nothing stops a pool from opening at the bound, so all count from the start. */
+    store_relaxed(&budget->footprint.books, (OWNER_PAGES + POOL_PAGES * classes) * page);
     bound_share_with_caches(budget);
 }
 

@@ -84,7 +84,7 @@ static inline void pool_adjust(weir_pool *pool, struct adjustment adjustment) {
     pool->settings.footprint = adjustment.footprint;
     pool->settings.wish = adjustment.wish;
     pool->settings.most_shelved = adjustment.most_shelved;
-    pool->settings.unmaps = adjustment.unmaps;
+    pool->slots.planes[OBJECTS].unmaps = adjustment.unmaps;
 }
 
 /* Whether a hit may take it for granted that the pool is compact, and has fronts. */

@@ -37,8 +37,6 @@ static size_t give_back_some(struct size_class *cls, size_t most) {
     cls->strays = 0;
     weir__budget_step_out(budget);
     weir_trim(class_pool(cls), SIZE_MAX); /* keeps every object, and only gives pages back */
-    if (budget->hooks->give_back)
-        budget->hooks->give_back(cls);
     budget_step_in(budget);
     return done;
 }

@@ -108,10 +108,8 @@ NOINLINE void weir__block_release_slowly(struct block *block) {
         weir__annotate_happens_after(block);
     if (block->extras & BLOCK_WIPED)
         memset(block->start, 0, block->cls->cost);
-    if (watched) {
-        weir__annotate_happens_before(block); /* the wipe, before detach_storage() */
+    if (watched)
         weir__annotate_hide(block->start, block->cls->cost);
-    }
     free_block(block);
 }
 

@@ -133,8 +133,6 @@ size_t weir_bufpool_destroy(weir_bufpool *pool) {
     if (!pool)
         return 0;
     size_t in_use = weir__budget_destroy(&pool->budget, true);
-    for_each_class (cls, &pool->budget)
-        weir_destroy(storage_of(cls));
     weir__free(pool, bufpool_own_bytes(pool));
     return in_use;
 }

@@ -1,8 +1,8 @@
 /* A buffer pool: a budget whose blocks have a count of references.
  *
- * What the budget's pools hand out is a small descriptor. The block's bytes lie in a second pool,
- * the class's storage, which is visited only to construct or destruct it. Kept apart, the bytes can
- * have any alignment at no cost, and an overrun cannot reach a count of references. */
+ * What a class's pool hands out is a small header, the `struct block`. The block's bytes are the
+ * payload of that header's slot: see store/slots.h. Kept apart, the bytes can have any alignment at
+ * no cost, and an overrun cannot reach a count of references. */
 #ifndef WEIR_BUF_BUFPOOL_H
 #define WEIR_BUF_BUFPOOL_H
 
@@ -26,7 +26,6 @@ struct block {
     weir_account *account;      /* that pays for it, or NULL; written only by its sole holder */
     struct size_class *cls;
     unsigned extras;
-    void *storage; /* Valgrind would take a pointer into its middle for a leak */
 };
 
 /* A table has the first class to try for each step of sizes. Larger ones use its last entry. */
@@ -40,8 +39,7 @@ struct weir_bufpool {
     bool watched;
     unsigned flags;
     size_t alignment;
-    size_t lead; /* from a block's storage to its `start`, so that `data` is aligned */
-    _Atomic(weir_pool *) storage[WEIR_MAX_CLASSES]; /* NULL until the class is first used */
+    size_t lead; /* from a block's payload to its `start`, so that `data` is aligned */
     struct budget budget;
     struct size_class classes[];
 };
@@ -59,12 +57,6 @@ static inline size_t bufpool_own_bytes(const weir_bufpool *pool) {
 
 static inline weir_bufpool *bufpool_of(const struct size_class *cls) {
     return container_of(cls->budget, weir_bufpool, budget);
-}
-
-static inline weir_pool *storage_of(const struct size_class *cls) {
-    weir_bufpool *pool = bufpool_of(cls);
-    /* Acquire: pairs with the release in open_storage(). */
-    return load_acquire(&pool->storage[cls - pool->classes]);
 }
 
 /* The smallest class that holds `size`, looking from the table's entry for `from`. */

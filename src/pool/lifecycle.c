@@ -47,8 +47,7 @@ static void forget_vanished_threads(weir_pool *pool) {
     pool->monitor.expiring = false;
     if (pool->upkeep)
         pool->upkeep->after_fork(pool);
-    for (struct extent *extent = slots_newest(&pool->slots); extent; extent = extent->older)
-        weir__extent_forget_locks(extent);
+    weir__slots_forget_locks(&pool->slots);
     size_t old_capacity = ledger->capacity;
     for (struct call *call = ledger->calls.first, *next; call; call = next) {
         next = call->next;

@@ -36,7 +36,6 @@ struct settings {
     struct layout layout;
     struct address_wish wish;    /* none if its mask is 0 */
     struct footprint *footprint; /* its budget's, or NULL */
-    bool unmaps;                 /* nobody reads a vacant slot, so its addresses may go back too */
     size_t most_objects;         /* the highest that the capacity can be */
     size_t cpus;
     size_t most_shelved; /* objects; any more go to trays. 0: no limit */

@@ -1,12 +1,25 @@
-/* Reserves, commits and gives back an extent's pages. */
+/* Finds address space for a plane as it grows, commits its pages, and gives both back. */
 #include "extent.h"
 
 #include "../base/tuning.h"
 #include "../os/annotate.h"
 #include "../os/os.h"
 
-/* Each takes one of the process's mappings, of which Linux usually allows 65,530. */
-enum { MOST_HOLES = 16384 };
+/* Linux usually allows a process 65,530 mappings, so what costs one of them is rationed. */
+struct mapping_counts {
+    _Atomic size_t apart; /* planes that were granted an EXTENT_APART early, which takes two */
+    _Atomic size_t holes;
+};
+
+enum {
+    /* A cache's window covers one extent, so a checked pool does best with only one, which grows in
+     * place. This many start with such a one. Others start with a page, and most of their objects
+     * still lie in one extent, since they get it as soon as they have outgrown that. */
+    MOST_STARTING_APART = 1024,
+    MOST_SOON_APART = 8192, /* beyond these, they first go through larger small extents */
+    SMALL_EXTENT_GROWTH = 16,
+    MOST_HOLES = 16384,
+};
 
 static size_t page_size(const struct extent *extent) {
     return (size_t)1 << extent->page_bits;
@@ -16,20 +29,11 @@ static size_t chunk_size(const struct extent *extent) {
     return (size_t)1 << extent->chunk_bits;
 }
 
-static size_t allocated_alignment(const struct settings *settings) {
-    return max_size(settings->layout.alignment, CACHE_LINE);
+static size_t allocated_alignment(const struct plane *plane) {
+    return max_size(plane->alignment, CACHE_LINE);
 }
 
-/* Exchanges a reservation for one nearby that meets the wish, if that place is free. */
-static char *grant_wish(struct address_wish wish, char *base, size_t size) {
-    char *place =
-        (char *)(uintptr_t)(((uintptr_t)base & ~wish.mask & -WEIR_CHUNK_BYTES) | wish.bits);
-    if (!wish.mask || (uintptr_t)base / 2 <= wish.mask || place == base || !os_can_extend() ||
-        !weir__os_extend(place, size))
-        return base;
-    weir__os_unreserve(base, size);
-    return place;
-}
+/* 1. Holes. */
 
 /* A hole must be there to be filled again. So it is made only in the stretch where the system maps
  * nothing unasked, and it leaves its chunk's first page: our own extents start there, if anywhere.
@@ -46,22 +50,23 @@ static char *hole_start(const struct chunk *chunk) {
 static void make_hole(struct chunk *chunk) {
     struct extent *extent = chunk->extent;
     size_t size = min_size(chunk_size(extent), extent->size - chunk->start) - weir__os_page_size();
-    if (extent->holes && size && load_relaxed(extent->holes) < MOST_HOLES &&
+    _Atomic size_t *holes = &extent->plane->counts->holes;
+    if (extent->may_have_holes && size && load_relaxed(holes) < MOST_HOLES &&
         weir__os_unmap(hole_start(chunk), size)) {
         chunk->hole = size;
-        add_relaxed(extent->holes, 1);
+        add_relaxed(holes, 1);
     }
 }
 
 static void forget_hole(struct chunk *chunk) {
     chunk->hole = 0;
-    add_relaxed(chunk->extent->holes, SIZE_MAX);
+    add_relaxed(&chunk->extent->plane->counts->holes, SIZE_MAX);
 }
 
 /* What lies in a hole may be somebody else's by now. */
 static void unmap_around_holes(struct extent *extent) {
     char *from = extent->base, *end = from + extent->size;
-    for (uint32_t i = 0; extent->holes && i < extent->chunks.held; i++) {
+    for (uint32_t i = 0; i < extent->chunks.held; i++) {
         struct chunk *chunk = table_at(&extent->chunks, i);
         if (chunk->hole) {
             weir__os_unreserve(from, (size_t)(hole_start(chunk) - from));
@@ -73,68 +78,84 @@ static void unmap_around_holes(struct extent *extent) {
         weir__os_unreserve(from, (size_t)(end - from));
 }
 
-static char *map_extent(const struct settings *settings, struct extent *extent) {
-    static _Atomic size_t holes;
-    extent->huge = settings->config.flags & WEIR_HUGE_PAGES;
-    size_t page = extent->huge ? weir__os_huge_page_size() : weir__os_page_size();
+/* 2. One extent. */
+
+/* Exchanges a reservation for one nearby that meets the wish, if that place is free. */
+static char *grant_wish(struct address_wish wish, char *base, size_t size) {
+    char *place =
+        (char *)(uintptr_t)(((uintptr_t)base & ~wish.mask & -WEIR_CHUNK_BYTES) | wish.bits);
+    if (!wish.mask || (uintptr_t)base / 2 <= wish.mask || place == base || !os_can_extend() ||
+        !weir__os_extend(place, size))
+        return base;
+    weir__os_unreserve(base, size);
+    return place;
+}
+
+static char *map_extent(struct extent *extent) {
+    const struct plane *plane = extent->plane;
+    size_t page = plane->huge ? weir__os_huge_page_size() : weir__os_page_size();
     extent->page_bits = lowest_bit(page);
     extent->chunk_bits = lowest_bit(max_size(page, WEIR_CHUNK_BYTES));
     size_t size = extent->size = round_up(extent->size, page);
-    char *base = extent->kind == EXTENT_SMALL
-                     ? weir__os_map(size)
-                     : weir__os_reserve(size, max_size(settings->layout.alignment, page), true);
-    if (extent->kind == EXTENT_APART)
-        base = grant_wish(settings->wish, base, size);
-    if (extent->kind == EXTENT_APART && settings->unmaps && suits_holes(base))
-        extent->holes = &holes;
+    char *base;
+    if (extent->kind == EXTENT_SMALL) {
+        base = weir__os_map(size);
+    } else {
+        base = weir__os_reserve(size, max_size(plane->alignment, page), true);
+        base = grant_wish(plane->settings->wish, base, size);
+        extent->may_have_holes = plane->unmaps && suits_holes(base);
+    }
     if (base)
         weir__annotate_add_root(base, size);
     return base;
 }
 
-struct extent *weir__extent_create(const struct settings *settings, struct memory *memory,
-                                   struct extent *older, enum extent_kind kind, size_t size) {
-    struct extent *extent = weir__memory_take(memory, sizeof *extent);
+static uint32_t slots_used(const struct plane *plane) {
+    const struct extent *newest = plane_newest(plane);
+    return newest ? newest->first + extent_used(newest) : 0;
+}
+
+/* The extent that is to follow the plane's newest. NULL if out of memory. */
+static struct extent *create_extent(const struct plane *plane, enum extent_kind kind, size_t size) {
+    struct extent *extent = weir__memory_take(plane->memory, sizeof *extent);
     if (!extent)
         return NULL;
-    extent->older = older;
-    extent->chunks = table_of(sizeof(struct chunk), 0, memory);
-    extent->first = older ? older->first + extent_used(older) : 0;
+    extent->plane = plane;
+    extent->older = plane_newest(plane);
+    extent->chunks = table_of(sizeof(struct chunk), 0, plane->memory);
+    extent->first = slots_used(plane);
     extent->kind = kind;
     extent->size = size;
     if (kind == EXTENT_BORROWED) {
-        extent->base = settings->config.memory;
+        extent->base = plane->settings->config.memory;
     } else if (kind == EXTENT_ALLOCATED) {
-        extent->size = extent->bytes_backed = round_up(size, allocated_alignment(settings));
-        extent->base = weir__memory_allocate(memory, extent->size, allocated_alignment(settings));
+        size_t alignment = allocated_alignment(plane);
+        extent->size = extent->bytes_backed = round_up(size, alignment);
+        extent->base = weir__memory_allocate(plane->memory, extent->size, alignment);
     } else {
-        extent->base = map_extent(settings, extent);
+        extent->base = map_extent(extent);
     }
     if (extent->base)
         return extent;
-    weir__memory_give(memory, extent, sizeof *extent);
+    weir__memory_give(plane->memory, extent, sizeof *extent);
     return NULL;
 }
 
-void weir__extent_destroy(const struct settings *settings, struct extent *extent) {
-    struct memory *memory = extent->chunks.memory;
+static void destroy_extent(struct extent *extent) {
+    const struct plane *plane = extent->plane;
     if (extent->kind == EXTENT_ALLOCATED)
-        weir__memory_deallocate(memory, extent->base, extent->size, allocated_alignment(settings));
+        weir__memory_deallocate(plane->memory, extent->base, extent->size,
+                                allocated_alignment(plane));
     if (extent_is_mapped(extent)) {
         weir__annotate_remove_root(extent->base, extent->size);
         unmap_around_holes(extent);
     }
     weir__table_free(&extent->chunks);
-    weir__memory_give(memory, extent, sizeof *extent);
+    weir__memory_give(plane->memory, extent, sizeof *extent);
 }
 
-void weir__extent_forget_locks(struct extent *extent) {
-    for (uint32_t i = 0; extent->has_locked && i < extent->chunks.held; i++)
-        ((struct chunk *)table_at(&extent->chunks, i))->locked = false;
-    extent->has_locked = false;
-}
-
-bool weir__extent_grow(struct extent *extent, size_t size) {
+/* In place, to at least `size`. False if something else lies there. */
+static bool grow_extent(struct extent *extent, size_t size) {
     size = round_up(size, page_size(extent));
     if (extent->kind != EXTENT_APART ||
         !weir__os_extend(extent->base + extent->size, size - extent->size))
@@ -144,6 +165,100 @@ bool weir__extent_grow(struct extent *extent, size_t size) {
     extent->size = size;
     return true;
 }
+
+/* 3. A plane: which extent comes next. Slots are soon to take `soon` bytes, and `most` in all. */
+
+void weir__plane_init(struct plane *plane, const struct settings *settings, struct memory *memory,
+                      const struct settings *like) {
+    static struct mapping_counts counts;
+    plane->settings = settings;
+    plane->memory = memory;
+    plane->counts = &counts;
+    plane->stride = like->layout.stride;
+    plane->alignment = like->layout.alignment;
+    plane->huge = like->config.flags & WEIR_HUGE_PAGES;
+}
+
+void weir__plane_destroy(struct plane *plane) {
+    for (struct extent *extent = plane_newest(plane), *older; extent; extent = older) {
+        older = extent->older;
+        destroy_extent(extent);
+    }
+    if (plane->is_apart)
+        add_relaxed(&plane->counts->apart, SIZE_MAX);
+}
+
+void weir__plane_forget_locks(struct plane *plane) {
+    for_each_extent (extent, plane) {
+        for (uint32_t i = 0; extent->has_locked && i < extent->chunks.held; i++)
+            ((struct chunk *)table_at(&extent->chunks, i))->locked = false;
+        extent->has_locked = false;
+    }
+}
+
+static bool may_go_apart(struct plane *plane) {
+    /* A heap has dozens of classes, and finds them by their addresses. */
+    bool needs_it = plane_newest(plane) || plane->settings->wish.mask;
+    if (!plane->is_apart && plane->settings->layout.marks != MARKS_NONE &&
+        load_relaxed(&plane->counts->apart) < (needs_it ? MOST_SOON_APART : MOST_STARTING_APART)) {
+        add_relaxed(&plane->counts->apart, 1);
+        plane->is_apart = true;
+    }
+    return plane->is_apart;
+}
+
+/* The size of a small extent that would suit, or 0. */
+static size_t small_extent_size(struct plane *plane, size_t soon, size_t most) {
+    const struct extent *newest = plane_newest(plane);
+    if (plane->huge || plane->alignment > weir__os_page_size())
+        return 0;
+    if (!newest && most <= WEIR_SMALL_EXTENT_BYTES / 4)
+        return most;
+    size_t size = clamp_size(newest ? newest->size * SMALL_EXTENT_GROWTH : 0, soon, most);
+    bool outgrown = newest && newest->size > WEIR_SMALL_EXTENT_BYTES / SMALL_EXTENT_GROWTH;
+    return outgrown || size > WEIR_SMALL_EXTENT_BYTES || may_go_apart(plane) ? 0 : size;
+}
+
+static struct extent *next_extent(struct plane *plane, size_t soon, size_t most) {
+    const struct settings *settings = plane->settings;
+    if (settings->config.memory)
+        return create_extent(plane, EXTENT_BORROWED, settings->most_objects * plane->stride);
+    const weir_allocator *allocator = settings->config.allocator;
+    size_t size = allocator ? 0 : small_extent_size(plane, soon, most);
+    if (size)
+        return create_extent(plane, EXTENT_SMALL, size);
+    /* It may be unable to grow in place, so doubling keeps extents few. */
+    size = max_size(soon, slots_used(plane) * plane->stride);
+    if (!allocator && !os_can_extend())
+        size = max_size(size, 4 * WEIR_SMALL_EXTENT_BYTES);
+    /* Where address space is short, make do with less. */
+    for (size = min_size(size, most);; size = max_size(size / 2, plane->stride)) {
+        struct extent *extent =
+            create_extent(plane, allocator ? EXTENT_ALLOCATED : EXTENT_APART, size);
+        if (extent || size <= plane->stride)
+            return extent;
+    }
+}
+
+bool weir__plane_extend(struct plane *plane, size_t expected, size_t limit) {
+    struct extent *extent = plane_newest(plane);
+    size_t stride = plane->stride, end = extent ? extent_used(extent) * stride : 0;
+    if (extent && end + stride <= extent->size)
+        return true;
+    size_t most = clamp_size(excess(limit, slots_used(plane)), 1, SIZE_MAX / 2 / stride) * stride;
+    /* What is reserved ahead never goes back. */
+    size_t ahead = plane->unmaps ? min_size(end / 4, WEIR_CHUNK_BYTES / 2) : end / 4;
+    size_t more = clamp_size(max_size(ahead, WEIR_COMMIT_STEP), stride, most);
+    if (extent && (grow_extent(extent, end + more) || grow_extent(extent, end + stride)))
+        return true;
+    if (!(extent = next_extent(plane, clamp_size(expected * stride, stride, most), most)))
+        return false;
+    /* Release: pairs with the acquire in plane_newest(). */
+    store_release(&plane->newest, extent);
+    return true;
+}
+
+/* 4. Pages. */
 
 static bool is_backed(const struct chunk *chunk, size_t page) {
     return chunk->backed[page / 64] >> page % 64 & 1;
@@ -173,13 +288,14 @@ static bool commit_chunk(struct chunk *chunk, size_t end) {
     end = round_up(end + min_size(extent->bytes_backed, WEIR_COMMIT_STEP), page_size(extent));
     end = min_size(end, min_size(chunk_size(extent), extent->size - chunk->start));
     if (!weir__os_commit(extent->base + chunk->start + chunk->committed, end - chunk->committed,
-                         extent->huge, chunk->locked))
+                         extent->plane->huge, chunk->locked))
         return false;
     chunk->committed = end;
     return true;
 }
 
-bool weir__extent_back(struct extent *extent, size_t start, size_t end) {
+bool weir__extent_back(struct extent *extent, uint32_t index) {
+    size_t start = extent_offset(extent, index), end = start + extent->plane->stride;
     if (!extent_is_mapped(extent)) {
         extent->bytes_backed = max_size(extent->bytes_backed, end);
         return true;
@@ -199,7 +315,8 @@ bool weir__extent_back(struct extent *extent, size_t start, size_t end) {
     return true;
 }
 
-bool weir__extent_is_backed(const struct extent *extent, size_t start, size_t end) {
+bool weir__extent_is_backed(const struct extent *extent, uint32_t index) {
+    size_t start = extent_offset(extent, index), end = start + extent->plane->stride;
     for (size_t at = start & -page_size(extent); at < end; at += page_size(extent))
         if (at >> extent->chunk_bits >= extent->chunks.held ||
             !is_backed(extent_chunk(extent, at),
@@ -208,8 +325,8 @@ bool weir__extent_is_backed(const struct extent *extent, size_t start, size_t en
     return true;
 }
 
-void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end,
-                             struct chunk **dirty) {
+void weir__extent_mark_dirty(struct extent *extent, uint32_t index, struct chunk **dirty) {
+    size_t start = extent_offset(extent, index), end = start + extent->plane->stride;
     /* The caller may have registered its memory with a device, which would keep the old pages. */
     if (!extent_is_mapped(extent))
         return;

@@ -1,10 +1,13 @@
-/* One stretch of address space for slots, and the account of its pages.
+/* The address space of a pool's slots, and the account of its pages.
  *
- * It grows in place where it can. A page that has held a slot stays readable until the pool is
- * destroyed, so that handles and walks need no lock; but a pool that `unmaps` has neither, and
- * makes holes of its vacant chunks. Everything here needs the pool's lock, but for the first four
- * fields.
- */
+ *   plane   an array with an element for each slot; it is spread over one or more extents
+ *   extent  one stretch of address space, which grows in place where it can
+ *   chunk   2 MiB of an extent, or one huge page
+ *
+ * A page that has held a slot stays readable until the pool is destroyed, so that handles and walks
+ * need no lock. But a plane that `unmaps` has neither, and makes holes of its vacant chunks.
+ *
+ * The inline functions that find an extent are lock-free. The rest need the pool's lock. */
 #ifndef WEIR_EXTENT_H
 #define WEIR_EXTENT_H
 
@@ -36,23 +39,56 @@ struct chunk {
 };
 
 struct extent {
+    /* These may be read with no lock. */
     struct extent *older;
     char *base;
     uint32_t first;        /* the index of its first slot */
     _Atomic uint32_t used; /* how many slots have ever held an object */
 
+    const struct plane *plane;
     enum extent_kind kind;
-    bool huge;
-    bool has_locked; /* some chunk may be `locked` */
+    bool may_have_holes; /* it never changes */
+    bool has_locked;     /* some chunk may be `locked` */
     size_t size;
     unsigned page_bits, chunk_bits;
     size_t bytes_backed;
     struct table chunks;
-    _Atomic size_t *holes; /* counts those of all extents; NULL if this one may have none */
 };
 
+struct plane {
+    _Atomic(struct extent *) newest;
+    const struct settings *settings;
+    struct memory *memory;
+    struct mapping_counts *counts; /* those of the copy of the library that made it */
+    size_t stride, alignment;
+    bool huge;
+    bool unmaps;   /* its owner sets this, if nobody reads a vacant slot */
+    bool is_apart; /* it has been granted an EXTENT_APART early, and is in `counts` */
+};
+
+static inline struct extent *plane_newest(const struct plane *plane) {
+    /* Acquire: pairs with the release in weir__plane_extend(), which filled the extent in. */
+    return load_acquire(&plane->newest);
+}
+
+#define for_each_extent(extent, plane)                                                             \
+    for (struct extent * (extent) = plane_newest(plane); (extent); (extent) = (extent)->older)
+
+/* The extent that has, or would have, a slot. NULL only if there are none. */
+static inline struct extent *plane_extent(const struct plane *plane, uint32_t index) {
+    struct extent *extent = plane_newest(plane);
+    while (extent && index < extent->first)
+        extent = extent->older;
+    return extent;
+}
+
+/* From the extent's base to a slot. */
+static inline size_t extent_offset(const struct extent *extent, uint32_t index) {
+    return (index - extent->first) * extent->plane->stride;
+}
+
 static inline uint32_t extent_used(const struct extent *extent) {
-    /* Acquire: pairs with the release in weir__slots_occupy(), which prepared the slot. */
+    /* Acquire: pairs with the release in fill_slot(), which prepared the slot. */
     return load_acquire(&extent->used);
 }
 
@@ -65,23 +101,22 @@ static inline struct chunk *extent_chunk(const struct extent *extent, size_t off
     return table_at(&extent->chunks, (uint32_t)(offset >> extent->chunk_bits));
 }
 
-/* The extent that follows `older`, which is full or NULL. NULL if out of memory. */
-struct extent *weir__extent_create(const struct settings *settings, struct memory *memory,
-                                   struct extent *older, enum extent_kind kind, size_t size);
-void weir__extent_destroy(const struct settings *settings, struct extent *extent);
+/* Its elements are laid out as the objects of a pool with the settings `like` would be. */
+void weir__plane_init(struct plane *plane, const struct settings *settings, struct memory *memory,
+                      const struct settings *like);
+void weir__plane_destroy(struct plane *plane);
 /* For the child of a fork, which inherits no locks on memory. */
-void weir__extent_forget_locks(struct extent *extent);
-/* Grows it in place, to at least `size`. False if something else lies there. */
-bool weir__extent_grow(struct extent *extent, size_t size);
+void weir__plane_forget_locks(struct plane *plane);
+/* Makes sure that the newest extent has address space for one more slot. False if out of memory.
+ * The counts are as for weir__slots_occupy(). */
+bool weir__plane_extend(struct plane *plane, size_t expected, size_t limit);
 
-/* These take offsets in bytes. */
-
-/* Commits and counts the pages that a range touches. False if out of memory. */
-bool weir__extent_back(struct extent *extent, size_t start, size_t end);
+/* Commits and counts the pages that a slot touches. False if out of memory. */
+bool weir__extent_back(struct extent *extent, uint32_t index);
 /* Whether all of them are counted already. */
-bool weir__extent_is_backed(const struct extent *extent, size_t start, size_t end);
-/* Adds the chunks that a range touches to a list. */
-void weir__extent_mark_dirty(struct extent *extent, size_t start, size_t end, struct chunk **dirty);
+bool weir__extent_is_backed(const struct extent *extent, uint32_t index);
+/* Adds the chunks that a slot touches to a list. */
+void weir__extent_mark_dirty(struct extent *extent, uint32_t index, struct chunk **dirty);
 /* Gives back each page of a chunk for which `is_vacant` holds, and if that is all of them and
  * it `may_decommit`, their commit charge. They may then read as zero. Returns how many system calls
  * and pages that came to. */

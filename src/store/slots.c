@@ -1,4 +1,4 @@
-/* Finds room for new slots, and keeps track of the vacant ones. */
+/* Fills and vacates slots, finds the vacancy to fill next, and says which pages may go back. */
 #include "slots.h"
 
 #include "../base/tuning.h"
@@ -6,13 +6,6 @@
 #include "../os/os.h"
 
 enum {
-    /* A cache's window covers one extent, so a checked pool does best with only one, which grows in
-     * place. That takes two of the process's mappings, of which Linux usually allows 65,530. So
-     * only this many pools start with one. Others start with a page, and most of their objects
-     * still lie in one extent, since they get it as soon as they have outgrown that. */
-    MOST_STARTING_APART = 1024,
-    MOST_SOON_APART = 8192, /* beyond these, they first go through larger small extents */
-    SMALL_EXTENT_GROWTH = 16,
     /* Pages are committed a few at a time, which the system seldom refuses before it is too late.
      * So from this size on it is asked about the whole. */
     ASK_FIRST_BYTES = 64 << 20,
@@ -20,11 +13,13 @@ enum {
     FIXED_PAGES = 2,
 };
 
+#define for_each_plane(i, slots) for (uint32_t(i) = 0; (i) < (slots)->plane_count; (i)++)
+
 void weir__slots_init(struct slots *slots, const struct settings *settings, struct memory *memory) {
-    static _Atomic size_t pools_apart;
     slots->settings = settings;
     slots->memory = memory;
-    slots->pools_apart = &pools_apart;
+    slots->plane_count = 1;
+    weir__plane_init(&slots->planes[OBJECTS], settings, memory, settings);
     store_relaxed(&slots->first_blank, NO_INDEX);
     slots->links_per_page = (uint32_t)(weir__os_page_size() / sizeof(uint32_t));
     slots->links = table_of(sizeof(uint32_t), WEIR_TABLE_FIRST_BITS, memory);
@@ -34,110 +29,67 @@ void weir__slots_init(struct slots *slots, const struct settings *settings, stru
     slots->live = table_of(sizeof(uint64_t), WEIR_TABLE_FIRST_BITS / 2, memory);
 }
 
+bool weir__slots_add_payloads(struct slots *slots, const weir_config *like) {
+    struct settings settings;
+    if (weir__settings_from(&settings, like))
+        return false;
+    struct plane *plane = &slots->planes[slots->plane_count++];
+    weir__plane_init(plane, slots->settings, slots->memory, &settings);
+    plane->unmaps = true;
+    return true;
+}
+
+void *weir__slots_payload(const struct slots *slots, uint32_t index) {
+    const struct extent *extent = plane_extent(&slots->planes[PAYLOADS], index);
+    return extent->base + extent_offset(extent, index);
+}
+
 void weir__slots_reveal(const struct slots *slots) {
-    const struct layout *layout = &slots->settings->layout;
-    if (layout->guarded)
-        for (struct extent *extent = slots_newest(slots); extent; extent = extent->older)
-            weir__annotate_reveal(extent->base, extent_used(extent) * layout->stride);
+    if (!slots->settings->layout.guarded)
+        return;
+    for_each_plane (i, slots)
+        for_each_extent (extent, &slots->planes[i])
+            weir__annotate_reveal(extent->base, extent_used(extent) * extent->plane->stride);
 }
 
 void weir__slots_destroy(struct slots *slots) {
     weir__slots_reveal(slots);
-    for (struct extent *extent = slots_newest(slots), *older; extent; extent = older) {
-        older = extent->older;
-        weir__extent_destroy(slots->settings, extent);
-    }
+    for_each_plane (i, slots)
+        weir__plane_destroy(&slots->planes[i]);
     weir__table_free(&slots->links);
     weir__table_free(&slots->groups);
     weir__table_free(&slots->marks);
     weir__table_free(&slots->records);
     weir__table_free(&slots->live);
-    if (slots->is_apart)
-        add_relaxed(slots->pools_apart, SIZE_MAX);
+}
+
+void weir__slots_forget_locks(struct slots *slots) {
+    for_each_plane (i, slots)
+        weir__plane_forget_locks(&slots->planes[i]);
+}
+
+/* With its payload, if it has one. */
+static size_t bytes_of_a_slot(const struct slots *slots) {
+    return slots->planes[OBJECTS].stride + slots->planes[PAYLOADS].stride;
 }
 
 bool weir__slots_could_hold(const struct slots *slots, size_t n) {
-    size_t bytes = excess(n, slots->vacant) * slots->settings->layout.stride;
+    size_t bytes = excess(n, slots->vacant) * bytes_of_a_slot(slots);
     return bytes < ASK_FIRST_BYTES || slots->settings->config.memory ||
            slots->settings->config.allocator ||
            weir__os_could_commit(round_up(bytes, weir__os_page_size()));
-}
-
-static bool may_go_apart(struct slots *slots) {
-    /* A heap has dozens of classes, and finds them by their addresses. */
-    bool needs_it = slots_newest(slots) || slots->settings->wish.mask;
-    if (!slots->is_apart && slots->settings->layout.marks != MARKS_NONE &&
-        load_relaxed(slots->pools_apart) < (needs_it ? MOST_SOON_APART : MOST_STARTING_APART)) {
-        add_relaxed(slots->pools_apart, 1);
-        slots->is_apart = true;
-    }
-    return slots->is_apart;
-}
-
-/* The size of a small extent that would suit, or 0. `most` is all that the pool may yet need. */
-static size_t small_extent_size(struct slots *slots, size_t soon, size_t most) {
-    const struct settings *settings = slots->settings;
-    const struct extent *newest = slots_newest(slots);
-    if (settings->config.flags & WEIR_HUGE_PAGES ||
-        settings->layout.alignment > weir__os_page_size())
-        return 0;
-    if (!newest && most <= WEIR_SMALL_EXTENT_BYTES / 4)
-        return most;
-    size_t size = clamp_size(newest ? newest->size * SMALL_EXTENT_GROWTH : 0, soon, most);
-    bool outgrown = newest && newest->size > WEIR_SMALL_EXTENT_BYTES / SMALL_EXTENT_GROWTH;
-    return outgrown || size > WEIR_SMALL_EXTENT_BYTES || may_go_apart(slots) ? 0 : size;
-}
-
-static struct extent *new_extent(struct slots *slots, size_t soon, size_t most) {
-    const struct settings *settings = slots->settings;
-    struct extent *newest = slots_newest(slots), *extent;
-    if (settings->config.memory)
-        return weir__extent_create(settings, slots->memory, NULL, EXTENT_BORROWED,
-                                   settings->most_objects * settings->layout.stride);
-    const weir_allocator *allocator = settings->config.allocator;
-    size_t size = allocator ? 0 : small_extent_size(slots, soon, most);
-    if (size)
-        return weir__extent_create(settings, slots->memory, newest, EXTENT_SMALL, size);
-    /* It may be unable to grow in place, so doubling keeps extents few. */
-    size = max_size(soon, slots->used * settings->layout.stride);
-    if (!allocator && !os_can_extend())
-        size = max_size(size, 4 * WEIR_SMALL_EXTENT_BYTES);
-    /* Where address space is short, make do with less. */
-    for (size = min_size(size, most);
-         !(extent = weir__extent_create(settings, slots->memory, newest,
-                                        allocator ? EXTENT_ALLOCATED : EXTENT_APART, size)) &&
-         size > settings->layout.stride;)
-        size = max_size(size / 2, settings->layout.stride);
-    return extent;
-}
-
-/* Makes sure that the newest extent has address space for one more slot. */
-static bool add_extent(struct slots *slots, size_t expected, size_t limit) {
-    struct extent *extent = slots_newest(slots);
-    size_t stride = slots->settings->layout.stride;
-    size_t end = extent ? extent_used(extent) * stride : 0;
-    if (extent && end + stride <= extent->size)
-        return true;
-    size_t most = max_size(excess(limit, slots->used), 1) * stride;
-    /* What is reserved ahead never goes back. */
-    size_t ahead = slots->settings->unmaps ? min_size(end / 4, WEIR_CHUNK_BYTES / 2) : end / 4;
-    size_t more = clamp_size(max_size(ahead, WEIR_COMMIT_STEP), stride, most);
-    if (extent &&
-        (weir__extent_grow(extent, end + more) || weir__extent_grow(extent, end + stride)))
-        return true;
-    if (!(extent = new_extent(slots, clamp_size(expected * stride, stride, most), most)))
-        return false;
-    /* Release: pairs with the acquire in slots_newest(). */
-    store_release(&slots->newest, extent);
-    return true;
 }
 
 static bool provide_fresh_slot(struct slots *slots, size_t expected, size_t limit) {
     bool marks = slots->settings->layout.marks == MARKS_IN_TABLE;
     bool tracked = slots->settings->config.flags & WEIR_TRACK_LIVE;
     size_t total = (size_t)slots->used + 1;
-    return weir__slots_could_hold(slots, 1) && add_extent(slots, expected, limit) &&
-           weir__table_grow(&slots->links, total) &&
+    if (!weir__slots_could_hold(slots, 1))
+        return false;
+    for_each_plane (i, slots)
+        if (!weir__plane_extend(&slots->planes[i], expected, limit))
+            return false;
+    return weir__table_grow(&slots->links, total) &&
            weir__table_grow(&slots->groups, slots->used / GROUP_SLOTS + 1) &&
            weir__table_grow(&slots->marks, marks ? total : 0) &&
            weir__table_grow(&slots->records, slots->settings->record_size ? total : 0) &&
@@ -153,8 +105,13 @@ static void mark_new_object(const struct slots *slots, struct slot slot, bool fr
     if (settings->watched) {
         weir__annotate_hide(slot.object, settings->layout.stride);
         weir__annotate_happens_before(slot.object);
+        if (slots->plane_count > PAYLOADS)
+            weir__annotate_hide(weir__slots_payload(slots, slot.index),
+                                slots->planes[PAYLOADS].stride);
     }
 }
+
+/* Vacancies. The groups that have any are kept in a binary heap, lowest first. */
 
 /* An entry of the heap: the index at which a group starts. There are never more than groups. */
 static uint32_t ranked(const struct slots *slots, uint32_t position) {
@@ -209,10 +166,6 @@ static void fill_vacancy(struct slots *slots, uint32_t index) {
         store_release(&slots->first_blank, lowest_vacancy(slots));
 }
 
-static size_t offset_in(const struct slots *slots, const struct extent *extent, uint32_t index) {
-    return (index - extent->first) * slots->settings->layout.stride;
-}
-
 /* Links. Only the first page's worth is spread over small segments, and that is left alone. From
  * there on each page has the links of whole groups, and the first of those says if it is resident.
  */
@@ -239,71 +192,32 @@ static size_t back_link(struct slots *slots, uint32_t index) {
     return weir__os_page_size();
 }
 
-/* Filling and vacating. */
+/* Warm vacancies. They are sought by the chunks of the last plane, where slots are largest. */
 
-static void count_filled(struct slots *slots, size_t pages, size_t links, size_t books) {
-    struct footprint *footprint = slots->settings->footprint;
-    if (!footprint || !(pages + links + books))
-        return;
-    add_relaxed(&footprint->pages, pages);
-    add_relaxed(&footprint->links, links);
-    add_relaxed(&footprint->books, books);
-    footprint->headroom = excess(footprint->headroom, pages + links + books);
-}
-
-/* A group counts for a little more than it is, which covers trays and chunks. */
-static size_t books_for_fresh_slot(uint32_t index, size_t stride) {
-    if (index % GROUP_SLOTS)
-        return 0;
-    return 20 + stride / 256 + (index ? 0 : FIXED_PAGES * weir__os_page_size());
+static struct extent *extent_for_warmth(const struct slots *slots, uint32_t index) {
+    return plane_extent(&slots->planes[slots->plane_count - 1], index);
 }
 
 /* The slot may be warm, and so may others behind it on its first page. */
-static void note_warm(struct slots *slots, const struct extent *extent, uint32_t index) {
-    struct chunk *chunk = extent_chunk(extent, offset_in(slots, extent, index));
+static void note_warm(struct slots *slots, uint32_t index) {
+    const struct extent *extent = extent_for_warmth(slots, index);
+    struct chunk *chunk = extent_chunk(extent, extent_offset(extent, index));
     chunk->warm_from = (uint32_t)min_size(chunk->warm_from, index);
     slots->first_warm = (uint32_t)min_size(slots->first_warm, index);
 }
 
-/* `index` is that of a vacant slot, or of the first that was never used. */
-static bool fill_slot(struct slots *slots, uint32_t index, size_t expected, size_t limit,
-                      struct slot *slot) {
-    bool fresh = index == slots->used;
-    if (fresh && !provide_fresh_slot(slots, expected, limit))
-        return false;
-    struct extent *extent = slots_extent(slots, index);
-    size_t offset = offset_in(slots, extent, index), stride = slots->settings->layout.stride;
-    size_t before = extent->bytes_backed;
-    bool backed = weir__extent_back(extent, offset, offset + stride);
-    count_filled(slots, extent->bytes_backed - before, backed ? back_link(slots, index) : 0,
-                 backed && fresh ? books_for_fresh_slot(index, stride) : 0);
-    if (!backed)
-        return false;
-    if (slots->settings->footprint) {
-        slots->settings->footprint->filled += stride;
-        if (extent->bytes_backed != before && index + 1 - extent->first < extent_used(extent))
-            note_warm(slots, extent, index + 1);
+static bool is_warm(const struct slots *slots, uint32_t index) {
+    for_each_plane (i, slots) {
+        const struct extent *extent = plane_extent(&slots->planes[i], index);
+        if (!extent || !weir__extent_is_backed(extent, index))
+            return false;
     }
-    *slot = (struct slot){index, extent->base + offset};
-    mark_new_object(slots, *slot, fresh);
-    if (fresh)
-        /* Release: pairs with the acquire in extent_used(), whose caller may read the mark. */
-        store_release(&extent->used, ++slots->used - extent->first);
-    else
-        fill_vacancy(slots, index);
     return true;
 }
 
-static bool is_warm(const struct slots *slots, uint32_t index) {
-    const struct extent *extent = slots_extent(slots, index);
-    size_t offset = extent ? offset_in(slots, extent, index) : 0;
-    return extent &&
-           weir__extent_is_backed(extent, offset, offset + slots->settings->layout.stride);
-}
-
 /* The first slot that starts at or after an offset, or else the extent's end. */
-static uint32_t first_from(const struct slots *slots, const struct extent *extent, size_t offset) {
-    size_t stride = slots->settings->layout.stride;
+static uint32_t first_from(const struct extent *extent, size_t offset) {
+    size_t stride = extent->plane->stride;
     return extent->first + (uint32_t)min_size((offset + stride - 1) / stride, extent_used(extent));
 }
 
@@ -316,10 +230,12 @@ static void seek_warm(const struct slots *slots, struct chunk *chunk, uint32_t l
         uint32_t vacant = load_relaxed(&slots_group(slots, index)->vacant) >> index % GROUP_SLOTS;
         if (!(vacant & 1))
             index += vacant ? lowest_bit(vacant) : GROUP_SLOTS - index % GROUP_SLOTS;
+        else if (!weir__extent_is_backed(extent, index)) /* nor is a later one on its page */
+            index = first_from(extent, (extent_offset(extent, index) | (page - 1)) + 1);
         else if (is_warm(slots, index))
             break;
-        else /* nor is any other that starts on its page */
-            index = first_from(slots, extent, (offset_in(slots, extent, index) | (page - 1)) + 1);
+        else
+            index++;
     }
     chunk->warm_from = (uint32_t)min_size(index, limit);
 }
@@ -327,10 +243,9 @@ static void seek_warm(const struct slots *slots, struct chunk *chunk, uint32_t l
 /* NO_INDEX if there is none. The two marks keep it from looking at a slot again and again. */
 static uint32_t lowest_warm_vacancy(struct slots *slots) {
     while (slots->first_warm < slots->used) {
-        const struct extent *extent = slots_extent(slots, slots->first_warm);
-        struct chunk *chunk = extent_chunk(extent, offset_in(slots, extent, slots->first_warm));
-        uint32_t limit =
-            first_from(slots, extent, chunk->start + ((size_t)1 << extent->chunk_bits));
+        const struct extent *extent = extent_for_warmth(slots, slots->first_warm);
+        struct chunk *chunk = extent_chunk(extent, extent_offset(extent, slots->first_warm));
+        uint32_t limit = first_from(extent, chunk->start + ((size_t)1 << extent->chunk_bits));
         chunk->warm_from = (uint32_t)max_size(chunk->warm_from, slots->first_warm);
         seek_warm(slots, chunk, limit);
         if ((slots->first_warm = chunk->warm_from) < limit)
@@ -339,10 +254,69 @@ static uint32_t lowest_warm_vacancy(struct slots *slots) {
     return NO_INDEX;
 }
 
+/* Filling and vacating. */
+
+/* A group counts for a little more than it is, which covers trays and chunks. */
+static size_t books_for_fresh_slot(const struct slots *slots, uint32_t index) {
+    if (index % GROUP_SLOTS)
+        return 0;
+    return 20 + bytes_of_a_slot(slots) / 256 + (index ? 0 : FIXED_PAGES * weir__os_page_size());
+}
+
+static void count_growth(struct footprint *footprint, size_t pages, size_t links, size_t books) {
+    if (!footprint || !(pages + links + books))
+        return;
+    add_relaxed(&footprint->pages, pages);
+    add_relaxed(&footprint->links, links);
+    add_relaxed(&footprint->books, books);
+    footprint->headroom = excess(footprint->headroom, pages + links + books);
+}
+
+/* Gives a slot its pages in every plane. False if out of memory. */
+static bool back_slot(struct slots *slots, uint32_t index) {
+    struct footprint *footprint = slots->settings->footprint;
+    size_t pages = 0;
+    bool backed = true;
+    for (uint32_t i = 0; backed && i < slots->plane_count; i++) {
+        struct extent *extent = plane_extent(&slots->planes[i], index);
+        size_t before = extent->bytes_backed;
+        backed = weir__extent_back(extent, index);
+        pages += extent->bytes_backed - before;
+    }
+    count_growth(footprint, pages, backed ? back_link(slots, index) : 0,
+                 backed && index == slots->used ? books_for_fresh_slot(slots, index) : 0);
+    if (footprint && pages && index + 1 < slots->used)
+        note_warm(slots, index + 1);
+    return backed;
+}
+
+/* `index` is that of a vacant slot, or of the first that was never used. */
+static bool fill_slot(struct slots *slots, uint32_t index, size_t expected, size_t limit,
+                      struct slot *slot) {
+    bool fresh = index == slots->used;
+    if ((fresh && !provide_fresh_slot(slots, expected, limit)) || !back_slot(slots, index))
+        return false;
+    if (slots->settings->footprint)
+        slots->settings->footprint->filled += bytes_of_a_slot(slots);
+    *slot = slots_at(slots, index);
+    mark_new_object(slots, *slot, fresh);
+    if (!fresh) {
+        fill_vacancy(slots, index);
+        return true;
+    }
+    slots->used++;
+    for_each_plane (i, slots) {
+        struct extent *extent = plane_newest(&slots->planes[i]);
+        /* Release: pairs with the acquire in extent_used(), whose caller may read the mark. */
+        store_release(&extent->used, slots->used - extent->first);
+    }
+    return true;
+}
+
 static bool is_affordable(const struct slots *slots, uint32_t index) {
     struct footprint *footprint = slots->settings->footprint;
     bool affordable = !footprint ||
-                      footprint->headroom >= slots->settings->layout.stride + 2 * footprint->page ||
+                      footprint->headroom >= bytes_of_a_slot(slots) + 2 * footprint->page ||
                       is_warm(slots, index);
     if (!affordable)
         footprint->refused = true;
@@ -361,7 +335,6 @@ bool weir__slots_occupy(struct slots *slots, size_t expected, size_t limit, stru
 }
 
 void weir__slots_vacate(struct slots *slots, struct slot slot) {
-    const struct layout *layout = &slots->settings->layout;
     struct group *group = slots_group(slots, slot.index);
     if (!group->is_ranked)
         rank_group(slots, slot.index - slot.index % GROUP_SLOTS);
@@ -372,12 +345,12 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
         add_relaxed(&group->retired, -(UINT32_C(1) << slot.index % GROUP_SLOTS));
         slots->retired--;
     }
-    struct extent *extent = slots_extent(slots, slot.index);
-    size_t offset = (size_t)((char *)slot.object - extent->base);
-    weir__extent_mark_dirty(extent, offset, offset + layout->stride, &slots->dirty);
+    for_each_plane (i, slots)
+        weir__extent_mark_dirty(plane_extent(&slots->planes[i], slot.index), slot.index,
+                                &slots->dirty);
     if (slots->settings->footprint) {
-        slots->settings->footprint->filled -= layout->stride;
-        note_warm(slots, extent, slot.index);
+        slots->settings->footprint->filled -= bytes_of_a_slot(slots);
+        note_warm(slots, slot.index);
     }
 }
 
@@ -405,8 +378,8 @@ static bool are_vacant(const struct slots *slots, size_t index, size_t limit) {
 static bool range_is_vacant(const void *context, const struct extent *extent, size_t start,
                             size_t end) {
     const struct slots *slots = context;
-    return are_vacant(slots, extent->first + start / slots->settings->layout.stride,
-                      first_from(slots, extent, end));
+    return are_vacant(slots, extent->first + start / extent->plane->stride,
+                      first_from(extent, end));
 }
 
 /* Whether a page of links is resident, and no slot with a link there can be warm. */
@@ -421,10 +394,10 @@ static bool links_are_unused(const struct slots *slots, uint32_t page, size_t ma
  * CAS then fails. Returns how many bytes went. */
 static size_t give_links_back(struct slots *slots, const struct chunk *chunk) {
     const struct extent *extent = chunk->extent;
-    size_t margin = ((size_t)1 << extent->page_bits) / slots->settings->layout.stride + 2;
+    size_t margin = ((size_t)1 << extent->page_bits) / extent->plane->stride + 2;
     size_t end = chunk->start + ((size_t)1 << extent->chunk_bits), given = 0;
-    uint32_t first = link_page_of(slots, excess(first_from(slots, extent, chunk->start), margin));
-    uint32_t last = link_page_of(slots, first_from(slots, extent, end) + margin);
+    uint32_t first = link_page_of(slots, excess(first_from(extent, chunk->start), margin));
+    uint32_t last = link_page_of(slots, first_from(extent, end) + margin);
     for (uint32_t page = first ? first : 1, limit; page <= last; page = limit + (limit == page)) {
         /* A segment starts at each power of two. */
         for (limit = page; limit <= last && (limit == page || limit & (limit - 1)) &&
@@ -473,8 +446,9 @@ size_t weir__slots_give_back(struct slots *slots) {
 
 size_t weir__slots_chunks(const struct slots *slots) {
     size_t chunks = 0;
-    for (struct extent *extent = slots_newest(slots); extent; extent = extent->older)
-        chunks += extent->chunks.held;
+    for_each_plane (i, slots)
+        for_each_extent (extent, &slots->planes[i])
+            chunks += extent->chunks.held;
     return chunks;
 }
 
@@ -484,7 +458,8 @@ size_t weir__slots_link_bytes(const struct slots *slots) {
 
 size_t weir__slots_bytes(const struct slots *slots) {
     size_t bytes = 0;
-    for (struct extent *extent = slots_newest(slots); extent; extent = extent->older)
-        bytes += extent->bytes_backed;
+    for_each_plane (i, slots)
+        for_each_extent (extent, &slots->planes[i])
+            bytes += extent->bytes_backed;
     return bytes;
 }

@@ -2,8 +2,12 @@
  *
  * A slot is vacant or holds an object. The lowest vacant one is filled first, which keeps objects
  * close together after a trim. But a pool that may take no more pages fills the lowest *warm* one,
- * whose pages it has already. The inline functions are lock-free; the rest need the pool's lock.
- */
+ * whose pages it has already.
+ *
+ * In a buffer pool each slot also has a *payload*: bytes that lie apart from its object, in a
+ * second plane. Their pages come and go with the slot, just as the object's do.
+ *
+ * The inline functions are lock-free; the rest need the pool's lock. */
 #ifndef WEIR_SLOTS_H
 #define WEIR_SLOTS_H
 
@@ -23,10 +27,12 @@ struct group {
     uint32_t has_links : 1; /* a page of links starts with its slots', and is resident */
 };
 
+enum { OBJECTS, PAYLOADS };
+
 struct slots {
     const struct settings *settings;
     struct memory *memory;
-    _Atomic(struct extent *) newest;
+    struct plane planes[2];
     struct table links, groups;
     struct table marks;   /* only with MARKS_IN_TABLE */
     struct table records; /* only if the settings have a `record_size` */
@@ -37,16 +43,15 @@ struct slots {
     /* Not 0 once a handle has been asked for, and from then on no page is made read-only. */
     _Atomic uint32_t keeps_writable;
 
+    uint32_t plane_count;   /* 2 if there are payloads, and otherwise 1 */
     uint32_t used;          /* slots from here on have never held an object */
     uint32_t vacant;        /* how many below that hold none now */
     uint32_t retired;       /* how many have that bit set */
     uint32_t ranked_groups; /* how many entries that heap has */
     uint32_t first_warm;    /* no vacant slot below this is warm */
     uint32_t links_per_page;
-    size_t link_bytes;           /* of the pages that groups have noted */
-    struct chunk *dirty;         /* chunks that may have pages to give back */
-    bool is_apart;               /* it has been granted an EXTENT_APART early, */
-    _Atomic size_t *pools_apart; /* and is counted here, by the copy of the library that made it */
+    size_t link_bytes;   /* of the pages that groups have noted */
+    struct chunk *dirty; /* chunks that may have pages to give back */
 };
 
 struct slot {
@@ -55,16 +60,11 @@ struct slot {
 };
 
 static inline struct extent *slots_newest(const struct slots *slots) {
-    /* Acquire: pairs with the release in add_extent(), which filled the extent in. */
-    return load_acquire(&slots->newest);
+    return plane_newest(&slots->planes[OBJECTS]);
 }
 
-/* The extent that has, or would have, a slot. NULL only if there are none. */
 static inline struct extent *slots_extent(const struct slots *slots, uint32_t index) {
-    struct extent *extent = slots_newest(slots);
-    while (extent && index < extent->first)
-        extent = extent->older;
-    return extent;
+    return plane_extent(&slots->planes[OBJECTS], index);
 }
 
 /* A slot that has been used, by its index. */
@@ -142,7 +142,14 @@ static inline _Atomic uint64_t *slots_live_word(const struct slots *slots, uint3
 }
 
 void weir__slots_init(struct slots *slots, const struct settings *settings, struct memory *memory);
+/* Gives each slot a payload, which is laid out as an object of a pool with that config would be.
+ * It comes before the first slot is filled. False if no pool could have such objects. */
+bool weir__slots_add_payloads(struct slots *slots, const weir_config *like);
+/* That of a slot that has been used. Lock-free. */
+void *weir__slots_payload(const struct slots *slots, uint32_t index);
 void weir__slots_destroy(struct slots *slots);
+/* For the child of a fork, which inherits no locks on memory. */
+void weir__slots_forget_locks(struct slots *slots);
 
 /* False if the system would never give memory for `n` more objects, so that it is no use to start.
  */

@@ -1,6 +1,8 @@
 /* What a buffer pool's calls do under its lock and ask of the system, seen by wrapping calls in the
  * static library. */
+#define request pool_request /* the tests have a `struct request` too */
 #include "../../src/buf/bufpool.h"
+#undef request
 #include "cases.h"
 #include "metric.h"
 #include "waiters.h"
@@ -9,7 +11,8 @@
 #include <sys/wait.h>
 
 int __real_pthread_mutex_unlock(pthread_mutex_t *mutex);
-int __real_weir_discard(weir_pool *pool, void *object);
+void __real_weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n);
+size_t __real_weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most);
 void __real_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object);
 int __real_madvise(void *start, size_t size, int advice);
 int __real_mprotect(void *start, size_t size, int protection);
@@ -35,9 +38,15 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex) {
     return error;
 }
 
-int __wrap_weir_discard(weir_pool *pool, void *object) {
-    work_in_a_step++;
-    return __real_weir_discard(pool, object);
+void __wrap_weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n) {
+    work_in_a_step += n;
+    __real_weir__pool_discard_aside(pool, aside, n);
+}
+
+size_t __wrap_weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most) {
+    size_t n = __real_weir__pool_set_aside_free(pool, aside, most);
+    work_in_a_step += n;
+    return n;
 }
 
 void __wrap_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {

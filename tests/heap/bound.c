@@ -202,7 +202,8 @@ Test(bound, at_the_bound_a_block_still_gets_any_slot_that_is_resident) {
         uintptr_t middle = (uintptr_t)held[all / 2].data;
         count = 0;
         for (size_t i = 0; i < all; i++) {
-            if (i > all / 2 && i % 64 == 0 && (uintptr_t)held[i].data > middle)
+            /* A buffer that lies on one page, and whose neighbours' headers lie beside its own. */
+            if (i > all / 2 && i % 64 == 49 && (uintptr_t)held[i].data > middle)
                 held[count++] = held[i], pages++;
             else
                 let_go(&held[i]);
