@@ -1,18 +1,20 @@
 /* Keeps an io_uring provided-buffer ring filled from a buffer pool.
  *
- * There are as many buffer ids as entries, and each is either posted or spare. An id becomes spare
- * only through a completion, by which time the kernel has consumed its entry, so the tail cannot
- * overrun the kernel's head.
+ * The kernel takes buffers from the ring in the order in which they were posted, and a completion
+ * names one by its id. There are as many ids as entries, and each is either posted or spare. An id
+ * becomes spare only through a completion, by which time the kernel has consumed its entry, so the
+ * ring's tail cannot overrun the kernel's head.
  *
- * A completion names one buffer. If its result is more than that holds, it is a bundle, which goes
- * on through the buffers posted next; or else a datagram's full length, under MSG_TRUNC. Nothing in
- * the completion says which.
+ * Most completions name one buffer and say how many of its bytes were filled. The rest of this file
+ * is for the two kinds that leave something unsaid:
  *
- * A completion without bytes may name a buffer that the kernel has kept for the next request, as
- * Linux 6.12 did after a failed read. So such a buffer is only doubted. It is released once the
- * kernel's head has passed it, and no completion that was there by then has named it. */
+ *   - A result above the buffer's size is a bundle, which goes on through the buffers posted next;
+ *     or else a datagram's full length, under MSG_TRUNC. See "Bundles".
+ *   - A completion without bytes may name a buffer that the kernel has kept for the next request,
+ *     as Linux 6.12 did after a failed read. See "Doubts". */
 #include <weir/uring.h>
 
+#include "../base/list.h"
 #include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
@@ -41,14 +43,16 @@ struct uring_buf_status {
     uint32_t group, head, reserved[8];
 };
 
+/* What is known of one id. */
 struct posting {
     weir_buf buf;      /* what the kernel has yet to hand over; zeroed while the id is spare */
     uint32_t position; /* how many were posted before it */
-    uint16_t previous, next; /* the ids posted just before and after it */
-    bool refused;            /* by weir_uring_take(), as perhaps the start of a bundle */
-    bool doubted;
-    uint16_t doubt;      /* its index in `doubts` */
-    unsigned settled_at; /* the position in the completion queue by which that doubt is over */
+    uint16_t previous,
+        next;            /* the ids posted just before and after it, which may have gone since */
+    bool refused;        /* by weir_uring_take(), as perhaps the start of a bundle */
+    bool doubted;        /* it is in `doubts`, and the three fields below count */
+    unsigned settled_at; /* the position in the completion queue by which the doubt is over */
+    struct posting *next_doubt, *previous_doubt;
 };
 
 struct weir_uring {
@@ -57,15 +61,18 @@ struct weir_uring {
     weir_account *account;            /* or NULL */
     struct io_uring_buf_ring *shared; /* with the kernel */
     struct posting *posted;           /* by id */
-    size_t size;
+    size_t size;                      /* of each buffer */
     unsigned entries;
-    unsigned spare_count;
-    unsigned doubt_count;
-    uint16_t *doubts; /* ids; they lie behind `spare` */
-    uint32_t tail;    /* the next position */
-    uint16_t last_id; /* posted */
     uint16_t group;
-    uint16_t spare[];
+    uint16_t last_id; /* that was posted */
+    uint32_t tail;    /* the next position */
+
+    struct {
+        struct posting *first, *last;
+    } doubts;
+
+    unsigned spare_count;
+    uint16_t spare[]; /* ids */
 };
 
 static size_t uring_shared_bytes(const weir_uring *uring) {
@@ -114,15 +121,17 @@ static weir_uring *uring_create(struct io_uring *ring, weir_bufpool *pool, weir_
         return NULL;
     }
     int saved = errno;
-    weir_uring *uring = malloc(sizeof *uring + (size_t)2 * entries * sizeof *uring->spare);
+    weir_uring *uring = malloc(sizeof *uring + entries * sizeof *uring->spare);
     if (!uring) {
         errno = ENOMEM;
         return NULL;
     }
-    *uring =
-        (weir_uring){.ring = ring, .pool = pool, .size = size, .entries = entries, .group = group};
-    uring->account = account;
-    uring->doubts = uring->spare + entries;
+    *uring = (weir_uring){.ring = ring,
+                          .pool = pool,
+                          .account = account,
+                          .size = size,
+                          .entries = entries,
+                          .group = group};
     int error = uring_fill_and_register(uring);
     if (error) {
         uring_free(uring);
@@ -144,6 +153,19 @@ weir_uring *weir_uring_create_with_account(struct io_uring *ring, weir_account *
     return uring_create(ring, pool, account, group, entries, size);
 }
 
+int weir_uring_destroy(weir_uring *uring) {
+    if (!uring)
+        return 0;
+    int saved = errno;
+    int error = -io_uring_unregister_buf_ring(uring->ring, uring->group);
+    if (!error)
+        uring_free(uring);
+    errno = saved;
+    return error;
+}
+
+/* Posted buffers. */
+
 /* The buffer with this id, if it is still posted at this position. */
 static struct posting *uring_posted_at(weir_uring *uring, uint16_t id, uint32_t position) {
     struct posting *posting = &uring->posted[id];
@@ -155,11 +177,9 @@ static struct posting *uring_after(weir_uring *uring, const struct posting *post
 }
 
 static void uring_end_doubt(weir_uring *uring, struct posting *posting) {
-    if (!posting->doubted)
-        return;
+    if (posting->doubted)
+        list_remove(&uring->doubts, posting, next_doubt, previous_doubt);
     posting->doubted = false;
-    uint16_t moved = uring->doubts[posting->doubt] = uring->doubts[--uring->doubt_count];
-    uring->posted[moved].doubt = posting->doubt;
 }
 
 static void uring_spare(weir_uring *uring, struct posting *posting) {
@@ -168,30 +188,8 @@ static void uring_spare(weir_uring *uring, struct posting *posting) {
     uring->spare[uring->spare_count++] = (uint16_t)(posting - uring->posted);
 }
 
-/* Finds the buffer that a completion names. */
-static int uring_first(weir_uring *uring, const struct io_uring_cqe *cqe, struct posting **out) {
-    if (!(cqe->flags & IORING_CQE_F_BUFFER))
-        return ENODATA;
-    unsigned id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
-    if (id >= uring->entries || !uring->posted[id].buf.data)
-        return EINVAL;
-    struct posting *first = *out = &uring->posted[id];
-    /* This has a completion of its own, so the one before it began no bundle, and is done with. */
-    struct posting *before = uring_posted_at(uring, first->previous, first->position - 1);
-    if (before && before->refused)
-        uring_spare(uring, before);
-    return 0;
-}
-
 static size_t uring_received(const struct io_uring_cqe *cqe) {
     return cqe->res > 0 ? (size_t)cqe->res : 0;
-}
-
-/* The buffer in which `n` bytes from `posting` on would end, or NULL if too few are posted. */
-static struct posting *uring_last(weir_uring *uring, struct posting *posting, size_t n) {
-    for (; posting && n > posting->buf.len; posting = uring_after(uring, posting))
-        n -= posting->buf.len;
-    return posting;
 }
 
 /* How many buffers the kernel has taken, from `posting` on. False before Linux 6.8. */
@@ -207,7 +205,50 @@ static bool uring_taken_from(weir_uring *uring, const struct posting *posting, u
     return known;
 }
 
-/* For a result that is more than its buffer holds. False only if that is certain. */
+/* The position of the next completion. */
+static unsigned uring_completed(const weir_uring *uring) {
+    /* Acquire: pairs with the kernel's release, which follows its writing of the entries. */
+    return io_uring_smp_load_acquire(uring->ring->cq.ktail);
+}
+
+/* Doubts. If the kernel has kept the buffer of a completion without bytes, it will write there, and
+ * name it again. So such a buffer stays posted. It is released only once the kernel's head has
+ * passed it, and the program has seen every completion that there was by then. */
+
+static void uring_doubt(weir_uring *uring, const struct io_uring_cqe *cqe,
+                        struct posting *posting) {
+    unsigned taken;
+    if (cqe->flags & URING_CQE_F_BUF_MORE || (uring_taken_from(uring, posting, &taken) && !taken))
+        return;
+    uring_end_doubt(uring, posting);
+    posting->doubted = true;
+    posting->settled_at = uring_completed(uring);
+    list_insert(&uring->doubts, posting, uring->doubts.last, next_doubt, previous_doubt);
+    /* What the kernel holds back for want of space is to come after all of that. */
+    if (io_uring_cq_has_overflow(uring->ring))
+        posting->settled_at += *uring->ring->cq.kring_entries;
+}
+
+static void uring_settle_doubts(weir_uring *uring) {
+    for (struct posting *posting = uring->doubts.first, *next;
+         posting && !io_uring_cq_has_overflow(uring->ring); posting = next) {
+        next = posting->next_doubt;
+        if ((int)(IO_URING_READ_ONCE(*uring->ring->cq.khead) - posting->settled_at) >= 0)
+            uring_spare(uring, posting);
+    }
+}
+
+/* Bundles. A completion does not say whether it is one, nor which buffers it filled after the
+ * first. These use the kernel's head, and the other completions, to rule out what they can. */
+
+/* The buffer in which `n` bytes from `posting` on would end, or NULL if too few are posted. */
+static struct posting *uring_last(weir_uring *uring, struct posting *posting, size_t n) {
+    for (; posting && n > posting->buf.len; posting = uring_after(uring, posting))
+        n -= posting->buf.len;
+    return posting;
+}
+
+/* For a result that is more than its buffer holds. False only if it is sure to be no bundle. */
 static bool uring_may_be_bundle(weir_uring *uring, const struct io_uring_cqe *cqe,
                                 struct posting *first) {
     const struct posting *last = uring_last(uring, first, uring_received(cqe));
@@ -220,38 +261,9 @@ static bool uring_may_be_bundle(weir_uring *uring, const struct io_uring_cqe *cq
     return !uring_taken_from(uring, first, &taken) || taken >= needed;
 }
 
-static unsigned uring_completed(const weir_uring *uring) {
-    /* Acquire: pairs with the kernel's release, which follows its writing of the entries. */
-    return io_uring_smp_load_acquire(uring->ring->cq.ktail);
-}
-
-/* For the buffer of a completion that has no bytes. */
-static void uring_doubt(weir_uring *uring, const struct io_uring_cqe *cqe,
-                        struct posting *posting) {
-    unsigned taken;
-    if (cqe->flags & URING_CQE_F_BUF_MORE || (uring_taken_from(uring, posting, &taken) && !taken))
-        return;
-    uring_end_doubt(uring, posting);
-    posting->doubted = true;
-    posting->settled_at = uring_completed(uring);
-    posting->doubt = (uint16_t)uring->doubt_count;
-    uring->doubts[uring->doubt_count++] = (uint16_t)(posting - uring->posted);
-    /* What the kernel holds back for want of space is to come after all of that. */
-    if (io_uring_cq_has_overflow(uring->ring))
-        posting->settled_at += *uring->ring->cq.kring_entries;
-}
-
-static void uring_settle_doubts(weir_uring *uring) {
-    for (unsigned i = uring->doubt_count; i-- > 0 && !io_uring_cq_has_overflow(uring->ring);) {
-        struct posting *posting = &uring->posted[uring->doubts[i]];
-        if ((int)(IO_URING_READ_ONCE(*uring->ring->cq.khead) - posting->settled_at) >= 0)
-            uring_spare(uring, posting);
-    }
-}
-
-/* Adds up the buffers of the completions that follow `cqe` in the queue, and says whether any names
- * one after `first`, up to `last`. False if `cqe` is a copy, or they cannot all be of this group.
- */
+/* Whether a completion that follows `cqe` in the queue names a buffer after `first`, up to `last`.
+ * It adds to `*buffers` all that those completions filled. False if it cannot tell: `cqe` is a
+ * copy, or they filled too many to be all of this group. */
 static bool uring_named_later(weir_uring *uring, const struct io_uring_cqe *cqe,
                               const struct posting *first, const struct posting *last,
                               size_t *buffers) {
@@ -270,8 +282,10 @@ static bool uring_named_later(weir_uring *uring, const struct io_uring_cqe *cqe,
         *buffers += later->res > 0 ? ((size_t)later->res - 1) / uring->size + 1 : 1;
         if (id >= uring->entries || *buffers > uring->entries)
             return false;
-        named |= uring->posted[id].buf.data && uring->posted[id].position - first->position - 1 <
-                                                   last->position - first->position;
+        /* Positions wrap, so only their distance from the first can be compared. */
+        uint32_t distance = uring->posted[id].position - first->position;
+        if (uring->posted[id].buf.data && distance && distance <= last->position - first->position)
+            named = true;
     }
     return named;
 }
@@ -289,6 +303,23 @@ static bool uring_is_scattered(weir_uring *uring, const struct io_uring_cqe *cqe
     /* Again, since more may have completed before the kernel answered. */
     buffers = own;
     return uring_named_later(uring, cqe, first, last, &buffers) && buffers <= taken;
+}
+
+/* Taking and refilling. */
+
+/* Finds the buffer that a completion names. */
+static int uring_first(weir_uring *uring, const struct io_uring_cqe *cqe, struct posting **out) {
+    if (!(cqe->flags & IORING_CQE_F_BUFFER))
+        return ENODATA;
+    unsigned id = cqe->flags >> IORING_CQE_BUFFER_SHIFT;
+    if (id >= uring->entries || !uring->posted[id].buf.data)
+        return EINVAL;
+    struct posting *first = *out = &uring->posted[id];
+    /* This has a completion of its own, so the one before it began no bundle, and is done with. */
+    struct posting *before = uring_posted_at(uring, first->previous, first->position - 1);
+    if (before && before->refused)
+        uring_spare(uring, before);
+    return 0;
 }
 
 /* Gives up a buffer's first `n` bytes. The rest stays posted only if the kernel has `more` to write
@@ -403,16 +434,5 @@ int weir_uring_refill(weir_uring *uring, unsigned *available) {
         *available = uring->entries - uring->spare_count;
         uring_written(available, sizeof *available);
     }
-    return error;
-}
-
-int weir_uring_destroy(weir_uring *uring) {
-    if (!uring)
-        return 0;
-    int saved = errno;
-    int error = -io_uring_unregister_buf_ring(uring->ring, uring->group);
-    if (!error)
-        uring_free(uring);
-    errno = saved;
     return error;
 }
