@@ -263,7 +263,8 @@ WEIR_API_ void weir_chain_clear(weir_chain *chain);
  * Puts a buffer at the end of a chain, which takes over the reference, and zeroes `buf`.
  *
  * Never copies. An empty buffer is released. Needs no budget, but may allocate for the list of
- * pieces. A long list of slices is charged as by weir_chain_share(), if there is room.
+ * pieces. A long list of slices is charged as by weir_chain_share(), but even past the limit of
+ * the chain's account, whose next request is then refused.
  *
  * @return 0; or, changing nothing, ENOMEM, EINVAL if the buffer reaches outside its block, or
  *         EOVERFLOW if `len` would pass SIZE_MAX.

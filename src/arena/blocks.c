@@ -2,7 +2,7 @@
 #include "blocks.h"
 
 #include "../budget/account.h"
-#include "../buf/chain.h"
+#include "../buf/outside.h"
 #include "../heap/layout.h"
 #include "../os/annotate.h"
 

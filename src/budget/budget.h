@@ -293,6 +293,7 @@ struct claim {
     bool more_follows;        /* the same call on a chain is to claim another block next */
     size_t alignment;         /* of a large block; 0 if one only grows by `cost` */
     bool optional;            /* the call succeeds without it, so a refusal is not counted */
+    bool overdraws;           /* it may pass the limits of accounts, though not the budget */
     int64_t timeout_ns;       /* for a block that has no account */
     weir_account *from;       /* which pays for the adopted block so far, or NULL */
     weir_waiter *waiter;

@@ -48,7 +48,7 @@ static bool is_within_limits(struct attempt *attempt, size_t *growth) {
         bool fits = *growth <= excess(account->limit, account->used);
         attempt->kept = fits && account->waited_on &&
                         *growth > open_room_of(account->line, attempt->invitation.bytes);
-        if (!fits || attempt->kept) {
+        if ((!fits || attempt->kept) && !attempt->claim->overdraws) {
             attempt->refuser = account;
             return false;
         }

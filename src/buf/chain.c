@@ -1,5 +1,10 @@
-/* The calls that pass pieces on: into a chain, out of it, and from one to another. */
-#include "chain.h"
+/* The calls that pass pieces on: into a chain, and from one chain to another.
+ *
+ * They pass references, not bytes. The one exception is in a move, which copies crumbs: pieces that
+ * are so short that they would waste a block, or a place in the list. */
+#include "list.h"
+#include "outside.h"
+#include "reuse.h"
 
 _Static_assert(sizeof(struct byte_chain) <= sizeof(weir_chain), "the private part must fit");
 
@@ -15,28 +20,13 @@ void weir_chain_init_account(weir_chain *chain, weir_account *account) {
     chain_of(chain)->account_mark = account ? mark_of_account(account) : 0;
 }
 
-void weir_chain_consume(weir_chain *queue, size_t n) {
-    struct byte_chain *chain = chain_of(queue);
-    n = min_size(n, chain->len);
-    advance_front(chain, n);
-    drop_bytes(chain, n);
-    chain_fit(chain);
-    if (n)
-        chain_changed(chain);
-}
-
-void weir_chain_clear(weir_chain *chain) {
-    chain_of(chain)->refused = false;
-    weir_chain_consume(chain, SIZE_MAX);
-}
-
 int weir_chain_append(weir_chain *queue, weir_buf *buf) {
     struct byte_chain *chain = chain_of(queue);
     if (!likely(buf->len)) {
         weir_buf_release(buf);
         return 0;
     }
-    int error = likely(buf_is_sound(buf)) ? chain_prepare(chain, 1, buf->len) : EINVAL;
+    int error = likely(buf_is_sound(buf)) ? chain_prepare_to_accept(chain, 1, buf->len) : EINVAL;
     if (!likely(!error))
         return error;
     chain_push(chain, buf);
@@ -45,54 +35,47 @@ int weir_chain_append(weir_chain *queue, weir_buf *buf) {
     return 0;
 }
 
-/* As weir__chain_seek(), but counting from `piece`, one at a time. */
-static const weir_buf *seek_piece(const weir_buf *piece, size_t *offset) {
-    for (; *offset >= piece->len; piece++)
-        *offset -= piece->len;
-    return piece;
+int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*release)(void *context),
+                    void *context) {
+    struct byte_chain *chain = chain_of(queue);
+    if (!n) {
+        weir__outside_finish(NULL, release, context);
+        return 0;
+    }
+    if (!bytes)
+        return EINVAL;
+    if (n > PTRDIFF_MAX || n > UINTPTR_MAX - (uintptr_t)bytes)
+        return EOVERFLOW;
+    int error = chain_prepare_to_accept(chain, 1, n);
+    if (error)
+        return error;
+    struct outside *outside = allocate_quietly(sizeof *outside);
+    if (!outside)
+        return ENOMEM;
+    weir_buf piece = init_outside(outside, bytes, n, release, context);
+    chain_push(chain, &piece);
+    return 0;
 }
 
-const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset) {
-    const weir_buf *first = chain_first(chain);
-    if (!chain->heap || *offset < first->len)
-        return seek_piece(first, offset);
-    const size_t *positions = chain_index(chain);
-    size_t low = chain->head + 1, high = chain->tail;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (positions[middle] - chain->front <= *offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    *offset -= positions[low] - chain->front;
-    return &chain->heap[low];
-}
+/* Sharing. */
 
 /* How many pieces `n` bytes touch, from `offset` in `piece` on. `n` is not 0. */
 static size_t count_pieces(const weir_buf *piece, size_t offset, size_t n) {
-    size_t last = offset + n - 1;
-    return (size_t)(seek_piece(piece, &last) - piece) + 1;
+    size_t count = 1;
+    for (size_t end = offset + n; end > piece->len; end -= piece++->len)
+        count++;
+    return count;
 }
 
 /* Pushes another reference to part of a piece, or extends the last piece if they adjoin. */
 static void push_slice(struct byte_chain *chain, const weir_buf *piece, size_t offset, size_t n) {
     weir_buf slice = {piece->data + offset, n, piece->private_};
     if (chain_adjoins(chain, &slice)) {
-        chain_fill(chain, n);
+        chain_lengthen(chain, n);
     } else {
         refs_add(&block_of(piece)->refs);
         chain_push(chain, &slice);
     }
-}
-
-/* As chain_prepare(), for pieces that the chain must pay for, if it has a buffer pool. */
-static int prepare_to_share(struct byte_chain *chain, size_t pieces, size_t bytes) {
-    if (!chain->pool || bytes > SIZE_MAX - chain->len)
-        return chain_prepare(chain, pieces, bytes);
-    if (pieces <= chain_capacity(chain) - chain->tail && (!chain->heap || list_is_charged(chain)))
-        return 0;
-    return weir__chain_extend_charged(chain, pieces);
 }
 
 int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, size_t n) {
@@ -102,9 +85,9 @@ int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, si
     if (!n)
         return 0;
     const weir_buf *first = chain_first(from);
-    const weir_buf *piece = weir__chain_seek(from, &offset);
+    const weir_buf *piece = chain_seek(from, &offset);
     size_t skipped = (size_t)(piece - first);
-    int error = prepare_to_share(chain_of(to), count_pieces(piece, offset, n), n);
+    int error = chain_prepare_to_share(chain_of(to), count_pieces(piece, offset, n), n);
     if (error)
         return chain_outcome(chain_of(to), error);
     /* Found again, since `to` may be the same chain, whose pieces may just have moved. */
@@ -117,55 +100,16 @@ int weir_chain_share(weir_chain *to, const weir_chain *source, size_t offset, si
     return 0;
 }
 
-/* Gives a whole list on the heap to an empty chain, in O(1). */
-static void pass_heap(struct byte_chain *to, struct byte_chain *from) {
-    to->len = from->len;
-    to->head = from->head;
-    to->tail = from->tail;
-    to->heap = from->heap;
-    to->heap_capacity = from->heap_capacity;
-    to->front = from->front;
-    to->list_block = from->list_block;
-    from->len = from->head = from->tail = from->scanned = 0;
-    from->heap = NULL;
-}
+/* Moving. A parser that passes on the payloads of frames leaves crumbs of two kinds. */
 
-/* Whether to copy `n` bytes of a piece, and not keep their whole block in use for them. The front
- * of a long piece is likely to be followed by the rest. If it is not, the bytes before it make up
- * for the waste. */
-static bool is_crumb(struct byte_chain *to, const weir_buf *piece, size_t n) {
+/* The first kind comes from a slow sender: a few bytes that would keep a whole block in use. The
+ * front of a long piece is likely to be followed by the rest, so it is no crumb if the piece before
+ * it is long too, and makes up for the waste. */
+static bool wastes_block(struct byte_chain *to, const weir_buf *piece, size_t n) {
     const struct block *block = block_of(piece);
     const weir_buf *last = chain_last(to);
-    size_t quarter = (size_t)(block->end - block->data) / 4;
+    size_t quarter = usable_bytes(block) / 4;
     return block != block_of(last) && n < quarter && (piece->len < quarter || last->len < quarter);
-}
-
-/* Copies a piece to the end of a chain whose list has room for another, if that can be done. Bytes
- * stay in their own buffer pool, which may wipe them, and the user's memory is never copied.
- * `*may_acquire` is cleared once a block has been refused. */
-static NOINLINE bool absorb_crumb(struct byte_chain *chain, const weir_buf *piece,
-                                  bool *may_acquire) {
-    const struct block *block = block_of(piece);
-    weir_bufpool *pool = block_pool(block);
-    size_t n = piece->len;
-    if (!pool || n > pool->largest->size)
-        return false;
-    unsigned char *at;
-    if (n <= chain_room(chain, &at) && at && block_pool(block_of(chain_last(chain))) == pool) {
-        memcpy(at, piece->data, n);
-        chain_fill(chain, n);
-        return true;
-    }
-    if (!*may_acquire || chain->pool != pool)
-        return false;
-    size_t size = min_size(next_block_size(chain, n), (size_t)(block->end - block->data));
-    weir_buf buf;
-    if (!(*may_acquire = size <= pool->largest->size &&
-                         !weir__chain_acquire_if_open(chain, chain->account,
-                                                      class_holding(pool, size), size, &buf)))
-        return false;
-    chain_push(chain, &(weir_buf){memcpy(buf.data, piece->data, n), n, buf.private_});
-    return true;
 }
 
 #define SLIDE_BYTES 256 /* a piece that is shorter costs much beside its place in a list */
@@ -184,50 +128,63 @@ static bool lie_apart(const weir_buf *pieces, size_t count, const struct block *
     return true;
 }
 
-/* Tiny frames whose headers are dropped would need a list many times the size of their block. So if
- * the bytes in between are nobody's, this moves the first `n` of `piece` down to the last of `to`.
- * It needs no room. `piece` is the first of `left` in its chain. */
+/* The second kind comes from tiny frames in one block. Once their headers are dropped, they would
+ * need a list many times the size of that block. So this moves the first `n` bytes of `piece` down
+ * to the last piece of `to`, over the header. It may write there only if it can find every
+ * reference to the block in the two chains, and none has those bytes. `piece` is the first of
+ * `left` in its chain. */
 static bool slide_crumb(struct byte_chain *to, const weir_buf *piece, size_t left, size_t n) {
     const struct block *block = block_of(piece);
     const weir_buf *last = chain_last(to);
-    unsigned char *at = last->data + last->len;
-    size_t size = (size_t)(block->end - block->data);
+    unsigned char *at = piece_end(last);
+    size_t size = usable_bytes(block);
     if (block != block_of(last) || at >= piece->data || block->extras & BLOCK_OUTSIDE ||
         n >= min_size(size / 4, max_size(size / SLIDE_PIECES, SLIDE_BYTES)))
         return false;
-    size_t references = 0, count = min_size(to->tail - to->head, SLIDE_PIECES + REFS_SEARCHED);
+    size_t references = 0, count = min_size(chain_count(to), SLIDE_PIECES + REFS_SEARCHED);
     if (!lie_apart(last + 1 - count, count, block, at, at + n, &references) ||
         !lie_apart(piece + 1, min_size(left - 1, REFS_SEARCHED), block, at, at + n, &references) ||
         !refs_are(&block->refs, references + 1))
         return false;
     weir__annotate_happens_after(block);
     memmove(at, piece->data, n);
-    chain_fill(to, n);
+    chain_lengthen(to, n);
     return true;
 }
 
 /* True if the first `n` bytes of a piece of `from` have been copied to `to`, which is not empty. */
 static bool copy_crumb(struct byte_chain *to, struct byte_chain *from, const weir_buf *piece,
                        size_t n, bool *may_acquire) {
-    if (is_crumb(to, piece, n))
-        return absorb_crumb(to, &(weir_buf){piece->data, n, piece->private_}, may_acquire);
+    if (wastes_block(to, piece, n))
+        return weir__chain_absorb(to, &(weir_buf){piece->data, n, piece->private_}, may_acquire);
     return slide_crumb(to, piece, (size_t)(chain_last(from) - piece) + 1, n);
 }
 
+/* Gives a whole long list to an empty chain, in O(1). */
+static void pass_list(struct byte_chain *to, struct byte_chain *from) {
+    to->len = from->len;
+    to->head = from->head;
+    to->tail = from->tail;
+    to->heap = from->heap;
+    to->list = from->list;
+    from->len = from->head = from->tail = from->scanned = 0;
+    from->heap = NULL;
+}
+
 static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, size_t n) {
-    /* Pieces pile up only behind others, so a chain that keeps up with its input copies nothing. */
+    /* Crumbs pile up only behind other bytes, so a chain that keeps up copies nothing. */
     bool all = n == from->len, piles_up = to->len, may_acquire = true;
-    if (all && from->heap && !piles_up && (!from->list_block || from->pool == to->pool)) {
-        pass_heap(to, from);
+    if (all && from->heap && !piles_up && (!from->list.block || from->pool == to->pool)) {
+        pass_list(to, from);
         chain_changed(to);
         return 0;
     }
     weir_buf *first = chain_first(from), *piece = first;
-    int error = chain_prepare(to, all ? from->tail - from->head : count_pieces(first, 0, n), n);
+    int error = chain_prepare_to_accept(to, all ? chain_count(from) : count_pieces(first, 0, n), n);
     if (error)
         return error;
     from->len -= n;
-    advance_front(from, n);
+    chain_advance(from, n);
     for (; n && n >= piece->len; piece++) {
         n -= piece->len;
         if (piles_up && copy_crumb(to, from, piece, piece->len, &may_acquire))
@@ -238,7 +195,7 @@ static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, s
             chain_push(to, piece);
     }
     from->head += (size_t)(piece - first);
-    if (n) {
+    if (n) { /* the last piece is split between the two */
         if (!(piles_up && copy_crumb(to, from, piece, n, &may_acquire)))
             push_slice(to, piece, 0, n);
         piece->data += n;
@@ -261,10 +218,10 @@ int weir_chain_move(weir_chain *destination, weir_chain *source, size_t n) {
     if (n >= first->len || !chain_adjoins(to, first) || n > SIZE_MAX - to->len ||
         !likely(!to->refused && !from->refused))
         return move_bytes(to, from, n);
-    chain_fill(to, n);
+    chain_lengthen(to, n);
     first->data += n;
     first->len -= n;
     from->len -= n;
-    advance_front(from, n);
+    chain_advance(from, n);
     return 0;
 }

@@ -1,7 +1,16 @@
-/* Scatter and gather I/O between chains and descriptors. The system calls are in os/. */
-#include "chain.h"
+/* Reading descriptors into chains, and writing chains to them. The system calls are in os/.
+ *
+ * A read cannot be undone, so it first gets all the space that it may need, and afterwards gives
+ * back what it has not filled. It is first tried as for a stream, which can make do with little
+ * space. If the descriptor then says that a message does not fit, it is tried again *greedily*,
+ * with all the room that there is. If that is too little as well, the message stays queued, unless
+ * it never could fit.
+ *
+ * A write needs no block. It takes several system calls for a chain of many pieces, unless that
+ * would split a message. */
+#include "list.h"
+#include "reuse.h"
 
-#include "../budget/space.h"
 #include "../os/descriptor.h"
 #include "shortfall.h"
 #include <stdlib.h>
@@ -13,8 +22,8 @@
 
 size_t weir_chain_iovec(const weir_chain *queue, weir_iovec *vector, size_t max) {
     struct byte_chain *chain = chain_of(queue);
-    const weir_buf *pieces = &chain_pieces(chain)[chain->head];
-    size_t count = min_size(max, chain->tail - chain->head);
+    const weir_buf *pieces = chain_first(chain);
+    size_t count = min_size(max, chain_count(chain));
     for (size_t i = 0; i < count; i++) {
         vector[i] = vector_entry(pieces[i].data, min_size(pieces[i].len, PIECE_MAX));
         if (vector[i].iov_len < pieces[i].len)
@@ -24,19 +33,22 @@ size_t weir_chain_iovec(const weir_chain *queue, weir_iovec *vector, size_t max)
     return count;
 }
 
-/* Where one read can go: the room in the chain's last block, then new blocks. */
+/* Reading. */
+
+/* The space for one read: the tailroom of the chain's last piece, and then `bufs`. */
 struct landing {
     struct byte_chain *chain;
-    weir_iovec vector[1 + READ_BLOCKS];
-    int entries;       /* of `vector` */
-    size_t room, size; /* bytes in the last block, and in all */
-    int shortage;      /* why a block was not to be had, or 0 */
+    bool greedy;
+    unsigned char *tail; /* where the tailroom starts */
+    size_t tailroom;
     weir_buf bufs[READ_BLOCKS];
     size_t count;   /* of `bufs` */
-    bool wraps;     /* the only one of them is from weir__chain_wrap_round() */
+    bool is_gap;    /* the only one of them is no new block, but a gap in an old one */
+    int shortage;   /* the error that kept the space below what was asked for, or 0 */
     weir_buf small; /* held back, so that a tiny read can always give up a large block */
 };
 
+/* It is also the handler for a cancellation. */
 static void release_landing(void *argument) {
     struct landing *landing = argument;
     chain_fit(landing->chain);
@@ -45,106 +57,71 @@ static void release_landing(void *argument) {
     weir_buf_release(&landing->small);
 }
 
-/* Acquires blocks for up to `wanted` bytes, and returns why it stopped short of what one read may
- * have. Unless `greedy`, it leaves the last crumbs of the budget to others. */
-static int acquire_blocks(struct landing *landing, size_t wanted, bool greedy) {
+/* Acquires blocks for up to `wanted` bytes, and returns the shortage. Unless it is greedy, it stops
+ * at the first block that is smaller than it asked for, and leaves the last of the room to others.
+ */
+static int acquire_blocks(struct landing *landing, size_t wanted) {
     struct byte_chain *chain = landing->chain;
     weir_bufpool *pool = chain->pool;
     if (!pool)
         return EINVAL;
-    int error = 0;
-    if (!greedy && wanted > pool->classes->size && pool->largest > pool->classes &&
-        (error = chain_acquire(chain, pool->classes->size, &landing->small)))
-        return error;
-    while (wanted && landing->count < READ_BLOCKS && (greedy || !error)) {
+    int shortage = 0;
+    if (!landing->greedy && wanted > pool->classes->size && pool->largest > pool->classes &&
+        (shortage = chain_acquire(chain, pool->classes->size, &landing->small)))
+        return shortage;
+    while (wanted && landing->count < READ_BLOCKS && (landing->greedy || !shortage)) {
         weir_buf *buf = &landing->bufs[landing->count];
-        /* A size above the largest class says that another block is to follow. */
-        bool last = landing->count + 1 == READ_BLOCKS;
-        int refusal =
-            chain_acquire_some(chain, last ? min_size(wanted, pool->largest->size) : wanted, buf);
-        if (refusal || buf->len < min_size(wanted, pool->largest->size))
-            error = refusal ? refusal : ENOBUFS;
-        if (refusal)
+        size_t size = min_size(wanted, pool->largest->size);
+        /* A size above the largest class tells the budget that another request is to follow. */
+        int error =
+            chain_acquire_some(chain, landing->count + 1 < READ_BLOCKS ? wanted : size, buf);
+        if (error) {
+            shortage = error;
             break;
+        }
+        if (buf->len < size)
+            shortage = ENOBUFS;
         landing->count++;
         wanted -= buf->len;
     }
-    if (!landing->count && landing->small.len) {
+    if (!landing->count && landing->small.len) { /* it took the last of the room */
         landing->bufs[landing->count++] = landing->small;
         landing->small = (weir_buf){NULL, 0, NULL};
     }
-    return wanted ? error : 0;
+    return wanted ? shortage : 0;
 }
 
-/* For a read that has only the chain's own space. */
-static void stint_landing(struct landing *landing) {
-    size_t all = landing->room + (landing->wraps ? landing->bufs[0].len : 0);
-    size_t size = weir__chain_stint(landing->chain, 1, all);
-    landing->size = landing->room = min_size(landing->room, size);
-    if (landing->wraps)
-        landing->bufs[0].len = size - landing->room;
+/* For a read that was refused every block: it adds a gap to the tailroom, if there is one. */
+static void use_own_space(struct landing *landing, size_t max) {
+    struct byte_chain *chain = landing->chain;
+    weir_buf *gap = landing->bufs;
+    landing->is_gap = !weir__chain_take_gap(chain, 1, landing->tailroom > 0, gap);
+    landing->count = landing->is_gap;
+    size_t size = min_size(landing->tailroom + gap->len, max);
+    if (size && !landing->greedy)
+        size = weir__chain_stint(chain, 1, size);
+    landing->tailroom = min_size(landing->tailroom, size);
+    gap->len = size - landing->tailroom;
 }
 
 /* Finds space for up to `max` bytes. Even after an error, the landing must be released. */
 static int prepare_landing(struct landing *landing, struct byte_chain *chain, size_t max,
                            bool greedy) {
     if (greedy)
-        weir__chain_watch(chain); /* new blocks may be too few without its last one's room */
-    unsigned char *at;
+        weir__chain_watch(chain); /* the message may fit once the last block is no longer shared */
     landing->chain = chain;
-    landing->size = landing->room = min_size(chain_room(chain, &at), max);
+    landing->greedy = greedy;
+    landing->tailroom = min_size(chain_tailroom(chain, &landing->tail), max);
     landing->count = 0;
+    landing->is_gap = false;
     landing->small = (weir_buf){NULL, 0, NULL};
-    landing->shortage =
-        landing->room < max ? acquire_blocks(landing, max - landing->room, greedy) : 0;
-    landing->wraps = !landing->count && landing->shortage == ENOBUFS &&
-                     (landing->bufs[0] = weir__chain_wrap_round(chain, 1, landing->room)).len;
-    if (landing->wraps)
-        landing->bufs[landing->count++].len = min_size(landing->bufs[0].len, max - landing->room);
-    if (!landing->count && (!landing->room || landing->shortage == ECANCELED))
+    size_t wanted = max - landing->tailroom;
+    landing->shortage = wanted ? acquire_blocks(landing, wanted) : 0;
+    if (!landing->count && landing->shortage == ENOBUFS)
+        use_own_space(landing, max);
+    if (!landing->count && (!landing->tailroom || landing->shortage == ECANCELED))
         return landing->shortage;
-    if (!greedy && landing->shortage == ENOBUFS && (landing->wraps || !landing->count))
-        stint_landing(landing);
-
-    landing->vector[0] = vector_entry(at, landing->room);
-    landing->entries = landing->room > 0;
-    for (const weir_buf *buf = landing->bufs; buf < landing->bufs + landing->count; buf++) {
-        landing->vector[landing->entries++] = vector_entry(buf->data, buf->len);
-        landing->size += buf->len;
-    }
-    weir__annotate_written(landing->vector, sizeof landing->vector);
-    /* Beforehand, since bytes that have been read cannot be put back. */
     return chain_prepare(chain, landing->count, max);
-}
-
-/* Moves the bytes of a mostly empty block to a smaller one, if one is to be had. */
-static void shrink_landed(struct byte_chain *chain, weir_buf *buf, weir_buf *small) {
-    if (buf->len > small->len) {
-        if (class_holding(chain->pool, buf->len)->size > block_of(buf)->cls->size / 4)
-            return;
-        weir_buf_release(small);
-        if (chain_acquire(chain, buf->len, small))
-            return;
-    }
-    weir_buf large = *buf;
-    *buf = (weir_buf){memcpy(small->data, large.data, large.len), large.len, small->private_};
-    *small = large;
-}
-
-/* Appends the first `n` bytes of the new blocks. */
-static void keep_landed(struct byte_chain *chain, struct landing *landing, size_t n) {
-    for (size_t i = 0; i < landing->count && n; i++) {
-        weir_buf *buf = &landing->bufs[i];
-        if (n < buf->len && !landing->wraps) {
-            while (landing->count > i + 1)
-                weir_buf_release(&landing->bufs[--landing->count]);
-            buf->len = n;
-            shrink_landed(chain, buf, &landing->small);
-        }
-        size_t part = min_size(n, buf->len);
-        n -= part;
-        chain_take_in(chain, buf, part);
-    }
 }
 
 /* The most that one read could take, if the chain held nothing and nobody else used any room. */
@@ -161,7 +138,68 @@ static size_t longest_message(struct byte_chain *chain) {
     return longest;
 }
 
-/* Has the notify that follows wait for a message of `least` to `most` bytes. */
+/* Tells the descriptor where to read to, and how much more space there might be. */
+static void describe_landing(const struct landing *landing, size_t max, struct source *from) {
+    from->vector[0] = vector_entry(landing->tail, landing->tailroom);
+    from->count = landing->tailroom > 0;
+    from->size = landing->tailroom;
+    for (const weir_buf *buf = landing->bufs; buf < landing->bufs + landing->count; buf++) {
+        from->vector[from->count++] = vector_entry(buf->data, buf->len);
+        from->size += buf->len;
+    }
+    weir__annotate_written(from->vector, (size_t)from->count * sizeof *from->vector);
+    from->longest = from->wanted = landing->shortage ? max : from->size;
+    if (landing->greedy && landing->shortage == ENOBUFS)
+        from->longest = min_size(max, longest_message(landing->chain));
+    from->may_drop = landing->greedy;
+}
+
+/* Apart from its caller, whose variables the setjmp() in BEGIN_CANCELLABLE() would spoil. */
+static NOINLINE int read_landing(struct landing *landing, struct source *from, size_t *n) {
+    int error;
+    BEGIN_CANCELLABLE(release_landing, landing);
+    error = weir__descriptor_read(from, n);
+    END_CANCELLABLE();
+    return error;
+}
+
+/* Copies the bytes of a mostly empty block to a smaller one, if one is to be had: `small`, or else
+ * a new one. The large block is then left in `small`, to be released. */
+static void shrink_landed(struct byte_chain *chain, weir_buf *buf, weir_buf *small) {
+    if (buf->len > small->len) {
+        if (class_holding(chain->pool, buf->len)->size > block_of(buf)->cls->size / 4)
+            return;
+        weir_buf_release(small);
+        if (chain_acquire(chain, buf->len, small))
+            return;
+    }
+    weir_buf large = *buf;
+    *buf = (weir_buf){memcpy(small->data, large.data, large.len), large.len, small->private_};
+    *small = large;
+}
+
+/* Appends the `n` bytes that have been read. */
+static void keep_landed(struct landing *landing, size_t n) {
+    struct byte_chain *chain = landing->chain;
+    chain_lengthen(chain, min_size(n, landing->tailroom));
+    n = excess(n, landing->tailroom);
+    for (size_t i = 0; n && i < landing->count; i++) {
+        weir_buf *buf = &landing->bufs[i];
+        if (n < buf->len && !landing->is_gap) {
+            /* The empty blocks go first, to make room for the smaller one. */
+            while (landing->count > i + 1)
+                weir_buf_release(&landing->bufs[--landing->count]);
+            buf->len = n;
+            shrink_landed(chain, buf, &landing->small);
+        }
+        size_t part = min_size(n, buf->len);
+        n -= part;
+        chain_take_in(chain, buf, part);
+    }
+}
+
+/* Has the notify that follows wait for a message of `least` to `most` bytes, of which `own` need no
+ * new block. It must follow every release, which may run a callback whose notify takes the note. */
 static void note_message(struct byte_chain *chain, size_t least, size_t most, size_t own) {
     weir__own_note()->shortfall = (struct shortfall){.budget = &chain->pool->budget,
                                                      .account = chain->account,
@@ -171,45 +209,28 @@ static void note_message(struct byte_chain *chain, size_t least, size_t most, si
                                                      .most_blocks = READ_BLOCKS};
 }
 
-/* Apart from its caller, whose variables the setjmp() in BEGIN_CANCELLABLE() would spoil. */
-static NOINLINE int read_landing(struct landing *landing, const struct source *from, size_t *n) {
-    int error;
-    BEGIN_CANCELLABLE(release_landing, landing);
-    error = weir__descriptor_read(from, n);
-    END_CANCELLABLE();
-    return error;
-}
-
-/* A message that fails to fit only for want of blocks is left where it is. The first try has not
- * taken all the room that there is, and so drops none for that reason. */
+/* Returns as weir_chain_read(), or unless it is `greedy`, MESSAGE_LEFT. */
 static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool greedy, size_t *n) {
     struct landing landing;
-    size_t needed = 0, longest = 0;
+    weir_iovec vector[1 + READ_BLOCKS];
+    struct source from = {.fd = fd, .vector = vector, .not_socket = chain->not_socket};
     int error = prepare_landing(&landing, chain, max, greedy);
     if (!error) {
-        struct source from = {.fd = fd,
-                              .vector = landing.vector,
-                              .count = landing.entries,
-                              .size = landing.size,
-                              .wanted = landing.shortage ? max : landing.size,
-                              .may_drop = greedy,
-                              .needed = &needed,
-                              .not_socket = &chain->not_socket};
-        from.longest = greedy && landing.shortage == ENOBUFS ? min_size(max, longest_message(chain))
-                                                             : from.wanted;
+        describe_landing(&landing, max, &from);
         error = read_landing(&landing, &from, n);
-        longest = from.longest;
+        chain->not_socket = from.not_socket;
+        keep_landed(&landing, *n);
     }
-    chain_fill(chain, min_size(*n, landing.room));
-    keep_landed(chain, &landing, excess(*n, landing.room));
     release_landing(&landing);
-    /* Only now, since a release may run a callback whose own notify would take the note. */
-    if (error == MESSAGE_LEFT && greedy && landing.shortage == ENOBUFS)
-        note_message(chain, max_size(needed, landing.size + 1), needed ? needed : longest,
-                     landing.room);
-    else if (error == ENOBUFS)
+    if (error == ENOBUFS && !from.count) { /* no space at all, and not the system's ENOBUFS */
         note_message(chain, 0, min_size(max, longest_message(chain)), 0);
-    return chain_outcome(chain, error == MESSAGE_LEFT && greedy ? landing.shortage : error);
+    } else if (error == MESSAGE_LEFT && greedy) {
+        error = landing.shortage;
+        if (error == ENOBUFS)
+            note_message(chain, max_size(from.needed, from.size + 1),
+                         from.needed ? from.needed : from.longest, landing.tailroom);
+    }
+    return chain_outcome(chain, error);
 }
 
 int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n) {
@@ -226,6 +247,8 @@ int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n) {
         errno = saved;
     return error;
 }
+
+/* Writing. */
 
 /* One write, of bytes that are the chain's first or a copy of them. Adds their count to `*n`. */
 static CANCELLABLE int write_once(weir_chain *chain, const struct target *to, weir_iovec *vector,
@@ -249,6 +272,7 @@ static size_t gather_pieces(const weir_chain *chain, weir_iovec *vector, size_t 
     return count;
 }
 
+/* Goes on until a write is short or fails. */
 static int write_pieces(weir_chain *chain, const struct target *to, size_t *n) {
     weir_iovec vector[WRITE_PIECES];
     for (size_t offered = 0; chain->len && *n == offered;) {
@@ -278,7 +302,7 @@ static NOINLINE int write_copy(weir_chain *chain, const struct target *to, size_
 
 /* Whether write_pieces() would need several calls, and so split a message. */
 static bool would_split(const struct byte_chain *chain, weir_fd fd) {
-    if (likely(chain->tail - chain->head <= WRITE_PIECES && chain->len <= MAX_TRANSFER))
+    if (likely(chain_count(chain) <= WRITE_PIECES && chain->len <= MAX_TRANSFER))
         return false;
     enum descriptor_kind kind = weir__descriptor_kind(fd);
     /* A pipe keeps a write in one piece only up to PIPE_BUF. */

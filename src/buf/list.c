@@ -1,22 +1,52 @@
-/* Where a chain's list of pieces lies, and who pays for it. chain.h has its layout. */
-#include "chain.h"
+/* Where a chain's long list of pieces lies, and who pays for it. list.h has its layout.
+ *
+ * If most pieces have a block to themselves, the list is small beside blocks that are charged
+ * already. It then comes from malloc(), and nobody pays. But any number of pieces can refer to one
+ * block, so a list of shared pieces could grow while no block was acquired. Such a list lies in a
+ * block itself, which is charged like any other. If there is too little room for that block:
+ *
+ *   - A share is refused.
+ *   - An append, a wrap, a commit or a move may not be refused. Its list is charged past the
+ *     account's limit, so that the account's next request is refused instead. That stops the peer
+ *     whose requests made the list grow.
+ *   - Otherwise the list is charged to the budget alone. The budget itself is never passed, so a
+ *     list for which even that has no room comes from malloc(). */
+#include "list.h"
+
+#include "../budget/space.h"
+#include "outside.h"
 
 #define LIST_ENTRY (sizeof(weir_buf) + sizeof(size_t)) /* a piece, and its place in the index */
 #define LIST_FIRST_FREE 32   /* pieces: a kilobyte, which allocators keep at hand */
 #define LIST_FIRST_CHARGED 8 /* pieces: what a small guarantee can pay for */
 #define LIST_MOST_SLACK 8    /* a list shrinks once it is this many times too long */
 
-/* Moves the pieces to index `head` of a list, which may be the one that they are in. */
+int weir__chain_acquire_if_open(struct byte_chain *chain, struct claim *claim, weir_buf *out) {
+    weir_bufpool *pool = chain->pool;
+    if (!claim->account)
+        return claim->cls ? weir_buf_acquire(pool, claim->cls->size, out)
+                          : weir__acquire_large(pool, NULL, claim->cost, out);
+    int error = weir__space_claim_if_open(&pool->budget, claim, chain->account_mark);
+    if (error)
+        return error;
+    if (!claim->cls)
+        return weir__allocate_large(pool, claim->account, claim->cost, out);
+    ((struct block *)claim->block)->account = claim->account;
+    return hand_out_any_block(claim->block, claim->cls->size, out);
+}
+
+/* Moves the pieces to index `head` of a list, which may be the one that they are in, and writes its
+ * index. A `heap` of NULL is the chain itself. */
 static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity, size_t head) {
-    size_t count = chain->tail - chain->head;
+    size_t count = chain_count(chain);
     memmove((heap ? heap : chain->few) + head, chain_first(chain), count * sizeof *heap);
     chain->heap = heap;
     chain->head = head;
     chain->tail = head + count;
     if (!heap)
         return;
-    chain->heap_capacity = capacity;
-    chain->front = 0;
+    chain->list.capacity = capacity;
+    chain->list.front = 0;
     for (size_t i = head, position = 0; i < chain->tail; position += heap[i++].len)
         chain_index(chain)[i] = position;
 }
@@ -25,17 +55,16 @@ static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacit
 static void replace_list(struct byte_chain *chain, weir_buf *heap, size_t capacity,
                          struct block *block) {
     weir_buf *old = chain->heap;
-    struct block *old_block = old ? chain->list_block : NULL;
+    struct block *old_block = old ? chain->list.block : NULL;
     move_pieces(chain, heap, capacity, 0);
-    if (heap)
-        chain->list_block = block;
-    if (old_block) {
-        block_release(old_block);
-    } else if (old) {
-        int saved = errno; /* free() may change it */
-        free(old);
-        errno = saved;
+    if (heap) {
+        chain->list.block = block;
+        chain->list.may_overdraw = old && chain->list.may_overdraw;
     }
+    if (old_block)
+        block_release(old_block);
+    else if (old)
+        free_quietly(old);
 }
 
 static int take_free_list(struct byte_chain *chain, size_t capacity) {
@@ -47,65 +76,65 @@ static int take_free_list(struct byte_chain *chain, size_t capacity) {
     return 0;
 }
 
-/* `payer` is NULL for the budget alone. A class that is far too large would waste its limit. */
-static int take_charged_list(struct byte_chain *chain, weir_account *payer, size_t capacity) {
+/* `payer` is the chain's account, or NULL for the budget alone. */
+static int take_charged_list(struct byte_chain *chain, size_t capacity, weir_account *payer,
+                             bool overdraws) {
     if (capacity > PTRDIFF_MAX / 2 / LIST_ENTRY)
         return ENOMEM;
     weir_bufpool *pool = chain->pool;
     size_t size = capacity * LIST_ENTRY;
-    weir_buf buf;
     struct size_class *cls = size <= pool->largest->size ? class_holding(pool, size) : NULL;
-    int error = weir__chain_acquire_if_open(chain, payer, cls && cls->cost <= 2 * size ? cls : NULL,
-                                            size, &buf);
+    if (cls && cls->cost > 2 * size)
+        cls = NULL; /* a class that is far too large would waste the payer's limit */
+    struct claim claim = {.account = payer,
+                          .cost = cls ? cls->cost : size,
+                          .cls = cls,
+                          .least = cls,
+                          .overdraws = overdraws};
+    weir_buf buf;
+    int error = weir__chain_acquire_if_open(chain, &claim, &buf);
     if (!error)
-        replace_list(chain, (weir_buf *)(void *)buf.data,
-                     (size_t)(block_of(&buf)->end - buf.data) / LIST_ENTRY, block_of(&buf));
+        replace_list(chain, (weir_buf *)(void *)buf.data, buf.len / LIST_ENTRY, block_of(&buf));
     return error;
 }
 
-/* A charged list stays until the chain can do without one, since taking bytes out never acquires.
- */
-void weir__chain_shrink(struct byte_chain *chain) {
-    size_t count = chain->tail - chain->head;
-    size_t enough = max_size(count, LIST_FIRST_FREE);
-    if (count <= (chain->list_block ? CHAIN_INLINE_PIECES / 2 : 0))
-        replace_list(chain, NULL, 0, NULL);
-    else if (enough < chain->heap_capacity / LIST_MOST_SLACK && !chain->list_block)
-        take_free_list(chain, 2 * enough); /* if that fails, the long list will do */
+/* Whether the list is worth charging. One with only a few shared pieces never is. */
+static bool is_mostly_shared(struct byte_chain *chain) {
+    size_t shared = 0;
+    for (size_t i = chain->head; i < chain->tail; i++)
+        shared += !refs_sole(&block_of(&chain_pieces(chain)[i])->refs);
+    return shared > max_size(chain_count(chain), LIST_FIRST_FREE) / 2;
 }
 
-/* Makes room by moving the pieces to the front, if that leaves as much room as there are pieces. So
- * each is moved O(1) times. */
+/* For a call that may not fail for want of room. */
+static int take_any_list(struct byte_chain *chain, size_t capacity) {
+    if (chain->heap && chain->pool && is_mostly_shared(chain)) {
+        weir_account *account = chain->account;
+        if (account && !take_charged_list(chain, capacity, account, chain->list.may_overdraw))
+            return 0;
+        if (!take_charged_list(chain, capacity, NULL, false))
+            return 0;
+    }
+    return take_free_list(chain, max_size(capacity, LIST_FIRST_FREE));
+}
+
+/* Makes room for more pieces by moving those that there are to the front, if that leaves half of a
+ * long list unused. So each piece is moved O(1) times. */
 static bool slide_pieces(struct byte_chain *chain, size_t pieces) {
-    size_t needed = chain->tail - chain->head + pieces;
-    if (needed > (chain->heap ? chain->heap_capacity / 2 : CHAIN_INLINE_PIECES))
+    size_t needed = chain_count(chain) + pieces;
+    if (needed > (chain->heap ? chain->list.capacity / 2 : CHAIN_INLINE_PIECES))
         return false;
     move_pieces(chain, chain->heap, chain_capacity(chain), 0);
     return true;
 }
 
-static bool is_mostly_shared(struct byte_chain *chain) {
-    size_t shared = 0;
-    for (size_t i = chain->head; i < chain->tail; i++)
-        shared += !refs_sole(&block_of(&chain_pieces(chain)[i])->refs);
-    return shared > max_size((chain->tail - chain->head) / 2, LIST_FIRST_FREE / 2);
-}
-
-/* These callers cannot be refused. Yet slices that are appended to many chains add up as shares do,
- * so their list is charged wherever it fits, and that stops whoever makes the bytes. */
 int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
-    if (slide_pieces(chain, pieces))
-        return 0;
-    size_t capacity = 2 * (chain->tail - chain->head) + pieces;
-    if (chain->heap && chain->pool && is_mostly_shared(chain) &&
-        (!take_charged_list(chain, chain->account, capacity) ||
-         (chain->account && !take_charged_list(chain, NULL, capacity))))
-        return 0;
-    return take_free_list(chain, max_size(capacity, LIST_FIRST_FREE));
+    return slide_pieces(chain, pieces) ? 0 : take_any_list(chain, 2 * chain_count(chain) + pieces);
 }
 
+/* The pieces end up in the chain itself or in a list that its account pays for, or this fails. */
 int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces) {
-    size_t count = chain->tail - chain->head;
+    size_t count = chain_count(chain);
     if (count + pieces <= CHAIN_INLINE_PIECES) {
         replace_list(chain, NULL, 0, NULL);
         return 0;
@@ -113,7 +142,23 @@ int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces) {
     if (chain->heap && list_is_charged(chain) && slide_pieces(chain, pieces))
         return 0;
     size_t capacity = max_size(count + max_size(count, pieces), LIST_FIRST_CHARGED);
-    return take_charged_list(chain, chain->account, capacity);
+    return take_charged_list(chain, capacity, chain->account, false);
+}
+
+/* If a shorter list is not to be had, the long one will do. */
+void weir__chain_shrink(struct byte_chain *chain) {
+    size_t count = chain_count(chain), most_used = chain->list.capacity / LIST_MOST_SLACK;
+    if (count <= (chain->list.block ? CHAIN_INLINE_PIECES / 2 : 0)) {
+        replace_list(chain, NULL, 0, NULL);
+    } else if (count >= most_used) {
+        return;
+    } else if (!chain->list.block) {
+        if (most_used > LIST_FIRST_FREE)
+            take_free_list(chain, 2 * max_size(count, LIST_FIRST_FREE));
+    } else if (chain->list.may_overdraw) {
+        /* Or a few pieces that wait for more input could keep the account past its limit. */
+        take_any_list(chain, 2 * count);
+    }
 }
 
 int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece) {
@@ -126,10 +171,31 @@ int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece) {
         move_pieces(chain, chain->heap, capacity, (capacity - chain->tail + 1) / 2);
     }
     if (chain->heap) {
-        chain_index(chain)[chain->head] = chain->front;
-        chain->front -= piece->len;
+        chain_index(chain)[chain->head] = chain->list.front;
+        chain->list.front -= piece->len;
     }
     chain_pieces(chain)[--chain->head] = *piece;
     chain->len += piece->len;
     return 0;
+}
+
+/* The byte is not in the first piece. */
+const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset) {
+    if (!chain->heap) {
+        const weir_buf *piece = chain_first(chain);
+        for (; *offset >= piece->len; piece++)
+            *offset -= piece->len;
+        return piece;
+    }
+    const size_t *positions = chain_index(chain);
+    size_t low = chain->head + 1, high = chain->tail;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        if (positions[middle] - chain->list.front <= *offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    *offset -= positions[low] - chain->list.front;
+    return &chain->heap[low];
 }

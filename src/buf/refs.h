@@ -3,8 +3,10 @@
  * Only a holder can make another reference, so a holder that reads 1 knows that nobody else can
  * change the count. That is why the sole reference is dropped without a locked instruction.
  *
- * The top bit says that a refused chain waits for other holders to leave: see reuse.c. It shares a
- * word with the count, so a holder either sees the bit, or has gone before that chain looks. */
+ * The top bit marks the block as awaited: a chain that was refused a block could reuse this one if
+ * other holders left it, and its account is to be told when they do. See reuse.h. The mark shares a
+ * word with the count, so a holder either sees it, or has gone before that chain looks. It may stay
+ * set after the chain has ceased to wait, which costs one needless telling. */
 #ifndef WEIR_BUF_REFS_H
 #define WEIR_BUF_REFS_H
 
@@ -48,12 +50,13 @@ static inline bool refs_are_two(const struct refs *refs) {
     return load_acquire(&refs->count) == 2;
 }
 
-/* How many of a chain's pieces are searched for space that is not in use. */
+/* How many of its pieces a chain searches for a gap. A block with more references than this cannot
+ * be found to be one chain's alone, so nobody is told until it has fewer. */
 #define REFS_SEARCHED 16
 
 enum refs_left { REFS_NONE_LEFT, REFS_OTHERS_LEFT, REFS_AWAITER_LEFT };
 
-/* Gives up a reference. After REFS_AWAITER_LEFT the bit is off, and the caller tells the account.
+/* Gives up a reference. After REFS_AWAITER_LEFT the mark is off, and the caller tells the account.
  */
 static inline enum refs_left refs_drop(struct refs *refs) {
     for (;;) {
@@ -71,7 +74,7 @@ static inline enum refs_left refs_drop(struct refs *refs) {
     }
 }
 
-/* Sets the bit, unless the caller's `own` references are all that there are. */
+/* Sets the mark, unless the caller's `own` references are all that there are. */
 static inline void refs_await(struct refs *refs, size_t own) {
     size_t word = load_relaxed(&refs->count);
     while (word > own && word < REFS_AWAITED &&

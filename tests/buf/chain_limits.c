@@ -99,6 +99,69 @@ Test(chain_limits, no_way_of_fanning_out_escapes_the_budget) {
     }
 }
 
+enum { BY_APPEND, BY_WRAP, BY_COMMIT, BY_MOVE, REPLY_WAYS };
+
+/* Queues a reply that exists already, and so needs no new block. */
+static void queue_reply(weir_chain *output, const weir_buf *reply, int way) {
+    weir_chain between = {0};
+    weir_buf slice = slice_of(reply, 0, reply->len);
+    if (way == BY_APPEND)
+        CHECK_EQ(weir_chain_append(output, &slice), 0);
+    else if (way == BY_WRAP)
+        CHECK_EQ(weir_chain_wrap(output, zeros, reply->len, NULL, NULL), 0);
+    else if (way == BY_COMMIT)
+        CHECK_EQ(weir_chain_commit(output, &slice, slice.len), 0);
+    else
+        CHECK(!weir_chain_append(&between, &slice) &&
+              !weir_chain_move(output, &between, reply->len));
+    weir_buf_release(&slice);
+}
+
+Test(chain_limits, a_peer_that_never_reads_its_replies_is_stopped_by_its_limit) {
+    for (int i = 0; i < 2 * REPLY_WAYS; i++) {
+        weir_bufpool *pool = BUFPOOL(.budget = 16 * LIMIT);
+        weir_buf reply = take(pool, 256);
+        weir_account *tenant = weir_account_open(pool, &(weir_account_config){.limit = LIMIT});
+        weir_account *own = weir_account_open(pool, &(weir_account_config){.parent = tenant});
+        weir_chain input, output;
+        weir_chain_init_account(&input, i % 2 ? own : tenant);
+        weir_chain_init_account(&output, i % 2 ? own : tenant);
+        int error;
+        while (!(error = weir_chain_add(&input, "PING", 4))) {
+            weir_chain_consume(&input, 4);
+            queue_reply(&output, &reply, i / 2);
+            CHECK(output.len / reply.len * PIECE <= 2 * LIMIT);
+        }
+        CHECK(error == ENOBUFS && used_by(tenant) >= output.len / reply.len * PIECE);
+
+        /* The list shrinks as the peer reads, before the chain is empty. */
+        weir_chain_consume(&output, output.len - 100 * reply.len);
+        CHECK(used_by(tenant) >= 100 * PIECE && !weir_chain_add(&input, "PING", 4));
+        weir_chain_clear(&input);
+        weir_chain_clear(&output);
+        CHECK_EQ(used_by(tenant), 0);
+        weir_buf_release(&reply);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(chain_limits, calls_that_can_be_refused_never_pass_the_limit) {
+    for (size_t shares = 2; shares < 40; shares++) {
+        weir_bufpool *pool = BUFPOOL(0);
+        weir_chain message = chain_on(pool), output;
+        weir_account *account = open_limited(pool, 8 * KIB, &output);
+        append_text(&message, pool, "ab");
+        for (size_t i = 0; i < 1000; i++) {
+            int error = i % (shares + 1) ? weir_chain_share(&output, &message, 0, 1)
+                                         : weir_chain_add(&output, "header", 6);
+            CHECK((!error || error == ENOBUFS) && used_by(account) <= 8 * KIB);
+        }
+        weir_chain_clear(&output);
+        weir_chain_clear(&message);
+        destroy_bufpool(pool);
+    }
+}
+
 Test(chain_limits, a_few_moved_bytes_do_not_keep_a_block_each) {
     const size_t blocks[] = {256, 16 * KIB}, steps[] = {1, 8, 63};
     for (size_t i = 0; i < 2 * LENGTH(blocks) * LENGTH(steps); i++) {

@@ -95,7 +95,7 @@ static uint64_t account_use(const struct model *model) {
 static void check_shortage(struct model *model, int error, size_t cost) {
     CHECK_EQ(error, ENOBUFS);
     if (model->account && weir_account_refused_by(model->account))
-        CHECK(model->limit && model->limit - account_use(model) < cost);
+        CHECK(model->limit && account_use(model) + cost > model->limit);
     else
         CHECK(model->budget && model->budget - bytes_of(model->pool).bytes_in_use < cost);
 }
@@ -438,7 +438,7 @@ void chain_model_run(const uint8_t *data, size_t size) {
         else
             weir_chain_init(&model.twins[i].chain, model.pool);
     }
-    size_t longest = 0; /* the budget pays for a long list, if the limit will not */
+    size_t longest = 0; /* only a long list may pass the limit, or be left to the budget */
     while (model.input.left) {
         step(&model);
         for (size_t i = 0; i < LENGTH(model.twins); i++) {
@@ -451,7 +451,7 @@ void chain_model_run(const uint8_t *data, size_t size) {
         uint64_t in_use = bytes_of(model.pool).bytes_in_use;
         uint64_t lists = model.limit && longest > 16 ? LENGTH(model.twins) * longest : 0;
         CHECK(!model.account || in_use - account_use(&model) <= 8 * PIECE_COST * lists);
-        CHECK(!model.limit || account_use(&model) <= model.limit);
+        CHECK(!model.limit || account_use(&model) <= model.limit + 8 * PIECE_COST * lists);
     }
     for (size_t i = 0; i < LENGTH(model.twins); i++) {
         weir_chain_clear(&model.twins[i].chain);

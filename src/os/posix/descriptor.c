@@ -1,17 +1,16 @@
 /* Reads and writes descriptors of every kind, so that no message is cut or split unnoticed.
  *
- * A number may be closed and opened as another kind between any two calls. So nothing is believed
- * about it that this very call has not found out. */
+ * Each kind tells of a message that is too long in its own way: a socket by a flag, a pipe not at
+ * all, and a record descriptor by EINVAL. A number may be closed and opened as another kind between
+ * any two calls, so nothing is believed about it that this very call has not found out. To spare
+ * the common case a system call, a descriptor is first tried as a socket. */
 #include "../descriptor.h"
 
 #include "../../base/sync.h"
-#include "../annotate.h"
 #include "../os.h"
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -87,24 +86,6 @@ static CANCELLABLE int outlast_signal(int fd, short events, int64_t *first_at) {
     }
 }
 
-/* Tries a read without taking anything. 0 if it would lose nothing, and EMSGSIZE if it would.
- * One that learns the message's length stores it in `*length`. */
-typedef int trial_read(int fd, struct iovec *vector, int count, size_t size, size_t *length);
-
-/* 0 if the next message fits, EMSGSIZE if it is to be dropped, or as weir__descriptor_read(). */
-static CANCELLABLE int judge_message(const struct source *from, trial_read *try_read) {
-    int error = try_read(from->fd, from->vector, from->count, from->size, from->needed);
-    if (error != EMSGSIZE || from->size == from->wanted)
-        return error;
-    if (!from->may_drop || from->longest <= from->size)
-        return from->may_drop ? EMSGSIZE : MESSAGE_LEFT;
-    struct iovec most = vector_entry(malloc(from->longest), from->longest);
-    weir__annotate_written(&most, sizeof most);
-    error = most.iov_base ? try_read(from->fd, &most, 1, from->longest, from->needed) : ENOMEM;
-    free(most.iov_base);
-    return error ? error : MESSAGE_LEFT;
-}
-
 /* Sockets. One says if it cut a message short, but only to recvmsg(). */
 
 static CANCELLABLE int receive_from(int fd, struct iovec *vector, int count, int flags, size_t *n) {
@@ -113,13 +94,14 @@ static CANCELLABLE int receive_from(int fd, struct iovec *vector, int count, int
     return got >= 0 && message.msg_flags & MSG_TRUNC ? EMSGSIZE : result_of(got, n);
 }
 
-static int try_socket(int fd, struct iovec *vector, int count, size_t size, size_t *length) {
+static int try_socket(struct source *from, struct iovec *vector, int count, size_t size) {
     (void)size;
-    return receive_from(fd, vector, count, MSG_PEEK | MSG_DONTWAIT, length);
+    return receive_from(from->fd, vector, count, MSG_PEEK | MSG_DONTWAIT, &from->needed);
 }
 
-/* Those who are short of room take turns, so that each reads the message that it has judged. A lock
- * is held for a few calls that do not block. It names a process, so a fork's child can break it. */
+/* Threads that are short of room take turns at a socket, so that each reads the message that it has
+ * judged. A lock is held only for a few calls that do not block. It holds the id of its process, so
+ * the child of a fork can break one that its parent held. */
 static _Atomic uint32_t *lock_socket(int fd) {
     static _Atomic uint32_t locks[64];
     struct stat status;
@@ -144,7 +126,9 @@ static CANCELLABLE bool is_shut_down(int fd) {
 #endif
 }
 
-static CANCELLABLE int read_message(const struct source *from, size_t *n) {
+/* For a reader that is short of room. It waits for a message without the lock, and then judges and
+ * takes it under the lock. If another thread has taken it in between, it waits again. */
+static CANCELLABLE int read_message(struct source *from, size_t *n) {
     for (;;) {
         size_t peeked = 0;
         int state, error = receive_from(from->fd, from->vector, 1, MSG_PEEK, &peeked); /* waits */
@@ -167,7 +151,8 @@ static CANCELLABLE int read_message(const struct source *from, size_t *n) {
     }
 }
 
-static int read_socket(const struct source *from, size_t *n) {
+/* With room to spare, a message that is cut was to be dropped anyway, so one call does for all. */
+static int read_socket(struct source *from, size_t *n) {
     int type = from->size < from->wanted ? socket_type(from->fd) : SOCK_STREAM;
     if (type >= 0 && type != SOCK_STREAM)
         return read_message(from, n);
@@ -179,9 +164,8 @@ static int read_socket(const struct source *from, size_t *n) {
 #ifdef SPLICE_F_NONBLOCK
 /* A pipe has no peek, so try the read on a copy of its front, one byte longer than the read. If the
  * read is full and that byte has gone, a packet was cut. Never blocks. */
-static int try_pipe(int fd, struct iovec *vector, int count, size_t size, size_t *length) {
-    (void)length;
-    int copy[2], queued = 0, error = 0;
+static int try_pipe(struct source *from, struct iovec *vector, int count, size_t size) {
+    int fd = from->fd, copy[2], queued = 0, error = 0;
     if (!ioctl(fd, FIONREAD, &queued) && queued && (size_t)queued <= size)
         return 0;
     if (pipe2(copy, O_CLOEXEC | O_NONBLOCK))
@@ -196,7 +180,8 @@ static int try_pipe(int fd, struct iovec *vector, int count, size_t size, size_t
     return error;
 }
 
-static CANCELLABLE int judge_packet(const struct source *from) {
+/* As judge_message(), but it waits for bytes if the descriptor would. */
+static CANCELLABLE int judge_packet(struct source *from) {
     if (from->size >= weir__os_page_size())
         return 0;
     struct pollfd readable = {.fd = from->fd, .events = POLLIN};
@@ -213,16 +198,15 @@ static CANCELLABLE int judge_packet(const struct source *from) {
     }
 }
 #else
-static int judge_packet(const struct source *from) {
+static int judge_packet(struct source *from) {
     (void)from;
     return 0;
 }
 #endif
 
-/* A process that has no descriptor left for the trial can still read a stream with room to spare.
- */
-static CANCELLABLE int read_pipe(const struct source *from, size_t *n) {
+static CANCELLABLE int read_pipe(struct source *from, size_t *n) {
     int verdict = judge_packet(from);
+    /* A process that has no descriptor left for the trial can still read with room to spare. */
     if ((verdict == EMFILE || verdict == ENFILE) && from->size == from->wanted)
         verdict = 0;
     if (verdict && verdict != EMSGSIZE)
@@ -256,32 +240,41 @@ static NOINLINE CANCELLABLE int pass_whole(int fd, const struct iovec *vector, s
     return error;
 }
 
-static CANCELLABLE int read_file(const struct source *from, mode_t mode, size_t *n) {
+static CANCELLABLE int read_file(struct source *from, mode_t mode, size_t *n) {
     bool is_short = from->size < from->wanted;
     if (S_ISFIFO(mode))
         return read_pipe(from, n);
     enum descriptor_kind kind =
         is_short || from->count > 1 ? kind_of_file(from->fd, mode) : DESCRIPTOR_STREAM;
+    /* A device would cut a message unnoticed, so it is read only with room for the longest. */
     if (kind == DESCRIPTOR_DEVICE && is_short && from->size < DEVICE_MESSAGE) {
-        *from->needed = min_size(from->wanted, DEVICE_MESSAGE);
-        return from->longest < *from->needed ? EINVAL : MESSAGE_LEFT;
+        from->needed = min_size(from->wanted, DEVICE_MESSAGE);
+        return from->longest < from->needed ? EINVAL : MESSAGE_LEFT;
     }
     int error = takes_one_entry(kind) && from->count > 1
                     ? pass_whole(from->fd, from->vector, from->size, false, n)
                     : result_of(readv(from->fd, from->vector, from->count), n);
-    return error == EINVAL && takes_one_entry(kind) && from->size < from->longest ? MESSAGE_LEFT
-                                                                                  : error;
+    /* EINVAL is how these refuse a read that is too short for the next record. */
+    if (error == EINVAL && takes_one_entry(kind) && from->size < from->longest)
+        return MESSAGE_LEFT;
+    return error;
 }
 
-static int read_any(const struct source *from, size_t *n) {
-    mode_t mode = *from->not_socket ? mode_of(from->fd) : S_IFSOCK;
-    int error = S_ISSOCK(mode) ? read_socket(from, n) : ENOTSOCK;
-    if (!(*from->not_socket = error == ENOTSOCK))
-        return error;
-    return read_file(from, S_ISSOCK(mode) ? mode_of(from->fd) : mode, n);
+/* Reads and writes of any kind. */
+
+/* The hint only decides whether fstat() or recvmsg() is the first to say what the descriptor is. */
+static int read_any(struct source *from, size_t *n) {
+    if (from->not_socket) {
+        mode_t mode = mode_of(from->fd);
+        if (!S_ISSOCK(mode))
+            return read_file(from, mode, n);
+    }
+    int error = read_socket(from, n);
+    from->not_socket = error == ENOTSOCK;
+    return from->not_socket ? read_file(from, mode_of(from->fd), n) : error;
 }
 
-CANCELLABLE int weir__descriptor_read(const struct source *from, size_t *n) {
+CANCELLABLE int weir__descriptor_read(struct source *from, size_t *n) {
     int64_t first_at = 0;
     int error;
     while ((error = read_any(from, n)) == EINTR &&
@@ -290,17 +283,28 @@ CANCELLABLE int weir__descriptor_read(const struct source *from, size_t *n) {
     return error;
 }
 
-/* Without flags, sendmsg() is writev() that also says whether it is a socket. */
+static CANCELLABLE int send_to(int fd, struct iovec *vector, int count, int flags, size_t *n) {
+    struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
+    return result_of(sendmsg(fd, shown(&message), flags), n);
+}
+
+/* The bytes in a vector, if they could be a device's message that writev() would split; or 0. */
+static size_t splittable_size(const struct iovec *vector, int count) {
+    size_t size = 0;
+    for (int i = 0; count > 1 && i < count && size <= DEVICE_MESSAGE; i++)
+        size += vector[i].iov_len;
+    return size <= DEVICE_MESSAGE ? size : 0;
+}
+
 static CANCELLABLE int write_any(const struct target *to, struct iovec *vector, int count,
                                  size_t *n) {
-    size_t size = 0;
-    for (int i = 0; !to->is_socket && count > 1 && i < count && size <= DEVICE_MESSAGE; i++)
-        size += vector[i].iov_len;
-    if (to->is_socket || (size && size <= DEVICE_MESSAGE)) {
-        struct msghdr message = {.msg_iov = vector, .msg_iovlen = (unsigned short)count};
-        int error = result_of(
-            sendmsg(to->fd, shown(&message), to->is_socket ? to->flags | MSG_NOSIGNAL : 0), n);
-        if (to->is_socket || error != ENOTSOCK)
+    if (to->is_socket)
+        return send_to(to->fd, vector, count, to->flags | MSG_NOSIGNAL, n);
+    size_t size = splittable_size(vector, count);
+    if (size) {
+        /* Without flags, sendmsg() is a writev() that also says whether it is a socket. */
+        int error = send_to(to->fd, vector, count, 0, n);
+        if (error != ENOTSOCK)
             return error;
         if (takes_one_entry(kind_of_file(to->fd, mode_of(to->fd))))
             return pass_whole(to->fd, vector, size, true, n);

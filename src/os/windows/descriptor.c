@@ -1,9 +1,8 @@
-/* Reads and writes Winsock's sockets. */
+/* Reads and writes Winsock's sockets, which are the only descriptors here. Their errors become
+ * errno values, so that callers need know nothing of Winsock. */
 #include "../descriptor.h"
 
 #include "win32.h"
-#include <errno.h>
-#include <stdlib.h>
 
 #ifdef _MSC_VER
 #pragma comment(lib, "ws2_32")
@@ -69,23 +68,18 @@ static int receive_vector(weir_fd fd, weir_iovec *vector, int count, DWORD flags
     return 0;
 }
 
-/* 0 if the next message is to be read: it fits, or it never could. */
-static int check_message(const struct source *from) {
-    size_t n;
-    int error = receive_vector(from->fd, from->vector, from->count, MSG_PEEK, &n);
-    if (error != EMSGSIZE || !from->may_drop)
-        return error == EMSGSIZE ? MESSAGE_LEFT : error;
-    if (from->longest <= from->size)
-        return 0;
-    weir_iovec trial = vector_entry(malloc(from->longest), from->longest);
-    error = trial.iov_base ? receive_vector(from->fd, &trial, 1, MSG_PEEK, from->needed) : ENOMEM;
-    free(trial.iov_base);
-    return error == EMSGSIZE ? 0 : error ? error : MESSAGE_LEFT;
+static int try_socket(struct source *from, weir_iovec *vector, int count, size_t size) {
+    (void)size;
+    return receive_vector(from->fd, vector, count, MSG_PEEK, &from->needed);
 }
 
-int weir__descriptor_read(const struct source *from, size_t *n) {
-    int error = from->size < from->wanted && is_message_socket(from->fd) ? check_message(from) : 0;
-    return error ? error : receive_vector(from->fd, from->vector, from->count, 0, n);
+int weir__descriptor_read(struct source *from, size_t *n) {
+    if (from->size < from->wanted && is_message_socket(from->fd)) {
+        int verdict = judge_message(from, try_socket);
+        if (verdict && verdict != EMSGSIZE) /* to drop a message, read it */
+            return verdict;
+    }
+    return receive_vector(from->fd, from->vector, from->count, 0, n);
 }
 
 int weir__descriptor_write(const struct target *to, weir_iovec *vector, int count, size_t *n) {
