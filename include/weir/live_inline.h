@@ -50,12 +50,11 @@ WEIR_API_ weir_handle weir_own_(weir_pool *pool, void *object);
 WEIR_API_ weir_handle weir_owned_handle_(const weir_pool *pool, const void *object);
 
 /* A release in two halves, with a destructor between them. The first takes the object out of walks
- * and voids its handle, and only the second lets anybody else have it. The first returns a ticket
- * for the second: 0 from inline code, more from the library, or -1 if it refuses. */
-WEIR_API_ int weir_begin_release_slow_(weir_pool *pool, void *object);
-WEIR_API_ int weir_begin_release_handle_slow_(weir_pool *pool, weir_handle handle, void **object);
-WEIR_API_ int weir_end_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object,
-                                     int ticket);
+ * and voids its handle, and only the second lets anybody else have it. The first is false if it
+ * refuses. Once the library has made the first half, it must make the second too. */
+WEIR_API_ bool weir_begin_release_slow_(weir_pool *pool, void *object);
+WEIR_API_ bool weir_begin_release_handle_slow_(weir_pool *pool, weir_handle handle, void **object);
+WEIR_API_ int weir_end_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object);
 
 #ifdef WEIR_HAS_BUILTINS_
 WEIR_INLINE_ uint32_t weir_index_in_(weir_handle handle) {
@@ -88,7 +87,7 @@ WEIR_INLINE_ bool weir_begin_give_(const struct weir_front_ *front, void *object
 WEIR_INLINE_ int weir_end_give_(weir_pool *pool, struct weir_front_ *front, void *object,
                                 bool compact) {
     if (!WEIR_LIKELY_(WEIR_LOAD_(uintptr_t, &front->limit)) && front->shape >= 0)
-        return weir_end_release_slow_(pool, front, object, 0);
+        return weir_end_release_slow_(pool, front, object);
     if (compact || !WEIR_LIKELY_(!front->free_mark))
         WEIR_STORE_(uint64_t, weir_mark_at_(object, 0), front->free_mark);
     return weir_push_(front, object) ? 0 : weir_finish_push_(pool, front);

@@ -6,6 +6,8 @@
  * goes from a handle to free in one step. Stamps come from one counter of the pool's, so only the
  * handles that are made use them up, and a trim has nothing to save. All of it is lock-free, and
  * orders nothing: a handle or an object must reach another thread by the caller's own means. */
+#include "handles.h"
+
 #include "../pool/object.h"
 #include <errno.h>
 
@@ -15,6 +17,18 @@ _Static_assert(WEIR_INDEX_BITS_(3) == INDEX_BITS, "the widest handle must hold a
 
 /* The highest bit of a handle says that a C++ pool owns the object, and no pointer does. */
 static const weir_handle owned_bit = UINT64_C(1) << 63;
+
+void weir__handles_init(weir_pool *pool) {
+    const struct settings *settings = &pool->settings;
+    const weir_config *config = &settings->config;
+    pool->directory.stride = settings->layout.stride;
+    pool->directory.mark_at = settings->watched ? 0 : settings->layout.mark_at;
+    /* One pool's handles must mean nothing to another, so each counts from a start of its own. */
+    uint64_t stamp = mix_bits(config->handle_seed ? config->handle_seed : settings->secret);
+    for (const char *letter = config->name; *letter; letter++)
+        stamp = mix_bits(stamp + (unsigned char)*letter);
+    store_relaxed(&pool->stamps, stamp);
+}
 
 static weir_handle make_handle(uint32_t index, uint64_t stamp) {
     unsigned width = 0;
@@ -137,13 +151,16 @@ void *weir_claim_slow_(weir_pool *pool, weir_handle handle) {
     return swap_handle(pool, handle, pool->settings.layout.used_mark, &slot) ? slot.object : NULL;
 }
 
-int weir_begin_release_handle_slow_(weir_pool *pool, weir_handle handle, void **object) {
+bool weir_begin_release_handle_slow_(weir_pool *pool, weir_handle handle, void **object) {
     struct slot slot;
     if (!swap_handle(pool, handle, MARK_FREE, &slot))
-        return -1;
+        return false;
     *object = slot.object;
     weir__annotate_written(object, sizeof *object);
-    return ticket_of(pool->settings.observed ? object_released(pool, slot) : FIT);
+    object_track(pool, slot, false);
+    if (pool->settings.observed)
+        pool->screen->released(pool, slot);
+    return true;
 }
 
 NOINLINE int weir_release_handle_slow_(weir_pool *pool, weir_handle handle) {
@@ -151,10 +168,9 @@ NOINLINE int weir_release_handle_slow_(weir_pool *pool, weir_handle handle) {
     void *object;
     if (front && weir_free_named_(pool, front, handle, &object))
         return weir_push_(front, object) ? 0 : weir_finish_push_(pool, NULL);
-    int ticket = weir_begin_release_handle_slow_(pool, handle, &object);
-    if (ticket < 0)
+    if (!weir_begin_release_handle_slow_(pool, handle, &object))
         return pool->settings.layout.has_handles ? EALREADY : EINVAL;
-    return weir_end_release_slow_(pool, NULL, object, ticket);
+    return weir_end_release_slow_(pool, NULL, object);
 }
 
 void *weir_resolve(const weir_pool *pool, weir_handle handle) {

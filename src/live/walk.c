@@ -25,10 +25,6 @@ static struct walk *walk_of(weir_iter *iter) {
     return (struct walk *)(void *)iter->private_;
 }
 
-static bool is_tracked(const weir_pool *pool) {
-    return pool->settings.config.flags & WEIR_TRACK_LIVE;
-}
-
 weir_iter weir_iterate(weir_pool *pool, size_t part, size_t parts) {
     weir_iter iter = {{0}};
     struct walk *walk = walk_of(&iter);
@@ -214,7 +210,7 @@ bool weir_is_live_slow_(const weir_pool *pool, const void *object) {
         return false;
     if (!is_tracked(pool))
         return is_in_use(pool, slot);
-    return load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1 &&
+    return has_live_bit(pool, slot) &&
            (!pool->settings.layout.has_handles || is_in_use(pool, slot));
 }
 

@@ -1,10 +1,27 @@
-/* The parts of an acquire that waits, budgets and the upkeep build on. */
+/* The parts of an acquire that waits, bulk calls and the layers above build on. */
 #ifndef WEIR_ACQUIRE_H
 #define WEIR_ACQUIRE_H
 
 #include "serve.h"
 
-/* An acquire that has missed. */
+/* How far an acquire goes for an object. */
+enum reach {
+    REACH_ALL,
+    REACH_DEPOT,     /* it neither grows nor drains the pool, since a budget does that */
+    REACH_REAL_TIME, /* nor does it lock, allocate or make a system call */
+};
+
+/* Who is acquiring. */
+struct caller {
+    const void *site; /* its return address */
+    enum reach reach;
+    bool by_callback;   /* it may wait, but has no thread to do so, and no deadline that we know */
+    bool started;       /* see caller_start(), which sets the rest */
+    uint32_t since;     /* objects whose serial number is above this may have been built for it */
+    int64_t time_limit; /* its timeout at first, and then its deadline; 0 if it has none */
+};
+
+/* An acquire that has missed. It takes from `least` to `most` objects, or none. */
 struct request {
     void **out;
     size_t least, most;
@@ -12,19 +29,13 @@ struct request {
     struct caller *caller;
     weir_cache *cache; /* the caller's own, or NULL; a fiber may lose it during a hook */
     size_t moved;      /* by how many objects the caller has moved its `top` in vain */
-    /* A waiter to which the upkeep has promised room, and that comes for it; or NULL. */
-    struct waiter *promised_to;
-
-    /* Under the lock. */
-    bool drained; /* the pool was, and the lock has been held ever since */
-    int error;    /* why growing has failed. A drain may still find an object, so it must wait. */
 };
 
-/* Notes that objects may be built for a caller from now on, and starts its time. */
-static inline void caller_may_build(const weir_pool *pool, struct caller *caller) {
-    if (caller->has_locked)
+/* Comes before anything that may take long. A quick acquire thus never reads the clock. */
+static inline void caller_start(const weir_pool *pool, struct caller *caller) {
+    if (caller->started)
         return;
-    caller->has_locked = true;
+    caller->started = true;
     caller->since = load_relaxed(&pool->serial);
     caller->time_limit = caller->time_limit > 0 ? weir__deadline(caller->time_limit) : 0;
 }
@@ -34,22 +45,36 @@ static inline bool caller_is_late(const struct caller *caller) {
     return caller->time_limit && weir__os_now() >= caller->time_limit;
 }
 
-static inline struct caller caller_of(const struct waiter *waiter) {
-    return (struct caller){
-        .site = waiter->site, .has_locked = true, .since = (uint32_t)waiter->wanted};
+/* Steps 1 to 3. Returns 0, with the objects marked in use, or an error. */
+int weir__take(weir_pool *pool, struct request *request);
+
+/* Step 4, after those have succeeded. */
+static ALWAYS_INLINE int screen_taken(weir_pool *pool, struct request *request) {
+    return likely(!pool_is_screened(pool)) ? 0 : pool->screen->acquired(pool, request);
+}
+
+/* As weir_acquire(), but returns the error. */
+int weir__acquire_one(weir_pool *pool, struct caller *caller, void **out);
+
+/* The same, but it uses any room that has been promised to a waiter. */
+static inline int acquire_again(weir_pool *pool, struct waiter *waiter, struct caller *caller,
+                                void **out) {
+    return weir__waiter_is_in_a_queue(waiter)
+               ? pool->upkeep->supply_promised(pool, waiter, caller, out)
+               : weir__acquire_one(pool, caller, out);
 }
 
 /* Finishes a hit as weir_finish_acquire_() does, but goes no further than the depot. `front` is
  * NULL if no pop was tried. */
 void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
-/* As weir_acquire(), but returns the error. */
-int weir__acquire_one(weir_pool *pool, struct caller *caller, void **out);
-/* The same, but it uses up any room that has been promised to a waiter. */
-int weir__acquire_again(weir_pool *pool, struct waiter *waiter, struct caller *caller, void **out);
 
-/* These two are for an object that is marked in use, but that the user has not seen. Both may run
- * hooks, and need no lock. */
-enum verdict weir__judge(weir_pool *pool, struct slot slot, const struct caller *caller);
-void weir__accept(weir_pool *pool, struct slot slot, const struct caller *caller);
+/* The moves of step 3, which have the lock. */
+
+/* Moves objects from the depot to the ledger, unless that has enough. True if it found any. */
+bool weir__gather_for(weir_pool *pool, struct call *call, const struct request *request);
+/* Takes them from the ledger, in which enough are ready. It may drop the lock. */
+void weir__take_gathered(weir_pool *pool, struct call *call, struct request *request);
+/* One step of a drain. True if that was the last; otherwise it may have dropped the lock. */
+bool weir__drain_for_shortage(weir_pool *pool, struct call *call);
 
 #endif

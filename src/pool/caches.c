@@ -107,12 +107,6 @@ static struct weir_front_ *choose_front(weir_pool *pool, weir_cache *cache, size
     return front ? front : &cache->start.front;
 }
 
-/* Tells a budget what the pool's bookkeeping has changed by, since it was `held`. */
-static void count_cache_memory(weir_pool *pool, size_t held) {
-    if (pool->settings.footprint)
-        add_relaxed(&pool->settings.footprint->caches, pool->memory.held - held);
-}
-
 /* A budget has many pools, of which most threads use most a little. So there an array starts small,
  * and grows only as its cache goes on missing. */
 static uint32_t next_array_size(const weir_pool *pool, size_t allocated) {
@@ -126,7 +120,7 @@ void weir__caches_enlarge(weir_pool *pool, weir_cache *cache) {
     if (!pool->settings.footprint || cache->has_missed)
         weir__cache_enlarge(cache, next_array_size(pool, cache->allocated));
     cache->has_missed = true;
-    count_cache_memory(pool, held);
+    footprint_count_caches(pool->settings.footprint, pool->memory.held - held);
 }
 
 /* An explicit cache gets its whole array at once, since it may never allocate again. */
@@ -175,7 +169,7 @@ size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into)
     resize_caches(pool);
     size_t held = pool->memory.held;
     weir__cache_finish(cache); /* last, since it may lend the lock */
-    count_cache_memory(pool, held);
+    footprint_count_caches(pool->settings.footprint, pool->memory.held - held);
     return taken.count;
 }
 
@@ -202,35 +196,18 @@ NOINLINE weir_cache *weir__find_thread_cache(const weir_pool *pool) {
     return find_thread_cache(pool);
 }
 
-/* Counts a call. Threads that share an entry may lose each other's counts, which order nothing. */
-static bool is_busy_without_cache(weir_pool *pool, size_t id) {
-    enum { STREAK_BITS = 14 };
-
-    _Atomic uint32_t *entry = &pool->streaks[id % (sizeof pool->streaks / sizeof *pool->streaks)];
-    uint32_t streak = load_relaxed(entry);
-    streak = streak >> STREAK_BITS == id ? streak + 1 : (uint32_t)id << STREAK_BITS;
-    bool busy = streak >> STREAK_BITS != id;
-    store_relaxed(entry, busy ? 0 : streak);
-    return busy;
-}
-
-static bool earns_a_cache(weir_pool *pool, size_t id) {
-    const struct footprint *footprint = pool->settings.footprint;
-    return may_open_cache(footprint, false) ||
-           (may_open_cache(footprint, true) && is_busy_without_cache(pool, id));
-}
-
 weir_cache *weir__open_thread_cache(weir_pool *pool) {
     size_t id = pool->threads.runtime->identify(sizeof *pool);
     weir_cache *cache =
         weir__find_thread_cache(pool); /* the last thread with that id may have one */
-    if (!id || cache || !earns_a_cache(pool, id) || !weir__lock_try(&pool->monitor.lock))
+    if (!id || cache || !may_open_cache(pool->settings.footprint, &pool->streaks, id) ||
+        !weir__lock_try(&pool->monitor.lock))
         return cache;
     size_t held = pool->memory.held;
     weir_cache **entry = provide_thread_entry(pool, id);
     if (entry)
         cache = *entry = weir__open_cache(pool, id);
-    count_cache_memory(pool, held);
+    footprint_count_caches(pool->settings.footprint, pool->memory.held - held);
     lock_drop(&pool->monitor.lock); /* nothing has changed for waiters */
     return cache;
 }

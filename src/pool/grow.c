@@ -2,9 +2,7 @@
  * gets a slot, and so memory, only when an acquire comes for it, or when weir_reserve() asks. */
 #include "grow.h"
 
-#include "../os/os.h"
 #include "object.h"
-#include "shrink.h"
 
 enum {
     BYTES_PER_WORK = 128, /* a page fault costs about as much as moving 32 objects */
@@ -87,7 +85,9 @@ static int place_huge_object(weir_pool *pool, struct call *call) {
     pool_lock(pool);
     weir__ledger_end_building(pool, call, true);
     call->built++;
-    weir__keep_if_fit(pool, call, call->slot, FIT);
+    chain_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
+    if (pool_has_unfit(pool))
+        pool->screen->purge(pool, &call->slot.object, 1);
     return 0;
 }
 

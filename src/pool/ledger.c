@@ -6,7 +6,7 @@ void weir__call_list(weir_pool *pool, struct call *call) {
     list_insert(&pool->ledger.calls, call, NULL, next, previous);
 }
 
-void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n) {
+void weir__call_hold(weir_pool *pool, struct call *call, int kind, size_t n) {
     pool->ledger.held[kind] += n - call->holds[kind];
     call->holds[kind] = n;
     /* Objects are about to leave the loose stack, and an empty one must not look like the end. */
@@ -158,6 +158,13 @@ struct slot weir__ledger_take(weir_pool *pool, bool cold_first) {
                     chain_shift(cold ? &ledger->cold : &ledger->hot, &pool->slots.links));
 }
 
+void weir__ledger_make_all_cold(weir_pool *pool) {
+    struct ledger *ledger = &pool->ledger;
+    chain_join(&ledger->hot, &pool->slots.links, ledger->cold);
+    ledger->cold = ledger->hot;
+    ledger->hot.count = 0;
+}
+
 static void return_chain(weir_pool *pool, struct chain *chain) {
     weir__depot_put_loose(&pool->depot, *chain);
     chain->count = 0;
@@ -180,7 +187,7 @@ void weir__ledger_return_gathered(weir_pool *pool) {
 void weir__ledger_publish(weir_pool *pool) {
     bool full = !pool->settings.ordered && !pool->ledger.held[GATHERING] &&
                 !weir__ledger_available(pool) && !weir__ledger_room_to_grow(pool) &&
-                !pool->ledger.held[ARRIVING];
+                !pool->ledger.held[BUILDING];
     uint64_t facts = pool->drain.phase | (full ? MODE_FULL : 0) |
                      (pool->shut_down ? MODE_SHUT_DOWN : 0) |
                      (pool->waiters.first ? MODE_WAITERS : 0) |

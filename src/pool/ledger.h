@@ -24,7 +24,6 @@
 /* What a call can hold while it drops the lock. */
 enum holding {
     BUILDING,    /* 1: room, and a slot that is being filled */
-    ARRIVING,    /* 1: as well as that, if the object is for whoever waits, and not for this call */
     DESTRUCTING, /* 1: a built object, in whose slot `destruct` is running */
     SHEDDING,    /* 1: the same, but a lowered capacity already leaves it out */
     TAKING,      /* so many of the gathered objects, which it is going to acquire */
@@ -33,12 +32,9 @@ enum holding {
     RESERVING,   /* likewise, for weir_reserve() */
     GATHERING,   /* 1: gathered objects stay gathered, and caches stay shut */
     LOWERING,    /* 1: it has lowered the capacity, and is getting rid of the surplus */
-    RELEASING_ALL, /* 1: waiters are not served yet */
-    MAINTAINING,   /* which part of maintenance it is at, as the upkeep numbers them */
-    EXPECTING,     /* 1: for the upkeep, room that it is making in another pool */
-    YIELDING,      /* 1: likewise, as well as DESTRUCTING, if the room is for another pool */
-    CLAIMING,      /* likewise, so many objects that other pools must leave to it */
-    HOLDINGS,
+    RELEASING_ALL,  /* 1: waiters are not served yet */
+    UPKEEP_HOLDING, /* the first of those that mean nothing to the pool itself */
+    HOLDINGS = UPKEEP_HOLDING + 5,
 };
 
 /* A call in progress, on its caller's stack. The child of a fork undoes those of other threads. */
@@ -49,7 +45,7 @@ struct call {
     size_t built;                 /* objects that it has built, if it is RESERVING */
     size_t last_pop;              /* how many its last pop of the loose stack won */
     size_t work;                  /* in objects, since it last dropped the lock */
-    _Atomic(const void *) thread; /* NULL if it is ARRIVING, and any thread may end it */
+    _Atomic(const void *) thread; /* NULL if any thread may end it */
     /* Or NULL. In the child of a fork, it returns what the call has that `holds` does not list. */
     void (*undo)(weir_pool *, struct call *);
     struct call *next, *previous;
@@ -63,8 +59,8 @@ struct ledger {
      * takes from `cold`, which stays gathered while any call is TRIMMING. Others take `hot` first.
      */
     struct chain hot, cold;
-    struct chain
-        ordered; /* where the upkeep of an `ordered` pool moves them, in place of the depot */
+    /* Where the upkeep of an `ordered` pool moves them, in place of the depot. */
+    struct chain ordered;
 
     struct {
         struct call *first, *last;
@@ -74,7 +70,7 @@ struct ledger {
 };
 
 /* Sets how much of one kind a call holds. */
-void weir__call_hold(weir_pool *pool, struct call *call, enum holding kind, size_t n);
+void weir__call_hold(weir_pool *pool, struct call *call, int kind, size_t n);
 /* Lists a call that holds nothing yet; and unlists one, which then holds nothing. */
 void weir__call_list(weir_pool *pool, struct call *call);
 void weir__call_forget(weir_pool *pool, struct call *call);
@@ -114,6 +110,8 @@ void weir__ledger_end_building(weir_pool *pool, struct call *call, bool succeede
 void weir__ledger_remove(weir_pool *pool, struct slot slot);
 /* Takes one of the gathered objects, of which there are some. */
 struct slot weir__ledger_take(weir_pool *pool, bool cold_first);
+/* Moves the hot chain to the front of the cold one. */
+void weir__ledger_make_all_cold(weir_pool *pool);
 /* Puts gathered objects that no call has a use for on the loose stack, which is not marked. */
 void weir__ledger_return_gathered(weir_pool *pool);
 

@@ -1,91 +1,8 @@
-/* A pool as a whole: its creation, its explicit caches, its counters, forks and its end. */
-#include "lifecycle.h"
-
-#include "../os/os.h"
+/* A pool as a whole: its creation, its explicit caches, its counters and its end. */
 #include "object.h"
 #include "shrink.h"
-#include "wait.h"
 
-/* 1. Forks. One happens with every cache drained and every lock frozen, so the child finds each
- * pool whole. It then undoes the calls of the threads that it lacks. No callback runs in these
- * handlers. */
-
-static void prepare_for_fork(weir_pool *pool) {
-    lock_borrow(&pool->monitor.lock);
-    pool->drain.for_fork = true;
-    while (!weir__take_caches(pool, &(struct call){0}, &pool->ledger.hot))
-        continue;
-    pool->drain.for_fork = false;
-    weir__registry_freeze(&pool->monitor.lock);
-}
-
-/* An object that was in a hook is neither whole nor gone, so its slot is vacated with no more said.
- */
-static void undo_call(weir_pool *pool, struct call *call) {
-    if (call->undo)
-        call->undo(pool, call);
-    bool building = call->holds[BUILDING];
-    if (building || call->holds[DESTRUCTING] || call->holds[SHEDDING])
-        weir__object_scrub(pool, call->slot.object);
-    if (building)
-        weir__ledger_end_building(pool, call, false);
-    if (call->holds[DESTRUCTING] || call->holds[SHEDDING])
-        weir__ledger_remove(pool, call->slot);
-    weir__call_forget(pool, call);
-}
-
-static size_t higher_capacity(size_t a, size_t b) {
-    return a && b ? max_size(a, b) : 0;
-}
-
-static void forget_vanished_threads(weir_pool *pool) {
-    struct ledger *ledger = &pool->ledger;
-    weir__queue_forget(&pool->waiters);
-    weir__queue_forget(&pool->idlers);
-    weir__caches_repair_places(pool);
-    pool->monitor.serving = NULL;
-    pool->monitor.expiring = false;
-    if (pool->upkeep)
-        pool->upkeep->after_fork(pool);
-    weir__slots_forget_locks(&pool->slots);
-    size_t old_capacity = ledger->capacity;
-    for (struct call *call = ledger->calls.first, *next; call; call = next) {
-        next = call->next;
-        if (call_is_this_threads(call))
-            continue;
-        if (call->holds[LOWERING])
-            old_capacity = higher_capacity(old_capacity, call->old_capacity);
-        undo_call(pool, call);
-    }
-    if (weir__ledger_surplus(pool) && !ledger->held[LOWERING])
-        ledger->capacity = old_capacity;
-    for (uint32_t i = caches_count(pool); i--;) {
-        struct chain taken = weir__cache_abandon(caches_at(pool, i));
-        pool_draw(pool, NULL, -taken.count);
-        chain_join(&ledger->hot, &pool->slots.links, taken);
-    }
-}
-
-static void resume_after_fork(weir_pool *pool, bool in_child) {
-    weir__lock_thaw(&pool->monitor.lock, in_child);
-    if (in_child)
-        forget_vanished_threads(pool);
-    if (!pool->waiters.first && !pool->idlers.first)
-        weir__settle(pool);
-    lock_drop(&pool->monitor.lock);
-}
-
-static void process_event(struct member *member, enum process_event event) {
-    weir_pool *pool = container_of(member, weir_pool, member);
-    if (event == BEFORE_FORK)
-        prepare_for_fork(pool);
-    else if (event == PROCESS_EXIT)
-        weir__slots_reveal(&pool->slots);
-    else
-        resume_after_fork(pool, event == AFTER_FORK_IN_CHILD);
-}
-
-/* 2. Creation. */
+/* 1. Creation. */
 
 static void free_pool(weir_pool *pool) {
     pool->memory.lock = NULL;
@@ -132,15 +49,6 @@ static weir_pool *allocate_pool(const struct settings *settings, size_t places,
     return pool;
 }
 
-/* One pool's handles must mean nothing to another, so each counts from a start of its own. */
-static uint64_t first_stamp(const struct settings *settings) {
-    const weir_config *config = &settings->config;
-    uint64_t stamp = mix_bits(config->handle_seed ? config->handle_seed : settings->secret);
-    for (const char *letter = config->name; *letter; letter++)
-        stamp = mix_bits(stamp + (unsigned char)*letter);
-    return stamp;
-}
-
 static weir_pool *create_pool(struct settings *settings, bool is_part, front_lender *lend_front,
                               const struct upkeep_ops *upkeep, size_t upkeep_size) {
     weir__settings_finish(settings);
@@ -154,18 +62,14 @@ static weir_pool *create_pool(struct settings *settings, bool is_part, front_len
     pool->is_part = is_part;
     pool->caches.lend_front = lend_front;
     pool->threads = weir__own_threads();
-    pool->directory.stride = settings->layout.stride;
-    pool->directory.mark_at = settings->watched ? 0 : settings->layout.mark_at;
-    store_relaxed(&pool->stamps, first_stamp(&pool->settings));
     pool->ledger.capacity = config->capacity;
     pool->drain.phase = settings->batch ? MODE_OPEN : MODE_DRAINED;
     pool->no_heavy_fence =
         settings->batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
     pool->waiters.monitor = pool->idlers.monitor = &pool->monitor;
-    pool->member.notify = process_event;
+    pool->member.notify = weir__pool_event;
     weir__monitor_init(&pool->monitor, weir__serve);
     pool->monitor.lock.shared = settings->lock;
-    pool->monitor.screen = weir__screen_answer;
     weir__slots_init(&pool->slots, &pool->settings, &pool->memory);
     weir__depot_init(&pool->depot, &pool->slots);
     weir__caches_init(pool, places);
@@ -210,7 +114,7 @@ void weir_cache_close(weir_cache *cache) {
     unlock_and_serve(pool);
 }
 
-/* 3. Counters. */
+/* 2. Counters. */
 
 size_t weir_object_size(const weir_pool *pool) {
     return pool->settings.layout.size;
@@ -247,7 +151,7 @@ const char *weir_version(void) {
     return WEIR_VERSION;
 }
 
-/* 4. The end. */
+/* 3. The end. */
 
 /* An acquire that finds its gate shut looks at the mode before it takes anything. */
 void weir_shutdown(weir_pool *pool) {
@@ -269,11 +173,10 @@ static void destruct_everything(weir_pool *pool) {
         if (slots_is_vacant(&pool->slots, index))
             continue;
         slot = slots_at(&pool->slots, index);
-        bool can_tell = pool->settings.layout.marks != MARKS_NONE ||
-                        pool->settings.config.flags & WEIR_TRACK_LIVE;
+        bool can_tell = pool->settings.layout.marks != MARKS_NONE || is_tracked(pool);
         if (pool->settings.observed && can_tell && is_in_use(pool, slot)) {
             unlock_and_serve(pool);
-            object_released(pool, slot);
+            pool->screen->released(pool, slot);
             pool_lock(pool);
         }
         object_end_use(pool, slot);

@@ -45,11 +45,10 @@ void weir__object_page_in(weir_pool *pool, void *object) {
 void weir__object_begin_use(weir_pool *pool, void *object) {
     const struct settings *settings = &pool->settings;
     const struct layout *layout = &settings->layout;
-    struct slot slot;
     if (layout->marks == MARKS_IN_SLOT)
         store_relaxed(mark_in_slot(object, layout->mark_at), layout->used_mark);
-    else if (layout->marks == MARKS_IN_TABLE && slots_find(&pool->slots, object, &slot))
-        store_relaxed(slots_mark(&pool->slots, slot), layout->used_mark);
+    else if (layout->marks == MARKS_IN_TABLE)
+        store_relaxed(slots_mark(&pool->slots, slot_of(pool, object)), layout->used_mark);
     if (!likely(!settings->watched)) {
         weir__annotate_happens_after(object);
         weir__annotate_acquired(pool, object, layout->size);
@@ -59,6 +58,8 @@ void weir__object_begin_use(weir_pool *pool, void *object) {
     }
     if (settings->config.prototype)
         memcpy(object, settings->config.prototype, layout->size);
+    if (is_tracked(pool))
+        object_track(pool, slot_of(pool, object), true);
 }
 
 int weir_check_slow_(weir_pool *pool, const void *object) {

@@ -20,7 +20,21 @@ void weir__object_begin_use(weir_pool *pool, void *object);
 int weir__misuse_pointer(weir_pool *pool, weir_misuse_kind kind, const void *pointer);
 void weir__misuse_leak(weir_pool *pool, size_t count);
 
-/* The rest is inline, since every release of an object with hooks goes through it. */
+/* The rest is inline, since every miss goes through it. */
+
+static ALWAYS_INLINE void objects_begin_use(weir_pool *pool, void *const *objects, size_t n) {
+    /* A copy stays in registers, where the original would be read again after every store. */
+    const struct weir_front_ front = {.acquire_at = pool->settings.front.acquire_at};
+    if (front.acquire_at >= 0) {
+        UNROLLED
+        for (size_t i = 0; i < n; i++)
+            weir_mark_in_use_(&front, objects[i], false);
+    } else if (front.acquire_at == WEIR_BY_LIBRARY_) {
+        weir__annotate_written(objects, n * sizeof *objects);
+        for (size_t i = 0; i < n; i++)
+            weir__object_begin_use(pool, objects[i]);
+    }
+}
 
 static ALWAYS_INLINE void wipe_and_mark(weir_pool *pool, void *object) {
     if (pool->settings.config.flags & WEIR_WIPE)
@@ -29,11 +43,18 @@ static ALWAYS_INLINE void wipe_and_mark(weir_pool *pool, void *object) {
         store_relaxed(mark_in_slot(object, 0), pool->settings.secret);
 }
 
+/* Such a pool also has a bit for each object in use, which makes a walk quick. */
+static inline bool is_tracked(const weir_pool *pool) {
+    return pool->settings.config.flags & WEIR_TRACK_LIVE;
+}
+
+static inline bool has_live_bit(const weir_pool *pool, struct slot slot) {
+    return load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1;
+}
+
 static ALWAYS_INLINE bool is_in_use(const weir_pool *pool, struct slot slot) {
-    /* Even with no checks, a second release must not spoil a neighbour's live bit. */
     if (pool->settings.layout.marks == MARKS_NONE)
-        return !(pool->settings.config.flags & WEIR_TRACK_LIVE) ||
-               load_relaxed(slots_live_word(&pool->slots, slot.index)) >> slot.index % 64 & 1;
+        return !is_tracked(pool) || has_live_bit(pool, slot);
     /* A vacant slot's page may have been given back, and a secret with it. */
     if (pool->settings.layout.compact && slots_is_vacant(&pool->slots, slot.index))
         return false;
@@ -54,27 +75,13 @@ static ALWAYS_INLINE int object_check(weir_pool *pool, const void *object, struc
 /* Only its holder changes an object's bit, so adding it sets it and subtracting it clears it. */
 static inline void object_track(weir_pool *pool, struct slot slot, bool in_use) {
     uint64_t bit = UINT64_C(1) << slot.index % 64;
-    if (pool->settings.config.flags & WEIR_TRACK_LIVE)
+    if (is_tracked(pool) && has_live_bit(pool, slot) != in_use)
         add_relaxed(slots_live_word(&pool->slots, slot.index), in_use ? bit : -bit);
-}
-
-/* For a pool that is `observed`, as the user gives an object up. It may run hooks. */
-static inline enum verdict object_released(weir_pool *pool, struct slot slot) {
-    object_track(pool, slot, false);
-    return pool->upkeep ? pool->upkeep->released(pool, slot) : FIT;
-}
-
-/* A ticket carries a verdict from one half of a release to the other: see <weir/live_inline.h>. */
-static inline int ticket_of(enum verdict verdict) {
-    return 1 + (int)verdict;
-}
-
-static inline enum verdict verdict_in(int ticket) {
-    return ticket ? (enum verdict)(ticket - 1) : FIT;
 }
 
 /* From in use to free takes two steps, with `reset` or nothing between them. */
 static ALWAYS_INLINE void object_end_use(weir_pool *pool, struct slot slot) {
+    object_track(pool, slot, false);
     if (pool->settings.layout.marks != MARKS_NONE && !pool->settings.layout.compact)
         store_relaxed(slots_mark(&pool->slots, slot), MARK_FREE);
 }

@@ -19,12 +19,14 @@
  *   ledger.c     the counts that the capacity rests on, and the mode that sums them up
  *   drain.c      takes free objects out of every cache
  *   serve.c      ends a critical section, by giving waiters what has come free
- *   shrink.c     destructs objects: the unfit, and those that a trim or a lower capacity leaves out
+ *   shrink.c     destructs objects, for a discard, a trim or a lower capacity
  *   grow.c       builds them
  *   acquire.c    every acquire that does not wait
  *   release.c    every way to give one back
+ *   bulk.c       both, for many objects at once
  *   wait.c       the acquires that wait
- *   lifecycle.c  creation, the counters, forks and destruction */
+ *   fork.c       what a fork does to a pool
+ *   lifecycle.c  creation, the counters and destruction */
 #ifndef WEIR_POOL_H
 #define WEIR_POOL_H
 
@@ -35,6 +37,11 @@
 #include "../runtime/thread.h"
 #include "../runtime/waiters.h"
 #include "upkeep.h"
+#include <limits.h>
+
+/* Besides 0 and an error, a step of a call can return this. A hook's error may be -1 or the like.
+ */
+enum { UNDECIDED = INT_MIN };
 
 /* Gives the calling thread, which has that id and the pool's lock, a front outside the pool; or
  * NULL. The pool's own inline calls then miss, and the lender makes the hits. */
@@ -84,7 +91,8 @@ struct weir_pool {
     struct weir_directory_ directory;
     struct threads threads;
     struct settings settings;
-    struct upkeep_ops *upkeep; /* NULL in a plain pool */
+    struct upkeep_ops *upkeep;       /* NULL in a plain pool */
+    const struct screen_ops *screen; /* NULL in a part of a buffer pool or a heap */
     struct slots slots;
     struct caches caches;
     /* Set by a budget, under its own lock, for as long as every release must tell it. It may stay
@@ -102,8 +110,7 @@ struct weir_pool {
     _Atomic size_t drawn;
     _Alignas(8) _Atomic uint64_t stamps; /* the next for a handle */
     _Atomic uint32_t serial; /* of the last object that was built, if the upkeep counts */
-    /* Of threads that have no cache, by id: which called last, and how many times in a row. */
-    _Atomic uint32_t streaks[4];
+    struct streaks streaks;  /* only under a budget */
 
     /* Guarded by the monitor's lock, which is the pool's lock. */
     _Alignas(CACHE_LINE) struct monitor monitor;
@@ -148,9 +155,16 @@ static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
     return front;
 }
 
+/* An empty pool that is not listed yet, or NULL if out of memory. Unless `upkeep` is NULL, so many
+ * bytes that start with it are copied into the pool. */
+weir_pool *weir__pool_create(struct settings *settings, const struct upkeep_ops *upkeep,
+                             size_t upkeep_size);
 /* An empty, plain pool that is part of a buffer pool or a heap, and so is not listed by itself.
  * With a lender it has no places. NULL if out of memory. */
 weir_pool *weir__create_part(const weir_config *config, front_lender *lend_front);
+
+/* Its `notify` in the registry. */
+void weir__pool_event(struct member *member, enum process_event event);
 
 static inline void pool_lock(weir_pool *pool) {
     weir__lock_take(&pool->monitor.lock);
@@ -158,6 +172,17 @@ static inline void pool_lock(weir_pool *pool) {
 
 static inline bool pool_is_kept_drained(const weir_pool *pool) {
     return load_relaxed(&pool->kept_drained);
+}
+
+/* Whether the mode says that some objects are retired or surplus. No cache has hits meanwhile. */
+static inline bool pool_has_unfit(const weir_pool *pool) {
+    /* Relaxed: a call that comes after a retirement sees both this and the retired bits. One that
+     * overlaps it may take an old object in any case. */
+    return load_relaxed(&pool->depot.mode) & (MODE_RETIRING | MODE_SURPLUS);
+}
+
+static inline bool pool_is_screened(const weir_pool *pool) {
+    return pool->settings.observed || pool_has_unfit(pool);
 }
 
 static inline bool call_is_this_threads(const struct call *call) {

@@ -8,7 +8,6 @@
  *    will come here, and so will whatever frees a second object, if it has heard of the waiters. */
 #include "serve.h"
 
-#include "../os/os.h"
 #include "object.h"
 
 enum {

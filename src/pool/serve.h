@@ -42,6 +42,14 @@ static inline bool end_step(weir_pool *pool, struct call *call) {
     return true;
 }
 
+/* Comes before anybody queues, since a waiter would never hear of an object that lay in a cache. */
+static inline void drain_fully(weir_pool *pool, struct call *call) {
+    if (pool->drain.phase != MODE_DRAINED)
+        weir__call_hold(pool, call, GATHERING, 1);
+    while (!weir__drain(pool, call, &pool->ledger.hot))
+        end_step(pool, call);
+}
+
 /* What a caller does for the pool after a miss: serves waiters for the objects that its cache gave
  * up, opens the caches once a shortage is over, or gives its own a longer array. Only the first is
  * worth waiting for the lock. `cache` may be NULL. */

@@ -1,11 +1,10 @@
 /* Makes a pool smaller while other threads go on working.
  *
- * A trim, a lower capacity and a sweep all gather free objects, destruct some one by one, and give
+ * A trim and a lower capacity both gather free objects, destruct some one by one, and give
  * their pages back. Until a gathered object's turn comes it is still free, and an acquire that
- * needs it takes it, so none of them makes another call fail. */
+ * needs it takes it, so neither makes another call fail. */
 #include "shrink.h"
 
-#include "../os/os.h"
 #include "object.h"
 
 /* 1. One object. */
@@ -38,54 +37,8 @@ void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, enum h
     call->work++;
 }
 
-enum verdict weir__judge_by_mode(const weir_pool *pool, struct slot slot) {
-    if (!pool_has_unfit(pool))
-        return FIT;
-    if (slots_is_retired(&pool->slots, slot.index))
-        return RETIRED;
-    return load_relaxed(&pool->depot.mode) & MODE_SURPLUS ? SURPLUS : FIT;
-}
-
-void weir__keep_if_fit(weir_pool *pool, struct call *call, struct slot slot, enum verdict verdict) {
-    bool shedding = weir__ledger_sheds_on_release(pool);
-    bool unwanted = shedding || (pool->settings.lock && pool->upkeep->crowded(pool));
-    if (verdict == FIT || verdict == SURPLUS)
-        verdict = slots_is_retired(&pool->slots, slot.index) ? RETIRED : unwanted ? SURPLUS : FIT;
-    if (verdict == FIT) {
-        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
-        return;
-    }
-    weir__destruct(pool, call, slot, shedding ? SHEDDING : DESTRUCTING);
-    pool->counts.discarded += verdict == SPOILED;
-    pool->counts.retired += verdict == RETIRED;
-    pool->counts.invalid += verdict == INVALID;
-    pool->counts.trimmed += verdict == SURPLUS;
-}
-
-static void begin_disposing(weir_pool *pool, struct call *call, struct slot slot,
-                            enum verdict verdict) {
-    begin_call(pool, call);
-    pool_draw(pool, NULL, SIZE_MAX);
-    weir__keep_if_fit(pool, call, slot, verdict);
-}
-
-void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {
-    struct call call;
-    begin_disposing(pool, &call, slot, verdict);
-    end_call(pool, &call);
-}
-
-void weir__begin_rejecting(weir_pool *pool, struct call *call, struct slot slot,
-                           enum verdict verdict) {
-    object_end_use(pool, slot);
-    object_put_away(pool, slot.object, false);
-    begin_disposing(pool, call, slot, verdict);
-}
-
-void weir__reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
-    struct call call;
-    weir__begin_rejecting(pool, &call, slot, verdict);
-    end_call(pool, &call);
+void weir__destruct_released(weir_pool *pool, struct call *call, struct slot slot) {
+    weir__destruct(pool, call, slot, weir__ledger_sheds_on_release(pool) ? SHEDDING : DESTRUCTING);
 }
 
 /* 2. Many. */
@@ -109,14 +62,6 @@ static void gather_from_caches(weir_pool *pool, struct call *call) {
         end_step(pool, call);
 }
 
-/* Another call may have taken some of a drain's steps, and so have put objects in the hot chain. */
-static void make_all_cold(weir_pool *pool) {
-    struct ledger *ledger = &pool->ledger;
-    chain_join(&ledger->hot, &pool->slots.links, ledger->cold);
-    ledger->cold = ledger->hot;
-    ledger->hot.count = 0;
-}
-
 /* Goes on gathering, hottest first, and moves the first few to the hot chain. That leaves `n`
  * objects cold or unplaced, with `keep` others free. */
 static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t keep) {
@@ -127,7 +72,8 @@ static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t 
          ledger->cold.count < goal &&
          weir__gather(pool, call, &ledger->cold, goal - ledger->cold.count);)
         end_step(pool, call);
-    make_all_cold(pool);
+    /* Another call may have taken some of the drain's steps, and put objects in the hot chain. */
+    weir__ledger_make_all_cold(pool);
     for (; hot && ledger->cold.count > cold; hot--, call->work++, end_step(pool, call))
         chain_append(&ledger->hot, &pool->slots.links,
                      chain_shift(&ledger->cold, &pool->slots.links));
@@ -200,86 +146,6 @@ void weir__empty_caches(weir_pool *pool, struct call *call) {
     weir__call_hold(pool, call, GATHERING, 0);
 }
 
-bool weir__sweep_gather(weir_pool *pool, struct call *call, size_t *left) {
-    struct chain *cold = &pool->ledger.cold;
-    pool->counts.drains += pool->drain.phase == MODE_OPEN;
-    if (!weir__take_caches(pool, call, cold) || weir__gather(pool, call, cold, WEIR_STEP))
-        return false;
-    chain_join(&pool->ledger.hot, &pool->slots.links, pool->ledger.ordered);
-    pool->ledger.ordered.count = 0;
-    make_all_cold(pool);
-    *left = cold->count;
-    return true;
-}
-
-bool weir__sweep_has_next(const weir_pool *pool, size_t left) {
-    return left && pool->ledger.cold.count;
-}
-
-bool weir__sweep_next(weir_pool *pool, struct call *call, size_t *left,
-                      enum verdict (*judge)(weir_pool *, struct slot, void *context),
-                      void *context) {
-    struct ledger *ledger = &pool->ledger;
-    bool may_destruct = weir__ledger_untaken(pool) > ledger->unplaced;
-    enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
-    struct slot slot = weir__ledger_take(pool, true);
-    enum verdict verdict = judge(pool, slot, context);
-    --*left;
-    if (verdict == FIT || !may_destruct) {
-        chain_append(&ledger->hot, &pool->slots.links, slot.index);
-        return false;
-    }
-    weir__destruct(pool, call, slot, kind);
-    ++*(verdict == RETIRED ? &pool->counts.retired : &pool->counts.trimmed);
-    return true;
-}
-
-static enum verdict judge_by_ledger(weir_pool *pool, struct slot slot, void *context) {
-    (void)context;
-    if (slots_is_retired(&pool->slots, slot.index))
-        return RETIRED;
-    return weir__ledger_surplus(pool) ? SURPLUS : FIT;
-}
-
-/* True if it destructed any. */
-static bool sweep_by_ledger(weir_pool *pool, struct call *call) {
-    size_t left;
-    bool any = false;
-    weir__call_hold(pool, call, GATHERING, 1);
-    while (!weir__sweep_gather(pool, call, &left))
-        end_step(pool, call);
-    for (; weir__sweep_has_next(pool, left); call->work++, end_step(pool, call))
-        any |= weir__sweep_next(pool, call, &left, judge_by_ledger, NULL);
-    weir__call_hold(pool, call, GATHERING, 0);
-    weir__give_pages_back(pool, call);
-    return any;
-}
-
-/* A release that is under way has either pushed its object by the touch, or will see the mode and
- * come here itself. */
-void weir__purge(weir_pool *pool) {
-    struct call call;
-    weir__call_list(pool, &call);
-    serve_all(pool);
-    stack_touch(&pool->depot.loose);
-    /* While a hook ran, another call may have moved some out of the sweep's way. */
-    while (sweep_by_ledger(pool, &call) && (pool->slots.retired || weir__ledger_surplus(pool)))
-        continue;
-    weir__call_forget(pool, &call);
-}
-
-/* The sweep's drain shuts every gate, and the mode keeps them shut while any is left. */
-void weir_retire_all(weir_pool *pool) {
-    struct call call;
-    begin_call(pool, &call);
-    for (uint32_t first = 0; first < pool->slots.used; first += GROUP_SLOTS, call.work++) {
-        weir__slots_retire_group(&pool->slots, first);
-        end_step(pool, &call);
-    }
-    weir__purge(pool);
-    end_call(pool, &call);
-}
-
 /* Gathers enough free objects to get down to a limit. False if at some instant there were too few.
  */
 static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
@@ -300,8 +166,7 @@ static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
     return true;
 }
 
-/* With `even_if_in_use`, what cannot be gathered is left as a surplus. */
-static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
+int weir__set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
     if (capacity > pool->settings.most_objects)
         return EINVAL;
     if (!capacity && pool->settings.config.memory)
@@ -328,7 +193,7 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
     if (call.holds[LOWERING]) {
         weir__call_hold(pool, &call, LOWERING, 0);
         if (weir__ledger_surplus(pool))
-            weir__purge(pool);
+            pool->screen->purge(pool, NULL, 0);
         weir__give_pages_back(pool, &call);
     }
     end_call(pool, &call);
@@ -336,9 +201,5 @@ static int set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
 }
 
 int weir_set_capacity(weir_pool *pool, size_t capacity) {
-    return set_capacity(pool, capacity, false);
-}
-
-int weir_shrink(weir_pool *pool, size_t capacity) {
-    return capacity ? set_capacity(pool, capacity, true) : EINVAL;
+    return weir__set_capacity(pool, capacity, false);
 }

@@ -1,59 +1,24 @@
-/* The seam between a plain pool and the layer above it, which looks after objects that are costly
- * to build. `pool->upkeep` is NULL in a plain pool, so a reader of pool/ may skip every call
- * through it.
+/* The two seams between a plain pool and the layer above it, which looks after objects that are
+ * costly to build. A reader of pool/ may skip every call through either.
  *
  * The pool owns the counts and decides who is served. The upkeep decides when an object may be
- * built, and whether one is still fit for use. */
+ * built, and the screen whether one is still fit for use. */
 #ifndef WEIR_POOL_UPKEEP_H
 #define WEIR_POOL_UPKEEP_H
 
 #include "ledger.h"
-#include <limits.h>
 
+struct caller;
 struct request;
 
-/* Why an object is not to be used again. */
-enum verdict {
-    FIT,
-    SPOILED,  /* its user or `reset` said so */
-    RETIRED,  /* by weir_retire_all(), or by the upkeep for its age */
-    INVALID,  /* by the upkeep */
-    SURPLUS,  /* the pool has more than it is to have */
-    WITHHELD, /* only from `released`, and only for now */
-};
-
-/* How far an acquire goes for an object. */
-enum reach {
-    REACH_ALL,
-    REACH_DEPOT,     /* it neither grows nor drains the pool, since a budget does that */
-    REACH_REAL_TIME, /* nor does it lock, allocate or make a system call */
-};
-
-/* Who is acquiring. */
-struct caller {
-    const void *site; /* its return address */
-    enum reach reach;
-    /* Once it has come to the lock: objects whose serial number is above `since` may have been
-     * built for it. The upkeep takes those for fit, or an acquire might never end. */
-    bool has_locked;
-    uint32_t since;
-    bool by_callback;   /* it may wait, but has no thread to do so, and no deadline that we know */
-    int64_t time_limit; /* its timeout until then, and its deadline afterwards; 0 if it has none */
-};
-
-/* Besides 0 and an error, a step of an acquire can return these. The error of a hook may be
- * any other number, such as -1. */
-enum { UNDECIDED = INT_MIN, LOOK_AGAIN };
-
-/* These have the pool's lock, and those that are given a call may drop it meanwhile. */
+/* `pool->upkeep` is NULL in a plain pool. These have the pool's lock unless they say otherwise. */
 struct upkeep_ops {
-    /* The first three are only for a pool whose objects are `supplied`: it never builds any itself.
-     */
+    /* Only if objects are `supplied`, so that the pool never builds any itself. */
 
-    /* Has the first say in each turn of an acquire under the lock. Returns 0 or an error if the
-     * acquire is over, or LOOK_AGAIN if it has dropped the lock. After UNDECIDED the acquire takes,
-     * gathers or drains, so that is not returned once none of them is left to do. */
-    int (*supply)(weir_pool *, struct call *, struct request *, bool found_more);
+    /* Stands in for step 3 of an acquire, and takes the lock itself. */
+    int (*supply)(weir_pool *, struct request *);
+    /* A whole acquire, with no lock, for a waiter to which room has been promised. */
+    int (*supply_promised)(weir_pool *, struct waiter *, struct caller *, void **out);
     /* One step of weir_reserve(). Returns 0, an error, or UNDECIDED to wait for other calls. */
     int (*supply_ahead)(weir_pool *, struct call *, size_t total);
     /* No object is free for the oldest waiter. True if this has answered it some other way. */
@@ -65,36 +30,38 @@ struct upkeep_ops {
     struct slot (*take)(weir_pool *, bool oldest);
     void (*forget_age)(weir_pool *, uint32_t index); /* of one that the caller has taken */
     /* Only if it shares its lock, and so a limit, with other pools: how many of its free objects it
-     * may hand out, and whether they have too many between them. */
+     * may hand out; and, with no lock, that it has made its last use of that lock. */
     size_t (*allowance)(const weir_pool *);
-    bool (*crowded)(const weir_pool *);
+    void (*closed)(weir_pool *);
 
-    /* How much of the capacity is promised to waiters; and whether any of them is a callback. */
+    /* How much of the capacity is promised to waiters, or to those that are callbacks. */
     size_t (*promised)(const weir_pool *, bool only_callbacks);
-    /* Ends each critical section. `starved` says that waiters are left, with nothing to give them.
-     */
+    /* Ends each critical section. `starved` says that waiters are left with nothing to get. */
     void (*served)(weir_pool *, bool starved);
     void (*built)(weir_pool *, struct slot);
     void (*destructing)(weir_pool *, struct slot);
-    /* The user wants no more than so many free objects. */
     void (*trimming)(weir_pool *, size_t keep_free);
-    /* Brings the drain's `stays_shut` up to date. Returns when that may next change. */
-    int64_t (*judge_load)(weir_pool *);
-    /* In the child of a fork, before the pool undoes the calls of the threads that it lacks. */
-    void (*after_fork)(weir_pool *);
+    int64_t (*judge_load)(weir_pool *); /* brings the drain's `stays_shut` up to date */
+    void (*after_fork)(weir_pool *);    /* in the child, before the pool undoes any calls */
+    void (*closing)(weir_pool *);       /* with no lock, between shutdown and destruction */
+};
 
-    /* The rest have no lock, and may run the user's hooks. The caller of the first three holds
-     * the object, and comes for every acquire and release only if the pool is `observed`. */
-
-    enum verdict (*judge)(weir_pool *, struct slot, const struct caller *);
-    void (*acquired)(weir_pool *, struct slot, const struct caller *);
-    enum verdict (*released)(weir_pool *, struct slot);
-    /* Takes over a released object that is WITHHELD, until it calls weir__dispose(). */
-    void (*withhold)(weir_pool *, struct slot);
-    /* The pool has been shut down, and is about to be destroyed. */
-    void (*closing)(weir_pool *);
-    /* It has made its last use of a lock that it shares. */
-    void (*closed)(weir_pool *);
+/* The pool calls its screen only if it is `observed`, or while the mode says that some objects are
+ * unfit. These have no lock unless they say otherwise, and may run the user's hooks. */
+struct screen_ops {
+    /* Ends an acquire that has taken its objects. It may exchange them, or return an error. */
+    int (*acquired)(weir_pool *, struct request *);
+    /* The same for what a waiter was given. If that is unfit, it returns false with the lock. */
+    bool (*accept_or_lock)(weir_pool *, void *object, const struct caller *);
+    /* For any waiter that was cancelled after it had been given an object. */
+    void (*give_back)(struct monitor *, void *object);
+    /* If it is `observed`: as a release begins; and after `reset`, where true ends the release. */
+    void (*released)(weir_pool *, struct slot);
+    bool (*takes_over)(weir_pool *, struct slot);
+    /* If some are unfit: stands in for finish_push(); and, with the lock, destructs the free
+     * ones that are. Given `objects`, it does that only if one of those is among them. */
+    void (*finish_push)(weir_pool *, weir_cache *, void *const *objects, size_t n);
+    void (*purge)(weir_pool *, void *const *objects, size_t n);
 };
 
 #endif

@@ -1,23 +1,11 @@
 /* The acquires that wait: both try as any other does, then join the queue of a drained pool. If an
  * object came free in between, the end of that critical section serves them. */
-#include "wait.h"
-
-#include "../os/os.h"
 #include "acquire.h"
-#include "shrink.h"
 
 enum {
     SHORTEST_LINGERING_NS = 1000000, /* lingering could overrun a shorter timeout */
     BUSY_FACTOR = 4,
 };
-
-/* A waiter would never hear of an object that lay in a cache. */
-static void drain_fully(weir_pool *pool, struct call *call) {
-    if (pool->drain.phase != MODE_DRAINED)
-        weir__call_hold(pool, call, GATHERING, 1);
-    while (!weir__drain(pool, call, &pool->ledger.hot))
-        end_step(pool, call);
-}
 
 /* Returns with the lock. Others that wait have drained the pool already, and keep it so. */
 static void lock_drained(weir_pool *pool) {
@@ -41,7 +29,7 @@ static bool must_wait(int error) {
 /* Returns with the lock, unless there are too many waiters already. */
 static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller *caller) {
     size_t limit = pool->settings.config.max_waiters;
-    caller_may_build(pool, caller);
+    caller_start(pool, caller);
     lock_drained(pool);
     if (limit && pool->waiters.count >= limit && !waiter->arrival) {
         pool->counts.waits_refused++;
@@ -53,32 +41,6 @@ static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller 
     return true;
 }
 
-/* Whether a waiter may have the object that it was given. If not, this gets rid of it and returns
- * with the lock. The waiter gets its place back in that same step, so the room is its own. */
-static bool accept_or_lock(weir_pool *pool, void *object, const struct caller *caller) {
-    struct slot slot = slot_of(pool, object);
-    enum verdict verdict = weir__judge(pool, slot, caller);
-    if (verdict == FIT) {
-        weir__accept(pool, slot, caller);
-        return true;
-    }
-    struct call call;
-    weir__begin_rejecting(pool, &call, slot, verdict);
-    drain_fully(pool, &call);
-    weir__call_forget(pool, &call);
-    return false;
-}
-
-bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
-    struct caller caller = caller_of(waiter);
-    if (accept_or_lock(pool, waiter->object, &caller))
-        return true;
-    weir__queue_again(&pool->waiters, waiter);
-    unlock_and_serve(pool);
-    return false;
-}
-
 NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out) {
     struct caller caller = {.site = RETURN_ADDRESS(), .by_callback = true};
     void *object; /* `*out` may be gone once `ready` can run, or a cancel has returned */
@@ -87,7 +49,7 @@ NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out
     int error = weir__waiter_begin(&pool->monitor, waiter);
     if (error)
         return error;
-    error = weir__acquire_again(pool, waiter_of(waiter), &caller, &object);
+    error = acquire_again(pool, waiter_of(waiter), &caller, &object);
     if (must_wait(error) && lock_to_queue(pool, waiter_of(waiter), &caller)) {
         weir__queue_add(&pool->waiters, waiter_of(waiter));
         unlock_and_serve(pool);
@@ -100,17 +62,13 @@ NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out
     return error;
 }
 
-static void give_back_granted(struct monitor *monitor, void *object) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
-    weir__reject(pool, slot_of(pool, object), FIT);
-}
-
 /* Starts with the lock. Returns as weir__queue_block(), but 0 only with an object that is fit. */
 static int block(weir_pool *pool, struct waiter *waiter, const struct caller *caller) {
     do {
         int error =
-            weir__queue_block(&pool->waiters, waiter, caller->time_limit, give_back_granted);
-        if (error || !waiter->screen_by || accept_or_lock(pool, waiter->object, caller))
+            weir__queue_block(&pool->waiters, waiter, caller->time_limit, pool->screen->give_back);
+        if (error || !waiter->screen_by ||
+            pool->screen->accept_or_lock(pool, waiter->object, caller))
             return error;
     } while (!caller_is_late(caller));
     pool->monitor.timeouts++;
@@ -152,7 +110,7 @@ static int linger(weir_pool *pool, struct caller *caller, void **out) {
 /* `error` is that of the first try. */
 static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
                                  struct caller *caller, void **out) {
-    caller_may_build(pool, caller);
+    caller_start(pool, caller);
     /* A thread that lingers is not counted, so `max_waiters` could not refuse it at once. */
     if (error == ENOBUFS && timeout_ns >= SHORTEST_LINGERING_NS &&
         !pool->settings.config.max_waiters && !pool->settings.ordered)
@@ -167,7 +125,7 @@ static NOINLINE int wait_for_one(weir_pool *pool, int error, int64_t timeout_ns,
         if (!error)
             *out = waiter.object;
         else if (error == EAGAIN)
-            error = weir__acquire_again(pool, &waiter, caller, out);
+            error = acquire_again(pool, &waiter, caller, out);
     }
     return error;
 }
@@ -188,7 +146,7 @@ int weir_wait_idle(weir_pool *pool, int64_t timeout_ns) {
     do {
         struct waiter waiter = {.not_an_acquire = true};
         lock_drained(pool);
-        error = weir__queue_block(&pool->idlers, &waiter, deadline, give_back_granted);
+        error = weir__queue_block(&pool->idlers, &waiter, deadline, pool->screen->give_back);
     } while (error == ENOBUFS);
     return error;
 }

@@ -198,8 +198,8 @@ static void lay_out_front(struct settings *settings) {
     struct weir_front_ *front = &settings->front;
     front->free_mark = layout->compact ? settings->secret : MARK_FREE;
     front->acquire_at = WEIR_BY_LIBRARY_;
-    if (settings->watched || settings->observed || layout->marks == MARKS_IN_TABLE ||
-        layout->mark_at > INT32_MAX >> WEIR_SHIFT_BITS_)
+    if (settings->watched || settings->observed || config->flags & WEIR_TRACK_LIVE ||
+        layout->marks == MARKS_IN_TABLE || layout->mark_at > INT32_MAX >> WEIR_SHIFT_BITS_)
         return;
     settings->only_prototype = config->prototype;
     if (!config->prototype)
@@ -215,7 +215,6 @@ static void lay_out_front(struct settings *settings) {
 
 void weir__settings_finish(struct settings *settings) {
     weir_config *config = &settings->config;
-    settings->observed |= !!(config->flags & WEIR_TRACK_LIVE);
     if (config->growth == WEIR_GROW_DEFAULT && !settings->supplied)
         config->growth = WEIR_GROW_GEOMETRIC;
     settings->watched =

@@ -46,7 +46,7 @@ struct settings {
 
     /* The layer above the pool sets these, if it has anything to do: see pool/upkeep.h. */
     bool supplied;      /* it builds the objects, so none is ever unplaced */
-    bool observed;      /* every acquire and release is a call; WEIR_TRACK_LIVE sets this too */
+    bool observed;      /* it sees every acquire and release */
     bool gauged;        /* the depot keeps a high-water mark of the objects that are out */
     bool ordered;       /* it keeps all free objects under the lock, in its own order */
     struct lock *lock;  /* that the pool shares with others, or NULL */

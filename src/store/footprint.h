@@ -23,11 +23,41 @@ struct footprint {
     size_t page;     /* the size of the largest that a pool uses; it never changes */
 };
 
-/* `footprint` is NULL for a pool that is under no budget. Caches are never taken away, so without
- * the last quarter a crowd that came once would leave none for the threads that do the work. */
-static inline bool may_open_cache(const struct footprint *footprint, bool busy) {
-    return !footprint || load_relaxed(&footprint->caches) <
-                             load_relaxed(&footprint->most_caches) / 4 * (busy ? 4 : 3);
+/* Of the threads that use one pool with no cache, by id: which called last, and how many times in
+ * a row. Threads that share an entry may lose each other's counts, which order nothing. */
+struct streaks {
+    _Atomic uint32_t entries[4];
+};
+
+/* Counts a call. True once in so many that the thread is clearly at work. */
+static inline bool is_busy_without_cache(struct streaks *streaks, size_t id) {
+    enum { STREAK_BITS = 14, ENTRIES = sizeof streaks->entries / sizeof *streaks->entries };
+
+    _Atomic uint32_t *entry = &streaks->entries[id % ENTRIES];
+    uint32_t streak = load_relaxed(entry);
+    streak = streak >> STREAK_BITS == id ? streak + 1 : (uint32_t)id << STREAK_BITS;
+    bool busy = streak >> STREAK_BITS != id;
+    store_relaxed(entry, busy ? 0 : streak);
+    return busy;
+}
+
+/* In the rest, `footprint` is NULL for a pool that is under no budget. */
+
+/* Caches are never taken away, so without the last quarter a crowd that came once would leave none
+ * for the threads that do the work. */
+static inline bool may_open_cache(const struct footprint *footprint, struct streaks *streaks,
+                                  size_t id) {
+    if (!footprint)
+        return true;
+    size_t held = load_relaxed(&footprint->caches);
+    size_t quarter = load_relaxed(&footprint->most_caches) / 4;
+    return held < 3 * quarter || (held < 4 * quarter && is_busy_without_cache(streaks, id));
+}
+
+/* To subtract, add the negation. */
+static inline void footprint_count_caches(struct footprint *footprint, size_t bytes) {
+    if (footprint)
+        add_relaxed(&footprint->caches, bytes);
 }
 
 static inline bool may_enlarge_cache(const struct footprint *footprint) {

@@ -2,12 +2,10 @@
  *
  * A hook may hang, so no call has a part to itself while it runs one. It holds only the object or
  * the room that the hook works on, and the next call goes on with the rest. */
-#include "upkeep.h"
+#include "construct.h"
 
-#include "../os/os.h"
 #include "../pool/grow.h"
 #include "../pool/object.h"
-#include "../pool/shrink.h"
 
 enum {
     MOST_BUILT = 4,          /* by `construct` in one call */
@@ -308,7 +306,7 @@ static int64_t build_up_to_min_idle(weir_pool *pool, struct call *call, int64_t 
             break;
         if (steps == MOST_BUILT)
             return now;
-        if (config->construct ? weir__construct_ahead(pool, call)
+        if (config->construct ? weir__construct_free_object(pool, call, true)
                               : weir__build_ahead(pool, call, total))
             break;
     }

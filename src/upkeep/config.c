@@ -1,8 +1,8 @@
 /* Where a user's pool begins. This checks the fields that a plain pool does not know, fills in
  * their defaults, and gives the pool an upkeep if any of them asks for one. */
-#include "upkeep.h"
+#include "construct.h"
 
-#include "../pool/lifecycle.h"
+#include "../live/handles.h"
 #include <errno.h>
 
 #define USUAL_BACKOFF_NS INT64_C(10000000)
@@ -144,16 +144,6 @@ static bool needs_maintenance(const weir_config *config) {
            config->backoff_ns || config->leak_after_ns || config->keepalive_ns;
 }
 
-static void closing(weir_pool *pool) {
-    if (upkeep_of(pool)->seat.group)
-        weir__group_withdraw(pool);
-    pool_lock(pool);
-    weir__constructions_give_up(pool);
-    unlock_and_serve(pool);
-    weir_report_leaks(pool, INT64_MIN);
-    weir__meter_close(pool, &upkeep_of(pool)->meter);
-}
-
 /* To count uses makes every acquire and release a call, which takes many times as long as a hit. So
  * a pool whose hits could be inline does that only if its objects are scarce. Callers then wait for
  * them, and the time held says why. */
@@ -173,29 +163,13 @@ static int construct_nothing(void *object, void *context) {
     return 0;
 }
 
-static void serving(weir_pool *pool) {
-    weir__idle_file(pool);
-    if (upkeep_of(pool)->seat.group)
-        weir__group_serving(pool);
-}
-
-static void forget_age(weir_pool *pool, uint32_t index) {
-    rank_of(pool, index)->number = 0;
-}
-
 static void plan_order(struct upkeep *upkeep, struct settings *settings) {
     weir_config *config = &settings->config;
     settings->ordered = true;
     config->cache_size = WEIR_NO_CACHE;
-    upkeep->ops.serving = serving;
-    upkeep->ops.take = weir__idle_take;
-    upkeep->ops.forget_age = forget_age;
     if (!config->group)
         return;
     settings->lock = &config->group->lock;
-    upkeep->ops.allowance = weir__group_spare;
-    upkeep->ops.crowded = weir__group_is_crowded;
-    upkeep->ops.closed = weir__group_leave;
     upkeep->seat.tells_room = config->construct;
     if (!config->construct && !config->start_construct)
         config->construct = construct_nothing;
@@ -204,11 +178,7 @@ static void plan_order(struct upkeep *upkeep, struct settings *settings) {
 /* Tells the pool what it is to leave to the upkeep. False if that is nothing. */
 static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     weir_config *config = &settings->config;
-    *upkeep = (struct upkeep){.ops.closing = closing, .coarse = choose_times(config)};
-    weir__construct_ops(&upkeep->ops);
-    weir__screen_ops(&upkeep->ops);
-    upkeep->ops.judge_load = weir__judge_load;
-    upkeep->ops.withhold = weir__start_reset;
+    *upkeep = (struct upkeep){.ops = weir__upkeep_ops(), .coarse = choose_times(config)};
     if (needs_order(config))
         plan_order(upkeep, settings);
     settings->supplied = config->construct || config->start_construct;
@@ -226,6 +196,20 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     return settings->supplied || settings->observed || needs_maintenance(config);
 }
 
+/* Ties a new pool to its upkeep and its group. False if out of memory. */
+static bool start_upkeep(weir_pool *pool) {
+    struct upkeep *upkeep = upkeep_of(pool);
+    const weir_config *config = &pool->settings.config;
+    upkeep->promised.monitor = &pool->monitor;
+    pool->member.maintain = needs_maintenance(config) ? weir__maintain_pool : NULL;
+    if (config->group) {
+        pool->monitor.screen = weir__screen_for_member;
+        pool->monitor.moved = weir__waiter_moved;
+    }
+    return (!config->group || weir__group_join(pool)) &&
+           (!upkeep->metered || weir__meter_open(pool, &upkeep->meter));
+}
+
 weir_pool *weir_create(const weir_config *config) {
     struct settings settings;
     struct upkeep upkeep;
@@ -235,17 +219,13 @@ weir_pool *weir_create(const weir_config *config) {
     }
     bool has_upkeep = plan_upkeep(&upkeep, &settings);
     weir_pool *pool = weir__pool_create(&settings, has_upkeep ? &upkeep.ops : NULL, sizeof upkeep);
-    if (pool && has_upkeep) {
-        upkeep_of(pool)->promised.monitor = &pool->monitor;
-        if (settings.config.group) {
-            pool->monitor.screen = weir__screen_for_member;
-            pool->monitor.moved = weir__waiter_moved;
-        }
-        pool->member.maintain = needs_maintenance(&settings.config) ? weir__maintain_pool : NULL;
+    if (!pool) {
+        errno = ENOMEM;
+        return NULL;
     }
-    bool whole = pool && (!settings.config.group || weir__group_join(pool)) &&
-                 (!upkeep.metered || weir__meter_open(pool, &upkeep_of(pool)->meter));
-    int error = whole ? weir_reserve(pool, settings.config.initial) : ENOMEM;
+    weir__handles_init(pool);
+    weir__screen_pool(pool);
+    int error = !has_upkeep || start_upkeep(pool) ? weir_reserve(pool, config->initial) : ENOMEM;
     if (error && error != EINPROGRESS) {
         weir_destroy(pool);
         errno = error;

@@ -94,6 +94,16 @@ void weir__group_leave(weir_pool *pool);
 /* With no lock, once maintenance has stopped: no callback may go on waiting for it. */
 void weir__groups_lose_timer(void);
 
+/* These three are for members.c, and need the lock. */
+
+/* Gives the spare claims to the hungry. True if it has left some to a call that deals in steps. */
+bool weir__group_deal(weir_group *group);
+/* Destructs a free object if more exist than the capacity allows, and drops the lock meanwhile.
+ * False if it did not. */
+bool weir__group_shed_one(weir_group *group);
+/* In the child of a fork. */
+void weir__group_forget_threads(weir_group *group);
+
 /* The rest are for members only, and need the lock. */
 
 /* How many claims are spare. */

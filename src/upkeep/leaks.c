@@ -1,4 +1,4 @@
-/* Reads the records that screen.c keeps of who holds what, and words them. */
+/* Reads the records that record.c keeps of who holds what, and words them. */
 #include "upkeep.h"
 
 #include "../os/annotate.h"

@@ -3,7 +3,6 @@
 #include "upkeep.h"
 
 #include "../pool/object.h"
-#include "../pool/shrink.h"
 
 void weir__start_reset(weir_pool *pool, struct slot slot) {
     const weir_config *config = &pool->settings.config;

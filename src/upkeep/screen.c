@@ -1,131 +1,177 @@
-/* Follows each object from its construction on. Its record has its times and its holder, and from
- * those come the verdicts: too old, or rejected by `validate`. The user's trace hooks run here too.
- * Except where an object is built or destructed, the caller holds it and has no lock. */
+/* The screen stands between a pool and its user, wherever an object may be unfit or must be seen.
+ *
+ * An unfit object is caught on release where that can be, and always on acquire. So no race between
+ * a release and a change of mind lets one through. */
 #include "upkeep.h"
 
-#include "../os/annotate.h"
-#include "../os/os.h"
+#include "../pool/object.h"
+#include "../pool/release.h"
 
-#define HAS_BEEN_USED (UINT32_C(1) << 31)
+/* 1. Acquires. The caller holds objects that are marked in use, but that the user has not seen. */
 
-int64_t weir__ageing_now(const weir_pool *pool) {
-    const weir_config *config = &pool->settings.config;
-    if (!config->max_idle_ns && !config->max_lifetime_ns && !config->validate_after_ns &&
-        !config->keepalive_ns && !config->group)
-        return 1;
-    return later(upkeep_of(pool)->coarse ? weir__os_coarse_now() : weir__os_now(), 1);
+static enum verdict judge(weir_pool *pool, struct slot slot, const struct caller *caller) {
+    enum verdict verdict = weir__judge_by_mode(pool, slot);
+    return verdict == FIT && pool->upkeep ? weir__judge_by_record(pool, slot, caller) : verdict;
 }
 
-static void note_built(weir_pool *pool, struct slot slot) {
-    if (!pool->settings.record_size)
+static void accept_slot(weir_pool *pool, struct slot slot, const struct caller *caller) {
+    if (pool->settings.observed)
+        weir__note_acquired(pool, slot, caller);
+}
+
+/* One that is FIT after all is made free again. Returns as weir__begin_disposing(). */
+static void begin_rejecting(weir_pool *pool, struct call *call, struct slot slot,
+                            enum verdict verdict) {
+    object_end_use(pool, slot);
+    object_put_away(pool, slot.object, false);
+    weir__begin_disposing(pool, call, slot, verdict);
+}
+
+static void reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
+    struct call call;
+    begin_rejecting(pool, &call, slot, verdict);
+    end_call(pool, &call);
+}
+
+/* Takes `n` objects in the place of unfit ones. */
+static NOINLINE int take_others(weir_pool *pool, struct caller *caller, void **out, size_t n) {
+    if (caller_is_late(caller)) {
+        pool_lock(pool);
+        pool->monitor.timeouts++;
+        lock_drop(&pool->monitor.lock);
+        return ETIMEDOUT;
+    }
+    weir_cache *cache = caller->reach == REACH_ALL ? thread_cache(pool) : NULL;
+    return weir__take(
+        pool,
+        &(struct request){.out = out, .least = n, .most = n, .cache = cache, .caller = caller});
+}
+
+/* A request for all or none of several may yet fail, so it accepts none until it has them all. */
+static int screen_acquired(weir_pool *pool, struct request *request) {
+    void **out = request->out;
+    size_t fit = 0, least = request->least;
+    for (size_t taken = request->taken;; taken = least) {
+        for (size_t i = fit; i < taken; i++) {
+            struct slot slot = slot_of(pool, out[i]);
+            enum verdict verdict = judge(pool, slot, request->caller);
+            if (!likely(verdict == FIT)) {
+                caller_start(pool, request->caller);
+                reject(pool, slot, verdict);
+                continue;
+            }
+            out[fit++] = slot.object;
+            if (least == 1)
+                accept_slot(pool, slot, request->caller);
+        }
+        if (likely(fit >= least))
+            break;
+        int error = take_others(pool, request->caller, out + fit, least - fit);
+        if (error) {
+            while (fit--)
+                reject(pool, slot_of(pool, out[fit]), FIT);
+            return error;
+        }
+    }
+    for (size_t i = 0; least > 1 && i < fit; i++)
+        accept_slot(pool, slot_of(pool, out[i]), request->caller);
+    request->taken = fit;
+    return 0;
+}
+
+/* 2. Waiters. */
+
+/* The waiter gets its place back in the critical section that frees the room, so that is its own.
+ */
+static bool accept_or_lock(weir_pool *pool, void *object, const struct caller *caller) {
+    struct slot slot = slot_of(pool, object);
+    enum verdict verdict = judge(pool, slot, caller);
+    if (verdict == FIT) {
+        accept_slot(pool, slot, caller);
+        return true;
+    }
+    struct call call;
+    begin_rejecting(pool, &call, slot, verdict);
+    drain_fully(pool, &call);
+    weir__call_forget(pool, &call);
+    return false;
+}
+
+bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
+    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+    struct caller caller = caller_of(waiter);
+    if (accept_or_lock(pool, waiter->object, &caller))
+        return true;
+    weir__queue_again(&pool->waiters, waiter);
+    unlock_and_serve(pool);
+    return false;
+}
+
+static void give_back_granted(struct monitor *monitor, void *object) {
+    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+    reject(pool, slot_of(pool, object), FIT);
+}
+
+/* 3. Releases. */
+
+/* An object goes to no cache if it has expired, has a reset to come, or is to be kept in order. */
+static bool takes_over(weir_pool *pool, struct slot slot) {
+    const weir_config *config = &pool->settings.config;
+    bool expired = upkeep_of(pool)->timed && expired_in_use(record_of(pool, slot.index));
+    if (likely(!expired && !config->start_reset && !pool->settings.ordered))
+        return false;
+    object_put_away(pool, slot.object, (expired || config->start_reset) && config->destruct);
+    if (config->start_reset && !expired)
+        weir__start_reset(pool, slot);
+    else
+        weir__dispose(pool, slot, expired ? RETIRED : FIT);
+    return true;
+}
+
+/* An unchecked pool may have been given a pointer that is not its own. */
+static enum verdict judge_released(const weir_pool *pool, void *object, struct slot *slot) {
+    return slots_find(&pool->slots, object, slot) ? weir__judge_by_mode(pool, *slot) : FIT;
+}
+
+static void purge_for(weir_pool *pool, void *const *objects, size_t n) {
+    struct slot slot;
+    bool any = !objects;
+    while (!any && n--)
+        any = judge_released(pool, objects[n], &slot) != FIT;
+    if (any)
+        weir__purge(pool);
+}
+
+/* The move is taken back first, unless a drain has the objects. Those that are fit need no lock. */
+static void screen_push(weir_pool *pool, weir_cache *cache, void *const *objects, size_t n) {
+    if (cache && !weir__cache_take_back(cache, n)) {
+        weir__finish_under_lock(pool, objects, n);
         return;
-    struct record *record = record_of(pool, slot.index);
-    record->serial = add_relaxed(&pool->serial, 1) + 1;
-    record->uses = 0;
-    if (pool->settings.ordered)
-        rank_of(pool, slot.index)->number = 0;
-    if (!upkeep_of(pool)->timed)
-        return;
-    /* Lifetimes are spread, so that objects that were built together do not all go together. */
-    int64_t now = weir__ageing_now(pool), lifetime = pool->settings.config.max_lifetime_ns;
-    uint64_t random = mix_bits(pool->settings.secret + record->serial);
-    int64_t less = (int64_t)(random % (uint64_t)(lifetime / 8 + 1));
-    store_relaxed(&record->expires, lifetime ? now + lifetime - less : INT64_MAX);
-    store_relaxed(&record->free_since, now);
-}
-
-static void note_destructing(weir_pool *pool, struct slot slot) {
-    if (pool->settings.record_size)
-        store_relaxed(&record_of(pool, slot.index)->free_since, 0);
-}
-
-bool weir__fails_validation(weir_pool *pool, void *object) {
-    const weir_config *config = &pool->settings.config;
-    struct os_caller caller = weir__os_enter_hook();
-    if (pool->settings.watched)
-        weir__annotate_arguments();
-    bool failed = config->validate(object, config->context);
-    weir__os_leave_hook(caller);
-    return failed;
-}
-
-/* An object that was built for this caller is fit however soon it would expire, and is not
- * validated. So a `validate` that always fails cannot keep an acquire going for ever. */
-static enum verdict judge_object(weir_pool *pool, struct slot slot, const struct caller *caller) {
-    const weir_config *config = &pool->settings.config;
-    if (!config->validate && !config->max_lifetime_ns)
-        return FIT;
-    const struct record *record = record_of(pool, slot.index);
-    bool built_for_caller = caller->has_locked && (int32_t)(record->serial - caller->since) > 0;
-    if (!record->uses && (!pool->settings.supplied || built_for_caller))
-        return FIT;
-    int64_t now = config->max_lifetime_ns || config->validate_after_ns ? weir__ageing_now(pool) : 0;
-    if (now >= load_relaxed(&record->expires))
-        return RETIRED;
-    bool due = !config->validate_after_ns ||
-               now - load_relaxed(&record->free_since) >= config->validate_after_ns;
-    return config->validate && due && weir__fails_validation(pool, slot.object) ? INVALID : FIT;
-}
-
-static void record_acquire(weir_pool *pool, struct slot slot, const void *site) {
-    struct record *record = record_of(pool, slot.index);
-    size_t sample = pool->settings.config.leak_sample;
-    uint32_t uses = record->uses & ~HAS_BEEN_USED;
-    record->uses = (uses + 1) | HAS_BEEN_USED;
-    if (pool->settings.ordered)
-        rank_of(pool, slot.index)->number = 0;
-    struct meter *meter = &upkeep_of(pool)->meter;
-    store_relaxed(&record->free_since,
-                  meter->tallies ? -weir__meter_acquire(meter, slot.index) : 0);
-    if (sample && (uses + slot.index) % sample == 0) {
-        /* Release: these pair with the acquires in leaks.c. Whoever sees the time sees its holder,
-         * and whoever sees a later holder sees that the time has changed. */
-        store_release(&record->site, site);
-        store_release(&record->thread, weir__thread_number());
-        store_release(&record->held_since, later(weir__os_now(), 1));
+    }
+    for (size_t i = 0; i < n; i++) {
+        struct slot slot;
+        enum verdict verdict = judge_released(pool, objects[i], &slot);
+        if (verdict != FIT) {
+            weir__dispose(pool, slot, verdict);
+        } else if (put_back(pool, cache, 0, &objects[i], 1) ||
+                   judge_released(pool, objects[i], &slot) != FIT) {
+            weir__finish_under_lock(pool, &objects[i], 1);
+        } else {
+            tend_caches(pool, cache);
+            continue;
+        }
+        cache = NULL; /* a fiber may have moved during `destruct` */
     }
 }
 
-static void note_acquired(weir_pool *pool, struct slot slot, const struct caller *caller) {
-    const weir_config *config = &pool->settings.config;
-    if (pool->settings.record_size)
-        record_acquire(pool, slot, caller->site);
-    if (config->on_acquire) {
-        struct os_caller saved = weir__os_enter_hook();
-        weir__annotate_arguments();
-        config->on_acquire(slot.object, config->object_size, pool->settings.given_name,
-                           config->context);
-        weir__os_leave_hook(saved);
-    }
-}
-
-static enum verdict note_released(weir_pool *pool, struct slot slot) {
-    const weir_config *config = &pool->settings.config;
-    if (config->on_release) {
-        struct os_caller caller = weir__os_enter_hook();
-        weir__annotate_arguments();
-        config->on_release(slot.object, pool->settings.given_name, config->context);
-        weir__os_leave_hook(caller);
-    }
-    if (!pool->settings.record_size)
-        return FIT;
-    struct record *record = record_of(pool, slot.index);
-    store_relaxed(&record->held_since, 0);
-    struct upkeep *upkeep = upkeep_of(pool);
-    int64_t now = weir__ageing_now(pool), stamp = load_relaxed(&record->free_since);
-    if (upkeep->meter.tallies && stamp < 0)
-        weir__meter_release(&upkeep->meter, slot.index, -stamp,
-                            upkeep->coarse && now > 1 ? now : 0);
-    store_relaxed(&record->free_since, now);
-    if (upkeep->timed && now >= load_relaxed(&record->expires))
-        return RETIRED;
-    return config->start_reset ? WITHHELD : FIT;
-}
-
-void weir__screen_ops(struct upkeep_ops *ops) {
-    ops->built = note_built;
-    ops->destructing = note_destructing;
-    ops->judge = judge_object;
-    ops->acquired = note_acquired;
-    ops->released = note_released;
+void weir__screen_pool(weir_pool *pool) {
+    static const struct screen_ops ops = {.acquired = screen_acquired,
+                                          .accept_or_lock = accept_or_lock,
+                                          .give_back = give_back_granted,
+                                          .released = weir__note_released,
+                                          .takes_over = takes_over,
+                                          .finish_push = screen_push,
+                                          .purge = purge_for};
+    pool->screen = &ops;
+    pool->monitor.screen = weir__screen_answer;
 }

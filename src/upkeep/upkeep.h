@@ -1,23 +1,45 @@
 /* The layer that looks after objects that are costly to build, such as connections.
  *
  * A plain pool counts objects and hands them out. This adds what only such objects need, through
- * the seam of pool/upkeep.h. A pool whose config asks for none of it has no upkeep.
+ * the seams of pool/upkeep.h. A pool whose config asks for none of it has no upkeep. It has a
+ * screen even so, since the user may retire the objects of any pool.
+ *
+ * Each file calls only those before it:
  *
  *   order.c      keeps free objects in order of age, in the pools that need that
- *   group.c      one limit over many pools
- *   construct.c  when a constructor runs: for whom, how many at once, and after a failure
- *   screen.c     what is noted as an object is acquired and released, and whether it is still fit
  *   meter.c      the times and counts that the metrics show
+ *   group.c      one limit over many pools: the sums, evictions, and whose turn it is
+ *   members.c    a group's creation, capacity and end, and how pools join and leave it
+ *   retire.c     destructs objects that are unfit
+ *   record.c     what is noted of each object, and whether by that it is still fit
  *   reset.c      resets that end after their release has returned
  *   leaks.c      reports of objects that are held for long
+ *   screen.c     keeps unfit objects from the user, and from the caches
+ *   pace.c       how soon a constructor may run: how many at once, and after a failure
+ *   construct.c  runs it
+ *   supply.c     an acquire that needs a new object
+ *   promise.c    a waiter that does
  *   age.c        what falls due as time passes
- *   config.c     the fields of weir_config that ask for all this, and weir_create() */
+ *   ops.c        the table through which the pool calls all this
+ *   config.c     the fields of weir_config that ask for it, and weir_create() */
 #ifndef WEIR_UPKEEP_H
 #define WEIR_UPKEEP_H
 
 #include "age.h"
 #include "group.h"
 #include "meter.h"
+#include "retire.h"
+
+/* What a call can hold, besides those of pool/ledger.h. */
+enum {
+    ARRIVING = UPKEEP_HOLDING, /* 1: as well as BUILDING, if `start_construct` does that */
+    MAINTAINING,               /* which part of maintenance it is at: see age.c */
+    EXPECTING, /* 1: room that it is making, by evicting an object of another member */
+    YIELDING,  /* 1: as well as DESTRUCTING, if the room is for another member */
+    CLAIMING,  /* so many objects that other members must leave to it */
+};
+
+_Static_assert((int)CLAIMING + 1 == (int)HOLDINGS, "the ledger must count them all");
 
 #define BEING_RESET INT64_MIN
 
@@ -85,6 +107,25 @@ static inline struct rank *rank_of(const weir_pool *pool, uint32_t index) {
     return (struct rank *)(record_of(pool, index) + 1);
 }
 
+/* For an object whose release has begun, in a pool that is `timed`. */
+static inline bool expired_in_use(const struct record *record) {
+    return load_relaxed(&record->free_since) >= load_relaxed(&record->expires);
+}
+
+static inline struct seat *seat_of(const weir_pool *pool) {
+    return &upkeep_of(pool)->seat;
+}
+
+static inline bool in_group(const weir_pool *pool) {
+    return seat_of(pool)->group;
+}
+
+/* The caller for which a waiter was queued. */
+static inline struct caller caller_of(const struct waiter *waiter) {
+    return (struct caller){
+        .site = waiter->site, .started = true, .since = (uint32_t)waiter->wanted};
+}
+
 /* The room that waiters are coming for, or that calls are making in other pools. */
 static inline size_t promised_room(const weir_pool *pool) {
     return upkeep_of(pool)->promised.count + pool->ledger.held[EXPECTING];
@@ -112,35 +153,42 @@ struct slot weir__idle_take(weir_pool *pool, bool oldest);
 /* Puts in order the objects that have come free. */
 void weir__idle_file(weir_pool *pool);
 
-/* construct.c. The first four need the lock. */
+/* record.c. The first two need the lock. The callers of the rest hold the object, and have none. */
 
-/* Whether `max_constructing` and the back-off allow one more now, and a group has room that nobody
- * has a claim to. The pool's own room is another matter. */
-bool weir__may_construct(const weir_pool *pool);
-/* When the back-off next allows one, or INT64_MAX if that is not what stands in the way. */
-int64_t weir__next_attempt(const weir_pool *pool);
-/* Constructs one free object, for which there is room. Drops the lock meanwhile. */
-int weir__construct_ahead(weir_pool *pool, struct call *call);
-/* Gives up the constructions that have yet to end, and frees what is kept for the next ones. */
-void weir__constructions_give_up(weir_pool *pool);
-/* The `screen` of a group's member. */
-bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter);
-void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
-void weir__construct_ops(struct upkeep_ops *ops);
-
-/* screen.c. */
-
+void weir__note_built(weir_pool *pool, struct slot slot);
+void weir__note_destructing(weir_pool *pool, struct slot slot);
+void weir__note_acquired(weir_pool *pool, struct slot slot, const struct caller *caller);
+void weir__note_released(weir_pool *pool, struct slot slot);
+/* Whether it is too old, or fails validation. */
+enum verdict weir__judge_by_record(weir_pool *pool, struct slot slot, const struct caller *caller);
+bool weir__fails_validation(weir_pool *pool, void *object);
 /* The clock by which objects age. It is never 0. */
 int64_t weir__ageing_now(const weir_pool *pool);
-/* Runs `validate`. The caller holds the object, and has no lock. */
-bool weir__fails_validation(weir_pool *pool, void *object);
-void weir__screen_ops(struct upkeep_ops *ops);
+
+/* reset.c. Runs `start_reset` on an object that has been released. */
+void weir__start_reset(weir_pool *pool, struct slot slot);
 
 /* leaks.c. Reports each use once, if it has lasted `leak_after_ns`. Returns when the next will
  * have. Lock-free. */
 int64_t weir__report_new_leaks(weir_pool *pool, int64_t now);
 
-/* reset.c. The `withhold` of the seam. */
-void weir__start_reset(weir_pool *pool, struct slot slot);
+/* screen.c. The first gives a new pool its screen. The second is then its monitor's `screen`. */
+void weir__screen_pool(weir_pool *pool);
+bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter);
+
+/* supply.c and promise.c: see pool/upkeep.h. */
+int weir__supply(weir_pool *pool, struct request *request);
+int weir__supply_promised(weir_pool *pool, struct waiter *waiter, struct caller *caller,
+                          void **out);
+int weir__supply_ahead(weir_pool *pool, struct call *call, size_t total);
+bool weir__offer_room(weir_pool *pool);
+size_t weir__count_promised(const weir_pool *pool, bool only_callbacks);
+void weir__served(weir_pool *pool, bool starved);
+/* The `screen` of a group's member, and the `moved` of any monitor that needs one. */
+bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter);
+void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
+
+/* ops.c. */
+struct upkeep_ops weir__upkeep_ops(void);
 
 #endif

@@ -63,33 +63,34 @@ WEIR_HOT_ T *construct_in(weir_pool *from, void *slot, Args &&...args) {
 
 /* The destructor, and the second half. */
 template <unsigned Flags, class Way, class T>
-WEIR_HOT_ void end_release(Way way, void *slot, T *object, int ticket) noexcept {
+WEIR_HOT_ void end_release(Way way, void *slot, T *object,
+                           [[maybe_unused]] bool began_inline) noexcept {
     lifetime<T, Flags>{object}.end();
     weir_front_ *front;
     [[maybe_unused]] bool found = way.find(front);
 #ifdef WEIR_CPP_HITS_
-    if (WEIR_LIKELY_(found && !ticket)) {
+    if (WEIR_LIKELY_(found && began_inline)) {
         weir_end_give_(way.pool, front, slot, (Flags & WEIR_COMPACT) != 0);
         return;
     }
 #endif
-    weir_end_release_slow_(way.pool, front, slot, ticket);
+    weir_end_release_slow_(way.pool, front, slot);
 }
 
 /* These two are out of line, so that a hit saves no registers for them. */
 template <unsigned Flags, class Way, class T>
 WEIR_APART_ void destroy_slowly(Way way, void *slot, T *object) noexcept {
-    if (int ticket = weir_begin_release_slow_(way.pool, slot); ticket >= 0)
-        end_release<Flags>(way, slot, object, ticket);
+    if (weir_begin_release_slow_(way.pool, slot))
+        end_release<Flags>(way, slot, object, false);
 }
 
 template <class T, unsigned Flags, class Way>
 WEIR_APART_ bool destroy_named_slowly(Way way, weir_handle name) noexcept {
     void *slot = nullptr;
-    int ticket = weir_begin_release_handle_slow_(way.pool, name, &slot);
-    if (ticket >= 0)
-        end_release<Flags>(way, slot, std::launder(static_cast<T *>(slot)), ticket);
-    return ticket >= 0;
+    bool began = weir_begin_release_handle_slow_(way.pool, name, &slot);
+    if (began)
+        end_release<Flags>(way, slot, std::launder(static_cast<T *>(slot)), false);
+    return began;
 }
 
 /* Destructs an object and releases its slot, unless the pool refuses that. */
@@ -104,7 +105,7 @@ WEIR_HOT_ void destroy_in(Way way, void *slot, T *object) noexcept {
         weir_front_ *front;
         if (WEIR_LIKELY_(way.find(front) &&
                          weir_begin_give_(front, slot, (Flags & WEIR_COMPACT) != 0)))
-            return end_release<Flags>(way, slot, object, 0);
+            return end_release<Flags>(way, slot, object, true);
 #endif
         destroy_slowly<Flags>(way, slot, object);
     }
@@ -122,7 +123,7 @@ WEIR_HOT_ bool destroy_named(Way way, weir_handle name) noexcept {
         weir_front_ *front;
         void *slot;
         if (WEIR_LIKELY_(way.find(front) && weir_free_named_(way.pool, front, name, &slot))) {
-            end_release<Flags>(way, slot, std::launder(static_cast<T *>(slot)), 0);
+            end_release<Flags>(way, slot, std::launder(static_cast<T *>(slot)), true);
             return true;
         }
 #endif
