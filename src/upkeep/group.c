@@ -165,12 +165,12 @@ static bool expects_a_release(const struct seat *seat) {
 }
 
 /* A program may maintain a pool just once, or now and then. That is no timer, so it counts only
- * when it has kept coming on time for a while. */
+ * when it has kept coming on time for a while. A call that was not due for long shows nothing. */
 int64_t weir__group_maintained(weir_pool *pool, int64_t now, int64_t next) {
     struct seat *seat = seat_of(pool);
     if (seat->group && expects_a_release(seat))
         next = earlier(next, now + LONGEST_UNWATCHED_NS);
-    if (!seat->look_due || now - seat->look_due > LONGEST_UNWATCHED_NS)
+    if (!seat->look_due || later(now - seat->look_due, seat->look_due - now) > LONGEST_UNWATCHED_NS)
         seat->punctual_since = now;
     bool is_timer = now - seat->punctual_since >= PATIENCE_NS && next - now <= LONGEST_UNWATCHED_NS;
     seat->next_look = is_timer ? next : 0;

@@ -186,6 +186,22 @@ Test(groups, maintenance_that_has_not_come_back_on_time_is_no_timer) {
     }
 }
 
+Test(groups, nor_are_two_calls_by_hand_of_which_the_second_was_not_due) {
+    struct request request;
+    group = create_group(2);
+    for (struct backend **each = (struct backend *[]){&a, &b, &c, NULL}; *each; each++)
+        OPEN_BACKEND(*each, BLOCKING, .group = group, .max_idle_ns = 3600 * SECOND);
+    CHECK(weir_maintain(a.pool) > 500 * MILLISECOND);
+    advance_clock(100 * MILLISECOND);
+    acquire(a.pool);
+    make_idle(b.pool, 1);
+    CHECK_EQ(weir_maintain(a.pool), 50 * MILLISECOND);
+    request_init(&request);
+    CHECK_EQ(weir_acquire_async(a.pool, &request.waiter, &request.object), 0);
+    CHECK_EQ(b.closed, 1);
+    tear_down();
+}
+
 Test(groups, nor_is_that_of_the_parent_of_a_fork) {
     struct request request;
     fill_and_maintain(2, 50 * MILLISECOND);
