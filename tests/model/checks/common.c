@@ -185,6 +185,40 @@ void *collect(mailbox *box) {
     return message;
 }
 
+static void note_answer(weir_waiter *waiter, void *object, int error) {
+    struct asking *asking = waiter->context;
+    REQUIRE(!load_relaxed(&asking->answered));
+    asking->object = object ? use(object) : NULL;
+    asking->error = error;
+    post(&asking->answered, asking);
+}
+
+void asking_init(struct asking *asking) {
+    *asking = (struct asking){.waiter = {.ready = note_answer, .context = asking}};
+}
+
+int acquire_by_callback(weir_pool *from, bool impatient, bool may_give_room, void **out) {
+    struct asking asking;
+    asking_init(&asking);
+    int error;
+    while ((error = weir_acquire_async(from, &asking.waiter, out)) == EINPROGRESS) {
+        if (impatient && (model_stall(), weir_waiter_cancel(&asking.waiter))) {
+            error = ETIMEDOUT;
+            break;
+        }
+        collect(&asking.answered);
+        store_relaxed(&asking.answered, NULL);
+        *out = asking.object;
+        REQUIRE(asking.error != EAGAIN || may_give_room);
+        /* The cancel has given up any room, so it need not ask again. */
+        error = asking.error == EAGAIN && impatient && one_in(2) ? ETIMEDOUT : asking.error;
+        if (error != EAGAIN)
+            break;
+    }
+    memset(&asking, 0, sizeof asking); /* this races with the pool, if it still looks */
+    return error;
+}
+
 /* Not model_spin(), after which no load is stale. */
 void await_turn(int awaited) {
     for (; model_tally(&turn, 0) < awaited; model_step())

@@ -71,6 +71,19 @@ typedef _Atomic(void *) mailbox;
 void post(mailbox *box, void *message);
 void *collect(mailbox *box);
 
+/* A waiter whose callback uses the object, and posts to `answered`. */
+struct asking {
+    weir_waiter waiter;
+    mailbox answered;
+    void *object;
+    int error;
+};
+
+void asking_init(struct asking *asking);
+/* Waits through a callback. If `impatient`, it cancels before long, and may return ETIMEDOUT. Only
+ * a pool that `may_give_room` may answer EAGAIN. */
+int acquire_by_callback(weir_pool *from, bool impatient, bool may_give_room, void **out);
+
 /* Lets threads take turns with nothing to order them: one adds to `turn` with model_tally(). */
 extern int turn;
 void await_turn(int awaited);

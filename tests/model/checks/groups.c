@@ -1,8 +1,7 @@
 /* Pools under one limit. A waiter that nobody serves shows as a deadlock, and a member that is
  * touched after its end as a use after free. */
 #include "common.h"
-#include "os/os.h"
-#include <weir/group.h>
+#include "upkeep/group.h"
 
 enum { MEMBERS = 3, MOST = 4 };
 
@@ -80,42 +79,9 @@ static void scarce(void) {
     rejections_left = 1;
 }
 
-struct request {
-    weir_waiter waiter;
-    mailbox answered;
-    void *object;
-    int error;
-};
-
-static void ready(weir_waiter *waiter, void *object, int error) {
-    struct request *request = waiter->context;
-    REQUIRE(!load_relaxed(&request->answered));
-    request->object = object;
-    request->error = error;
-    post(&request->answered, request);
-}
-
-static int acquire_async(int index, bool impatient, void **out) {
-    struct request request = {.waiter = {.ready = ready, .context = &request}};
-    int error;
-    while ((error = weir_acquire_async(members[index], &request.waiter, out)) == EINPROGRESS) {
-        if (impatient && (model_stall(), weir_waiter_cancel(&request.waiter)))
-            return ETIMEDOUT;
-        collect(&request.answered);
-        store_relaxed(&request.answered, NULL);
-        *out = request.object;
-        if (request.error != EAGAIN)
-            return request.error;
-        REQUIRE(blocking[index]);
-        if (impatient)
-            return ETIMEDOUT;
-    }
-    return error;
-}
-
 static void *obtain(int index, bool impatient) {
     void *object;
-    int error = one_in(2) ? acquire_async(index, impatient, &object)
+    int error = one_in(2) ? acquire_by_callback(members[index], impatient, blocking[index], &object)
                           : weir_acquire_timed(members[index],
                                                impatient ? PATIENCE_NS / 4 : WEIR_FOREVER, &object);
     REQUIRE(!error || (impatient && error == ETIMEDOUT) || (may_fail && error == EDOM));
@@ -175,8 +141,6 @@ static void wait_beside_a_holder(int index) {
 }
 
 CHECK(group_patience, 2, one_idle, wait_beside_a_holder, tear_down)
-
-void weir__groups_lose_timer(void); /* its header has a `struct request` too */
 
 static void one_idle_and_maintained(void) {
     one_idle();
@@ -330,7 +294,8 @@ static void one(void) {
 
 static void cancel_as_room_comes(int index) {
     if (index) {
-        struct request request = {.waiter = {.ready = ready, .context = &request}};
+        struct asking request;
+        asking_init(&request);
         void *object;
         collect(&holding);
         int error = weir_acquire_async(members[1], &request.waiter, &object);

@@ -115,41 +115,6 @@ static void create_either(weir_config config) {
     }
 }
 
-struct request {
-    weir_waiter waiter;
-    mailbox answered;
-    void *object;
-    int error;
-};
-
-static void ready(weir_waiter *waiter, void *object, int error) {
-    struct request *request = waiter->context;
-    REQUIRE(!load_relaxed(&request->answered));
-    request->object = object;
-    request->error = error;
-    post(&request->answered, request);
-}
-
-static int acquire_async(bool impatient, void **out) {
-    struct request request = {.waiter = {.ready = ready, .context = &request}};
-    int error;
-    while ((error = weir_acquire_async(pool, &request.waiter, out)) == EINPROGRESS) {
-        if (impatient && (model_stall(), weir_waiter_cancel(&request.waiter))) {
-            error = ETIMEDOUT;
-            break;
-        }
-        collect(&request.answered);
-        store_relaxed(&request.answered, NULL);
-        *out = request.object;
-        /* The cancel has given up any room, so it need not ask again. */
-        error = request.error == EAGAIN && impatient && one_in(2) ? ETIMEDOUT : request.error;
-        if (error != EAGAIN)
-            break;
-    }
-    memset(&request, 0, sizeof request); /* this races with the pool, if it still looks */
-    return error;
-}
-
 enum patience { AT_ONCE, IMPATIENT, PATIENT };
 
 /* Acquires an object, requires that it was fit to be handed out, and releases it. */
@@ -163,7 +128,7 @@ static int visit(enum patience patience) {
     else if (patience == AT_ONCE)
         error = (object = try_take()) ? 0 : errno;
     else if (one_in(2))
-        error = acquire_async(patience == IMPATIENT, &object);
+        error = acquire_by_callback(pool, patience == IMPATIENT, true, &object);
     else
         error = weir_acquire_timed(pool, patience == PATIENT ? WEIR_FOREVER : PATIENCE_NS, &object);
     if (error)

@@ -1,49 +1,9 @@
 /* Waiters. A lost wake-up shows as a deadlock, or for a callback as a livelock. */
 #include "common.h"
 
-struct request {
-    weir_waiter waiter;
-    mailbox answered;
-    void *object;
-    int error;
-};
-
-static void ready(weir_waiter *waiter, void *object, int error) {
-    struct request *request = waiter->context;
-    REQUIRE(!load_relaxed(&request->answered));
-    request->object = object ? use(object) : NULL;
-    request->error = error;
-    post(&request->answered, request);
-}
-
-/* Waits through a callback. If `impatient`, cancels before long, and may return ETIMEDOUT. */
-static int wait_async(bool impatient, void **out) {
-    struct request request = {.waiter = {.ready = ready, .context = &request}};
-    int error = EAGAIN;
-    while (error == EAGAIN) {
-        store_relaxed(&request.answered, NULL);
-        error = weir_acquire_async(pool, &request.waiter, out);
-        if (error != EINPROGRESS)
-            break;
-        if (impatient) {
-            model_stall();
-            if (weir_waiter_cancel(&request.waiter)) {
-                error = ETIMEDOUT;
-                break;
-            }
-        }
-        collect(&request.answered);
-        *out = request.object;
-        error = request.error;
-    }
-    /* The waiter is ours again: this races with the pool if it still looks at it. */
-    memset(&request, 0, sizeof request);
-    return error;
-}
-
 static int wait_either_way(bool impatient, void **out) {
     if (one_in(2))
-        return wait_async(impatient, out);
+        return acquire_by_callback(pool, impatient, true, out);
     return weir_acquire_timed(pool, impatient ? PATIENCE_NS : WEIR_FOREVER, out);
 }
 
