@@ -53,8 +53,6 @@ bool weir__fails_validation(weir_pool *pool, void *object) {
  * validated. So a `validate` that always fails cannot keep an acquire going for ever. */
 enum verdict weir__judge_by_record(weir_pool *pool, struct slot slot, const struct caller *caller) {
     const weir_config *config = &pool->settings.config;
-    if (!config->validate && !config->max_lifetime_ns)
-        return FIT;
     const struct record *record = record_of(pool, slot.index);
     bool built_for_caller = caller->started && (int32_t)(record->serial - caller->since) > 0;
     if (!record->uses && (!pool->settings.supplied || built_for_caller))

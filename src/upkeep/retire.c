@@ -7,14 +7,6 @@
 
 /* 1. One object. */
 
-enum verdict weir__judge_by_mode(const weir_pool *pool, struct slot slot) {
-    if (!pool_has_unfit(pool))
-        return FIT;
-    if (slots_is_retired(&pool->slots, slot.index))
-        return RETIRED;
-    return load_relaxed(&pool->depot.mode) & MODE_SURPLUS ? SURPLUS : FIT;
-}
-
 static bool has_too_many(const weir_pool *pool) {
     return weir__ledger_sheds_on_release(pool) ||
            (pool->settings.config.group && weir__group_is_crowded(pool));

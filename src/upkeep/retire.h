@@ -15,8 +15,6 @@ enum verdict {
 
 /* These need no lock. The caller holds the object. */
 
-/* Whether weir_retire_all() or weir_shrink() has made it unfit. */
-enum verdict weir__judge_by_mode(const weir_pool *pool, struct slot slot);
 /* As weir__keep_if_fit(), for a free object that still counts as the caller's. Takes the lock. */
 void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict);
 /* The same, but it returns with the lock, in a call that the caller ends. */

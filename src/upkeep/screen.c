@@ -7,11 +7,24 @@
 #include "../pool/object.h"
 #include "../pool/release.h"
 
+/* Whether weir_retire_all() or weir_shrink() has made an object unfit. */
+static ALWAYS_INLINE enum verdict judge_by_mode(const weir_pool *pool, struct slot slot) {
+    if (!pool_has_unfit(pool))
+        return FIT;
+    if (slots_is_retired(&pool->slots, slot.index))
+        return RETIRED;
+    return load_relaxed(&pool->depot.mode) & MODE_SURPLUS ? SURPLUS : FIT;
+}
+
 /* 1. Acquires. The caller holds objects that are marked in use, but that the user has not seen. */
 
-static enum verdict judge(weir_pool *pool, struct slot slot, const struct caller *caller) {
-    enum verdict verdict = weir__judge_by_mode(pool, slot);
-    return verdict == FIT && pool->upkeep ? weir__judge_by_record(pool, slot, caller) : verdict;
+static ALWAYS_INLINE enum verdict judge(weir_pool *pool, struct slot slot,
+                                        const struct caller *caller) {
+    const weir_config *config = &pool->settings.config;
+    enum verdict verdict = judge_by_mode(pool, slot);
+    return verdict == FIT && (config->validate || config->max_lifetime_ns)
+               ? weir__judge_by_record(pool, slot, caller)
+               : verdict;
 }
 
 static void accept_slot(weir_pool *pool, struct slot slot, const struct caller *caller) {
@@ -34,7 +47,7 @@ static void reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
 }
 
 /* Takes `n` objects in the place of unfit ones. */
-static NOINLINE int take_others(weir_pool *pool, struct caller *caller, void **out, size_t n) {
+static int take_others(weir_pool *pool, struct caller *caller, void **out, size_t n) {
     if (caller_is_late(caller)) {
         pool_lock(pool);
         pool->monitor.timeouts++;
@@ -47,24 +60,23 @@ static NOINLINE int take_others(weir_pool *pool, struct caller *caller, void **o
         &(struct request){.out = out, .least = n, .most = n, .cache = cache, .caller = caller});
 }
 
-/* A request for all or none of several may yet fail, so it accepts none until it has them all. */
-static int screen_acquired(weir_pool *pool, struct request *request) {
+/* `first` is the verdict on the first object, or FIT if that has yet to be judged. None is accepted
+ * until there are enough, since a request for all or none of several may yet fail. */
+static NOINLINE int screen_several(weir_pool *pool, struct request *request, enum verdict first) {
     void **out = request->out;
     size_t fit = 0, least = request->least;
     for (size_t taken = request->taken;; taken = least) {
-        for (size_t i = fit; i < taken; i++) {
+        for (size_t i = fit; i < taken; i++, first = FIT) {
             struct slot slot = slot_of(pool, out[i]);
-            enum verdict verdict = judge(pool, slot, request->caller);
-            if (!likely(verdict == FIT)) {
+            enum verdict verdict = first != FIT ? first : judge(pool, slot, request->caller);
+            if (verdict == FIT) {
+                out[fit++] = slot.object;
+            } else {
                 caller_start(pool, request->caller);
                 reject(pool, slot, verdict);
-                continue;
             }
-            out[fit++] = slot.object;
-            if (least == 1)
-                accept_slot(pool, slot, request->caller);
         }
-        if (likely(fit >= least))
+        if (fit >= least)
             break;
         int error = take_others(pool, request->caller, out + fit, least - fit);
         if (error) {
@@ -73,9 +85,21 @@ static int screen_acquired(weir_pool *pool, struct request *request) {
             return error;
         }
     }
-    for (size_t i = 0; least > 1 && i < fit; i++)
+    for (size_t i = 0; i < fit; i++)
         accept_slot(pool, slot_of(pool, out[i]), request->caller);
     request->taken = fit;
+    return 0;
+}
+
+/* Nearly always there is one object, and it is fit. */
+static int screen_acquired(weir_pool *pool, struct request *request) {
+    if (!likely(request->taken == 1))
+        return screen_several(pool, request, FIT);
+    struct slot slot = slot_of(pool, *request->out);
+    enum verdict verdict = judge(pool, slot, request->caller);
+    if (!likely(verdict == FIT))
+        return screen_several(pool, request, verdict);
+    accept_slot(pool, slot, request->caller);
     return 0;
 }
 
@@ -114,23 +138,28 @@ static void give_back_granted(struct monitor *monitor, void *object) {
 
 /* 3. Releases. */
 
-/* An object goes to no cache if it has expired, has a reset to come, or is to be kept in order. */
-static bool takes_over(weir_pool *pool, struct slot slot) {
+static NOINLINE void keep_from_caches(weir_pool *pool, struct slot slot, bool expired) {
     const weir_config *config = &pool->settings.config;
-    bool expired = upkeep_of(pool)->timed && expired_in_use(record_of(pool, slot.index));
-    if (likely(!expired && !config->start_reset && !pool->settings.ordered))
-        return false;
     object_put_away(pool, slot.object, (expired || config->start_reset) && config->destruct);
     if (config->start_reset && !expired)
         weir__start_reset(pool, slot);
     else
         weir__dispose(pool, slot, expired ? RETIRED : FIT);
+}
+
+/* An object goes to no cache if it has expired, has a reset to come, or is to be kept in order. */
+static bool takes_over(weir_pool *pool, struct slot slot) {
+    const weir_config *config = &pool->settings.config;
+    bool expired = config->max_lifetime_ns && expired_in_use(record_of(pool, slot.index));
+    if (likely(!expired && !config->start_reset && !pool->settings.ordered))
+        return false;
+    keep_from_caches(pool, slot, expired);
     return true;
 }
 
 /* An unchecked pool may have been given a pointer that is not its own. */
 static enum verdict judge_released(const weir_pool *pool, void *object, struct slot *slot) {
-    return slots_find(&pool->slots, object, slot) ? weir__judge_by_mode(pool, *slot) : FIT;
+    return slots_find(&pool->slots, object, slot) ? judge_by_mode(pool, *slot) : FIT;
 }
 
 static void purge_for(weir_pool *pool, void *const *objects, size_t n) {

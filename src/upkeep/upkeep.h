@@ -107,7 +107,7 @@ static inline struct rank *rank_of(const weir_pool *pool, uint32_t index) {
     return (struct rank *)(record_of(pool, index) + 1);
 }
 
-/* For an object whose release has begun, in a pool that is `timed`. */
+/* For an object whose release has begun, in a pool that has `max_lifetime_ns`. */
 static inline bool expired_in_use(const struct record *record) {
     return load_relaxed(&record->free_since) >= load_relaxed(&record->expires);
 }
@@ -159,7 +159,7 @@ void weir__note_built(weir_pool *pool, struct slot slot);
 void weir__note_destructing(weir_pool *pool, struct slot slot);
 void weir__note_acquired(weir_pool *pool, struct slot slot, const struct caller *caller);
 void weir__note_released(weir_pool *pool, struct slot slot);
-/* Whether it is too old, or fails validation. */
+/* Whether it is too old, or fails validation, in a pool that asks for either. */
 enum verdict weir__judge_by_record(weir_pool *pool, struct slot slot, const struct caller *caller);
 bool weir__fails_validation(weir_pool *pool, void *object);
 /* The clock by which objects age. It is never 0. */
