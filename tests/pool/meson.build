@@ -6,7 +6,7 @@ test('layers', find_program('layers.py'), args: weir_static, suite: 'pool')
 no_inline_tests = static_library('no_inline_tests', 'cache.c',
   c_args: '-DWEIR_NO_INLINE',
   include_directories: [support_include, weir_include],
-  dependencies: criterion_dep,
+  dependencies: criterion_dep.partial_dependency(compile_args: true),
 )
 pool_tests = executable('pool_tests',
   files(
