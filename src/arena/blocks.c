@@ -2,6 +2,7 @@
 #include "blocks.h"
 
 #include "../budget/account.h"
+#include "../buf/buffer.h"
 #include "../buf/outside.h"
 #include "../heap/layout.h"
 #include "../os/annotate.h"

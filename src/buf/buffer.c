@@ -2,9 +2,8 @@
 #include "buffer.h"
 
 #include "../budget/space.h"
-#include "../os/os.h"
+#include "outside.h"
 #include <errno.h>
-#include <stdlib.h>
 
 /* Acquires `size` bytes, or unless `whole`, as many as the budget allows. */
 static NOINLINE int acquire_buf_slowly(weir_bufpool *pool, size_t size, weir_buf *out, bool whole,
@@ -71,28 +70,9 @@ static ALWAYS_INLINE void free_block(struct block *block) {
         free_charged_block(block);
 }
 
-void weir__outside_finish(struct outside *outside, void (*release)(void *), void *context) {
-    struct os_caller caller = weir__os_enter_hook();
-    weir__annotate_arguments();
-    if (release)
-        release(context);
-    free(outside);
-    weir__os_leave_hook(caller);
-}
-
-static void release_outside(struct block *block) {
-    weir__annotate_happens_before(block);
-    /* Release: pairs with the acquire of the last holder, whose callback may free the bytes. */
-    if (add_acq_rel(&block->refs.count, SIZE_MAX) != 2)
-        return;
-    weir__annotate_happens_after(block);
-    struct outside *outside = container_of(block, struct outside, block);
-    weir__outside_finish(outside, outside->release, outside->context);
-}
-
 NOINLINE void weir__block_release_slowly(struct block *block) {
     if (block->extras & BLOCK_OUTSIDE) {
-        release_outside(block);
+        weir__outside_release(block);
         return;
     }
     if (!refs_any(&block->refs)) {

@@ -68,33 +68,6 @@ void weir__block_release_slowly(struct block *block);
 /* class_release() as a call, for callers that may themselves be inlined. */
 void weir__block_free(struct block *block);
 
-/* A block whose memory is not a buffer pool's: see outside.c. */
-struct outside {
-    struct block block;
-    void (*release)(void *context);
-    void *context;
-    weir_bufpool *pool; /* against whose budget it counts, or NULL if it is the user's */
-};
-
-static inline weir_buf init_outside(struct outside *outside, const void *bytes, size_t n,
-                                    void (*release)(void *), void *context) {
-    unsigned char *start = (unsigned char *)(uintptr_t)bytes;
-    *outside = (struct outside){
-        .block = {.data = start, .start = start, .end = start + n, .extras = BLOCK_OUTSIDE},
-        .release = release,
-        .context = context,
-    };
-    refs_set(&outside->block.refs, 2);
-    return (weir_buf){start, n, &outside->block};
-}
-
-static inline weir_bufpool *block_pool(const struct block *block) {
-    return block->cls ? bufpool_of(block->cls) : ((const struct outside *)block)->pool;
-}
-
-/* Runs the callback, which may be NULL, and frees the descriptor, which may be too. */
-void weir__outside_finish(struct outside *outside, void (*release)(void *), void *context);
-
 /* True if it was the last reference. */
 static ALWAYS_INLINE bool block_count_down(struct block *block) {
     if (refs_sole(&block->refs)) {

@@ -39,7 +39,7 @@ int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*relea
                     void *context) {
     struct byte_chain *chain = chain_of(queue);
     if (!n) {
-        weir__outside_finish(NULL, release, context);
+        weir__outside_wrap_nothing(release, context);
         return 0;
     }
     if (!bytes)
@@ -49,11 +49,10 @@ int weir_chain_wrap(weir_chain *queue, const void *bytes, size_t n, void (*relea
     int error = chain_prepare_to_accept(chain, 1, n);
     if (error)
         return error;
-    struct outside *outside = allocate_quietly(sizeof *outside);
-    if (!outside)
+    struct block *block = wrap_outside(bytes, n, release, context);
+    if (!block)
         return ENOMEM;
-    weir_buf piece = init_outside(outside, bytes, n, release, context);
-    chain_push(chain, &piece);
+    chain_push(chain, &(weir_buf){block->data, n, block});
     return 0;
 }
 

@@ -4,6 +4,7 @@
  * refers to it; then in new blocks; and if it is refused those, in a gap of a block that the chain
  * has already. An add or a prepend copies as it goes, and takes its bytes out again if it fails. */
 #include "list.h"
+#include "outside.h"
 #include "reuse.h"
 
 #include <stdio.h>

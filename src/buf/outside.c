@@ -11,21 +11,14 @@
 #include "outside.h"
 
 #include "../budget/space.h"
+#include "../os/annotate.h"
+#include "../os/os.h"
 
+/* A large block's bytes lie behind its descriptor. */
 struct large {
     struct outside outside;
     _Alignas(WEIR_MAX_ALIGN_) unsigned char bytes[];
 };
-
-static void release_large(void *context) {
-    static void *(*const volatile wipe)(void *, int, size_t) = memset; /* even before free() */
-    struct large *large = context;
-    size_t size = (size_t)(large->outside.block.end - large->bytes);
-    weir_bufpool *pool = block_pool(&large->outside.block);
-    if (pool->flags & WEIR_WIPE)
-        wipe(large->bytes, 0, size);
-    weir__space_give_back(&pool->budget, large->outside.block.account, size);
-}
 
 int weir__allocate_large(weir_bufpool *pool, weir_account *account, size_t size, weir_buf *out) {
     struct large *large = allocate_quietly(sizeof *large + size);
@@ -33,10 +26,11 @@ int weir__allocate_large(weir_bufpool *pool, weir_account *account, size_t size,
         weir__space_give_back(&pool->budget, account, size);
         return ENOMEM;
     }
-    *out = init_outside(&large->outside, large->bytes, size, release_large, large);
+    init_outside(&large->outside, large->bytes, size);
     large->outside.block.account = account;
     large->outside.block.extras |= BLOCK_LARGE;
     large->outside.pool = pool;
+    *out = (weir_buf){large->bytes, size, &large->outside.block};
     return 0;
 }
 
@@ -45,4 +39,41 @@ int weir__acquire_large(weir_bufpool *pool, weir_account *account, size_t size, 
         return EOVERFLOW;
     int error = weir__space_take(&pool->budget, account, size);
     return error ? error : weir__allocate_large(pool, account, size, out);
+}
+
+static void uncharge_large(weir_bufpool *pool, struct block *block) {
+    static void *(*const volatile wipe)(void *, int, size_t) = memset; /* even before free() */
+    size_t size = (size_t)(block->end - block->start);
+    if (pool->flags & WEIR_WIPE)
+        wipe(block->start, 0, size);
+    weir__space_give_back(&pool->budget, block->account, size);
+}
+
+/* Between weir__os_enter_hook() and weir__os_leave_hook(). */
+static void run_release(void (*release)(void *), void *context) {
+    weir__annotate_arguments();
+    if (release)
+        release(context);
+}
+
+void weir__outside_wrap_nothing(void (*release)(void *), void *context) {
+    struct os_caller caller = weir__os_enter_hook();
+    run_release(release, context);
+    weir__os_leave_hook(caller);
+}
+
+void weir__outside_release(struct block *block) {
+    weir__annotate_happens_before(block);
+    /* Release: pairs with the acquire of the last holder, whose callback may free the bytes. */
+    if (add_acq_rel(&block->refs.count, SIZE_MAX) != 2)
+        return;
+    weir__annotate_happens_after(block);
+    struct outside *outside = container_of(block, struct outside, block);
+    struct os_caller caller = weir__os_enter_hook();
+    if (outside->pool)
+        uncharge_large(outside->pool, block);
+    else
+        run_release(outside->release, outside->context);
+    free(outside);
+    weir__os_leave_hook(caller);
 }
