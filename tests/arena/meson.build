@@ -18,21 +18,15 @@ endif
 # The rest show the stock library itself. Valgrind is slow to start, so it gets fewer.
 foreach tool, user : {
   'asan': {
-    'flags': ['-fsanitize=address'], 'report': 'AddressSanitizer: (use-after|heap-use-after|SEGV)',
+    'report': 'AddressSanitizer: (use-after|heap-use-after|SEGV)',
     'bugs': ['overrun', 'odd_overrun', 'large_overrun', 'use_after_rewind',
       'large_use_after_rewind', 'use_after_clear'],
   },
-  'tsan': {'flags': ['-fsanitize=thread'], 'bugs': []},
-  'valgrind': {
-    'flags': [], 'report': 'Invalid write of size 1', 'bugs': ['overrun', 'use_after_rewind'],
-    'runner': [
-      find_program('valgrind').full_path(), '--quiet', '--error-exitcode=1', '--leak-check=full',
-      '--read-inline-info=no',
-    ],
-  },
+  'tsan': {'bugs': []},
+  'valgrind': {'report': 'Invalid write of size 1', 'bugs': ['overrun', 'use_after_rewind']},
 }
-  command = user.get('runner', []) + executable('arena_user_' + tool, 'user.c',
-    c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
+  command = tool_runners.get(tool, []) + executable('arena_user_' + tool, 'user.c',
+    c_args: tool_flags[tool], link_args: tool_flags[tool], override_options: ['optimization=0'],
     include_directories: support_include, dependencies: weir_dep)
   foreach source : arena_sources
     test('@0@ passes arenas, from @1@'.format(tool, source), find_program('env'),

@@ -115,18 +115,12 @@ endforeach
 
 buf_memory_bugs = ['use_after_release', 'use_after_a_drain', 'overrun']
 foreach tool, user : {
-  'asan': {'flags': ['-fsanitize=address'], 'bugs': buf_memory_bugs, 'report': 'use-after-poison'},
-  'tsan': {'flags': ['-fsanitize=thread'], 'bugs': ['race'], 'report': 'data race'},
-  'valgrind': {
-    'flags': [], 'bugs': buf_memory_bugs, 'report': 'Invalid write of size 1',
-    'runner': [
-      find_program('valgrind').full_path(), '--quiet', '--error-exitcode=1', '--leak-check=full',
-      '--read-inline-info=no',
-    ],
-  },
+  'asan': {'bugs': buf_memory_bugs, 'report': 'use-after-poison'},
+  'tsan': {'bugs': ['race'], 'report': 'data race'},
+  'valgrind': {'bugs': buf_memory_bugs, 'report': 'Invalid write of size 1'},
 }
-  command = user.get('runner', []) + executable('buf_user_' + tool, 'user.c',
-    c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
+  command = tool_runners.get(tool, []) + executable('buf_user_' + tool, 'user.c',
+    c_args: tool_flags[tool], link_args: tool_flags[tool], override_options: ['optimization=0'],
     kwargs: buf_program)
   test(tool + ' passes buffers', find_program('env'), args: [command, 'clean'], kwargs: buf_test)
   foreach bug : user['bugs']

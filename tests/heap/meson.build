@@ -25,18 +25,12 @@ endforeach
 
 heap_memory_bugs = ['use_after_free', 'overrun', 'large_use_after_free', 'use_after_shrink']
 foreach tool, user : {
-  'asan': {'flags': ['-fsanitize=address'], 'bugs': heap_memory_bugs, 'report': 'use-after-poison'},
-  'tsan': {'flags': ['-fsanitize=thread'], 'bugs': ['race'], 'report': 'data race'},
-  'valgrind': {
-    'flags': [], 'bugs': heap_memory_bugs, 'report': 'Invalid write of size 1',
-    'runner': [
-      find_program('valgrind').full_path(), '--quiet', '--error-exitcode=1', '--leak-check=full',
-      '--read-inline-info=no',
-    ],
-  },
+  'asan': {'bugs': heap_memory_bugs, 'report': 'use-after-poison'},
+  'tsan': {'bugs': ['race'], 'report': 'data race'},
+  'valgrind': {'bugs': heap_memory_bugs, 'report': 'Invalid write of size 1'},
 }
-  command = user.get('runner', []) + executable('heap_user_' + tool, 'user.c',
-    c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
+  command = tool_runners.get(tool, []) + executable('heap_user_' + tool, 'user.c',
+    c_args: tool_flags[tool], link_args: tool_flags[tool], override_options: ['optimization=0'],
     include_directories: support_include, dependencies: weir_dep)
   test(tool + ' passes a heap and an account', find_program('env'), args: [command, 'clean'],
     kwargs: heap_test)

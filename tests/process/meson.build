@@ -3,7 +3,6 @@ if sanitizer != 'none'
   subdir_done()
 endif
 
-valgrind = find_program('valgrind')
 faketime = find_program('faketime')
 expect_report = find_program('expect-report')
 env = find_program('env')
@@ -205,8 +204,8 @@ foreach case : [
     kwargs: test_options)
 endforeach
 
-# A user's build under each tool: the command that runs it, the cases that must pass, and those that
-# must be reported, with the words of the report.
+# A user's build under each tool: the cases that must pass, and those that must be reported, with
+# the words of the report.
 memory_bugs = [
   'use_after_release', 'use_after_cache_release', 'use_after_discard', 'use_after_trim',
   'overrun', 'overrun_of_a_page', 'use_of_a_compact_mark', 'overrun_when_compact',
@@ -214,23 +213,19 @@ memory_bugs = [
 memory_correct = ['correct_use', 'compact_use', 'addresses_used_again', 'pool_alive_at_exit']
 foreach tool, user : {
   'asan': {
-    'source': 'memory_user.c', 'flags': ['-fsanitize=address'], 'correct': memory_correct,
+    'source': 'memory_user.c', 'correct': memory_correct,
     'bugs': memory_bugs + 'leak', 'report': 'use-after-poison|1234 byte.s. leaked',
   },
   'lsan': {
-    'source': 'memory_user.c', 'flags': ['-fsanitize=leak'], 'correct': memory_correct,
+    'source': 'memory_user.c', 'correct': memory_correct,
     'bugs': ['leak'], 'report': '1234 byte.s. leaked',
   },
   'valgrind': {
-    'source': 'memory_user.c', 'flags': [], 'correct': memory_correct,
+    'source': 'memory_user.c', 'correct': memory_correct,
     'bugs': memory_bugs + 'leak', 'report': 'Invalid write of size 1|1,234 bytes .* lost',
-    'runner': [
-      valgrind.full_path(), '--quiet', '--error-exitcode=1', '--leak-check=full',
-      '--read-inline-info=no',
-    ],
   },
   'tsan': {
-    'source': 'race_user.c', 'flags': ['-fsanitize=thread'],
+    'source': 'race_user.c',
     'correct': [
       'correct_use', 'object_passes_through_the_pool', 'wiped_by_a_trim', 'fork_with_many_pools',
     ],
@@ -238,9 +233,9 @@ foreach tool, user : {
   },
 }
   program = executable(tool + '_user', user['source'],
-    c_args: user['flags'], link_args: user['flags'], override_options: ['optimization=0'],
+    c_args: tool_flags[tool], link_args: tool_flags[tool], override_options: ['optimization=0'],
     kwargs: program_options)
-  command = user.get('runner', []) + program
+  command = tool_runners.get(tool, []) + program
   options = test_options + {'suite': ['process', tool]}
   foreach case : user['correct']
     test(tool + ' passes ' + case, env, args: [command, case], kwargs: options)
@@ -251,17 +246,11 @@ foreach tool, user : {
   endforeach
 endforeach
 
-# Only clang has MSan. An older one needs addresses that are not randomised.
 msan_user = custom_target('msan_user',
   input: ['msan_user.c', weir_static],
   output: 'msan_user',
   depfile: 'msan_user.d',
-  command: [
-    find_program('clang'), '-fsanitize=memory', '-g', '-D_GNU_SOURCE', '-pthread',
-    '-I' + meson.project_source_root() / 'include',
-    '-I' + meson.project_source_root() / 'tests/support', '-MD', '-MF', '@DEPFILE@', '@INPUT@',
-    '-o', '@OUTPUT@', get_option('b_coverage') ? '-lgcov' : [],
-  ],
+  command: build_with_msan,
 )
 command = ['setarch', '-R', msan_user]
 test('msan passes correct_use', env, args: [command, 'correct_use'], kwargs: test_options)
