@@ -279,14 +279,19 @@ def lua(record: Record) -> str:
     return side_by_side(record, heading, map(row, each_case(record, "lua")))
 
 
-def arenas(record: Record) -> str:
+def every_figure(record: Record, suite: str, heading: str) -> str:
+    """A row for each contender in each case."""
     rows = (
-        figure_row(f"{case.name}: {arena.label}", "arenas", arena.name, case.key)
-        for result in measured(record, "arenas")[:1]
+        figure_row(f"{case.name}: {contender.label}", suite, contender.name, case.key)
+        for result in measured(record, suite)[:1]
         for case in result.suite.cases
-        for arena in result.suite.contenders
+        for contender in result.suite.contenders
     )
-    return side_by_side(record, ["ns for each allocation"], rows)
+    return side_by_side(record, [heading], rows)
+
+
+def arenas(record: Record) -> str:
+    return every_figure(record, "arenas", "ns for each allocation")
 
 
 def libraries(record: Record) -> str:
@@ -345,13 +350,7 @@ def engines(record: Record) -> str:
 
 
 def entities(record: Record) -> str:
-    rows = (
-        figure_row(f"{case.name}: {store.label}", "entities", store.name, case.key)
-        for result in measured(record, "entities")[:1]
-        for case in result.suite.cases
-        for store in result.suite.contenders
-    )
-    return side_by_side(record, ["ns for each entity"], rows)
+    return every_figure(record, "entities", "ns for each entity")
 
 
 def machines(record: Record) -> str:

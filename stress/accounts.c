@@ -200,13 +200,8 @@ void account_notify(struct worker *worker) {
     for (int error; visit.account && (error = take_block(worker, &visit));) {
         check_refusal(worker, &visit, error);
         request_arm(request);
-        if ((error = weir_account_notify(visit.account, SIZE, &request->waiter)) == EINPROGRESS) {
-            worker->counts[NOTIFIES]++;
-            error = request_await(request, true) ? request->error : 0;
-        } else {
-            request_disarm(request);
-        }
-        succeeds(error, "weir_account_notify");
+        error = weir_account_notify(visit.account, SIZE, &request->waiter);
+        succeeds(request_finish_notify(request, error), "weir_account_notify");
     }
     end_visit(worker, &visit);
 }

@@ -336,12 +336,7 @@ void buffer_notify(struct worker *worker) {
     int error = weir_bufpool_notify(rig->bufpool, some_size(worker), &request->waiter);
     give_buffers(worker, n);
     checked_stats(rig);
-    if (error == EINPROGRESS) {
-        worker->counts[NOTIFIES]++;
-        error = request_await(request, true) ? request->error : 0;
-    } else {
-        request_disarm(request);
-    }
+    error = request_finish_notify(request, error);
     weir_waiter_cancel(&request->waiter); /* passes its turn on */
     ledger_settle(&rig->bytes, entry.amount);
     fence(); /* pairs with the one in shut_down() */

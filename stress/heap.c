@@ -179,12 +179,7 @@ void heap_notify(struct worker *worker) {
     request_arm(request);
     int error = weir_heap_notify(worker->rig->heap, entry.amount, &request->waiter);
     let_many_go(worker, n);
-    if (error == EINPROGRESS) {
-        worker->counts[NOTIFIES]++;
-        error = request_await(request, true) ? request->error : 0;
-    } else {
-        request_disarm(request);
-    }
+    error = request_finish_notify(request, error);
     weir_waiter_cancel(&request->waiter); /* passes its turn on */
     ledger_settle(&worker->rig->heap_bytes, entry.amount);
     succeeds(error, "weir_heap_notify");

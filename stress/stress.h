@@ -246,6 +246,8 @@ void delay_stores(struct worker *worker);
 void request_arm(struct request *request);
 bool request_await(struct request *request, bool may_cancel);
 void request_disarm(struct request *request);
+/* Follows a notify that returned `error`: waits for its answer or cancels it, and returns that. */
+int request_finish_notify(struct request *request, int error);
 int64_t some_timeout(struct worker *worker);
 
 /* process.c */

@@ -112,6 +112,15 @@ bool request_await(struct request *request, bool may_cancel) {
     return true;
 }
 
+int request_finish_notify(struct request *request, int error) {
+    if (error != EINPROGRESS) {
+        request_disarm(request);
+        return error;
+    }
+    request->worker->counts[NOTIFIES]++;
+    return request_await(request, true) ? request->error : 0;
+}
+
 /* Asks for an object. Either way the answer comes through `ready`. */
 static void submit(struct request *request, struct entry entry) {
     struct worker *worker = request->worker;
