@@ -132,6 +132,21 @@ int weir__account_report_closed(const weir_account *account) {
     return EINVAL;
 }
 
+/* Gives ECANCELED to an account's own waiters, and passes on the turns of those that were told. */
+static void close_line(struct line *line) {
+    size_t answered = 0;
+    for (struct claimant *callback; (callback = oldest_own(line, OWN_CALLBACKS));) {
+        weir__waiter_answer(&callback->waiter, NULL, ECANCELED, NULL);
+        if (++answered % WEIR_BUDGET_STEP == 0)
+            weir__budget_pause(line->budget);
+    }
+    if (line->silence.expected)
+        weir__silence_returned(line);
+    weir__silence_heard(line, NULL);
+    weir__offer_withdraw_all(line);
+    weir__line_refresh(line);
+}
+
 /* Its waiters' callbacks run only at the end, so none can ask again before it is closed. */
 void weir_account_close(weir_account *account) {
     if (!account || account_check(account))
@@ -140,8 +155,8 @@ void weir_account_close(weir_account *account) {
     budget_enter(budget);
     account->opened = 0;
     weir__accounts_await_visits(budget, account);
-    while (!weir__line_cancel(account))
-        weir__budget_pause(budget);
+    if (account->line)
+        close_line(account->line);
     family_lock(account);
     size_t given_up = account->charged + unused_guarantee(account);
     account->used += unused_guarantee(account);

@@ -48,7 +48,7 @@ struct weir_account {
     weir_account *refused_by;
     size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
     weir_account *next_listed, **listed_at;
-    struct line *line; /* NULL until it, or an account within it, first has a waiter */
+    struct line *line; /* NULL until it, or an account within it, is first given to a notify */
     uint32_t children;
     uint32_t space_news; /* how often its chains may have gained space: see news.c */
 };
@@ -102,7 +102,7 @@ weir_account_stats weir__account_stats(const weir_account *account);
 void weir__accounts_freeze(struct budget *budget);
 void weir__accounts_thaw(struct budget *budget, bool in_child);
 
-/* claim.c. */
+/* release.c. */
 
 /* Takes back a block that an account pays for. */
 void weir__account_release(weir_account *account, struct size_class *cls, void *block);

@@ -21,13 +21,18 @@
  *   order.c      a queue that finds the oldest entry that fits
  *   bound.h      how much memory the blocks may keep resident
  *   ledger.c     the counts, what they add up to, and how free blocks become room
- *   turns.c      the waiting lines
+ *   room.h       what a waiting line has to give; read wait.h before it and the next six
+ *   silence.c    callbacks that are told and never come
+ *   turns.c      keeping the lines in order
  *   offers.c     the room that callbacks have been told of
- *   wait.c       who is served, and for whom room is kept
+ *   keeping.c    the room that is kept for a starved waiter
+ *   challenge.c  finding out whose a claim is, when it has no account
+ *   wait.c       serving the lines
  *   resident.c   giving memory back unasked, so that it follows use and keeps within the bound
  *   section.c    the way out of the lock, and reports of misuse
  *   news.c       telling an account's waiters that a chain may have space in its own blocks
- *   claim.c      the slow path of every request, and of every release
+ *   release.c    the slow path of every release
+ *   claim.c      the slow path of every request
  *   visit.c      showing the accounts to the user
  *   account.c    opening and closing an account
  *   space.c      what chains need besides blocks
@@ -89,8 +94,6 @@ struct litter {
     size_t bytes;
 };
 
-enum { CALLBACKS, THREADS };
-
 struct budget {
     /* Never written again. */
     const struct class_hooks *hooks;
@@ -144,11 +147,11 @@ struct budget {
     size_t outside_blocks; /* the large blocks of chains: see space.h */
     struct litter *litter;
 
-    /* turns.c, offers.c and wait.c change these. */
+    /* Waiting: see wait.h. */
     struct line line;
-    struct queue waiters[2]; /* all CALLBACKS and all THREADS, whichever line they are in */
-    struct waiter
-        *unchecked[2]; /* of each, the first that a lowered limit may have left hopeless */
+    struct queue waiters; /* all of them, whichever line they are in */
+    /* From this one on, they may cost more than a limit that has been lowered; or NULL. */
+    struct waiter *unchecked;
 
     /* The lines that offer or keep room, soonest `due` first. If it is empty, none does. */
     struct {
@@ -156,12 +159,11 @@ struct budget {
     } due;
 
     uint64_t last_ticket;
-    uint64_t overtakes;    /* requests served past the oldest waiter of some line */
-    bool refused;          /* the latest claim got ENOBUFS, and was no notify nor challenged */
-    bool has_rivals;       /* two have waited at the same time */
-    uint8_t suspicion;     /* callbacks with no account that had an offer and were then refused */
-    uint8_t lone_refusals; /* the same, before it `has_rivals`; it wraps round */
-    uint8_t challenged;    /* claims that the present challenge has refused */
+    uint64_t overtakes; /* requests served past the oldest waiter of some line */
+    /* The latest claim was a request that got ENOBUFS for want of room. A notify that finds this
+     * set is taken to be from the same caller. A wrong guess costs only some fairness. */
+    bool just_refused;
+    struct challenge challenge;
 
     weir_pool *accounts;  /* NULL until the first is opened */
     weir_account *listed; /* families that may have more reserved than they are owed */
@@ -321,6 +323,8 @@ static inline int weir__class_acquire(struct size_class *cls, struct size_class 
     *block = claim.block;
     return error;
 }
+
+/* release.c. */
 
 /* Follows weir__pool_finish_push() into a class that is kept drained. */
 void weir__class_tell_release(struct size_class *cls);

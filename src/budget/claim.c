@@ -8,12 +8,8 @@
  *   3. If only the budget lacked room, it turns free blocks into room, and goes back to step 2.
  *   4. If that fails and a smaller class will do, it goes back to step 2 with that class.
  *   5. Otherwise it is refused, or joins its line. It has held the lock since step 3 found no more
- *      free blocks, so no release can fall between the refusal and the wait.
- *
- * The end of the file has the releases that need the lock. */
-#include "../base/tuning.h"
+ *      free blocks, so no release can fall between the refusal and the wait. */
 #include "../os/memory.h"
-#include "../os/os.h"
 #include "bound.h"
 #include "note.h"
 #include "resident.h"
@@ -200,7 +196,7 @@ static int try_and_make_room(struct attempt *attempt) {
             continue;
         }
         if (error != ENOBUFS || attempt->refuser || attempt->room_wanted > budget->limit ||
-            (budget->line.starved && !attempt->invitation.bytes))
+            (budget->line.keeping.starved && !attempt->invitation.bytes))
             return error;
         size_t wanted = attempt->room_wanted +
                         min_size(budget->line.held, budget->limit - attempt->room_wanted);
@@ -221,7 +217,7 @@ static int try_each_class(struct attempt *attempt) {
     return error;
 }
 
-/* What a claim may need to allocate. Both drop the lock to do so, and so the claim starts again. */
+/* What a claim may need to allocate. Both drop the lock to do so. */
 
 static bool open_class(struct size_class *cls) {
     struct budget *budget = cls->budget;
@@ -243,33 +239,55 @@ static bool open_class(struct size_class *cls) {
     return class_pool(cls);
 }
 
-static void discard_later(struct budget *budget, void *memory, size_t bytes) {
-    struct litter litter = {budget->litter, bytes};
-    budget->litter = memcpy(memory, &litter, sizeof litter);
+/* Gives an account a line, and first each of its parents. False if out of memory. */
+static bool open_lines(struct budget *budget, weir_account *account) {
+    while (!line_of(budget, account)) {
+        weir_account *outermost = account;
+        while (!line_of(budget, outermost->parent))
+            outermost = outermost->parent;
+        budget_leave(budget);
+        struct line *line = weir__alloc(sizeof *line);
+        budget_enter(budget);
+        if (!line)
+            return false;
+        if (outermost->line) {
+            budget_leave(budget);
+            weir__free(line, sizeof *line);
+            budget_enter(budget);
+        } else {
+            weir__line_init(outermost->line = line, budget, outermost);
+            budget->account_lines++;
+        }
+    }
+    return true;
 }
 
-/* Gives a line to the outermost that lacks one, of an account and its parents. */
-static bool open_line(weir_account *account) {
-    struct budget *budget = account->budget;
-    while (account->parent && !account->parent->line)
-        account = account->parent;
-    budget_leave(budget);
-    struct line *line = weir__alloc(sizeof *line);
-    budget_enter(budget);
-    if (line && account->line) {
-        discard_later(budget, line, sizeof *line);
-    } else if (line) {
-        weir__line_init(account->line = line, budget, account);
-        budget->account_lines++;
+/* Steps 1 to 4. CLASS_NOT_OPEN if there was no memory for a class's pool. */
+static int try_with_offer(struct attempt *attempt) {
+    int error;
+    do {
+        attempt->invitation = weir__offer_take(attempt->budget, attempt->claim);
+        /* Only now, so that one that comes late still has its offer. */
+        weir__wait_expire(attempt->budget);
+        if ((error = try_each_class(attempt)) != CLASS_NOT_OPEN)
+            break;
+        /* Or others would be told of that room while the lock is free. */
+        weir__offer_put_back(attempt->invitation);
+    } while (open_class(attempt->claim->cls));
+    return error;
+}
+
+/* A challenge stands only if free blocks cannot make room for both the offers and the claim. */
+static bool is_challenged(struct budget *budget, const struct claim *claim) {
+    while (!claim->account && !budget->shut_down && weir__challenge(budget, claim)) {
+        weir__wait_expire(budget);
+        if (!weir__budget_make_room(budget, NULL, spoken_for(&budget->line) + claim->cost))
+            return true;
     }
-    return account->line;
+    return false;
 }
 
 /* Step 5. */
-
-static bool would_wait(const struct claim *claim) {
-    return claim->kind == CLAIM_NOTICE || claim->timeout_ns > 0;
-}
 
 /* `counts` is false for an optional claim, and for a thread that has been refused before and has
  * only come back. */
@@ -280,50 +298,37 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
         claim->account->refused_by = attempt->refuser;
     if (claim->account && !claim->waiter)
         weir__space_note_refusal(claim->account);
-    if (counts && claim->kind != CLAIM_NOTICE)
+    if (counts && !claim->waiter)
         ++*(attempt->refuser ? &attempt->refuser->exhausted : &budget->exhausted);
     /* A request and the notify that follows it count as one. */
-    if (attempt->kept && !(claim->waiter && budget->refused))
-        weir__line_lose_patience(line_of(budget, attempt->refuser));
+    if (attempt->kept && !(claim->waiter && budget->just_refused))
+        weir__keeping_refused(line_of(budget, attempt->refuser));
 }
 
-/* Steps 1 to 4, and all that a wait needs. After ENOBUFS, the claim can join its line. */
+/* All of a claim but its wait, which may follow ENOBUFS. */
 static int decide(struct budget *budget, struct claim *claim, bool counts) {
     struct attempt attempt = {.budget = budget, .claim = claim};
-    int error;
     weir__own_note()->shortfall.least = 0;
-    for (;;) {
-        attempt.invitation = weir__line_arrive(budget, claim);
-        weir__wait_expire(budget); /* only now, so that one that comes late still has its offer */
-        if (attempt.invitation.challenged &&
-            weir__budget_make_room(budget, NULL, spoken_for(&budget->line) + claim->cost))
-            continue; /* there were free blocks enough for both */
-        error = attempt.invitation.challenged ? ENOBUFS : try_each_class(&attempt);
-        bool waits = error == ENOBUFS && would_wait(claim);
-        if (error == ENOBUFS && claim->cost > budget->limit &&
-            (claim->kind == CLAIM_BLOCK || claim->waiter)) {
-            budget->exhausted += counts && !claim->waiter;
-            error = EMSGSIZE;
-            break;
-        }
-        bool lacks_pool =
-            claim->cls && (error == CLASS_NOT_OPEN || (waits && !class_pool(claim->cls)));
-        if (!lacks_pool && !(waits && !line_of(budget, claim->account)))
-            break;
-        /* Or others would be told of that room while the lock is free. */
-        weir__line_put_back(attempt.invitation);
-        if (!(lacks_pool ? open_class(claim->cls) : open_line(claim->account)))
-            return ENOMEM;
+    bool challenged = is_challenged(budget, claim);
+    int error = challenged ? ENOBUFS : try_with_offer(&attempt);
+    if (error == CLASS_NOT_OPEN)
+        return ENOMEM;
+    if (error == ENOBUFS && claim->cost > budget->limit &&
+        (claim->kind == CLAIM_BLOCK || claim->waiter)) {
+        budget->exhausted += counts && !claim->waiter;
+        error = EMSGSIZE;
     }
     if (claim->account && claim->waiter &&
         weir__space_hears(claim->account, claim->waiter, error == ENOBUFS))
         error = 0;
+
     if (error == ENOBUFS)
         note_refusal(&attempt, counts);
+    else if (!error && !claim->waiter)
+        weir__keeping_overtake(budget, claim->account, attempt.covered, claim->cost);
+    budget->just_refused = error == ENOBUFS && !claim->waiter && !challenged;
     bound_note_outcome(budget, claim, error);
-    if (!error && claim->kind != CLAIM_NOTICE)
-        weir__wait_overtake(budget, claim->account, attempt.covered, claim->cost);
-    weir__line_depart(budget, claim, attempt.invitation, error);
+    weir__offer_settle(budget, claim, attempt.invitation, error);
     if (!error && claim->from)
         weir__account_credited(claim->from);
     return error;
@@ -331,15 +336,6 @@ static int decide(struct budget *budget, struct claim *claim, bool counts) {
 
 int weir__claim_locked(struct budget *budget, struct claim *claim) {
     return decide(budget, claim, !claim->optional);
-}
-
-static struct waiter *describe_wait(struct claimant *claimant, struct budget *budget,
-                                    const struct claim *claim) {
-    claimant->line = line_of(budget, claim->account);
-    claimant->place.need = claim->cost;
-    claimant->cls = claim->cls;
-    claimant->alignment = claim->alignment;
-    return &claimant->waiter;
 }
 
 /* A blocked thread was cancelled after it had been given a block. */
@@ -365,10 +361,14 @@ static NOINLINE int wait_for_block(struct budget *budget, struct claim *claim) {
     int64_t deadline = weir__deadline(claim->timeout_ns);
     int error;
     do {
+        if (claim->cls && !class_pool(claim->cls)) { /* whoever serves it cannot stop for this */
+            error = open_class(claim->cls) ? ENOBUFS : ENOMEM;
+            continue;
+        }
         /* Undoes that half of budget_enter() now, as a thread that is cancelled never returns.
          * weir__queue_block() drops the lock. */
         weir__defer_callbacks(false);
-        error = weir__queue_block(&budget->waiters[THREADS], describe_wait(&thread, budget, claim),
+        error = weir__queue_block(&budget->waiters, weir__line_prepare(&thread, budget, claim),
                                   deadline, release_unwanted);
         claim->block = error ? NULL : thread.waiter.object;
         budget_enter(budget);
@@ -377,129 +377,30 @@ static NOINLINE int wait_for_block(struct budget *budget, struct claim *claim) {
     return error;
 }
 
-int weir__claim(struct budget *budget, struct claim *claim) {
-    weir_waiter *callback = claim->waiter;
+static int claim_notice(struct budget *budget, struct claim *claim) {
+    weir_waiter *whole = claim->waiter;
     /* Relaxed: `ready` has run since these were stored, or else the waiter is found to be busy. */
-    bool was_told = callback && load_relaxed(&waiter_of(callback)->offered_by) == &budget->member;
-    claim->offer = was_told ? load_relaxed(&waiter_of(callback)->offer) : 0;
-    int error = claim->kind == CLAIM_NOTICE ? weir__waiter_begin(&budget->monitor, callback) : 0;
+    if (whole && load_relaxed(&waiter_of(whole)->offered_by) == &budget->member)
+        claim->offer = load_relaxed(&waiter_of(whole)->offer);
+    int error = weir__waiter_begin(&budget->monitor, whole);
     if (error)
         return error;
     budget_enter(budget);
-    error = decide(budget, claim, !claim->optional);
-    if (error == ENOBUFS && callback) {
-        struct claimant *claimant = container_of(waiter_of(callback), struct claimant, waiter);
-        /* Nothing says whether one that kept its place was served meanwhile. If it asks for
-         * something else, or much later, this is taken to be a new wait. */
-        if (claimant->place.ticket && (claimant->line != line_of(budget, claim->account) ||
-                                       claimant->place.need != claim->cost ||
-                                       weir__os_now() - claimant->left_at >= WEIR_PATIENCE_NS))
-            claimant->place.ticket = 0;
-        weir__queue_add(&budget->waiters[CALLBACKS], describe_wait(claimant, budget, claim));
-        error = EINPROGRESS;
-    } else if (error == ENOBUFS && would_wait(claim)) {
-        error = wait_for_block(budget, claim);
-    }
+    error = open_lines(budget, claim->account) ? decide(budget, claim, false) : ENOMEM;
+    if (error == ENOBUFS)
+        weir__queue_add(&budget->waiters,
+                        weir__line_prepare(claimant_of(waiter_of(whole)), budget, claim));
     budget_leave(budget);
-    return !callback || error == EINPROGRESS || weir__waiter_end(callback, NULL, error)
-               ? error
-               : EINPROGRESS;
+    return error != ENOBUFS && weir__waiter_end(whole, NULL, error) ? error : EINPROGRESS;
 }
 
-/* Releases. Each only changes the counts, and leaves the waiters to budget_leave(). */
-
-/* Closed accounts go with their last byte, and then their parents likewise. */
-static void reap(weir_account *account) {
-    for (weir_account *parent; account && !account->open && !account->children; account = parent) {
-        struct budget *budget = account->budget;
-        parent = account->parent;
-        family_lock(account);
-        bool empty = !account->used;
-        if (empty && !parent)
-            weir__share_settle(account);
-        family_unlock(account);
-        if (!empty)
-            return;
-        if (parent)
-            parent->children--;
-        budget->account_count--;
-        if (account->name) {
-            budget->named_accounts--;
-            discard_later(budget, account->name, account_name_bytes(account->name));
-        }
-        if (account->line) {
-            weir__line_drop(account->line);
-            budget->account_lines--;
-            discard_later(budget, account->line, sizeof *account->line);
-        }
-        weir_release(budget->accounts, account);
-    }
-}
-
-void weir__account_credited(weir_account *account) {
-    weir__line_follow(account->budget, account);
-    weir__wait_expire(account->budget);
-    reap(account);
-}
-
-/* The block becomes room, since the family's guarantee or a waiter may need just that. */
-void weir__account_release(weir_account *account, struct size_class *cls, void *block) {
-    struct budget *budget = account->budget;
+int weir__claim(struct budget *budget, struct claim *claim) {
+    if (claim->kind == CLAIM_NOTICE)
+        return claim_notice(budget, claim);
     budget_enter(budget);
-    weir__class_unbuild(cls, block);
-    family_lock(account);
-    share_subtract(account, cls->cost, cls->cost);
-    weir__share_balance(account->root);
-    family_unlock(account);
-    weir__account_credited(account);
+    int error = decide(budget, claim, !claim->optional);
+    if (error == ENOBUFS && claim->timeout_ns > 0)
+        error = wait_for_block(budget, claim);
     budget_leave(budget);
-}
-
-static void end_release(struct size_class *cls) {
-    weir__class_note_release(cls);
-    weir__wait_expire(cls->budget);
-    budget_leave(cls->budget);
-}
-
-void weir__class_tell_release(struct size_class *cls) {
-    budget_enter(cls->budget);
-    end_release(cls);
-}
-
-/* While the budget is short the block is to become room, so it need not pass through its pool. */
-static void finish_push_with_lock(struct size_class *cls) {
-    void *block;
-    budget_enter(cls->budget);
-    if (!budget_is_short(cls->budget))
-        weir__pool_finish_push(class_pool(cls), NULL, PUSH_REFUSED, &(bool){false});
-    else if ((block = weir__pool_take_back(class_pool(cls))))
-        weir__class_unbuild(cls, block);
-    end_release(cls);
-}
-
-static NOINLINE bool drop_stray(struct size_class *cls, void *block) {
-    budget_enter(cls->budget);
-    bool dropped = weir__class_drop_stray(cls, block);
-    budget_leave(cls->budget);
-    return dropped;
-}
-
-int weir__class_finish_release(struct size_class *cls, void *block, enum push push) {
-    if (push == PUSH_NOT_TRIED && pool_should_drop(class_pool(cls), block) &&
-        drop_stray(cls, block))
-        return 0;
-    if (push == PUSH_REFUSED && pool_is_kept_drained(class_pool(cls))) {
-        finish_push_with_lock(cls);
-        return 0;
-    }
-    bool kept_drained;
-    int error = weir__pool_finish_push(class_pool(cls), block, push, &kept_drained);
-    if (!error && kept_drained)
-        weir__class_tell_release(cls);
     return error;
-}
-
-void weir__budget_uncharge_large(struct budget *budget, size_t bytes) {
-    weir__ledger_forget_large(budget, bytes);
-    weir__wait_expire(budget);
 }

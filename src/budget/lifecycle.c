@@ -38,14 +38,10 @@ static int64_t maintain_budget(struct member *member) {
     return next_ns;
 }
 
-/* `offer` is the waiter's account, plus the kind. The account may have been closed since, and
- * its memory given to another. At worst that ends one offer early. */
 static void decline_offer(struct member *member, uintptr_t offer) {
     struct budget *budget = container_of(member, struct budget, member);
-    weir_account *account = (weir_account *)(offer - offer % _Alignof(weir_account));
     budget_enter(budget);
-    if (!account || (budget->accounts && !weir_check(budget->accounts, account)))
-        weir__line_decline(budget, account, (enum offer_kind)(offer - (uintptr_t)account));
+    weir__offer_decline(budget, offer);
     budget_leave(budget);
 }
 
@@ -113,7 +109,7 @@ int weir__budget_set_limit(struct budget *budget, size_t limit) {
     int error = limit < budget->promised ? EBUSY : 0;
     if (!error) {
         if (limit < budget->limit)
-            weir__wait_check_all(budget);
+            budget->unchecked = budget->waiters.first;
         budget->limit = limit;
         budget->unmet_cost = 0; /* the bound that refused it has moved */
         weir__ledger_reset_slack(budget);
@@ -184,7 +180,7 @@ struct budget_stats weir__budget_stats(struct budget *budget) {
     stats.reserved = budget->reserved;
     stats.built = budget->spent - budget->reserved;
     stats.in_use = min_size(stats.in_use + budget->large, stats.built) + budget->reserved;
-    if (budget->line.starved)
+    if (budget->line.keeping.starved)
         stats.in_use = max_size(budget->limit, budget->spent);
     stats.held += budget->kept;
     stats.held += budget->large + (budget->accounts ? weir__pool_bytes(budget->accounts) : 0);

@@ -1,7 +1,8 @@
-/* The waiting line of a budget or of an account. turns.c, offers.c, wait.c and news.c change it.
+/* The waiting line of a budget or of an account. wait.h tells the story of a wait.
  *
  * A ticket is a number from the budget's one counter, and orders the places in a line: lower is
- * older, and 0 is none. A waiter has one in its own line, and a line has one in the line above. */
+ * older, and 0 is none. A waiter has one in its own line, and a line has one in the line above.
+ * The budget's lock guards everything here. */
 #ifndef WEIR_BUDGET_LINE_H
 #define WEIR_BUDGET_LINE_H
 
@@ -25,27 +26,63 @@ struct MAY_ALIAS claimant {
 
 _Static_assert(sizeof(struct claimant) <= sizeof((weir_waiter *)0)->private_, "it must fit");
 
-/* Room that `count` callbacks have been told of, and have not come for yet. */
+/* offers.c: room that `count` callbacks have been told of, and have not come for yet. */
 struct offer {
     size_t bytes, count;
     size_t above; /* the part of `bytes` that the line above counts, as no guarantee covered it */
 };
 
-/* How strongly room is offered: see offers.c. */
 enum offer_kind { NO_OFFER, SOFT, HELD, FIRM, OFFER_KINDS };
+
+/* silence.c: whether the callbacks that a line tells come. Counts include the lines within it. */
+struct silence {
+    /* The latest of its own callbacks that have been told and surely not heard from, or NULL. They
+     * may have been freed, and are only compared. */
+    const void *latest[WEIR_LEAST_EXPECTED];
+    size_t expected;    /* how many of those there are; too few only wakes more waiters */
+    size_t crowd;       /* the spares that it last told while nothing was in use, or 0 */
+    size_t returns;     /* claims and cancels since then that may have been theirs */
+    int64_t stirred_at; /* when it last told a callback, or one of the crowd asked again */
+    bool trusted;       /* the crowd came back */
+};
 
 enum { MOST_FAILURES = 15 }; /* that are counted; each doubles the patience */
 
+/* keeping.c: room that a line keeps for a waiter whom others have overtaken too often. */
+struct keeping {
+    struct claimant *starved; /* that waiter, which is always queued; or NULL */
+    int64_t began_at;
+    size_t best_room;    /* the most that there has been since then */
+    int64_t progress_at; /* when that last rose */
+    size_t refusals;     /* since then, or since the latest HELD offer */
+    uint64_t served;     /* requests that have taken the line's room while anybody waited */
+    /* A rest is over when `served` reaches the entry for a waiter's `failures`, or at that time. */
+    uint64_t rest_until[MOST_FAILURES + 1];
+    int64_t rested_at;
+};
+
 enum { EARLY_HEARERS = 8 };
+
+/* news.c: the first waiters to hear of an account's latest news. They are only compared. */
+struct hearers {
+    const void *waiters[EARLY_HEARERS];
+    uint32_t news, places_left;
+};
+
+/* challenge.c. A budget has one, for the claims that have no account. */
+struct challenge {
+    unsigned suspicion; /* grows when a callback that had an offer is refused */
+    unsigned refusals;  /* by the challenge that is under way; 0 if none is */
+    bool has_rivals;    /* two have waited at the same time; never cleared */
+};
 
 enum { OWN_CALLBACKS, OWN_THREADS, INNER_LINES, KINDS_IN_LINE };
 
-/* Guarded by the budget's lock. */
 struct line {
     struct budget *budget;
-    weir_account *account; /* NULL in the budget's own line */
-    struct line *above;    /* likewise */
-    struct place *queues[KINDS_IN_LINE];
+    weir_account *account;               /* NULL in the budget's own line */
+    struct line *above;                  /* likewise */
+    struct place *queues[KINDS_IN_LINE]; /* only the budget's own line has threads */
     size_t waiters; /* in it and in the lines within it, whether or not those have a place in it */
 
     /* Its place in the line above, unless `place.need` is UNSERVABLE. */
@@ -56,34 +93,15 @@ struct line {
     /* The part of its room that is offered here or within: at all, at least as HELD, and as FIRM.
      * They are estimates. Too low only wakes more waiters, and too high lasts only until `due`. */
     size_t offered, held, firm;
-    /* The latest of its own callbacks that have been told and surely not heard from, or NULL. They
-     * may have been freed, and are only compared. `expected` counts them, and those within it. */
-    const void *latest[WEIR_LEAST_EXPECTED];
-    size_t expected;
     bool robbed; /* a claim has come for an offer in vain, and no FIRM one has lapsed since */
 
-    /* Whether its callbacks come when they are told: see offers.c. The counts include those within
-     * it. `spares` were told together, with no offer, while nothing was in use. */
-    bool trusted;
-    size_t spares, returns;
-    int64_t stirred_at; /* when it last told one, or counted a spare that asked again */
-
-    struct claimant *starved; /* for whom its room is kept, or NULL */
-    size_t best_room;         /* the most that there has been since that began */
-    int64_t progress_at;      /* when that last rose */
-    size_t refusals;          /* since then, or since it began to hold room */
-    uint64_t served;          /* requests that have taken its room while anybody waited */
-    /* By a waiter's `failures`: the value of `served` from which it may keep room for that one. */
-    uint64_t rest_until[MOST_FAILURES + 1];
-    int64_t kept_at, rested_at; /* when it last began to keep room; when every rest is over */
-
-    /* See is_early_hearer() in news.c. The waiters are only compared. */
-    const void *heard[EARLY_HEARERS];
-    uint32_t heard_news, hearers_left;
-
-    /* While anything is offered or kept, it is in the budget's list, in order of `due`. */
-    int64_t due; /* 0 if it is not */
+    /* While it offers or keeps room, or expects a callback, it is in the budget's list of lines. */
+    int64_t due; /* when weir__wait_expire() is to look at it; 0 if it is not in that list */
     struct line *next_due, *previous_due;
+
+    struct silence silence;
+    struct keeping keeping;
+    struct hearers hearers;
 };
 
 #endif

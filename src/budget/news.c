@@ -1,6 +1,8 @@
-/* News that a chain may have gained space in its own blocks. A waiter needs it if it came after the
- * refusal that the waiter is for. One that is queued is told. One that asks later follows a refusal
- * on its own thread, which says when that was. */
+/* News that a chain may have gained space in its own blocks, though its account has no more room.
+ *
+ * Nothing says which of the account's waiters is the chain's, so all that are queued are told. The
+ * news may also come between a refusal and its notify, which must then return 0. So the account
+ * counts its news, and a thread that is refused notes that count for its next notify. */
 #include "note.h"
 #include "space.h"
 #include "wait.h"
@@ -32,17 +34,17 @@ static bool news_followed_refusal(const weir_account *account) {
 /* A notify may also come from another thread, or after others. So the first few waiters hear once
  * in any case. If all did, one that is made anew for each try would spin. */
 static bool is_early_hearer(weir_account *account, const void *waiter) {
-    struct line *line = account->line;
-    if (line->heard_news != account->space_news) {
-        line->heard_news = account->space_news;
-        line->hearers_left = EARLY_HEARERS;
+    struct hearers *hearers = &account->line->hearers;
+    if (hearers->news != account->space_news) {
+        hearers->news = account->space_news;
+        hearers->places_left = EARLY_HEARERS;
     }
-    if (!line->hearers_left)
+    if (!hearers->places_left)
         return false;
-    for (size_t i = line->hearers_left; i < EARLY_HEARERS; i++)
-        if (line->heard[i] == waiter)
+    for (size_t i = hearers->places_left; i < EARLY_HEARERS; i++)
+        if (hearers->waiters[i] == waiter)
             return false;
-    line->heard[--line->hearers_left] = waiter;
+    hearers->waiters[--hearers->places_left] = waiter;
     return true;
 }
 
@@ -51,27 +53,20 @@ bool weir__space_hears(weir_account *account, weir_waiter *waiter, bool would_wa
     return would_wait && (is_early_hearer(account, waiter_of(waiter)) || missed);
 }
 
-/* False if it stopped after a step's worth. */
-static bool tell_queued(weir_account *account) {
-    struct line *line = account->line;
-    for (size_t steps = WEIR_BUDGET_STEP; line && line->queues[OWN_CALLBACKS]; steps--) {
-        if (!steps)
-            return false;
-        struct place *oldest = weir__order_find(line->queues[OWN_CALLBACKS], UNSERVABLE - 1);
-        struct claimant *callback = container_of(oldest, struct claimant, place);
-        is_early_hearer(account, &callback->waiter);
-        callback->keeps_place = true;
-        weir__waiter_answer(&callback->waiter, NULL, 0, NULL);
-    }
-    return true;
-}
-
 /* The callbacks run only at the end, so none can join again and be told twice. */
 void weir__space_tell(struct budget *budget, weir_account *account) {
     budget_enter(budget);
     if (is_open_still(budget, account))
         account->space_news++;
-    while (is_open_still(budget, account) && !tell_queued(account))
-        weir__budget_pause(budget);
+    for (size_t told = 0; is_open_still(budget, account);) {
+        struct claimant *callback = oldest_own(account->line, OWN_CALLBACKS);
+        if (!callback)
+            break;
+        is_early_hearer(account, &callback->waiter); /* so that it does not hear again as it asks */
+        callback->keeps_place = true;
+        weir__waiter_answer(&callback->waiter, NULL, 0, NULL);
+        if (++told % WEIR_BUDGET_STEP == 0)
+            weir__budget_pause(budget);
+    }
     budget_leave(budget);
 }
