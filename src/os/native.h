@@ -5,7 +5,9 @@
  * no initialiser, and is reached through this_thread(name).
  *
  * sync_wait() sleeps until signalled, until `deadline` by weir__os_now(), or for no reason.
- * INT64_MAX is no deadline. If the thread is cancelled, it runs `cancelled` with the mutex held. */
+ * INT64_MAX is no deadline. If the thread is cancelled, it runs `cancelled` with the mutex held.
+ * A deadline needs a condition variable from sync_cond_init(), which gives it that clock. One from
+ * SYNC_COND_INIT serves for the other waits. */
 #ifndef WEIR_OS_NATIVE_H
 #define WEIR_OS_NATIVE_H
 
@@ -19,6 +21,11 @@
 
 static inline void sync_mutex_init(sync_mutex *mutex) {
     *mutex = (sync_mutex)SYNC_MUTEX_INIT;
+}
+
+/* For the child of a fork, where it may list sleepers that do not exist. */
+static inline void sync_cond_reset(sync_cond *cond) {
+    *cond = (sync_cond)SYNC_COND_INIT;
 }
 
 #endif

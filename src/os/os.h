@@ -10,10 +10,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* 1. Memory. */
+
 size_t weir__os_page_size(void);
 size_t weir__os_huge_page_size(void);
-/* How many processors the process may run on. */
-size_t weir__os_cpu_count(void);
 
 /* From the C library's heap, or NULL. `size` is a multiple of `alignment`. */
 void *weir__os_alloc(size_t size, size_t alignment);
@@ -55,12 +55,16 @@ bool weir__os_give_back(void *start, size_t size);
  * system cannot do that. */
 bool weir__os_decommit(void *start, size_t size, bool *locked);
 
+/* 2. The heavy fence. */
+
 /* Whether weir__os_heavy_fence() is to be had. */
 bool weir__os_has_heavy_fence(void);
 /* Acts as a full fence on every thread of the process. A sandbox can refuse it at any time. */
 bool weir__os_heavy_fence(void);
 /* The same by slower means, for once that has been refused. These too can be. */
 bool weir__os_slow_fence(void);
+
+/* 3. Time. */
 
 /* Monotonic nanoseconds. */
 int64_t weir__os_now(void);
@@ -72,10 +76,17 @@ void weir__os_sleep(long ns);
 /* Lets another thread have this processor, if one is ready. */
 void weir__os_yield(void);
 
+enum { NAP_NS = 20000 };
+
 /* Lets a preempted thread run, which a yield would not if that has a lower priority. */
 static inline void weir__os_nap(void) {
-    weir__os_sleep(20000);
+    weir__os_sleep(NAP_NS);
 }
+
+/* 4. The user's threads. */
+
+/* How many processors the process may run on. */
+size_t weir__os_cpu_count(void);
 
 /* Goes around the user's code. It keeps errno, and holds off pthread_cancel(), which would strand
  * the pool's bookkeeping. */
@@ -104,22 +115,26 @@ void weir__os_describe_call(const void *return_address, char *text, size_t size)
 bool weir__os_on_thread_exit(void (*hook)(void));
 bool weir__os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
-/* Keeps the library loaded, where an unloading could not wait for its thread. False if it cannot.
- * Both may wait for the loader, which runs constructors, so the caller holds no lock. */
-bool weir__os_pin_library(void);
-void weir__os_unpin_library(void);
-/* Starts a thread that takes no signals, but for those of its own faults. It takes over a pin. 0
- * or an error number. */
-int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *));
+/* 5. The library's own threads. None of these may be called with a lock: they may allocate, or wait
+ * for the loader while that runs constructors. */
+
+struct os_thread {
+    void (*run)(struct os_thread *);
+    uintptr_t handle; /* the port's */
+};
+
+/* Starts a thread that takes no signals, but for those of its own faults. Where an unloading could
+ * not wait for it, it keeps the library loaded. 0 or an error number. */
+int weir__os_start_thread(struct os_thread *thread);
 /* Waits for it to exit, unless it is the caller. Either way it leaves nothing behind. */
-void weir__os_join_thread(uintptr_t thread);
-/* The second tells AT_UNLOAD that the process is ending, and so that no code will be unmapped. It
- * is asked once, and may be false when in doubt. The first comes earlier, with no lock, and is
- * false if out of memory. */
-bool weir__os_watch_for_exit(void);
+void weir__os_join_thread(struct os_thread *thread);
+/* Whether the caller is such a thread, even if `run` has returned and it is running destructors. */
+bool weir__os_is_own_thread(void);
+/* Tells AT_UNLOAD that the process is ending, and so that no code will be unmapped. It is asked
+ * once, and may be false when in doubt or if no thread was ever started. */
 bool weir__os_is_exiting(void);
 
-/* The rest is for the ports' own files. */
+/* 6. For the ports' own files. */
 
 /* Evaluates a call to a POSIX libc, and puts errno back. */
 #define KEEPING_ERRNO(call)                                                                        \

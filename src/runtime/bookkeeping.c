@@ -1,7 +1,9 @@
-/* Sends each request to the user's allocator, to malloc or to the pool's own pages. */
+/* Sends each request to the user's allocator, to malloc or to the pool's own pages. The segments of
+ * a table come from here too. */
 #include "bookkeeping.h"
 
 #include "../base/base.h"
+#include "../base/table.h"
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
@@ -131,4 +133,22 @@ void weir__memory_destroy(struct memory *memory) {
         memory->pages = page->older;
         weir__os_unreserve(page, weir__os_page_size());
     }
+}
+
+bool weir__table_grow(struct table *table, size_t count) {
+    while (table->held < count) {
+        unsigned bits = highest_bit(table->held + (UINT32_C(1) << table->first_bits));
+        if (bits > 28 || table->entry_size > SIZE_MAX >> bits ||
+            !(table->segments[bits] = weir__memory_take(table->memory, table->entry_size << bits)))
+            return false;
+        table->held += UINT32_C(1) << bits;
+    }
+    return true;
+}
+
+void weir__table_free(struct table *table) {
+    struct table old = *table;
+    *table = table_of(old.entry_size, old.first_bits, old.memory);
+    for (size_t bits = 0; bits < sizeof old.segments / sizeof *old.segments; bits++)
+        weir__memory_give(old.memory, old.segments[bits], old.entry_size << bits);
 }

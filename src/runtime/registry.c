@@ -1,4 +1,6 @@
-/* The registry's lock comes before every other, and is held across a fork.
+/* The list of all pools, groups and budgets: how it tells them of a fork, and how it is visited.
+ *
+ * The registry's lock comes before every other, and is held across a fork.
  *
  * A visit drops that lock while it shows a member, and never touches that member afterwards, since
  * the visitor may have destroyed it. It keeps its place by the next one, which unlisting moves on.
@@ -15,23 +17,24 @@
 struct visit {
     enum roster roster;
     struct member *shown, *coming;
-    sync_cond *destroyer; /* sleeps until `shown` changes */
     const void *thread;
-    struct visit *next;
+    struct visit *next, *previous;
 };
 
 struct registry {
     sync_mutex lock;
-
     struct {
         struct member *first, *last;
     } rosters[ROSTERS]; /* of JOINED, outer members come first */
-    struct visit *visits;
+    struct {
+        struct visit *first, *last;
+    } visits;
+    sync_cond visitor_returned; /* a destroy waits on this while its member is being shown */
     uint64_t last_id;
     const struct registry_watcher *watcher;
 };
 
-static struct registry registry = {.lock = SYNC_MUTEX_INIT};
+static struct registry registry = {.lock = SYNC_MUTEX_INIT, .visitor_returned = SYNC_COND_INIT};
 static bool fork_hooked;
 
 static void notify_members(enum process_event event) {
@@ -57,13 +60,10 @@ static void after_fork_in_parent(void) {
 }
 
 static void forget_other_threads_visits(void) {
-    for (struct visit **at = &registry.visits; *at;) {
-        (*at)->destroyer = NULL;
-        if ((*at)->thread == weir__os_thread_self())
-            at = &(*at)->next;
-        else
-            *at = (*at)->next;
-    }
+    sync_cond_reset(&registry.visitor_returned);
+    for (struct visit *visit = registry.visits.first; visit; visit = visit->next)
+        if (visit->thread != weir__os_thread_self())
+            list_remove(&registry.visits, visit, next, previous);
 }
 
 static void after_fork_in_child(void) {
@@ -139,30 +139,18 @@ void weir__registry_list(struct member *member, weir_kind kind, void *pool, cons
     sync_unlock(&registry.lock);
 }
 
-static struct visit *visit_showing(const struct member *member) {
-    struct visit *visit = member->registry->visits;
-    while (visit && visit->shown != member)
-        visit = visit->next;
-    return visit;
+static bool is_being_shown(const struct member *member) {
+    for (struct visit *visit = member->registry->visits.first; visit; visit = visit->next)
+        if (visit->shown == member)
+            return true;
+    return false;
 }
 
 static void await_visits(struct member *member) {
-    sync_mutex *lock = &member->registry->lock;
+    struct registry *joined = member->registry;
     struct os_caller caller = weir__os_enter_hook();
-    sync_cond cond;
-    bool can_sleep = sync_cond_init(&cond);
-    for (struct visit *visit; (visit = visit_showing(member));) {
-        if (can_sleep) {
-            visit->destroyer = &cond;
-            sync_wait(&cond, lock, INT64_MAX, sync_never_cancelled, NULL);
-        } else {
-            sync_unlock(lock);
-            weir__os_nap();
-            sync_lock(lock);
-        }
-    }
-    if (can_sleep)
-        sync_cond_destroy(&cond);
+    while (is_being_shown(member))
+        sync_wait(&joined->visitor_returned, &joined->lock, INT64_MAX, sync_never_cancelled, NULL);
     weir__os_leave_hook(caller);
 }
 
@@ -171,7 +159,7 @@ void weir__registry_unlist(struct member *member) {
         return;
     struct registry *joined = member->registry;
     sync_lock(&joined->lock);
-    for (struct visit *visit = joined->visits; visit; visit = visit->next) {
+    for (struct visit *visit = joined->visits.first; visit; visit = visit->next) {
         if (visit->coming == member)
             visit->coming = member->next[visit->roster];
         if (visit->shown == member && visit->thread == weir__os_thread_self())
@@ -180,7 +168,7 @@ void weir__registry_unlist(struct member *member) {
     strike_off(member, LISTED);
     if (member->maintain)
         strike_off(member, MAINTAINED);
-    if (visit_showing(member))
+    if (is_being_shown(member))
         await_visits(member);
     member->listing.kind = 0;
     sync_unlock(&joined->lock);
@@ -199,8 +187,7 @@ int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, voi
     struct visit visit = {.roster = roster, .thread = weir__os_thread_self()};
     sync_lock(&registry.lock);
     visit.coming = registry.rosters[roster].first;
-    visit.next = registry.visits;
-    registry.visits = &visit;
+    list_insert(&registry.visits, &visit, registry.visits.last, next, previous);
 
     /* Or a visitor that creates pools would never finish. */
     uint64_t last_id = registry.last_id;
@@ -212,18 +199,32 @@ int weir__registry_visit(enum roster roster, int (*visitor)(struct member *, voi
         sync_unlock(&registry.lock);
         result = visitor(member, context);
         sync_lock(&registry.lock);
-        if (visit.destroyer)
-            sync_signal(visit.destroyer);
-        visit.destroyer = NULL;
+        sync_broadcast(&registry.visitor_returned);
     }
 
-    struct visit **at = &registry.visits;
-    while (*at != &visit)
-        at = &(*at)->next;
-    *at = visit.next;
+    list_remove(&registry.visits, &visit, next, previous);
     sync_unlock(&registry.lock);
     weir__os_leave_hook(caller);
     return result;
+}
+
+struct user_visitor {
+    int (*visit)(const weir_listing *, void *);
+    void *context;
+};
+
+static int show_listing(struct member *member, void *context) {
+    const struct user_visitor *user = context;
+    weir_listing listing = member->listing; /* the visitor may destroy the member */
+    weir__annotate_written(&listing, sizeof listing);
+    weir__annotate_arguments();
+    return user->visit(&listing, user->context);
+}
+
+int weir_each_pool(int (*visit)(const weir_listing *listing, void *context), void *context) {
+    if (!visit)
+        return EINVAL;
+    return weir__registry_visit(LISTED, show_listing, &(struct user_visitor){visit, context});
 }
 
 sync_mutex *weir__registry_mutex(void) {

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <weir/monitor.h>
 
-static atomic_int started, joined, rounds_slept;
+static atomic_int started, joined, rounds_slept, asleep;
 static atomic_bool refuse_threads;
 static _Atomic int64_t wakes_at;
 static pthread_cond_t *_Atomic sleeps_on;
@@ -33,16 +33,23 @@ int __wrap_pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
     sleeps_with = mutex;
     wakes_at = until->tv_sec * SECOND + until->tv_nsec;
     rounds_slept++;
-    return pthread_cond_wait(cond, mutex);
+    asleep++;
+    int error = pthread_cond_wait(cond, mutex);
+    asleep--;
+    return error;
+}
+
+static void wake_after(int64_t ns) {
+    pthread_mutex_lock(sleeps_with);
+    advance_clock(ns);
+    pthread_cond_broadcast(sleeps_on);
+    pthread_mutex_unlock(sleeps_with);
 }
 
 /* Lets the thread's sleep run out, after checking its length. */
 static void end_sleep(int64_t ns) {
     AWAIT(wakes_at == fake_now + ns);
-    pthread_mutex_lock(sleeps_with);
-    advance_clock(ns);
-    pthread_cond_broadcast(sleeps_on);
-    pthread_mutex_unlock(sleeps_with);
+    wake_after(ns);
 }
 
 static void (*in_hook)(void);
@@ -122,6 +129,47 @@ static void its_hooks_may_stop_and_start_it(void) {
     CHECK_EQ(joined, started);
 }
 
+static pthread_key_t exit_key;
+static void (*in_destructor)(void);
+static atomic_bool hook_began, hook_may_return, destructor_began, destructor_ended;
+
+static void run_once_being_joined(void *unused) {
+    (void)unused;
+    destructor_began = true;
+    AWAIT(joined);
+    in_destructor();
+    destructor_ended = true;
+}
+
+static void hang_with_a_destructor(void) {
+    CHECK(!pthread_setspecific(exit_key, &exit_key));
+    hook_began = true;
+    AWAIT(hook_may_return);
+}
+
+/* A thread is relieved, finds two others resting, and exits. One of those then joins it. */
+static void run_in_destructor_of_surplus_thread(void (*call)(void)) {
+    CHECK(!pthread_key_create(&exit_key, run_once_being_joined));
+    in_destructor = call;
+    in_hook = hang_with_a_destructor;
+    weir_pool *pool = create_wanting_one();
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(hook_began);
+    end_sleep(5 * MILLISECOND);
+    AWAIT(started == 3 && asleep == 2);
+    hook_may_return = true;
+    AWAIT(destructor_began);
+    wake_after(SECOND);
+    AWAIT(destructor_ended);
+    CHECK_EQ(weir_stop_maintenance(), EALREADY);
+    CHECK_EQ(joined, started);
+    destroy(pool);
+}
+
+static void its_destructors_may_stop_and_start_it(void) {
+    run_in_destructor_of_surplus_thread(stop_start_and_stop);
+}
+
 static void check_child(pid_t child) {
     int status;
     CHECK(waitpid(child, &status, 0) == child && !status);
@@ -164,5 +212,6 @@ static void unloading_stops_it(void) {
 
 MAIN(CASE(starts_are_counted), CASE(it_sleeps_until_work_is_due_or_a_pool_is_created),
      CASE(it_blocks_signals), CASE(its_hooks_may_stop_and_start_it),
+     CASE(its_destructors_may_stop_and_start_it),
      CASE(a_child_has_no_thread_until_it_starts_one),
      CASE(the_child_of_its_hook_does_not_go_on_maintaining), CASE(unloading_stops_it))

@@ -30,6 +30,7 @@ static inline void sync_unlock(sync_mutex *mutex) {
 }
 
 typedef pthread_cond_t sync_cond;
+#define SYNC_COND_INIT PTHREAD_COND_INITIALIZER
 
 static inline struct timespec as_timespec(int64_t ns) {
     return (struct timespec){.tv_sec = (time_t)(ns / 1000000000),
@@ -74,6 +75,10 @@ static inline void sync_cond_destroy(sync_cond *cond) {
 
 static inline void sync_signal(sync_cond *cond) {
     pthread_cond_signal(cond);
+}
+
+static inline void sync_broadcast(sync_cond *cond) {
+    pthread_cond_broadcast(cond);
 }
 
 static inline void sync_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadline,

@@ -1,4 +1,13 @@
-/* The library's own threads, on any POSIX system. */
+/* The library's own threads on any POSIX system, and what is to become of them at the end.
+ *
+ * A destructor runs for dlclose(), which must wait for those threads, and for exit(), which must
+ * not wait for a hook that hangs. No call says which it is. It is exit() in any of three cases:
+ *
+ *  - This copy of the library can never be unloaded, as its ELF tags say.
+ *  - Our exit handler has run. exit() runs handlers before destructors, and dlclose() does not run
+ *    this one.
+ *  - This copy came with the program. It may then have registered that handler before main(), and
+ *    glibc runs such a handler only after the destructors. */
 #include "../os.h"
 
 #include "../../base/base.h"
@@ -13,49 +22,7 @@
 #include <link.h>
 #endif
 
-_Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must fit");
-
-/* dlclose() can wait for the thread. */
-bool weir__os_pin_library(void) {
-    return true;
-}
-
-void weir__os_unpin_library(void) {}
-
-int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
-    /* With these blocked, a fault in a hook would bypass the program's crash handler. */
-    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-    sigset_t blocked, old;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-
-    /* It inherits our mask, so there is no moment at which it could take a signal. */
-    struct os_caller caller = weir__os_enter_hook();
-    pthread_t started;
-    pthread_sigmask(SIG_BLOCK, &blocked, &old);
-    int error = pthread_create(&started, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (!error) {
-        memcpy(thread, &started, sizeof(pthread_t));
-#ifdef __linux__
-        pthread_setname_np(started, "weir");
-#endif
-    }
-    weir__os_leave_hook(caller);
-    return error;
-}
-
-void weir__os_join_thread(uintptr_t thread) {
-    struct os_caller caller = weir__os_enter_hook();
-    pthread_t started;
-    memcpy(&started, &thread, sizeof(pthread_t));
-    if (pthread_equal(started, pthread_self()))
-        pthread_detach(started);
-    else
-        pthread_join(started, NULL);
-    weir__os_leave_hook(caller);
-}
+/* 1. Telling exit() from dlclose(). */
 
 #ifdef __ELF__
 /* The linker's tags and values for this module. A program that is linked statically has none. */
@@ -118,8 +85,7 @@ static int look_for_own_module(struct dl_phdr_info *module, size_t size, void *a
 }
 #endif
 
-/* Such a library is never unloaded. But it can register a handler before main(), and exit() runs
- * those only after the destructors. */
+/* Whether the loader brought this copy in before main(), and so will never unload it. */
 static bool came_with_the_program(void) {
 #ifdef __GLIBC__
     return dl_iterate_phdr(look_for_own_module, &(struct module_walk){0}) > 0;
@@ -128,10 +94,7 @@ static bool came_with_the_program(void) {
 #endif
 }
 
-/* In a plugin, a destructor runs for dlclose() and exit() alike, and so does a handler of atexit().
- * But one that is registered in the name of no module is run only by exit(), before the
- * destructors.
- */
+/* atexit() would register the handler in the name of our module, and dlclose() would run it too. */
 int __cxa_atexit(void (*handler)(void *), void *argument, void *module);
 void __cxa_finalize(void *module);
 
@@ -160,7 +123,7 @@ static void note_exit(void *unused) {
 }
 
 /* If two threads both register it, it does no harm to run twice. */
-bool weir__os_watch_for_exit(void) {
+static bool watch_for_exit(void) {
     if (!load_relaxed(&exit_is_watched) &&
         (stays_loaded() || !KEEPING_ERRNO(__cxa_atexit(note_exit, NULL, (void *)&exit_is_watched))))
         store_relaxed(&exit_is_watched, 1);
@@ -174,4 +137,96 @@ bool weir__os_is_exiting(void) {
     store_relaxed(&exit_is_watched, 0);
     __cxa_finalize((void *)&exit_is_watched);
     return false;
+}
+
+/* 2. Threads. */
+
+_Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must fit");
+
+/* A thread of ours bears a mark. To look for its pthread_t in a list would not do, since a new
+ * thread of the user's may have the same one as soon as ours has been joined. */
+#ifdef __APPLE__
+/* Thread-local variables are freed before the destructors of the program's keys run. So the mark is
+ * a key, which its own destructor sets again. A module that has such variables is never unloaded. */
+static pthread_once_t mark_key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t mark_key;
+static bool has_mark_key;
+
+static void mark_own_thread(void *thread) {
+    pthread_setspecific(mark_key, thread);
+}
+
+static void create_mark_key(void) {
+    has_mark_key = !KEEPING_ERRNO(pthread_key_create(&mark_key, mark_own_thread));
+}
+
+static bool can_mark_threads(void) {
+    pthread_once(&mark_key_once, create_mark_key);
+    return has_mark_key;
+}
+
+bool weir__os_is_own_thread(void) {
+    return can_mark_threads() && pthread_getspecific(mark_key);
+}
+#else
+static SYNC_TLS bool PER_THREAD(is_own_thread);
+
+static void mark_own_thread(void *thread) {
+    this_thread(is_own_thread) = thread != NULL;
+}
+
+static bool can_mark_threads(void) {
+    return true;
+}
+
+NOINLINE bool weir__os_is_own_thread(void) {
+    return this_thread(is_own_thread);
+}
+#endif
+
+static void *run_own_thread(void *argument) {
+    struct os_thread *thread = argument;
+    mark_own_thread(thread);
+    thread->run(thread);
+    return NULL;
+}
+
+int weir__os_start_thread(struct os_thread *thread) {
+    if (!watch_for_exit())
+        return ENOMEM;
+    if (!can_mark_threads())
+        return EAGAIN;
+
+    /* With these blocked, a fault in a hook would bypass the program's crash handler. */
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    sigset_t blocked, old;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+
+    /* It inherits our mask, so there is no moment at which it could take a signal. */
+    struct os_caller caller = weir__os_enter_hook();
+    pthread_t started;
+    pthread_sigmask(SIG_BLOCK, &blocked, &old);
+    int error = pthread_create(&started, NULL, run_own_thread, thread);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (!error) {
+        memcpy(&thread->handle, &started, sizeof(pthread_t));
+#ifdef __linux__
+        pthread_setname_np(started, "weir");
+#endif
+    }
+    weir__os_leave_hook(caller);
+    return error;
+}
+
+void weir__os_join_thread(struct os_thread *thread) {
+    struct os_caller caller = weir__os_enter_hook();
+    pthread_t started;
+    memcpy(&started, &thread->handle, sizeof(pthread_t));
+    if (pthread_equal(started, pthread_self()))
+        pthread_detach(started);
+    else
+        pthread_join(started, NULL);
+    weir__os_leave_hook(caller);
 }

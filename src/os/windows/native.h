@@ -39,18 +39,21 @@ typedef struct {
 
 /* clang-format off */
 #define SYNC_MUTEX_INIT {0}
+#define SYNC_COND_INIT {0}
 /* clang-format on */
 
 void weir__os_lock(sync_mutex *mutex);
 bool weir__os_trylock(sync_mutex *mutex);
 void weir__os_unlock(sync_mutex *mutex);
 void weir__os_signal(sync_cond *cond);
+void weir__os_broadcast(sync_cond *cond);
 void weir__os_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadline);
 
 #define sync_lock weir__os_lock
 #define sync_trylock weir__os_trylock
 #define sync_unlock weir__os_unlock
 #define sync_signal weir__os_signal
+#define sync_broadcast weir__os_broadcast
 
 static inline void sync_mutex_destroy(sync_mutex *mutex) {
     (void)mutex;

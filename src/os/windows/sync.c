@@ -24,6 +24,10 @@ void weir__os_signal(sync_cond *cond) {
     WakeConditionVariable((CONDITION_VARIABLE *)cond);
 }
 
+void weir__os_broadcast(sync_cond *cond) {
+    WakeAllConditionVariable((CONDITION_VARIABLE *)cond);
+}
+
 /* Rounded up. A wait of weeks ends early, which its caller allows for. */
 static DWORD whole_milliseconds(int64_t ns) {
     return ns <= 0 ? 0 : ns / 1000000 < INT32_MAX ? (DWORD)((ns + 999999) / 1000000) : INT32_MAX;

@@ -10,6 +10,7 @@
 
 static SYNC_TLS void (*PER_THREAD(exit_hook))(void);
 static SYNC_TLS bool PER_THREAD(has_exited);
+static SYNC_TLS bool PER_THREAD(is_own_thread);
 
 #if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 extern unsigned long _tls_index;
@@ -75,36 +76,36 @@ static void name_own_thread(void) {
 
 /* A DLL cannot wait for a thread as it is unloaded, since a thread needs the loader's lock to exit.
  * So the thread has a reference to the DLL, and drops it when it is no longer running its code. */
-static DWORD WINAPI run_and_unpin(void *run) {
+static DWORD WINAPI run_own_thread(void *argument) {
+    struct os_thread *thread = argument;
+    this_thread(is_own_thread) = true;
     name_own_thread();
-    ((void *(*)(void *))(uintptr_t)run)(NULL);
+    thread->run(thread);
     FreeLibraryAndExitThread(own_module(false), 0);
 }
 
-bool weir__os_pin_library(void) {
-    return own_module(true);
-}
-
-void weir__os_unpin_library(void) {
-    FreeLibrary(own_module(false));
-}
-
-int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
-    HANDLE started = CreateThread(NULL, 0, run_and_unpin, (void *)(uintptr_t)run, 0, NULL);
-    if (!started)
+int weir__os_start_thread(struct os_thread *thread) {
+    HMODULE module = own_module(true);
+    if (!module)
         return EAGAIN;
-    *thread = (uintptr_t)started;
+    HANDLE started = CreateThread(NULL, 0, run_own_thread, thread, 0, NULL);
+    if (!started) {
+        FreeLibrary(module);
+        return EAGAIN;
+    }
+    thread->handle = (uintptr_t)started;
     return 0;
 }
 
-void weir__os_join_thread(uintptr_t thread) {
-    if (GetThreadId((HANDLE)thread) != GetCurrentThreadId())
-        WaitForSingleObject((HANDLE)thread, INFINITE);
-    CloseHandle((HANDLE)thread);
+void weir__os_join_thread(struct os_thread *thread) {
+    HANDLE started = (HANDLE)thread->handle;
+    if (GetThreadId(started) != GetCurrentThreadId())
+        WaitForSingleObject(started, INFINITE);
+    CloseHandle(started);
 }
 
-bool weir__os_watch_for_exit(void) {
-    return true;
+NOINLINE bool weir__os_is_own_thread(void) {
+    return this_thread(is_own_thread);
 }
 
 /* See weir__os_at_exit(). */

@@ -8,55 +8,52 @@
  * that finds them all busy is merely slow to begin. */
 static struct {
     sync_mutex lock;
-    void *(*run)(void *);
+    struct os_thread *threads[256];
     uintptr_t started, begun, joined;
     bool ended[256];
     bool no_more;
 } spawned;
 
-bool weir__os_pin_library(void) {
-    return true;
-}
+static bool PER_THREAD(stands_in);
 
-void weir__os_unpin_library(void) {}
-
-bool weir__os_watch_for_exit(void) {
-    return true;
+bool weir__os_is_own_thread(void) {
+    return this_thread(stands_in);
 }
 
 bool weir__os_is_exiting(void) {
     return true;
 }
 
-int weir__os_start_thread(uintptr_t *thread, void *(*run)(void *)) {
+int weir__os_start_thread(struct os_thread *thread) {
     sync_lock(&spawned.lock);
-    spawned.run = run;
-    *thread = ++spawned.started;
-    REQUIRE(*thread < sizeof spawned.ended);
+    thread->handle = ++spawned.started;
+    REQUIRE(thread->handle < sizeof spawned.ended);
+    spawned.threads[thread->handle] = thread;
     sync_unlock(&spawned.lock);
     return 0;
 }
 
-void weir__os_join_thread(uintptr_t thread) {
+void weir__os_join_thread(struct os_thread *thread) {
     for (bool ended = false; !ended; model_spin()) {
         sync_lock(&spawned.lock);
-        ended = spawned.ended[thread];
+        ended = spawned.ended[thread->handle];
         spawned.joined += ended;
         sync_unlock(&spawned.lock);
     }
 }
 
 static void stand_in_for_threads(void) {
+    this_thread(stands_in) = true;
     for (bool done = false; !done; model_spin()) {
         sync_lock(&spawned.lock);
-        void *(*run)(void *) = spawned.begun < spawned.started ? spawned.run : NULL;
-        uintptr_t thread = spawned.begun += !!run;
-        done = !run && spawned.no_more;
+        uintptr_t handle = spawned.begun < spawned.started ? ++spawned.begun : 0;
+        struct os_thread *thread = spawned.threads[handle];
+        done = !thread && spawned.no_more;
         sync_unlock(&spawned.lock);
-        if (run) {
-            run(NULL);
+        if (thread) {
+            thread->run(thread);
             sync_lock(&spawned.lock);
-            spawned.ended[thread] = true;
+            spawned.ended[handle] = true;
             sync_unlock(&spawned.lock);
         }
     }

@@ -71,6 +71,14 @@ void model_signal(int *cond, const char *site) {
     schedule_trace(site, "signal     %p", static_cast<void *>(cond));
 }
 
+void model_broadcast(int *cond, const char *site) {
+    model_step();
+    auto &signalled = find<cond_shadow>(cond, site);
+    signalled.signals++;
+    signalled.sleepers.unpark_all(rl::ctx(), $);
+    schedule_trace(site, "broadcast  %p", static_cast<void *>(cond));
+}
+
 void model_wait(int *cond, int *mutex, int64_t deadline, void (*cancelled)(void *), void *argument,
                 const char *site) {
     model_unlock(mutex, site);

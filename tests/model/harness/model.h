@@ -90,6 +90,7 @@ void model_lock(int *mutex, const char *site);
 bool model_trylock(int *mutex, const char *site);
 void model_unlock(int *mutex, const char *site);
 void model_signal(int *cond, const char *site);
+void model_broadcast(int *cond, const char *site);
 void model_wait(int *cond, int *mutex, int64_t deadline, void (*cancelled)(void *), void *argument,
                 const char *site);
 

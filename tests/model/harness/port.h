@@ -100,8 +100,11 @@ typedef int sync_mutex;
 
 typedef int sync_cond;
 #define sync_cond_init(cond) (sync_mutex_init(cond) != NULL)
+#define SYNC_COND_INIT 0
+#define sync_cond_reset sync_mutex_init
 #define sync_cond_destroy sync_mutex_init
 #define sync_signal(cond) model_signal(cond, MODEL_HERE)
+#define sync_broadcast(cond) model_broadcast(cond, MODEL_HERE)
 #define sync_wait(...) model_wait(__VA_ARGS__, MODEL_HERE)
 
 #define malloc model_malloc
