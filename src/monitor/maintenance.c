@@ -4,8 +4,8 @@
  * so a thread enters a member only while another thread rests, and starts one if none does.
  *
  * The first resting thread to see that a round is due makes it, and is the leader. Each time the
- * leader reaches a member, it puts the next round off by 5 ms. So if it is held up, a resting thread
- * begins another round and leads from then on. The old leader still goes on to its own end.
+ * leader reaches a member, it puts the next round off by 5 ms. So if it is held up, a resting
+ * thread begins another round and leads from then on. The old leader still goes on to its own end.
  *
  * Such a relief round passes over the members that have a thread in them. Otherwise those further
  * on would wait until every hook before them had all the calls that it may have. But slow hooks can

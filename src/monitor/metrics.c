@@ -5,17 +5,14 @@
 #include "sample.h"
 #include "text.h"
 
-/* What a metric describes. Buffer pools and heaps are both budgets. */
-enum scope { OF_POOL = 1, OF_BUDGET = 2, OF_BOTH = 3, OF_CLASS = 4, OF_ACCOUNT = 8, OF_GROUP = 16 };
-
+/* A histogram's value is a struct durations, and any other has 64 bits. */
 enum shape { SHAPE_GAUGE, SHAPE_SIGNED, SHAPE_SECONDS, SHAPE_COUNTER, SHAPE_HISTOGRAM };
 
 struct metric {
     const char *name;
     enum scope scope;
     enum shape shape;
-    size_t
-        offset; /* of 64 bits or a struct durations in a sample, or in a class's or an account's */
+    size_t offset; /* of its value in a sample, or in a class's or an account's */
     const char *help;
 };
 
@@ -52,10 +49,10 @@ static const struct metric metrics[] = {
      "Objects that failed validation."},
     {"waits_refused_total", OF_POOL, SHAPE_COUNTER, SAMPLE(stats.waits_refused),
      "Acquires that failed because max_waiters already waited."},
-    {"construct_seconds", OF_POOL, SHAPE_HISTOGRAM, SAMPLE(constructions),
+    {"construct_seconds", OF_CONSTRUCTING_POOL, SHAPE_HISTOGRAM, SAMPLE(constructions),
      "The lengths of constructions that have ended, whether or not they failed."},
-    {"acquires_total", OF_POOL, SHAPE_COUNTER, SAMPLE(acquires), "Objects handed out."},
-    {"held_seconds", OF_POOL, SHAPE_HISTOGRAM, SAMPLE(held),
+    {"acquires_total", OF_METERED_POOL, SHAPE_COUNTER, SAMPLE(acquires), "Objects handed out."},
+    {"held_seconds", OF_METERED_POOL, SHAPE_HISTOGRAM, SAMPLE(held),
      "The times from an acquire to its release or discard."},
     {"misuses_total", OF_BOTH, SHAPE_COUNTER, SAMPLE(stats.misuses), "Calls refused as mistakes."},
 
@@ -65,7 +62,8 @@ static const struct metric metrics[] = {
     {"built_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.built), "The cost of blocks that exist."},
     {"peak_built_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(stats.peak_built),
      "The most that blocks ever cost."},
-    {"accounts", OF_BUDGET, SHAPE_GAUGE, SAMPLE(accounts), "Accounts that are open, or closed and still charged."},
+    {"accounts", OF_BUDGET, SHAPE_GAUGE, SAMPLE(accounts),
+     "Accounts that are open, or closed and still charged."},
     {"reserved_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(reserved), "Room that is held for accounts."},
     {"pinned_bytes", OF_BUDGET, SHAPE_GAUGE, SAMPLE(pinned),
      "The vacant parts of pages that a few blocks keep resident."},
@@ -96,11 +94,23 @@ static const struct metric metrics[] = {
     {"in_use_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(bytes_in_use),
      "Its blocks and charges, and the accounts within it."},
     {"peak_bytes", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(peak_bytes), "The most that it has used."},
-    {"waiters", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(waiters), "Callbacks waiting in it, or within it."},
+    {"waiters", OF_ACCOUNT, SHAPE_GAUGE, ACCOUNT(waiters),
+     "Callbacks waiting in it, or within it."},
     {"exhausted_total", OF_ACCOUNT, SHAPE_COUNTER, ACCOUNT(exhausted),
      "Requests that its limit refused."},
 
-#include "group_metrics.h"
+    {"capacity", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.capacity),
+     "The most objects that may exist over all members, or 0 for no limit."},
+    {"members", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.members), "Pools in the group."},
+    {"in_use", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.in_use), "Objects in use."},
+    {"built", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.built), "Objects that exist."},
+    {"peak_built", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.peak_built),
+     "The most objects that ever existed."},
+    {"constructing", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.constructing),
+     "Constructions in progress."},
+    {"waiters", OF_GROUP, SHAPE_GAUGE, SAMPLE(group.waiters), "Threads and callbacks waiting."},
+    {"moved_total", OF_GROUP, SHAPE_COUNTER, SAMPLE(group.moved),
+     "Objects destructed to make room for another member."},
 };
 /* clang-format on */
 
@@ -111,97 +121,69 @@ enum { METRICS = sizeof metrics / sizeof *metrics };
     for (const struct metric *metric = metrics; metric < metrics + METRICS; metric++)              \
         if (metric->scope & (of))
 
-static enum scope scope_of(const struct sample *sample) {
-    return sample->kind == WEIR_KIND_POOL    ? OF_POOL
-           : sample->kind == WEIR_KIND_GROUP ? OF_GROUP
-                                             : OF_BUDGET;
-}
-
-static const char *kind_name(const struct sample *sample) {
-    return sample->kind == WEIR_KIND_POOL      ? "pool"
-           : sample->kind == WEIR_KIND_BUFPOOL ? "bufpool"
-           : sample->kind == WEIR_KIND_GROUP   ? "group"
-                                               : "heap";
-}
-
-/* Only pools that measure these show them. */
-static bool is_measured(const struct metric *metric, const struct sample *sample) {
-    if (metric->scope != OF_POOL)
-        return true;
-    if (metric->offset == SAMPLE(constructions))
-        return sample->constructs;
-    return sample->metered ||
-           (metric->offset != SAMPLE(acquires) && metric->offset != SAMPLE(held));
-}
+static const char *const kind_names[] = {[WEIR_KIND_POOL] = "pool",
+                                         [WEIR_KIND_BUFPOOL] = "bufpool",
+                                         [WEIR_KIND_HEAP] = "heap",
+                                         [WEIR_KIND_GROUP] = "group"};
 
 static const struct durations *durations_of(const struct metric *metric, const void *counts) {
     return (const void *)((const char *)counts + metric->offset);
 }
 
-/* Of a histogram, this is the sum. */
+/* Of anything but a histogram. */
 static void write_value(struct text *text, const struct metric *metric, const void *counts) {
     uint64_t value;
     memcpy(&value, (const char *)counts + metric->offset, sizeof value);
-    if (metric->shape == SHAPE_HISTOGRAM)
-        value = durations_of(metric, counts)->sum_ns;
-    if (metric->shape == SHAPE_SIGNED && value > INT64_MAX) {
-        TEXT_ADD(text, "-");
-        value = -value;
-    }
-    if (metric->shape == SHAPE_SECONDS || metric->shape == SHAPE_HISTOGRAM)
-        weir__text_seconds(text, value);
+    if (metric->shape == SHAPE_SECONDS)
+        TEXT_ADD(text, weir__seconds(value).digits);
+    else if (metric->shape == SHAPE_SIGNED && value > INT64_MAX)
+        TEXT_ADD(text, "-", weir__numeral(-value).digits);
     else
-        weir__text_number(text, value);
+        TEXT_ADD(text, weir__numeral(value).digits);
 }
 
-static uint64_t count_up_to(const struct metric *metric, const struct sample *sample,
-                            unsigned last_bucket) {
+static struct numeral bound_of(unsigned bucket) {
+    return bucket < WAIT_BOUNDS ? weir__seconds((uint64_t)wait_bound_ns(bucket))
+                                : (struct numeral){"+Inf"};
+}
+
+static struct numeral count_up_to(const struct durations *durations, unsigned last_bucket) {
     uint64_t count = 0;
     for (unsigned bucket = 0; bucket <= last_bucket; bucket++)
-        count += durations_of(metric, sample)->buckets[bucket];
-    return count;
+        count += durations->buckets[bucket];
+    return weir__numeral(count);
 }
 
-/* Prometheus wants all the series of one metric together. */
+/* 1. Prometheus wants all the series of one metric together. */
 
-/* Leaves the last label's quote open. The id keeps pools with one name apart. */
+/* Leaves the labels open. The id keeps pools with one name apart. */
 static void begin_series(struct text *text, const char *prefix, const struct metric *metric,
                          const char *suffix, const struct sample *sample) {
     TEXT_ADD(text, prefix, metric->name, suffix, "{name=");
     weir__text_quote(text, sample->stats.name, false);
-    if (scope_of(sample) == OF_BUDGET)
-        TEXT_ADD(text, ",kind=\"", kind_name(sample), "\"");
-    TEXT_ADD(text, ",id=\"");
-    weir__text_number(text, sample->id);
+    if (sample->scopes & OF_BUDGET)
+        TEXT_ADD(text, ",kind=\"", kind_names[sample->kind], "\"");
+    TEXT_ADD(text, ",id=\"", weir__numeral(sample->id).digits, "\"");
 }
 
 static void end_series(struct text *text, const struct metric *metric, const void *counts) {
-    TEXT_ADD(text, "\"} ");
+    TEXT_ADD(text, "} ");
     write_value(text, metric, counts);
-    TEXT_ADD(text, "\n");
-}
-
-static void end_series_with(struct text *text, uint64_t value) {
-    TEXT_ADD(text, "\"} ");
-    weir__text_number(text, value);
     TEXT_ADD(text, "\n");
 }
 
 static void write_histogram(struct text *text, const char *prefix, const struct metric *metric,
                             const struct sample *sample) {
+    const struct durations *durations = durations_of(metric, sample);
     for (unsigned bucket = 0; bucket <= WAIT_BOUNDS; bucket++) {
         begin_series(text, prefix, metric, "_bucket", sample);
-        TEXT_ADD(text, "\",le=\"");
-        if (bucket < WAIT_BOUNDS)
-            weir__text_seconds(text, (uint64_t)wait_bound_ns(bucket));
-        else
-            TEXT_ADD(text, "+Inf");
-        end_series_with(text, count_up_to(metric, sample, bucket));
+        TEXT_ADD(text, ",le=\"", bound_of(bucket).digits, "\"} ",
+                 count_up_to(durations, bucket).digits, "\n");
     }
     begin_series(text, prefix, metric, "_sum", sample);
-    end_series(text, metric, sample);
+    TEXT_ADD(text, "} ", weir__seconds(durations->sum_ns).digits, "\n");
     begin_series(text, prefix, metric, "_count", sample);
-    end_series_with(text, count_up_to(metric, sample, WAIT_BOUNDS));
+    TEXT_ADD(text, "} ", count_up_to(durations, WAIT_BOUNDS).digits, "\n");
 }
 
 static void write_series(struct text *text, const char *prefix, const struct metric *metric,
@@ -209,17 +191,15 @@ static void write_series(struct text *text, const char *prefix, const struct met
     if (metric->scope == OF_CLASS) {
         for (size_t i = 0; i < sample->class_count; i++) {
             begin_series(text, prefix, metric, "", sample);
-            TEXT_ADD(text, "\",size=\"");
-            weir__text_number(text, sample->classes[i].size);
+            TEXT_ADD(text, ",size=\"", weir__numeral(sample->classes[i].size).digits, "\"");
             end_series(text, metric, &sample->classes[i]);
         }
     } else if (metric->scope == OF_ACCOUNT) {
         for (const struct account_sample *each = sample->named; each; each = each->next) {
             begin_series(text, prefix, metric, "", sample);
-            TEXT_ADD(text, "\",account=");
+            TEXT_ADD(text, ",account=");
             weir__text_quote(text, each->name, false);
-            TEXT_ADD(text, ",number=\"");
-            weir__text_number(text, each->number);
+            TEXT_ADD(text, ",number=\"", weir__numeral(each->number).digits, "\"");
             end_series(text, metric, each);
         }
     } else if (metric->shape == SHAPE_HISTOGRAM) {
@@ -230,19 +210,13 @@ static void write_series(struct text *text, const char *prefix, const struct met
     }
 }
 
-static bool has_series(const struct sample *sample, enum scope scope) {
-    if (scope == OF_ACCOUNT)
-        return sample->named;
-    return scope == OF_CLASS ? sample->class_count > 0 : scope == scope_of(sample);
-}
-
 static void write_families(struct text *text, const char *prefix, enum scope scope,
                            const struct sample *samples) {
     static const char *const types[] = {"gauge", "gauge", "gauge", "counter", "histogram"};
     for_each_metric (scope) {
         bool begun = false;
         for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
-            if (!has_series(sample, scope) || !is_measured(metric, sample))
+            if (!(sample->scopes & metric->scope & scope))
                 continue;
             if (!begun)
                 TEXT_ADD(text, "# HELP ", prefix, metric->name, " ", metric->help, "\n# TYPE ",
@@ -253,31 +227,30 @@ static void write_families(struct text *text, const char *prefix, enum scope sco
     }
 }
 
-/* JSON has an object for each pool, on a line of its own. */
+static void write_prometheus(struct text *text, const struct sample *samples) {
+    write_families(text, "weir_pool_", OF_ANY_POOL, samples);
+    write_families(text, "weir_group_", OF_GROUP, samples);
+    write_families(text, "weir_budget_", OF_BUDGET, samples);
+    write_families(text, "weir_class_", OF_CLASS, samples);
+    write_families(text, "weir_account_", OF_ACCOUNT, samples);
+}
 
-static void write_json_histogram(struct text *text, const struct metric *metric,
-                                 const struct sample *sample) {
-    TEXT_ADD(text, "{\"sum\":");
-    write_value(text, metric, sample);
-    TEXT_ADD(text, ",\"count\":");
-    weir__text_number(text, count_up_to(metric, sample, WAIT_BOUNDS));
-    for (unsigned bucket = 0; bucket < WAIT_BOUNDS; bucket++) {
-        TEXT_ADD(text, bucket ? "," : ",\"buckets\":[", "{\"le\":");
-        weir__text_seconds(text, (uint64_t)wait_bound_ns(bucket));
-        TEXT_ADD(text, ",\"count\":");
-        weir__text_number(text, count_up_to(metric, sample, bucket));
-        TEXT_ADD(text, "}");
-    }
+/* 2. JSON has an object for each pool, on a line of its own. */
+
+static void write_json_histogram(struct text *text, const struct durations *durations) {
+    TEXT_ADD(text, "{\"sum\":", weir__seconds(durations->sum_ns).digits,
+             ",\"count\":", count_up_to(durations, WAIT_BOUNDS).digits, ",\"buckets\":[");
+    for (unsigned bucket = 0; bucket < WAIT_BOUNDS; bucket++)
+        TEXT_ADD(text, bucket ? "," : "", "{\"le\":", bound_of(bucket).digits,
+                 ",\"count\":", count_up_to(durations, bucket).digits, "}");
     TEXT_ADD(text, "]}");
 }
 
-static void write_json_members(struct text *text, enum scope scope, const void *counts) {
-    for_each_metric (scope) {
-        if (scope == OF_POOL && !is_measured(metric, counts))
-            continue;
+static void write_json_members(struct text *text, unsigned scopes, const void *counts) {
+    for_each_metric (scopes) {
         TEXT_ADD(text, ",\"", metric->name, "\":");
         if (metric->shape == SHAPE_HISTOGRAM)
-            write_json_histogram(text, metric, counts);
+            write_json_histogram(text, durations_of(metric, counts));
         else
             write_value(text, metric, counts);
     }
@@ -286,8 +259,7 @@ static void write_json_members(struct text *text, enum scope scope, const void *
 static void write_json_classes(struct text *text, const struct sample *sample) {
     TEXT_ADD(text, ",\"classes\":[");
     for (size_t i = 0; i < sample->class_count; i++) {
-        TEXT_ADD(text, i ? "," : "", "{\"size\":");
-        weir__text_number(text, sample->classes[i].size);
+        TEXT_ADD(text, i ? "," : "", "{\"size\":", weir__numeral(sample->classes[i].size).digits);
         write_json_members(text, OF_CLASS, &sample->classes[i]);
         TEXT_ADD(text, "}");
     }
@@ -299,8 +271,7 @@ static void write_json_accounts(struct text *text, const struct sample *sample) 
     for (const struct account_sample *each = sample->named; each; each = each->next) {
         TEXT_ADD(text, "{\"name\":");
         weir__text_quote(text, each->name, true);
-        TEXT_ADD(text, ",\"number\":");
-        weir__text_number(text, each->number);
+        TEXT_ADD(text, ",\"number\":", weir__numeral(each->number).digits);
         write_json_members(text, OF_ACCOUNT, each);
         TEXT_ADD(text, each->next ? "}," : "}");
     }
@@ -312,12 +283,12 @@ static void write_json(struct text *text, const struct sample *samples) {
     for (const struct sample *sample = samples; sample && !text->error; sample = sample->next) {
         TEXT_ADD(text, "{\"name\":");
         weir__text_quote(text, sample->stats.name, true);
-        TEXT_ADD(text, ",\"kind\":\"", kind_name(sample), "\",\"id\":");
-        weir__text_number(text, sample->id);
-        write_json_members(text, scope_of(sample), sample);
-        if (scope_of(sample) == OF_BUDGET)
+        TEXT_ADD(text, ",\"kind\":\"", kind_names[sample->kind],
+                 "\",\"id\":", weir__numeral(sample->id).digits);
+        write_json_members(text, sample->scopes & (OF_ANY_POOL | OF_GROUP | OF_BUDGET), sample);
+        if (sample->scopes & OF_BUDGET)
             write_json_classes(text, sample);
-        if (sample->named)
+        if (sample->scopes & OF_ACCOUNT)
             write_json_accounts(text, sample);
         TEXT_ADD(text, sample->next ? "},\n" : "}\n");
     }
@@ -334,15 +305,10 @@ int weir_write_metrics(weir_format format,
         return error;
     struct os_caller caller = weir__os_enter_hook();
     struct text text = {.write = write, .context = context};
-    if (format == WEIR_FORMAT_JSON) {
+    if (format == WEIR_FORMAT_JSON)
         write_json(&text, samples);
-    } else {
-        write_families(&text, "weir_pool_", OF_POOL, samples);
-        write_families(&text, "weir_group_", OF_GROUP, samples);
-        write_families(&text, "weir_budget_", OF_BUDGET, samples);
-        write_families(&text, "weir_class_", OF_CLASS, samples);
-        write_families(&text, "weir_account_", OF_ACCOUNT, samples);
-    }
+    else
+        write_prometheus(&text, samples);
     error = weir__text_flush(&text);
     weir__samples_free(samples);
     weir__os_leave_hook(caller);

@@ -27,16 +27,24 @@ static void sample_pool(struct sample *sample, weir_pool *pool) {
     weir_get_stats(pool, &sample->stats);
     sample->object_size = weir_object_size(pool);
     sample->real_fences = has_real_fences(pool);
-    sample->constructs = pool->settings.supplied;
-    sample->metered =
-        pool->upkeep && upkeep_of(pool)->metered && !(pool->settings.config.flags & WEIR_UNMETERED);
-    if (sample->metered)
+    sample->scopes = OF_POOL;
+    if (pool->upkeep && upkeep_of(pool)->metered &&
+        !(pool->settings.config.flags & WEIR_UNMETERED)) {
+        sample->scopes |= OF_METERED_POOL;
         sample->acquires = weir__meter_read(&upkeep_of(pool)->meter, &sample->held);
+    }
     pool_lock(pool);
     sample_waits(sample, &pool->monitor);
-    if (sample->constructs)
+    if (pool->settings.supplied) {
+        sample->scopes |= OF_CONSTRUCTING_POOL;
         sample->constructions = upkeep_of(pool)->meter.constructions;
+    }
     lock_drop(&pool->monitor.lock); /* nothing has changed */
+}
+
+static void sample_group(struct sample *sample, weir_group *group) {
+    sample->scopes = OF_GROUP;
+    weir_group_get_stats(group, &sample->group);
 }
 
 /* Rounding to an alignment can give two classes one size, which is all that names a class. */
@@ -56,6 +64,7 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
         .exhausted = counts.exhausted,
         .misuses = counts.misuses,
     };
+    sample->scopes = OF_BUDGET;
     sample->accounts = counts.accounts;
     sample->reserved = counts.reserved;
     sample->pinned = counts.pinned;
@@ -67,6 +76,7 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
         weir_pool *pool = class_pool(cls);
         if (!pool)
             continue;
+        sample->scopes |= OF_CLASS;
         struct class_sample *blocks = class_sample_for(sample, cls->size);
         blocks->in_use += min_size(weir_in_use(pool), cls->built);
         blocks->built += cls->built;
@@ -88,38 +98,49 @@ static weir_account *next_named(struct budget *budget, weir_iter *iter, weir_ite
     }
 }
 
-/* Each sample is allocated before the lock is taken. If the name then proves too long for it, the
- * walk takes that step again with a larger one. */
+/* Returns the bytes that the account's name needs, or 0 if there is no account left. If they are
+ * more than `room`, it copies nothing and leaves the walk before that account. */
+static size_t sample_next_account(struct account_sample *sample, size_t room, struct budget *budget,
+                                  weir_iter *iter) {
+    weir_iter before;
+    budget_enter(budget);
+    weir_account *account = next_named(budget, iter, &before);
+    size_t needed = account ? strlen(account->name) + 1 : 0;
+    if (needed > room) {
+        *iter = before;
+    } else if (account) {
+        sample->stats = weir__account_stats(account);
+        sample->number = weir_index_of(budget->accounts, account);
+        memcpy(sample->name, account->name, needed);
+    }
+    budget_leave(budget);
+    return needed;
+}
+
+/* Nothing may be allocated under the budget's lock, so each sample is allocated before its account
+ * is found. If the name is too long for it, the walk takes that step again with a larger one. */
 static int sample_accounts(struct sample *sample, struct budget *budget) {
     budget_enter(budget);
     bool any = budget->named_accounts;
-    weir_iter iter = any ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}}, before;
+    weir_iter iter = any ? weir_iterate(budget->accounts, 0, 1) : (weir_iter){{0}};
     budget_leave(budget);
+
     struct account_sample **end = &sample->named;
-    for (size_t name_bytes = USUAL_NAME_BYTES; any;) {
-        size_t bytes = sizeof **end + name_bytes;
-        struct account_sample *next = weir__alloc(bytes);
+    size_t room = any ? USUAL_NAME_BYTES : 0;
+    while (room) {
+        struct account_sample *next = weir__alloc(sizeof *next + room);
         if (!next)
             return ENOMEM;
-        budget_enter(budget);
-        weir_account *account = next_named(budget, &iter, &before);
-        size_t needed = account ? strlen(account->name) + 1 : 0;
-        bool fits = account && needed <= name_bytes;
-        if (fits) {
-            next->stats = weir__account_stats(account);
-            next->number = weir_index_of(budget->accounts, account);
-            next->bytes = bytes;
-            memcpy(next->name, account->name, needed);
-        }
-        budget_leave(budget);
-        any = account;
-        name_bytes = fits ? USUAL_NAME_BYTES : needed;
-        if (fits) {
+        next->bytes = sizeof *next + room;
+        size_t needed = sample_next_account(next, room, budget, &iter);
+        if (needed && needed <= room) {
+            sample->scopes |= OF_ACCOUNT;
             *end = next;
             end = &next->next;
+            room = USUAL_NAME_BYTES;
         } else {
-            iter = before;
-            weir__free(next, bytes);
+            weir__free(next, next->bytes);
+            room = needed;
         }
     }
     return 0;
@@ -139,7 +160,7 @@ static int sample_member(struct member *member, void *context) {
     if (budget)
         sample_budget(sample, budget);
     else if (listing->kind == WEIR_KIND_GROUP)
-        weir_group_get_stats(listing->pool, &sample->group);
+        sample_group(sample, listing->pool);
     else
         sample_pool(sample, listing->pool);
     sample->kind = listing->kind;

@@ -7,6 +7,19 @@
 #include <weir/group.h>
 #include <weir/monitor.h>
 
+/* What a metric describes. A sample has a bit for each of these that it has counts of. */
+enum scope {
+    OF_POOL = 1 << 0,
+    OF_CONSTRUCTING_POOL = 1 << 1,
+    OF_METERED_POOL = 1 << 2,
+    OF_GROUP = 1 << 3,
+    OF_BUDGET = 1 << 4, /* a buffer pool or a heap */
+    OF_CLASS = 1 << 5,
+    OF_ACCOUNT = 1 << 6,
+    OF_BOTH = OF_POOL | OF_BUDGET,
+    OF_ANY_POOL = OF_POOL | OF_CONSTRUCTING_POOL | OF_METERED_POOL,
+};
+
 /* `size` is in bytes, and the rest in blocks. */
 struct class_sample {
     uint64_t size, in_use, built, peak_built;
@@ -25,12 +38,12 @@ struct account_sample {
 struct sample {
     weir_kind kind;
     uint64_t id;
+    unsigned scopes;
     weir_stats stats; /* its name lies behind the classes */
     uint64_t object_size, real_fences, peak_waiters, accounts, reserved, pinned, refused_pinned;
     uint64_t longest_wait_ns, acquires;
     struct durations waits, constructions, held;
-    bool constructs, metered; /* so it has `constructions`; and `acquires` and `held` */
-    weir_group_stats group;   /* but for its name */
+    weir_group_stats group; /* but for its name */
     struct account_sample *named;
     struct sample *next;
     size_t bytes; /* of this allocation */

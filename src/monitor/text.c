@@ -1,6 +1,7 @@
 /* Buffers text, and words numbers and names. */
 #include "text.h"
 
+#include "../base/base.h"
 #include "../os/annotate.h"
 
 int weir__text_flush(struct text *text) {
@@ -20,30 +21,37 @@ static void add_byte(struct text *text, int byte) {
 }
 
 void weir__text_add(struct text *text, const char *const *strings) {
-    for (; *strings; strings++)
-        for (const char *at = *strings; *at; at++)
-            add_byte(text, *at);
+    for (; *strings; strings++) {
+        size_t length = strlen(*strings);
+        INVARIANT(length <= sizeof text->buffer);
+        if (length > sizeof text->buffer - text->used)
+            weir__text_flush(text);
+        memcpy(text->buffer + text->used, *strings, length);
+        text->used += length;
+    }
 }
 
-void weir__text_number(struct text *text, uint64_t number) {
-    char digits[20];
-    size_t count = 0;
-    do
-        digits[count++] = (char)('0' + number % 10);
-    while (number /= 10);
-    while (count)
-        add_byte(text, digits[--count]);
+struct numeral weir__numeral(uint64_t number) {
+    struct numeral numeral = {""};
+    size_t length = 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        length++;
+    for (; length; number /= 10)
+        numeral.digits[--length] = (char)('0' + number % 10);
+    return numeral;
 }
 
-void weir__text_seconds(struct text *text, uint64_t ns) {
+struct numeral weir__seconds(uint64_t ns) {
     uint64_t unit = 1000000000;
-    weir__text_number(text, ns / unit);
+    struct numeral numeral = weir__numeral(ns / unit);
+    char *end = numeral.digits + strlen(numeral.digits);
     if (ns % unit)
-        add_byte(text, '.');
+        *end++ = '.';
     while (ns %= unit) {
         unit /= 10;
-        add_byte(text, '0' + (int)(ns / unit));
+        *end++ = (char)('0' + ns / unit);
     }
+    return numeral;
 }
 
 /* The length of the UTF-8 character at `at`, or 0 if there is none. A terminator ends any. */

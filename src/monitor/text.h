@@ -15,12 +15,18 @@ struct text {
     char buffer[2048];
 };
 
-/* Adds each of its strings. */
+/* A number in decimal. It is returned by value, so that its `digits` can be passed to TEXT_ADD. */
+struct numeral {
+    char digits[32];
+};
+
+struct numeral weir__numeral(uint64_t number);
+struct numeral weir__seconds(uint64_t ns);
+
+/* Adds each of its strings. These are our own, and none is longer than the buffer. */
 #define TEXT_ADD(text, ...) weir__text_add(text, (const char *const[]){__VA_ARGS__, NULL})
 
 void weir__text_add(struct text *text, const char *const *strings);
-void weir__text_number(struct text *text, uint64_t number);
-void weir__text_seconds(struct text *text, uint64_t ns);
 /* Any bytes as a quoted string, for JSON or else Prometheus. What the format cannot hold as text
  * becomes U+FFFD. */
 void weir__text_quote(struct text *text, const char *bytes, bool json);

@@ -23,12 +23,15 @@ struct visit {
 
 struct registry {
     sync_mutex lock;
+
     struct {
         struct member *first, *last;
     } rosters[ROSTERS]; /* of JOINED, outer members come first */
+
     struct {
         struct visit *first, *last;
     } visits;
+
     sync_cond visitor_returned; /* a destroy waits on this while its member is being shown */
     uint64_t last_id;
     const struct registry_watcher *watcher;

@@ -212,6 +212,5 @@ static void unloading_stops_it(void) {
 
 MAIN(CASE(starts_are_counted), CASE(it_sleeps_until_work_is_due_or_a_pool_is_created),
      CASE(it_blocks_signals), CASE(its_hooks_may_stop_and_start_it),
-     CASE(its_destructors_may_stop_and_start_it),
-     CASE(a_child_has_no_thread_until_it_starts_one),
+     CASE(its_destructors_may_stop_and_start_it), CASE(a_child_has_no_thread_until_it_starts_one),
      CASE(the_child_of_its_hook_does_not_go_on_maintaining), CASE(unloading_stops_it))

@@ -147,7 +147,8 @@ _Static_assert(sizeof(pthread_t) <= sizeof(uintptr_t), "a thread's handle must f
  * thread of the user's may have the same one as soon as ours has been joined. */
 #ifdef __APPLE__
 /* Thread-local variables are freed before the destructors of the program's keys run. So the mark is
- * a key, which its own destructor sets again. A module that has such variables is never unloaded. */
+ * a key, which its own destructor sets again. A module that has such variables is never unloaded.
+ */
 static pthread_once_t mark_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t mark_key;
 static bool has_mark_key;
