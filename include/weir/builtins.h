@@ -23,6 +23,8 @@
 #define WEIR_ALIGNED_(bytes) __attribute__((__aligned__(bytes)))
 #define WEIR_LIKELY_(condition) __builtin_expect(!!(condition), 1)
 #define WEIR_UNREACHABLE_() __builtin_unreachable()
+/* Makes the compiler forget what a variable equals. It also keeps the branch that it is in. */
+#define WEIR_CONCEAL_(variable) __asm__ __volatile__("" : "+r"(variable))
 
 /* Arithmetic that is meant to wrap, spelled so that -fsanitize=integer knows it. */
 #define WEIR_SUBTRACT_(a, b, result) ((void)__builtin_sub_overflow(a, b, result))
@@ -60,6 +62,7 @@
 #define WEIR_ALIGNED_(bytes) __declspec(align(bytes))
 #define WEIR_LIKELY_(condition) (!!(condition))
 #define WEIR_UNREACHABLE_() __assume(0)
+#define WEIR_CONCEAL_(variable) ((void)0)
 
 #define WEIR_SUBTRACT_(a, b, result) ((void)(*(result) = (a) - (b)))
 #define WEIR_MULTIPLY_(a, b, result) ((void)(*(result) = (a) * (b)))

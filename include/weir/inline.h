@@ -80,9 +80,9 @@ WEIR_INLINE_ bool weir_fenced_push_(const struct weir_front_ *front, uintptr_t t
     return ceiling != UINTPTR_MAX && top < ceiling;
 }
 
-/* A move that the gate refuses stays in place, for the library to settle. */
-WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void **object) {
-    uintptr_t top = WEIR_LOAD_(uintptr_t, &front->top), below;
+/* `top` is the front's. A move that the gate refuses stays in place, for the library to settle. */
+WEIR_INLINE_ bool weir_pop_from_(struct weir_front_ *front, uintptr_t top, void **object) {
+    uintptr_t below;
     WEIR_SUBTRACT_(top, sizeof(void *), &below);
     WEIR_STORE_(uintptr_t, &front->top, below);
     /* Pairs with the heavy fence of a drain: either it sees the move, or we see the gate shut. */
@@ -99,6 +99,10 @@ WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void **object) {
     if (!*object)
         WEIR_UNREACHABLE_();
     return true;
+}
+
+WEIR_INLINE_ bool weir_pop_(struct weir_front_ *front, void **object) {
+    return weir_pop_from_(front, WEIR_LOAD_(uintptr_t, &front->top), object);
 }
 
 WEIR_INLINE_ bool weir_push_(struct weir_front_ *front, void *object) {

@@ -1,5 +1,9 @@
-/* Allocating, resizing and freeing. A class's pool does the checking and the caching, and the
- * budget the counting, so what is left is to find the class: by size, or by address. */
+/* Allocating, freeing and resizing. A block is one of three kinds: a starter block, a slot in its
+ * class's pool, or a large block. The pools do the checking and the caching, and the budget does
+ * the counting, so what is left here is to find the kind and the class: by size, or by address.
+ *
+ * Each call first tries the thread's cache, as <weir/heap_inline.h> does. It has to, since threads
+ * that have no place, sizes above WEIR_QUICK_SIZE_ and calls through a pointer all come here. */
 #include "layout.h"
 
 #include "../os/annotate.h"
@@ -9,24 +13,17 @@
 #define LARGEST_SIZE (SIZE_MAX / 4)
 #define LARGEST_HEAP_ALIGNMENT ((size_t)1 << 30)
 
-/* The class for a request, or NULL if it takes a large block. */
-static ALWAYS_INLINE struct size_class *classify(weir_heap *heap, size_t size, size_t alignment) {
-    /* The class of a multiple of the alignment is one too, and is aligned to that. */
-    size_t rounded = round_up(max_size(size, 1), alignment);
-    return likely(rounded <= LARGEST_CLASS && alignment <= MOST_CLASS_ALIGNMENT)
-               ? class_for(heap, rounded)
-               : NULL;
+/* The calling thread's cell, or NULL if it has no row. A function that calls this or the next is
+ * NOINLINE: see runtime/thread.h. */
+static ALWAYS_INLINE struct weir_cell_ *own_cell(const weir_heap *heap, size_t column) {
+    char *row = heap->start.rows[thread_id(&heap->threads)];
+    return likely(row) ? weir_cell_in_(row, column) : NULL;
 }
 
-/* Any thread's, with a place or not; or NULL. Its caller is NOINLINE: see runtime/thread.h. */
-static ALWAYS_INLINE char *own_row(const weir_heap *heap) {
-    return heap->start.rows[thread_id(&heap->threads)];
-}
-
-static ALWAYS_INLINE struct weir_front_ *front_of_class(const weir_heap *heap,
-                                                        const struct size_class *cls) {
-    char *row = own_row(heap);
-    return row ? weir_front_in_(row, column_of_class(heap, cls)) : NULL;
+/* A cell of zeros refuses every free by itself, but a pop would write to it. */
+static ALWAYS_INLINE struct weir_cell_ *cell_to_pop(const weir_heap *heap, size_t column) {
+    struct weir_cell_ *cell = own_cell(heap, column);
+    return likely(cell && cell_is_lent(cell)) ? cell : NULL;
 }
 
 /* For any size that has a class. */
@@ -35,20 +32,42 @@ static ALWAYS_INLINE size_t column_of_size(weir_heap *heap, size_t size) {
                                             : column_of_class(heap, class_for(heap, size));
 }
 
-/* Follows a pop that the gate of `tried` refused, if that is not NULL. */
+/* Allocating. */
+
+struct alloc_terms {
+    size_t alignment;
+    int64_t timeout_ns;
+    bool optional; /* the call succeeds without the block, so a refusal is not counted */
+};
+
+/* Takes a block that the thread's cache did not have. `tried` is the front whose gate refused the
+ * pop, or NULL if there was none to try. Returns as weir_alloc_timed(). */
 static ALWAYS_INLINE int take_missed(struct size_class *cls, struct weir_front_ *tried,
-                                     size_t alignment, int64_t timeout_ns, void **out) {
+                                     struct alloc_terms terms, void **out) {
     weir_pool *pool = class_pool(cls);
     if (pool && (*out = weir__pool_finish_take(pool, tried, NULL)))
         return 0;
-    int error = pool || timeout_ns > 0
-                    ? NO_STARTER
-                    : weir__starter_allocate(heap_of(cls->budget), cls, alignment, false, out);
-    if (error == NO_STARTER)
-        error = weir__class_acquire(cls, cls, timeout_ns, out);
-    if (error)
-        *out = NULL;
+    if (!pool && terms.timeout_ns <= 0) {
+        int error = weir__starter_allocate(cls, terms.alignment, terms.optional, out);
+        if (error != NO_STARTER)
+            return error;
+    }
+    struct claim claim = {.cost = cls->cost,
+                          .cls = cls,
+                          .least = cls,
+                          .optional = terms.optional,
+                          .timeout_ns = terms.timeout_ns};
+    int error = weir__claim(cls->budget, &claim);
+    *out = error ? NULL : claim.block;
     return error;
+}
+
+static ALWAYS_INLINE int take_from_class(weir_heap *heap, struct size_class *cls,
+                                         struct alloc_terms terms, void **out) {
+    struct weir_cell_ *cell = cell_to_pop(heap, column_of_class(heap, cls));
+    if (cell && weir_take_block_(cell, out))
+        return 0;
+    return take_missed(cls, cell ? &cell->front : NULL, terms, out);
 }
 
 static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int64_t timeout_ns,
@@ -56,13 +75,12 @@ static NOINLINE int allocate(weir_heap *heap, size_t size, size_t alignment, int
     *out = NULL;
     if (size > LARGEST_SIZE)
         return EOVERFLOW;
-    struct size_class *cls = classify(heap, size, alignment);
-    if (!cls)
+    /* The class of a multiple of the alignment is one too, and is aligned to that. */
+    size_t rounded = round_up(max_size(size, 1), alignment);
+    if (!likely(rounded <= LARGEST_CLASS && alignment <= MOST_CLASS_ALIGNMENT))
         return weir__large_allocate(heap, size, alignment, timeout_ns, false, out);
-    struct weir_front_ *front = front_of_class(heap, cls);
-    return front && weir_take_(front, out, true)
-               ? 0
-               : take_missed(cls, front, alignment, timeout_ns, out);
+    struct alloc_terms terms = {.alignment = alignment, .timeout_ns = timeout_ns};
+    return take_from_class(heap, class_for(heap, rounded), terms, out);
 }
 
 static void *refuse_alloc(int error) {
@@ -79,17 +97,18 @@ void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t size) {
 }
 
 NOINLINE void *weir_alloc_slow_(weir_heap *heap, size_t size) {
-    char *row = own_row(heap);
-    if (!likely(size <= LARGEST_CLASS && row))
+    struct weir_cell_ *cell =
+        likely(size <= LARGEST_CLASS) ? cell_to_pop(heap, column_of_size(heap, size)) : NULL;
+    if (!cell)
         return weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
-    struct weir_front_ *front = weir_front_in_(row, column_of_size(heap, size));
     void *block;
-    return weir_take_(front, &block, true) ? block : weir_finish_alloc_(heap, size, front);
+    return weir_take_block_(cell, &block) ? block : weir_finish_alloc_(heap, size, &cell->front);
 }
 
 NOINLINE void *weir_finish_alloc_(weir_heap *heap, size_t size, struct weir_front_ *front) {
     void *block;
-    int error = take_missed(class_for(heap, size), front, WEIR_HEAP_ALIGNMENT, 0, &block);
+    struct alloc_terms terms = {.alignment = WEIR_HEAP_ALIGNMENT};
+    int error = take_missed(class_for(heap, size), front, terms, &block);
     return error ? refuse_alloc(error) : block;
 }
 
@@ -127,28 +146,82 @@ int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter) {
                        &(struct claim){.kind = CLAIM_NOTICE, .cost = cost, .waiter = waiter});
 }
 
+/* Finding a block by its address. */
+
+/* A vacant slot does not count. Its pool may have unmapped it, and the system may since have given
+ * that address to a large block or to another class. */
 static bool class_has(const struct size_class *cls, const void *pointer) {
     weir_pool *pool = class_pool(cls);
-    return pool && pool_has_slot(pool, pointer);
+    struct slot slot;
+    return pool && slots_find(&pool->slots, pointer, &slot) &&
+           !slots_is_vacant(&pool->slots, slot.index);
 }
 
-/* The class that has a slot at `pointer`, in use or not; or NULL. */
+/* The class that has a block at `pointer`, in use or free; or NULL. */
 static struct size_class *find_class(weir_heap *heap, const void *pointer) {
-    size_t zone = weir_column_of_address_(heap, pointer) / WEIR_FRONT_STRIDE_;
+    size_t zone = weir_column_of_address_(heap, pointer) / WEIR_CELL_BYTES_;
     if (likely(zone < HEAP_CLASSES && class_has(&heap->classes[zone], pointer)))
         return &heap->classes[zone];
-    _Atomic uint32_t *guess = &heap->guesses[((uintptr_t)pointer >> GUESS_SHIFT) % GUESSES];
-    struct size_class *guessed = &heap->classes[load_relaxed(guess)];
-    if (class_has(guessed, pointer))
-        return guessed;
+    _Atomic uint32_t *last =
+        &heap->last_found[((uintptr_t)pointer >> NEARBY_BITS) % NEARBY_ENTRIES];
+    struct size_class *nearby = &heap->classes[load_relaxed(last)];
+    if (class_has(nearby, pointer))
+        return nearby;
     for_each_class (cls, &heap->budget) {
         if (class_has(cls, pointer)) {
-            store_relaxed(guess, (uint32_t)(cls - heap->classes));
+            store_relaxed(last, (uint32_t)(cls - heap->classes));
             return cls;
         }
     }
     return NULL;
 }
+
+/* For a pointer that find_class() did not know. If the large blocks do not know it either, but it
+ * is a vacant slot, then it has been freed before. */
+static int or_freed_slot(weir_heap *heap, const void *pointer, int large_error) {
+    if (large_error != EINVAL)
+        return large_error;
+    for_each_class (cls, &heap->budget)
+        if (class_pool(cls) && pool_has_slot(class_pool(cls), pointer))
+            return EALREADY;
+    return EINVAL;
+}
+
+/* The class of a block in use, if the thread's cache can vouch for it as it would for a free. */
+static ALWAYS_INLINE struct size_class *quick_class(weir_heap *heap, const void *pointer) {
+    size_t column = weir_column_of_address_(heap, pointer);
+    const struct weir_cell_ *cell = own_cell(heap, column);
+    const weir_mark_ *mark = cell ? weir_mark_of_(&cell->front, pointer, true) : NULL;
+    return likely(mark && WEIR_LOAD_(uint64_t, mark) != cell->front.free_mark)
+               ? class_in_column(heap, column)
+               : NULL;
+}
+
+/* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */
+static int measure(weir_heap *heap, const void *pointer, struct size_class **cls, size_t *size) {
+    if (is_starter(heap, pointer)) {
+        int error = weir__starter_class(heap, pointer, cls);
+        *size = error ? 0 : (*cls)->size;
+        return error;
+    }
+    if (!(*cls = find_class(heap, pointer)))
+        return or_freed_slot(heap, pointer, weir__large_size(heap, pointer, size));
+    *size = (*cls)->size;
+    return weir_check(class_pool(*cls), pointer);
+}
+
+static NOINLINE size_t size_anywhere(weir_heap *heap, const void *pointer) {
+    struct size_class *cls;
+    size_t size;
+    return !pointer || measure(heap, pointer, &cls, &size) ? 0 : size;
+}
+
+NOINLINE size_t weir_usable_size(weir_heap *heap, const void *pointer) {
+    const struct size_class *cls = quick_class(heap, pointer);
+    return likely(cls) ? cls->size : size_anywhere(heap, pointer);
+}
+
+/* Freeing. */
 
 /* `size` is what the caller said that it has, or 0. */
 static NOINLINE int report_pointer(weir_heap *heap, int error, const void *pointer, size_t size) {
@@ -166,39 +239,38 @@ static NOINLINE int report_pointer(weir_heap *heap, int error, const void *point
 }
 
 static ALWAYS_INLINE int free_in_class(weir_heap *heap, struct size_class *cls, void *block) {
-    struct weir_front_ *front = front_of_class(heap, cls);
-    if (!front || !weir_mark_free_(front, block, true))
+    struct weir_cell_ *cell = own_cell(heap, column_of_class(heap, cls));
+    if (!cell || !weir_mark_free_(&cell->front, block, true))
         return weir__class_finish_release(cls, block, PUSH_NOT_TRIED);
-    return weir_push_(front, block) ? 0 : weir__class_finish_release(cls, block, PUSH_REFUSED);
+    return weir_push_block_(cell, block) ? 0 : weir__class_finish_release(cls, block, PUSH_REFUSED);
 }
 
 static NOINLINE int free_anywhere(weir_heap *heap, void *pointer, size_t size) {
-    bool starter = is_starter(heap, pointer);
-    struct size_class *cls = starter ? NULL : find_class(heap, pointer);
-    int error = starter            ? weir__starter_free(heap, pointer, size)
-                : !cls             ? weir__large_free(heap, pointer, size)
-                : cls->size < size ? EINVAL
-                                   : free_in_class(heap, cls, pointer);
+    struct size_class *cls;
+    int error;
+    if (is_starter(heap, pointer))
+        error = weir__starter_free(heap, pointer, size);
+    else if ((cls = find_class(heap, pointer)))
+        error = size <= cls->size ? free_in_class(heap, cls, pointer) : EINVAL;
+    else
+        error = or_freed_slot(heap, pointer, weir__large_free(heap, pointer, size));
     return error ? report_pointer(heap, error, pointer, size) : 0;
 }
 
 int weir_finish_free_(weir_heap *heap, size_t column) {
-    return weir__class_finish_release(&heap->classes[column / WEIR_FRONT_STRIDE_], NULL,
-                                      PUSH_REFUSED);
+    return weir__class_finish_release(class_in_column(heap, column), NULL, PUSH_REFUSED);
 }
 
-/* A thread that has no place makes its hit here. */
 NOINLINE int weir_free_slow_(weir_heap *heap, void *pointer, size_t size) {
     if (!pointer)
         return 0;
-    char *row = own_row(heap);
-    if (!likely(row && size <= LARGEST_CLASS))
+    if (!likely(size <= LARGEST_CLASS))
         return free_anywhere(heap, pointer, size);
     size_t column = size ? column_of_size(heap, size) : weir_column_of_address_(heap, pointer);
-    struct weir_front_ *front = weir_front_in_(row, column);
-    if (!weir_mark_free_(front, pointer, true))
+    struct weir_cell_ *cell = own_cell(heap, column);
+    if (!cell || !weir_mark_free_(&cell->front, pointer, true))
         return free_anywhere(heap, pointer, size);
-    return weir_push_(front, pointer) ? 0 : weir_finish_free_(heap, column);
+    return weir_push_block_(cell, pointer) ? 0 : weir_finish_free_(heap, column);
 }
 
 int weir_free(weir_heap *heap, void *pointer) {
@@ -209,42 +281,7 @@ int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
     return weir_free_slow_(heap, pointer, size);
 }
 
-/* The class of a block in use, if the thread's front can vouch for it as it would for a free. */
-static ALWAYS_INLINE struct size_class *quick_class(weir_heap *heap, const void *pointer) {
-    char *row = own_row(heap);
-    if (!likely(row))
-        return NULL;
-    size_t column = weir_column_of_address_(heap, pointer);
-    const struct weir_front_ *front = weir_front_in_(row, column);
-    const weir_mark_ *mark = weir_mark_of_(front, pointer, true);
-    return likely(mark && WEIR_LOAD_(uint64_t, mark) != front->free_mark)
-               ? &heap->classes[column / WEIR_FRONT_STRIDE_]
-               : NULL;
-}
-
-/* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */
-static int measure(weir_heap *heap, const void *pointer, struct size_class **cls, size_t *size) {
-    if (is_starter(heap, pointer)) {
-        int error = weir__starter_class(heap, pointer, cls);
-        *size = error ? 0 : (*cls)->size;
-        return error;
-    }
-    if (!(*cls = find_class(heap, pointer)))
-        return weir__large_size(heap, pointer, size);
-    *size = (*cls)->size;
-    return weir_check(class_pool(*cls), pointer);
-}
-
-static NOINLINE size_t size_anywhere(weir_heap *heap, const void *pointer) {
-    struct size_class *cls;
-    size_t size;
-    return !pointer || measure(heap, pointer, &cls, &size) ? 0 : size;
-}
-
-NOINLINE size_t weir_usable_size(weir_heap *heap, const void *pointer) {
-    const struct size_class *cls = quick_class(heap, pointer);
-    return likely(cls) ? cls->size : size_anywhere(heap, pointer);
-}
+/* Resizing. */
 
 static void *move_block(weir_heap *heap, void *to, void *from, size_t size) {
     memcpy(to, from, size);
@@ -252,19 +289,11 @@ static void *move_block(weir_heap *heap, void *to, void *from, size_t size) {
     return to;
 }
 
-/* A block of `cls` for a shrinking one to move to, or NULL. Neither errno nor the counters tell of
- * a refusal, since the call succeeds all the same. */
+/* A block for a shrinking one to move to, or NULL. Leaves errno alone, as the call will succeed. */
 static NOINLINE void *take_if_room(weir_heap *heap, struct size_class *cls) {
-    struct weir_front_ *front = front_of_class(heap, cls);
-    weir_pool *pool = class_pool(cls);
+    struct alloc_terms terms = {.alignment = WEIR_HEAP_ALIGNMENT, .optional = true};
     void *block;
-    if ((front && weir_take_(front, &block, true)) ||
-        (pool && (block = weir__pool_finish_take(pool, front, NULL))))
-        return block;
-    if (!pool && weir__starter_allocate(heap, cls, WEIR_HEAP_ALIGNMENT, true, &block) != NO_STARTER)
-        return block;
-    struct claim claim = {.cost = cls->cost, .cls = cls, .least = cls, .optional = true};
-    return weir__claim(&heap->budget, &claim) ? NULL : claim.block;
+    return take_from_class(heap, cls, terms, &block) ? NULL : block;
 }
 
 static NOINLINE void *resize_in_class(weir_heap *heap, const struct size_class *cls, void *block,
@@ -277,6 +306,7 @@ static NOINLINE void *resize_in_class(weir_heap *heap, const struct size_class *
     return moved ? move_block(heap, moved, block, size) : block;
 }
 
+/* A large block can be smaller than a class, if it was very aligned or found no room to shrink. */
 static void *resize_large(weir_heap *heap, void *block, size_t old_size, size_t size) {
     struct size_class *cls = size <= LARGEST_CLASS ? class_for(heap, size) : NULL;
     void *moved;

@@ -4,9 +4,10 @@
  * The budget's lock guards everything, and is dropped for each system call and each long write. The
  * run that such a call works on is then either the caller's own block, or busy.
  *
- * A claim charges a block, and gives it a free run if there is one. If not, the claimant gets only
- * a token for the charge, and maps the pages itself. A block that grows is charged the difference.
- */
+ * A block is charged by a claim on the budget, which may be served later by another thread. That
+ * thread must make no system call, so it gives the block a free run if there is one, and otherwise
+ * only a token for the charge. The claimant then maps the pages itself. A block that grows is
+ * charged the difference. */
 #include "layout.h"
 
 #include "../base/tuning.h"
@@ -30,7 +31,8 @@ struct sheet {
     struct run records[RECORDS_IN_A_SHEET];
 };
 
-/* Records. */
+/* Records. Each run needs one, and they are mapped a sheet at a time. A call gets all that it may
+ * need before it changes anything, so that it cannot fail half way. */
 
 /* Sees to RECORDS_FOR_A_CHANGE unused records, and may step out. False if out of memory. */
 static bool provide_records(weir_heap *heap) {
@@ -54,7 +56,8 @@ static bool provide_records(weir_heap *heap) {
     return true;
 }
 
-/* The caller has just provided records, and still has them when it is back. */
+/* Drops the lock, but keeps other threads from using up the records that the caller has provided.
+ */
 static void step_out_with_records(weir_heap *heap) {
     heap->large.runs.unused_count -= RECORDS_FOR_A_CHANGE;
     weir__budget_step_out(&heap->budget);
@@ -72,7 +75,7 @@ static void unmap_sheets(struct sheet *sheet) {
     }
 }
 
-/* A store that has emptied forgets how many runs it once had. */
+/* Unmaps the sheets once no run is left. A single one stays, for a heap that is often empty. */
 static void shed_records(weir_heap *heap) {
     struct large_store *store = &heap->large;
     if (store->sheet_count < 2 ||
@@ -88,6 +91,10 @@ static void shed_records(weir_heap *heap) {
     budget_step_in(&heap->budget);
 }
 
+size_t weir__large_record_bytes(const weir_heap *heap) {
+    return heap->large.sheet_count * sizeof(struct sheet);
+}
+
 /* Giving pages back. */
 
 /* A system allows a process only so many mappings, and a hole or a move makes one more. Each must
@@ -101,16 +108,23 @@ static bool unmap_pages(char *start, size_t size) {
     return weir__os_unmap(start, size);
 }
 
+/* Whether a free run that is losing all of its pages should lose its addresses too. Not if the
+ * block before it is about to grow there. At the end of a stretch, that makes no new mapping. */
+static bool should_unmap(const weir_heap *heap, const struct run *run) {
+    if (run->before && run->before->creeps && run->size <= run->before->size)
+        return false;
+    return !run->before || !run->after || earns_a_mapping(heap, run->size);
+}
+
 /* Gives back the last `bytes` of a free run's kept pages. If that is all of them, the addresses go
  * too where they can. Returns how many bytes went: 0 if the system refused, and they stay kept. */
 static size_t give_back_run(weir_heap *heap, struct run *run, size_t bytes) {
     struct runs *runs = &heap->large.runs;
     size_t kept = run->kept;
-    bool is_headroom = run->before && run->before->creeps && run->size <= run->before->size;
-    bool unmaps = bytes == kept && !is_headroom &&
-                  (!run->before || !run->after || earns_a_mapping(heap, run->size));
+    bool unmaps = bytes == kept && should_unmap(heap, run);
     weir__runs_set_state(runs, run, RUN_BUSY);
     weir__budget_step_out(&heap->budget);
+    /* The system may refuse either way, so each stands in for the other. */
     bool unmapped = unmaps && unmap_pages(run->start, run->size);
     bool cleared = !unmapped && weir__os_clear(run->start + kept - bytes, bytes);
     if (!cleared && !unmaps)
@@ -130,16 +144,20 @@ static size_t give_back_run(weir_heap *heap, struct run *run, size_t bytes) {
 size_t weir__large_give_back(struct budget *budget, size_t bytes) {
     weir_heap *heap = heap_of(budget);
     bytes = weir__large_cost(min_size(bytes, budget->kept));
-    size_t given = 0, step = 1;
-    for (struct run *run; step && given < bytes && (run = heap->large.runs.by_age.first);
-         given += step)
-        step = give_back_run(heap, run, min_size(run->kept, bytes - given));
+    size_t given = 0;
+    for (struct run *oldest; given < bytes && (oldest = heap->large.runs.by_age.first);) {
+        size_t step = give_back_run(heap, oldest, min_size(oldest->kept, bytes - given));
+        if (!step)
+            break;
+        given += step;
+    }
     shed_records(heap);
     return given;
 }
 
-/* Follows a use of new pages. Kept ones that fit no request would otherwise pile up as far as the
- * budget. An eighth more goes, or a block that creeps would make a system call at each step. */
+/* Follows a use of new pages, and holds large blocks and kept pages to one and a half times the
+ * blocks' peak. Kept pages that fit no request would otherwise pile up as far as the budget. An
+ * eighth more goes, or a block that creeps would make a system call at each step. */
 static void stay_near_peak(weir_heap *heap) {
     struct budget *budget = &heap->budget;
     size_t peak = heap->large.runs.peak_in_use;
@@ -147,7 +165,7 @@ static void stay_near_peak(weir_heap *heap) {
     budget_give_back_kept(budget, over ? over + peak / 8 : 0);
 }
 
-/* Follows a free, and ends the section. */
+/* Ends the section, after a free or after a charge that found no memory. */
 static void uncharge_and_leave(weir_heap *heap, size_t bytes) {
     struct budget *budget = &heap->budget;
     weir__budget_uncharge_large(budget, bytes);
@@ -172,32 +190,40 @@ static size_t map_ahead(const weir_heap *heap, size_t size, bool moves) {
     return min_size(moves ? size : ahead, excess(heap->budget.limit, size)) & -weir__os_page_size();
 }
 
+static char *map_or_move(const struct run *from, size_t size) {
+    return from ? weir__os_remap(from->start, from->size, size) : weir__os_map(size);
+}
+
 /* Takes a block from a new mapping, or returns NULL. If `from` is not NULL, the mapping starts with
  * that busy run's pages. Needs records, and steps out. */
 static struct run *map_block(weir_heap *heap, size_t size, size_t alignment, struct run *from) {
     size_t least = size + excess(alignment, weir__os_page_size());
     size_t mapped = least + map_ahead(heap, size, from);
-    char *start;
     step_out_with_records(heap);
-    while (
-        !(start = from ? weir__os_remap(from->start, from->size, mapped) : weir__os_map(mapped)) &&
-        mapped > least)
+    char *start = map_or_move(from, mapped);
+    if (!start && mapped > least) {
         mapped = least;
+        start = map_or_move(from, mapped);
+    }
     step_in_with_records(heap);
     return start ? weir__runs_add(&heap->large.runs, start, mapped, size, alignment) : NULL;
 }
 
-/* A free run or else a new mapping, for a block that is charged already. NULL if out of memory. */
+/* A free run or else a new mapping, or NULL. A free run must have `space` bytes for the block. */
+static struct run *take_or_map(weir_heap *heap, size_t size, size_t space, size_t alignment) {
+    if (!provide_records(heap))
+        return NULL;
+    struct run *run = weir__runs_take(&heap->large.runs, size, space, alignment);
+    return run ? run : map_block(heap, size, alignment, NULL);
+}
+
+/* Finds pages for a block that is charged already. NULL if out of memory. */
 static struct run *place_block(weir_heap *heap, size_t size, size_t space, size_t alignment) {
-    for (bool again = true;; again = false) {
-        struct run *run = NULL;
-        if (provide_records(heap) &&
-            !(run = weir__runs_take(&heap->large.runs, size, space, alignment)))
-            run = map_block(heap, size, alignment, NULL);
-        /* What the system lacks may be the very memory that is kept. */
-        if (run || !again || !budget_give_back_kept(&heap->budget, SIZE_MAX))
-            return run;
-    }
+    struct run *run = take_or_map(heap, size, space, alignment);
+    /* What the system lacks may be the very memory that is kept. */
+    if (!run && budget_give_back_kept(&heap->budget, SIZE_MAX))
+        run = take_or_map(heap, size, space, alignment);
+    return run;
 }
 
 /* A token is odd, and so is no run. */
@@ -209,6 +235,7 @@ static bool is_token(const void *result) {
     return (uintptr_t)result % 2;
 }
 
+/* An `alignment` of 0 asks for the charge alone, for a block that grows or for a starter block. */
 void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment) {
     struct large_store *store = &heap_of(budget)->large;
     struct run *run = alignment && store->runs.unused_count >= RECORDS_FOR_A_CHANGE
@@ -220,9 +247,10 @@ void *weir__large_construct(struct budget *budget, size_t cost, size_t alignment
 void weir__large_release(struct budget *budget, void *result) {
     weir_heap *heap = heap_of(budget);
     budget_enter(budget);
-    size_t cost = is_token(result) ? (uintptr_t)result - 1 : ((struct run *)result)->size;
-    if (!is_token(result))
-        weir__runs_set_state(&heap->large.runs, result, RUN_FREE);
+    struct run *run = is_token(result) ? NULL : result;
+    size_t cost = run ? run->size : (uintptr_t)result - 1;
+    if (run)
+        weir__runs_set_state(&heap->large.runs, run, RUN_FREE);
     uncharge_and_leave(heap, cost);
 }
 
@@ -238,7 +266,7 @@ int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t
     if (error)
         return error;
     struct run *run = is_token(claim.block) ? NULL : claim.block;
-    if (!run || run->kept < size) {
+    if (!run || run->kept < size) { /* it is to touch new pages */
         budget_enter(&heap->budget);
         if (!run && !(run = place_block(heap, size, size, alignment))) {
             uncharge_and_leave(heap, size);
@@ -247,6 +275,7 @@ int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t
         stay_near_peak(heap);
         budget_leave(&heap->budget);
     }
+    /* Only kept pages can hold old bytes, and WEIR_WIPE has zeroed those already. */
     if (zeroed && !(heap->flags & WEIR_WIPE))
         zero_pages(run->start, run->kept);
     *out = run->start;
@@ -255,7 +284,7 @@ int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t
 
 /* Freeing and resizing. */
 
-/* Returns with the budget's lock, unless it fails. */
+/* Finds a block in use that has at least `size` bytes. Returns with the lock, unless it fails. */
 static int lock_block(weir_heap *heap, const void *block, size_t size, struct run **run) {
     budget_enter(&heap->budget);
     int error = weir__runs_find(&heap->large.runs, block, run);
@@ -348,8 +377,9 @@ static struct run *grow_block(weir_heap *heap, struct run *run, size_t size) {
     struct runs *runs = &heap->large.runs;
     struct run *next = free_run_after(run), *moved;
     size_t more = size - run->size;
-    if (!(next && next->kept >= more) && run->size <= MOST_COPIED_BY_CHOICE &&
-        most_kept(runs) >= max_size(size, 2 * run->size))
+    bool kept_here = next && next->kept >= more;
+    bool kept_elsewhere = most_kept(runs) >= max_size(size, 2 * run->size);
+    if (!kept_here && kept_elsewhere && run->size <= MOST_COPIED_BY_CHOICE)
         return copy_block(heap, weir__runs_take(runs, size, most_kept(runs), 1), run);
     if (next && next->size >= more) {
         weir__runs_extend(runs, run, size);
@@ -380,18 +410,11 @@ int weir__large_grow(weir_heap *heap, void **block, size_t size) {
         uncharge_and_leave(heap, claim.cost);
         return ENOMEM;
     }
-    weir__runs_set_creeping(&heap->large.runs, run, creeps);
+    weir__runs_set_creeping(&heap->large.runs, run, creeps); /* again, as it may be a new run */
     *block = run->start;
     stay_near_peak(heap);
     uncharge_and_leave(heap, 0);
     return 0;
-}
-
-size_t weir__large_record_bytes(weir_heap *heap) {
-    budget_enter(&heap->budget);
-    size_t bytes = heap->large.sheet_count * sizeof(struct sheet);
-    budget_leave(&heap->budget);
-    return bytes;
 }
 
 /* Neighbours go in one call, which at the limit on mappings is less likely to be refused. */

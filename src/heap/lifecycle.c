@@ -45,8 +45,10 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
 static size_t bytes_beside_classes(struct budget *budget) {
     weir_heap *heap = heap_of(budget);
     size_t untouched = (WEIR_ROWS_ - weir__place_count()) * sizeof *heap->start.rows;
-    return sizeof *heap - untouched + load_relaxed(&heap->row_bytes) +
-           weir__large_record_bytes(heap) + weir__starter_bytes(heap);
+    budget_enter(budget);
+    size_t guarded = weir__large_record_bytes(heap) + weir__starter_bytes(heap);
+    budget_leave(budget);
+    return sizeof *heap - untouched + load_relaxed(&heap->row_bytes) + guarded;
 }
 
 static const struct class_hooks heap_hooks = {

@@ -1,5 +1,7 @@
-/* Finds, splits and joins runs. The trees are those of budget/order.h, with an address or a size in
- * the place of a ticket. */
+/* Finds, splits and joins runs.
+ *
+ * The three trees are those of budget/order.h, which sorts its entries by `ticket` and finds the
+ * first whose `need` is within a bound. Here the ticket is a run's address, or its size. */
 #include "runs.h"
 
 #include "../os/annotate.h"
@@ -12,8 +14,9 @@ static size_t headroom(const struct run *run) {
     return block && block->creeps ? round_up(block->size / 2, weir__os_page_size()) : 0;
 }
 
-/* So placed, the oldest entry that needs at most SIZE_MAX - n is the smallest that has n bytes. The
- * address only tells equals apart, which a treap needs for its balance. */
+/* Sorts a run by how many of its `bytes` a new block could use. The `need` counts down from
+ * SIZE_MAX, so the first entry that needs at most SIZE_MAX - n is the smallest that has n bytes.
+ * The address only tells equals apart, which the tree needs for its balance. */
 static void place_by_bytes(struct place **root, struct place *place, const struct run *run,
                            size_t bytes) {
     bytes = excess(bytes, headroom(run));
@@ -23,7 +26,8 @@ static void place_by_bytes(struct place **root, struct place *place, const struc
     weir__order_add(root, place);
 }
 
-/* A run's size and kept pages change only between unlist_run() and list_run(). */
+/* Enters a run in the counts, and a free one in the trees by size and the list by age. Its state,
+ * its size and its kept pages change only between unlist_run() and this. */
 static void list_run(struct runs *runs, struct run *run) {
     if (run->state == RUN_IN_USE) {
         runs->in_use += run->size;
@@ -84,7 +88,7 @@ static void delete_run(struct runs *runs, struct run *run) {
     runs->unused_count++;
 }
 
-/* The next three take runs that are not listed. */
+/* From here to carve_block(), the runs that are passed in are not listed. */
 
 /* Returns the part from `at` on, as a free run. */
 static struct run *split_run(struct runs *runs, struct run *run, size_t at) {
@@ -101,7 +105,8 @@ static struct run *split_run(struct runs *runs, struct run *run, size_t at) {
 
 static void join_next_run(struct runs *runs, struct run *run) {
     struct run *next = run->after;
-    run->kept = next->kept ? run->size + next->kept : run->kept;
+    if (next->kept)
+        run->kept = run->size + next->kept;
     run->size += next->size;
     run->after = next->after;
     if (run->after)
@@ -122,6 +127,7 @@ static struct run *use_front(struct runs *runs, struct run *run, size_t size, si
     return run;
 }
 
+/* Where in a free run a new block would start. */
 static size_t offset_of_block(const struct run *run, size_t alignment) {
     size_t skipped = headroom(run);
     return skipped + (-((uintptr_t)run->start + skipped) & (alignment - 1));
@@ -150,6 +156,7 @@ static struct run *smallest_with_size(const struct runs *runs, size_t bytes) {
     return place ? container_of(place, struct run, by_size) : NULL;
 }
 
+/* It prefers the run whose kept pages fit best, then the one with the most, and then any. */
 struct run *weir__runs_take(struct runs *runs, size_t size, size_t space, size_t alignment) {
     struct run *run = smallest_with_kept(runs, space);
     if (!has_space(run, space, alignment))
@@ -212,7 +219,10 @@ void weir__runs_set_state(struct runs *runs, struct run *run, enum run_state sta
     if (state == RUN_BUSY)
         weir__order_remove(&runs->by_address, &run->by_address);
     run->state = state;
-    (state == RUN_FREE ? list_as_free : list_run)(runs, run);
+    if (state == RUN_FREE)
+        list_as_free(runs, run);
+    else
+        list_run(runs, run);
 }
 
 void weir__runs_set_creeping(struct runs *runs, struct run *run, bool creeps) {
@@ -223,7 +233,10 @@ void weir__runs_set_creeping(struct runs *runs, struct run *run, bool creeps) {
 }
 
 void weir__runs_drop(struct runs *runs, struct run *run) {
-    runs->stretches += (size_t)(run->before != NULL) + (run->after != NULL) - 1;
+    if (run->before && run->after)
+        runs->stretches++;
+    else if (!run->before && !run->after)
+        runs->stretches--;
     runs->mapped -= run->size;
     if (run->before)
         run->before->after = NULL;
@@ -246,12 +259,15 @@ struct run *weir__runs_from(const struct runs *runs, const char *address) {
 }
 
 int weir__runs_find(const struct runs *runs, const void *pointer, struct run **run) {
-    *run = weir__runs_from(runs, pointer);
-    size_t offset = *run ? (uintptr_t)pointer - (uintptr_t)(*run)->start : 0;
-    if (*run && (*run)->state == RUN_IN_USE && offset < (*run)->size)
-        return offset ? EINVAL : 0;
-    if (*run && offset < (*run)->kept && offset % weir__os_page_size() == 0)
-        return EALREADY;
+    struct run *found = *run = weir__runs_from(runs, pointer);
+    if (found && (uintptr_t)pointer >= (uintptr_t)found->start) {
+        size_t offset = (uintptr_t)pointer - (uintptr_t)found->start;
+        if (found->state == RUN_IN_USE)
+            return offset ? EINVAL : 0;
+        /* Free runs join, so a block may have started on any page that is kept. */
+        if (offset < found->kept && offset % weir__os_page_size() == 0)
+            return EALREADY;
+    }
     for (size_t i = 0; i < RECENT_FREES; i++)
         if (runs->recent_frees[i] == pointer)
             return EALREADY;

@@ -25,7 +25,7 @@ struct run {
     size_t kept; /* of one in use: how much was kept when it was taken */
 
     enum run_state state;
-    bool creeps; /* it is in use, and grows by small steps: others leave space behind it */
+    bool creeps; /* it is in use, and last grew by less than half: others leave space behind it */
     struct run *before, *after; /* in its stretch; `after` also links the unused records */
     struct run *older, *newer;  /* among those that have kept pages */
     struct place by_address, by_size, by_kept;
@@ -60,7 +60,7 @@ int weir__runs_find(const struct runs *runs, const void *pointer, struct run **r
 /* The first run that ends after `address`, or NULL. */
 struct run *weir__runs_from(const struct runs *runs, const char *address);
 
-/* The next five need RECORDS_FOR_A_CHANGE unused records. */
+/* The next four need RECORDS_FOR_A_CHANGE unused records. */
 
 /* A block from a free run that has `space` bytes for it, on kept pages if it can be; or NULL. */
 struct run *weir__runs_take(struct runs *runs, size_t size, size_t space, size_t alignment);

@@ -9,8 +9,8 @@
 #include "../os/os.h"
 
 enum {
-    CLASS_SHARE = WEIR_STARTER_BYTES / 8,
-    /* A block uses up at least this much of that, as each takes the lock twice. */
+    CLASS_SHARE = WEIR_STARTER_BYTES / 8, /* the most that one class gets */
+    /* Each block takes the lock twice, so even the smallest uses up this much of the share. */
     LEAST_SHARE = CLASS_SHARE / 256,
     STARTER_FREED = UINT8_MAX,
 };
@@ -29,7 +29,7 @@ static size_t starter_mapping(void) {
 static struct starter_pages *provide_starter_pages(weir_heap *heap) {
     struct starter *starter = &heap->starter;
     struct starter_pages *pages = load_relaxed(&starter->pages);
-    /* The tools know a block only through its pool. */
+    /* Sanitizers and Valgrind know a block only through its pool, so they get none of these. */
     if (pages || weir__annotate_checks_memory() || weir__annotate_checks_races() ||
         weir__annotate_checks_writes())
         return pages;
@@ -45,13 +45,15 @@ static struct starter_pages *provide_starter_pages(weir_heap *heap) {
 static unsigned char *cut_starter(weir_heap *heap, const struct size_class *cls, size_t alignment) {
     struct starter *starter = &heap->starter;
     uint16_t *had = &starter->had[cls - heap->classes];
-    /* Two threads' blocks share no cache line, nor a pair of them. */
+    /* Processors fetch cache lines in pairs, and two threads' blocks should not share one. */
     const void *thread = weir__os_thread_self();
-    size_t start =
-        round_up(starter->cut, max_size(alignment, thread == starter->thread ? 1 : 2 * CACHE_LINE));
-    struct starter_pages *pages;
+    size_t apart = thread == starter->thread ? 1 : 2 * CACHE_LINE;
+    size_t start = round_up(starter->cut, max_size(alignment, apart));
     if (*had + cls->size > CLASS_SHARE || start + cls->size > WEIR_STARTER_BYTES ||
-        alignment > weir__os_page_size() || !(pages = provide_starter_pages(heap)))
+        alignment > weir__os_page_size())
+        return NULL;
+    struct starter_pages *pages = provide_starter_pages(heap);
+    if (!pages)
         return NULL;
     *had = (uint16_t)(*had + max_size(cls->size, LEAST_SHARE));
     starter->thread = thread;
@@ -64,8 +66,9 @@ static _Atomic uint8_t *starter_state(const weir_heap *heap, const void *block) 
     return &pages->states[((uintptr_t)block - (uintptr_t)pages) / WEIR_HEAP_ALIGNMENT];
 }
 
-int weir__starter_allocate(weir_heap *heap, const struct size_class *cls, size_t alignment,
-                           bool optional, void **out) {
+int weir__starter_allocate(const struct size_class *cls, size_t alignment, bool optional,
+                           void **out) {
+    weir_heap *heap = heap_of(cls->budget);
     budget_enter(&heap->budget);
     void *block = cut_starter(heap, cls, alignment);
     struct claim claim = {.cost = cls->cost, .optional = optional};
@@ -107,12 +110,10 @@ int weir__starter_free(weir_heap *heap, void *block, size_t size) {
     return error;
 }
 
-size_t weir__starter_bytes(weir_heap *heap) {
-    budget_enter(&heap->budget);
+size_t weir__starter_bytes(const weir_heap *heap) {
     const struct starter *starter = &heap->starter;
-    size_t bytes = starter->cut + starter->cut / WEIR_HEAP_ALIGNMENT - starter->charged;
-    budget_leave(&heap->budget);
-    return bytes;
+    size_t states = starter->cut / WEIR_HEAP_ALIGNMENT;
+    return starter->cut + states - starter->charged;
 }
 
 size_t weir__starter_destroy(weir_heap *heap) {

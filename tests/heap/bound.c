@@ -453,6 +453,42 @@ Test(bound, a_strangers_mapping_in_a_hole_is_left_alone) {
     CHECK(is_mapped(middle) && *middle == 42);
 }
 
+#ifdef __linux__
+/* Linux gives a mapping the highest gap that fits, so this makes the one below `end` the highest.
+ */
+static void fill_the_gaps_above(const char *end) {
+    for (size_t size = SIZE_MAX / 2 + 1; size >= page;) {
+        char *at = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (at != MAP_FAILED && (uintptr_t)at >= (uintptr_t)end)
+            continue;
+        CHECK(at == MAP_FAILED || !munmap(at, size));
+        size /= 2;
+    }
+}
+
+Test(bound, a_large_block_in_a_hole_is_not_taken_for_a_freed_small_one) {
+    if (sizeof(void *) < 8 || UNDER_TSAN)
+        cr_skip_test("there are no holes");
+    start(false, 8 * MIB);
+    CHECK_EQ(fill(4096), ENOBUFS);
+    char *middle = (char *)held[count / 2 + 64].data;
+    let_go_from(0);
+    weir_heap_trim(heap, 0);
+    CHECK(!is_mapped(middle) && weir_free(heap, middle) == EALREADY);
+    CHECK_EQ(weir_heap_set_budget(heap, MIB), 0); /* so that it maps less than the hole */
+    char *end = middle + -(uintptr_t)middle % (2 * MIB);
+    fill_the_gaps_above(end);
+    char *large = allocate(heap, 256 * KIB);
+    if ((uintptr_t)end - (uintptr_t)large >= 2 * MIB)
+        cr_skip_test("this system places its mappings in another way");
+    CHECK_EQ(weir_usable_size(heap, large), 256 * KIB);
+    CHECK((large = weir_realloc(heap, large, 200 * KIB)));
+    CHECK_EQ(weir_free_sized(heap, large, 200 * KIB), 0);
+    CHECK_EQ(weir_free(heap, large), EALREADY);
+    finish();
+}
+#endif
+
 /* Only below every page that was given back is a free a hit. */
 Test(bound, a_block_that_goes_round_above_a_blank_page_moves_down) {
     start(false, 0);

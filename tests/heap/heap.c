@@ -43,6 +43,22 @@ Test(heap, a_shrink_that_finds_no_room_is_no_refusal) {
     }
 }
 
+/* A refill, a spill and a drain each leave the hit with a wrong guess at the top of the cache. */
+Test(heap, a_block_that_has_left_the_cache_is_not_handed_out_from_it) {
+    enum { BLOCKS = 3000 };
+
+    static size_t *blocks[BLOCKS];
+    heap = HEAP(.budget = 0);
+    for (int round = 0; round < 3; round++) {
+        for (size_t i = 0; i < BLOCKS; i++)
+            (blocks[i] = allocate(heap, 64))[1] = i;
+        for (size_t i = 0; i < BLOCKS; i++)
+            CHECK(blocks[i][1] == i && !weir_free(heap, blocks[i]));
+        weir_heap_trim(heap, round ? 0 : 64 * KIB);
+    }
+    destroy_heap(heap);
+}
+
 Test(heap, a_bad_config_says_what_is_wrong) {
     CHECK(!weir_heap_config_error(&(weir_heap_config){0}) && weir_heap_config_error(NULL));
     CHECK(strstr(weir_heap_config_error(&(weir_heap_config){.flags = WEIR_UNCHECKED}), "flags"));
