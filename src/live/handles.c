@@ -159,7 +159,7 @@ bool weir_begin_release_handle_slow_(weir_pool *pool, weir_handle handle, void *
     weir__annotate_written(object, sizeof *object);
     object_track(pool, slot, false);
     if (pool->settings.observed)
-        pool->screen->released(pool, slot);
+        weir__screen.released(pool, slot);
     return true;
 }
 

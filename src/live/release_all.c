@@ -66,7 +66,7 @@ static bool unpick(weir_pool *pool, uint32_t index) {
 static void line_up(weir_pool *pool, struct chain *sorted, uint32_t index) {
     struct chain one = {index, index, 1};
     if (pool->settings.ordered)
-        pool->upkeep->forget_age(pool, index);
+        weir__upkeep.forget_age(pool, index);
     if (!pool->settings.ordered || pool->settings.config.flags & WEIR_FIFO) {
         chain_join(sorted, &pool->slots.links, one);
     } else {
@@ -88,8 +88,8 @@ static bool move_down(weir_pool *pool, struct call *call, struct picked *picked,
         return false;
     unpick(pool, from.index);
     if (pool->upkeep) {
-        pool->upkeep->destructing(pool, from);
-        pool->upkeep->built(pool, to);
+        weir__upkeep.destructing(pool, from);
+        weir__upkeep.built(pool, to);
     }
     weir__slots_vacate(&pool->slots, from);
     line_up(pool, sorted, to.index);

@@ -138,7 +138,7 @@ static int take_locked(weir_pool *pool, struct call *call, struct request *reque
 static NOINLINE int lock_and_take(weir_pool *pool, struct request *request) {
     caller_start(pool, request->caller);
     if (pool->settings.supplied)
-        return pool->upkeep->supply(pool, request);
+        return weir__upkeep.supply(pool, request);
     struct call call;
     begin_call(pool, &call);
     int error = take_locked(pool, &call, request);
@@ -172,7 +172,7 @@ static NOINLINE int finish_miss(weir_pool *pool, weir_cache *cache, struct weir_
     if (*object) { /* it only lacks its mark; while any object is unfit, there are no hits */
         weir__object_begin_use(pool, *object);
         request.taken = 1;
-        return pool->settings.observed ? pool->screen->acquired(pool, &request) : 0;
+        return pool->settings.observed ? weir__screen.acquired(pool, &request) : 0;
     }
     if (!cache)
         cache = find_thread_cache(pool);

@@ -50,7 +50,7 @@ int weir__take(weir_pool *pool, struct request *request);
 
 /* Step 4, after those have succeeded. */
 static ALWAYS_INLINE int screen_taken(weir_pool *pool, struct request *request) {
-    return likely(!pool_is_screened(pool)) ? 0 : pool->screen->acquired(pool, request);
+    return likely(!pool_is_screened(pool)) ? 0 : weir__screen.acquired(pool, request);
 }
 
 /* As weir_acquire(), but returns the error. */
@@ -60,7 +60,7 @@ int weir__acquire_one(weir_pool *pool, struct caller *caller, void **out);
 static inline int acquire_again(weir_pool *pool, struct waiter *waiter, struct caller *caller,
                                 void **out) {
     return weir__waiter_is_in_a_queue(waiter)
-               ? pool->upkeep->supply_promised(pool, waiter, caller, out)
+               ? weir__upkeep.supply_promised(pool, waiter, caller, out)
                : weir__acquire_one(pool, caller, out);
 }
 

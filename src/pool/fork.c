@@ -40,7 +40,7 @@ static void forget_vanished_threads(weir_pool *pool) {
     pool->monitor.serving = NULL;
     pool->monitor.expiring = false;
     if (pool->upkeep)
-        pool->upkeep->after_fork(pool);
+        weir__upkeep.after_fork(pool);
     weir__slots_forget_locks(&pool->slots);
     size_t old_capacity = ledger->capacity;
     for (struct call *call = ledger->calls.first, *next; call; call = next) {

@@ -87,7 +87,7 @@ static int place_huge_object(weir_pool *pool, struct call *call) {
     call->built++;
     chain_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
     if (pool_has_unfit(pool))
-        pool->screen->purge(pool, &call->slot.object, 1);
+        weir__screen.purge(pool, &call->slot.object, 1);
     return 0;
 }
 
@@ -110,7 +110,7 @@ int weir__build_ahead(weir_pool *pool, struct call *call, size_t total) {
 /* Other calls have the last of the room, and may or may not leave an object. Waiting would never
  * end for one that this thread is inside, and might not for a callback. */
 static int await_other_calls(weir_pool *pool, struct call *call) {
-    if (pool->upkeep && pool->upkeep->promised(pool, true))
+    if (pool->upkeep && weir__upkeep.promised(pool, true))
         return EBUSY;
     for (const struct call *other = pool->ledger.calls.first; other; other = other->next)
         if (other != call && call_is_this_threads(other))
@@ -132,7 +132,7 @@ static int reserve(weir_pool *pool, struct call *call, size_t total) {
         if (count_staying(ledger) - ledger->unplaced >= total || call->built >= total)
             return 0;
         if (pool->settings.supplied)
-            error = pool->upkeep->supply_ahead(pool, call, total);
+            error = weir__upkeep.supply_ahead(pool, call, total);
         else if (ledger->unplaced || weir__ledger_room(pool))
             error = weir__build_ahead(pool, call, total);
         else

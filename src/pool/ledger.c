@@ -22,7 +22,7 @@ void weir__call_forget(weir_pool *pool, struct call *call) {
 
 static ALWAYS_INLINE size_t promised(const weir_pool *pool) {
     const size_t *held = pool->ledger.held;
-    size_t to_waiters = pool->upkeep ? pool->upkeep->promised(pool, false) : 0;
+    size_t to_waiters = pool->upkeep ? weir__upkeep.promised(pool, false) : 0;
     return ledger_built(&pool->ledger) + held[BUILDING] - held[SHEDDING] + to_waiters;
 }
 
@@ -57,7 +57,7 @@ size_t weir__ledger_untaken(const weir_pool *pool) {
 size_t weir__ledger_available(const weir_pool *pool) {
     size_t untaken = weir__ledger_untaken(pool);
     size_t available = untaken ? excess(untaken, weir__ledger_surplus(pool)) : 0;
-    return pool->settings.lock && available ? min_size(available, pool->upkeep->allowance(pool))
+    return pool->settings.lock && available ? min_size(available, weir__upkeep.allowance(pool))
                                             : available;
 }
 
@@ -122,7 +122,7 @@ bool weir__ledger_place(weir_pool *pool, struct slot *slot) {
     }
     pool->ledger.unplaced--;
     if (pool->upkeep)
-        pool->upkeep->built(pool, *slot);
+        weir__upkeep.built(pool, *slot);
     return true;
 }
 
@@ -137,7 +137,7 @@ void weir__ledger_end_building(weir_pool *pool, struct call *call, bool succeede
     if (succeeded) {
         count_built(pool, 1);
         if (pool->upkeep)
-            pool->upkeep->built(pool, call->slot);
+            weir__upkeep.built(pool, call->slot);
     } else {
         weir__slots_vacate(&pool->slots, call->slot);
     }
@@ -153,7 +153,7 @@ struct slot weir__ledger_take(weir_pool *pool, bool cold_first) {
     struct ledger *ledger = &pool->ledger;
     bool cold = cold_first ? ledger->cold.count : !ledger->hot.count && !ledger->ordered.count;
     if (!cold && pool->settings.ordered)
-        return pool->upkeep->take(pool, cold_first);
+        return weir__upkeep.take(pool, cold_first);
     return slots_at(&pool->slots,
                     chain_shift(cold ? &ledger->cold : &ledger->hot, &pool->slots.links));
 }

@@ -26,7 +26,7 @@ static void *put_behind(weir_pool *pool, const void *from, size_t size) {
 
 /* Behind the pool lie its places, and copies of all that its config points to. */
 static weir_pool *allocate_pool(const struct settings *settings, size_t places,
-                                const struct upkeep_ops *upkeep, size_t upkeep_size) {
+                                const struct upkeep *upkeep, size_t upkeep_size) {
     const weir_config *given = &settings->config;
     const char *name = given->name ? given->name : "";
     size_t start = sizeof(weir_pool) + place_bytes(places);
@@ -50,7 +50,7 @@ static weir_pool *allocate_pool(const struct settings *settings, size_t places,
 }
 
 static weir_pool *create_pool(struct settings *settings, bool is_part, front_lender *lend_front,
-                              const struct upkeep_ops *upkeep, size_t upkeep_size) {
+                              const struct upkeep *upkeep, size_t upkeep_size) {
     weir__settings_finish(settings);
     size_t places = settings->batch && !lend_front ? weir__place_count() : 0;
     weir_pool *pool = allocate_pool(settings, places, upkeep, upkeep_size);
@@ -81,7 +81,7 @@ static weir_pool *create_pool(struct settings *settings, bool is_part, front_len
     return NULL;
 }
 
-weir_pool *weir__pool_create(struct settings *settings, const struct upkeep_ops *upkeep,
+weir_pool *weir__pool_create(struct settings *settings, const struct upkeep *upkeep,
                              size_t upkeep_size) {
     return create_pool(settings, false, NULL, upkeep, upkeep_size);
 }
@@ -176,7 +176,7 @@ static void destruct_everything(weir_pool *pool) {
         bool can_tell = pool->settings.layout.marks != MARKS_NONE || is_tracked(pool);
         if (pool->settings.observed && can_tell && is_in_use(pool, slot)) {
             unlock_and_serve(pool);
-            pool->screen->released(pool, slot);
+            weir__screen.released(pool, slot);
             pool_lock(pool);
         }
         object_end_use(pool, slot);
@@ -196,7 +196,7 @@ size_t weir_destroy(weir_pool *pool) {
     weir_shutdown(pool);
     weir__run_owed_callbacks();
     if (pool->upkeep)
-        pool->upkeep->closing(pool);
+        weir__upkeep.closing(pool);
     pool_lock(pool); /* another thread may be forking, which moves objects out of the caches */
     size_t in_use = weir_in_use(pool);
     lock_drop(&pool->monitor.lock);
@@ -206,7 +206,7 @@ size_t weir_destroy(weir_pool *pool) {
         destruct_everything(pool);
     weir__registry_leave(&pool->member);
     if (pool->settings.lock)
-        pool->upkeep->closed(pool);
+        weir__upkeep.closed(pool);
     free_pool(pool);
     return in_use;
 }

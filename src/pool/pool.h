@@ -91,8 +91,7 @@ struct weir_pool {
     struct weir_directory_ directory;
     struct threads threads;
     struct settings settings;
-    struct upkeep_ops *upkeep;       /* NULL in a plain pool */
-    const struct screen_ops *screen; /* NULL in a part of a buffer pool or a heap */
+    struct upkeep *upkeep; /* NULL in a plain pool */
     struct slots slots;
     struct caches caches;
     /* Set by a budget, under its own lock, for as long as every release must tell it. It may stay
@@ -155,9 +154,9 @@ static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
     return front;
 }
 
-/* An empty pool that is not listed yet, or NULL if out of memory. Unless `upkeep` is NULL, so many
- * bytes that start with it are copied into the pool. */
-weir_pool *weir__pool_create(struct settings *settings, const struct upkeep_ops *upkeep,
+/* An empty pool that is not listed yet, or NULL if out of memory. It gets a copy of `upkeep`,
+ * unless that is NULL. */
+weir_pool *weir__pool_create(struct settings *settings, const struct upkeep *upkeep,
                              size_t upkeep_size);
 /* An empty, plain pool that is part of a buffer pool or a heap, and so is not listed by itself.
  * With a lender it has no places. NULL if out of memory. */

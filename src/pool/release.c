@@ -12,7 +12,7 @@ void weir__finish_under_lock(weir_pool *pool, void *const *objects, size_t n) {
     pool_lock(pool);
     note_shortage(pool);
     if (pool_has_unfit(pool))
-        pool->screen->purge(pool, objects, n);
+        weir__screen.purge(pool, objects, n);
     unlock_and_serve(pool);
 }
 
@@ -35,7 +35,7 @@ static ALWAYS_INLINE int begin_release(weir_pool *pool, void *object, struct slo
     if (error)
         return error;
     if (pool->settings.observed)
-        pool->screen->released(pool, *slot);
+        weir__screen.released(pool, *slot);
     object_end_use(pool, *slot);
     return 0;
 }
@@ -68,7 +68,7 @@ static ALWAYS_INLINE int end_release(weir_pool *pool, weir_cache *cache, struct 
     void *object = slot.object;
     if (pool->settings.config.reset && reset_spoils(pool, object))
         return discard_slot(pool, slot);
-    if (pool->settings.observed && pool->screen->takes_over(pool, slot))
+    if (pool->settings.observed && weir__screen.takes_over(pool, slot))
         return 0;
     object_put_away(pool, object, false);
     if (!cache)

@@ -22,7 +22,7 @@ void weir__finish_under_lock(weir_pool *pool, void *const *objects, size_t n);
 static ALWAYS_INLINE void finish_push(weir_pool *pool, weir_cache *cache, void *const *objects,
                                       size_t n) {
     if (!likely(!pool_has_unfit(pool)))
-        pool->screen->finish_push(pool, cache, objects, n);
+        weir__screen.finish_push(pool, cache, objects, n);
     else if (put_back(pool, cache, n, objects, n) || pool_has_unfit(pool))
         weir__finish_under_lock(pool, objects, n);
     else

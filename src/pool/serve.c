@@ -64,7 +64,7 @@ static void grant_released_object(weir_pool *pool) {
 static bool grant_room(weir_pool *pool) {
     struct slot slot;
     if (pool->settings.supplied)
-        return pool->upkeep->offer_room(pool);
+        return weir__upkeep.offer_room(pool);
     if (!weir__ledger_available(pool)) {
         if (!weir__ledger_room_to_grow(pool))
             return false;
@@ -130,7 +130,7 @@ bool weir__serve(struct monitor *monitor) {
     weir_pool *pool = container_of(monitor, weir_pool, monitor);
     enum outcome outcome = NOBODY_WAITS;
     if (pool->settings.ordered)
-        pool->upkeep->serving(pool);
+        weir__upkeep.serving(pool);
     if (pool->waiters.first && !pool->ledger.held[RELEASING_ALL]) {
         weir__ledger_publish(pool); /* for a release that lands on an offered object */
         outcome = serve_queue(pool);
@@ -141,7 +141,7 @@ bool weir__serve(struct monitor *monitor) {
     if (pool->idlers.first && outcome == NOBODY_WAITS)
         outcome = serve_idlers(pool);
     if (pool->upkeep)
-        pool->upkeep->served(pool, outcome == NOTHING_TO_GIVE);
+        weir__upkeep.served(pool, outcome == NOTHING_TO_GIVE);
     if (outcome == NOBODY_WAITS)
         weir__settle(pool);
     else
@@ -165,7 +165,7 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
     } else if (calls_since_shortage(pool) >= WEIR_CALM_OPERATIONS) {
         note_shortage(pool);        /* so that, if they must stay shut, we do not keep trying */
         if (pool->drain.stays_shut) /* maintenance may have stopped since it said so */
-            pool->upkeep->judge_load(pool);
+            weir__upkeep.judge_load(pool);
         weir__reopen_caches(pool);
     }
     lock_drop(&pool->monitor.lock);

@@ -24,7 +24,7 @@ static void run_destruct(weir_pool *pool, void *object) {
 
 void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, enum holding kind) {
     if (pool->upkeep)
-        pool->upkeep->destructing(pool, slot);
+        weir__upkeep.destructing(pool, slot);
     if (pool->settings.config.destruct) {
         call->slot = slot;
         weir__call_hold(pool, call, kind, 1);
@@ -135,7 +135,7 @@ size_t weir_trim(weir_pool *pool, size_t keep_free) {
     struct call call;
     begin_call(pool, &call);
     if (pool->upkeep)
-        pool->upkeep->trimming(pool, keep_free);
+        weir__upkeep.trimming(pool, keep_free);
     size_t trimmed = weir__trim(pool, &call, keep_free, SIZE_MAX);
     end_call(pool, &call);
     return trimmed;
@@ -193,7 +193,7 @@ int weir__set_capacity(weir_pool *pool, size_t capacity, bool even_if_in_use) {
     if (call.holds[LOWERING]) {
         weir__call_hold(pool, &call, LOWERING, 0);
         if (weir__ledger_surplus(pool))
-            pool->screen->purge(pool, NULL, 0);
+            weir__screen.purge(pool, NULL, 0);
         weir__give_pages_back(pool, &call);
     }
     end_call(pool, &call);

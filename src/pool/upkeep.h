@@ -2,7 +2,10 @@
  * costly to build. A reader of pool/ may skip every call through either.
  *
  * The pool owns the counts and decides who is served. The upkeep decides when an object may be
- * built, and the screen whether one is still fit for use. */
+ * built, and the screen whether one is still fit for use.
+ *
+ * No pool points to these tables, so a call stays within its own static copy of the library. Each
+ * copy keeps its own list of callbacks to run, and would not see one that another had answered. */
 #ifndef WEIR_POOL_UPKEEP_H
 #define WEIR_POOL_UPKEEP_H
 
@@ -10,8 +13,9 @@
 
 struct caller;
 struct request;
+struct upkeep;
 
-/* `pool->upkeep` is NULL in a plain pool. These have the pool's lock unless they say otherwise. */
+/* Only for a pool whose `upkeep` is not NULL. These have its lock unless they say otherwise. */
 struct upkeep_ops {
     /* Only if objects are `supplied`, so that the pool never builds any itself. */
 
@@ -63,5 +67,8 @@ struct screen_ops {
     void (*finish_push)(weir_pool *, weir_cache *, void *const *objects, size_t n);
     void (*purge)(weir_pool *, void *const *objects, size_t n);
 };
+
+extern const struct upkeep_ops weir__upkeep;
+extern const struct screen_ops weir__screen;
 
 #endif

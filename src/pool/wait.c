@@ -66,9 +66,9 @@ NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out
 static int block(weir_pool *pool, struct waiter *waiter, const struct caller *caller) {
     do {
         int error =
-            weir__queue_block(&pool->waiters, waiter, caller->time_limit, pool->screen->give_back);
+            weir__queue_block(&pool->waiters, waiter, caller->time_limit, weir__screen.give_back);
         if (error || !waiter->screen_by ||
-            pool->screen->accept_or_lock(pool, waiter->object, caller))
+            weir__screen.accept_or_lock(pool, waiter->object, caller))
             return error;
     } while (!caller_is_late(caller));
     pool->monitor.timeouts++;
@@ -146,7 +146,7 @@ int weir_wait_idle(weir_pool *pool, int64_t timeout_ns) {
     do {
         struct waiter waiter = {.not_an_acquire = true};
         lock_drained(pool);
-        error = weir__queue_block(&pool->idlers, &waiter, deadline, pool->screen->give_back);
+        error = weir__queue_block(&pool->idlers, &waiter, deadline, NULL);
     } while (error == ENOBUFS);
     return error;
 }

@@ -178,7 +178,7 @@ static void plan_order(struct upkeep *upkeep, struct settings *settings) {
 /* Tells the pool what it is to leave to the upkeep. False if that is nothing. */
 static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
     weir_config *config = &settings->config;
-    *upkeep = (struct upkeep){.ops = weir__upkeep_ops(), .coarse = choose_times(config)};
+    *upkeep = (struct upkeep){.coarse = choose_times(config)};
     if (needs_order(config))
         plan_order(upkeep, settings);
     settings->supplied = config->construct || config->start_construct;
@@ -202,10 +202,7 @@ static bool start_upkeep(weir_pool *pool) {
     const weir_config *config = &pool->settings.config;
     upkeep->promised.monitor = &pool->monitor;
     pool->member.maintain = needs_maintenance(config) ? weir__maintain_pool : NULL;
-    if (config->group) {
-        pool->monitor.screen = weir__screen_for_member;
-        pool->monitor.moved = weir__waiter_moved;
-    }
+    pool->monitor.moved = weir__waiter_moved;
     return (!config->group || weir__group_join(pool)) &&
            (!upkeep->metered || weir__meter_open(pool, &upkeep->meter));
 }
@@ -218,13 +215,13 @@ weir_pool *weir_create(const weir_config *config) {
         return NULL;
     }
     bool has_upkeep = plan_upkeep(&upkeep, &settings);
-    weir_pool *pool = weir__pool_create(&settings, has_upkeep ? &upkeep.ops : NULL, sizeof upkeep);
+    weir_pool *pool = weir__pool_create(&settings, has_upkeep ? &upkeep : NULL, sizeof upkeep);
     if (!pool) {
         errno = ENOMEM;
         return NULL;
     }
     weir__handles_init(pool);
-    weir__screen_pool(pool);
+    pool->monitor.screen = config->group ? weir__screen_for_member : weir__screen_answer;
     int error = !has_upkeep || start_upkeep(pool) ? weir_reserve(pool, config->initial) : ENOMEM;
     if (error && error != EINPROGRESS) {
         weir_destroy(pool);

@@ -36,24 +36,22 @@ static void closing(weir_pool *pool) {
     weir__meter_close(pool, &upkeep_of(pool)->meter);
 }
 
-struct upkeep_ops weir__upkeep_ops(void) {
-    return (struct upkeep_ops){
-        .supply = weir__supply,
-        .supply_promised = weir__supply_promised,
-        .supply_ahead = weir__supply_ahead,
-        .offer_room = weir__offer_room,
-        .serving = serving,
-        .take = weir__idle_take,
-        .forget_age = forget_age,
-        .allowance = weir__group_spare,
-        .closed = weir__group_leave,
-        .promised = weir__count_promised,
-        .served = weir__served,
-        .built = weir__note_built,
-        .destructing = weir__note_destructing,
-        .trimming = trimming,
-        .judge_load = weir__judge_load,
-        .after_fork = after_fork,
-        .closing = closing,
-    };
-}
+const struct upkeep_ops weir__upkeep = {
+    .supply = weir__supply,
+    .supply_promised = weir__supply_promised,
+    .supply_ahead = weir__supply_ahead,
+    .offer_room = weir__offer_room,
+    .serving = serving,
+    .take = weir__idle_take,
+    .forget_age = forget_age,
+    .allowance = weir__group_spare,
+    .closed = weir__group_leave,
+    .promised = weir__count_promised,
+    .served = weir__served,
+    .built = weir__note_built,
+    .destructing = weir__note_destructing,
+    .trimming = trimming,
+    .judge_load = weir__judge_load,
+    .after_fork = after_fork,
+    .closing = closing,
+};

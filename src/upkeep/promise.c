@@ -90,7 +90,6 @@ static struct waiter *find_timekeeper(weir_pool *pool) {
         while (!waiter->sleeper)
             waiter = waiter->next;
         upkeep->timekeeper = waiter;
-        pool->monitor.moved = weir__waiter_moved;
     }
     return upkeep->timekeeper;
 }

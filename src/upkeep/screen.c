@@ -193,14 +193,12 @@ static void screen_push(weir_pool *pool, weir_cache *cache, void *const *objects
     }
 }
 
-void weir__screen_pool(weir_pool *pool) {
-    static const struct screen_ops ops = {.acquired = screen_acquired,
-                                          .accept_or_lock = accept_or_lock,
-                                          .give_back = give_back_granted,
-                                          .released = weir__note_released,
-                                          .takes_over = takes_over,
-                                          .finish_push = screen_push,
-                                          .purge = purge_for};
-    pool->screen = &ops;
-    pool->monitor.screen = weir__screen_answer;
-}
+const struct screen_ops weir__screen = {
+    .acquired = screen_acquired,
+    .accept_or_lock = accept_or_lock,
+    .give_back = give_back_granted,
+    .released = weir__note_released,
+    .takes_over = takes_over,
+    .finish_push = screen_push,
+    .purge = purge_for,
+};

@@ -67,7 +67,6 @@ struct rank {
 
 /* It lies behind its pool. All that changes is guarded by the pool's lock. */
 struct upkeep {
-    struct upkeep_ops ops;
     /* Each object's times are recorded. Otherwise no hook tells objects apart, so they age as a
      * whole, and a hit reads no clock. */
     bool timed;
@@ -95,7 +94,7 @@ struct upkeep {
 };
 
 static inline struct upkeep *upkeep_of(const weir_pool *pool) {
-    return container_of(pool->upkeep, struct upkeep, ops);
+    return pool->upkeep;
 }
 
 /* Only in a pool whose settings have a `record_size`. */
@@ -172,8 +171,7 @@ void weir__start_reset(weir_pool *pool, struct slot slot);
  * have. Lock-free. */
 int64_t weir__report_new_leaks(weir_pool *pool, int64_t now);
 
-/* screen.c. The first gives a new pool its screen. The second is then its monitor's `screen`. */
-void weir__screen_pool(weir_pool *pool);
+/* screen.c. The `screen` of a pool's monitor, which sees an answer before the callback does. */
 bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter);
 
 /* supply.c and promise.c: see pool/upkeep.h. */
@@ -184,11 +182,8 @@ int weir__supply_ahead(weir_pool *pool, struct call *call, size_t total);
 bool weir__offer_room(weir_pool *pool);
 size_t weir__count_promised(const weir_pool *pool, bool only_callbacks);
 void weir__served(weir_pool *pool, bool starved);
-/* The `screen` of a group's member, and the `moved` of any monitor that needs one. */
+/* The `screen` of a group's member, and the `moved` of every pool that has an upkeep. */
 bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter);
 void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
-
-/* ops.c. */
-struct upkeep_ops weir__upkeep_ops(void);
 
 #endif

@@ -204,6 +204,16 @@ foreach case : [
     kwargs: test_options)
 endforeach
 
+guest = executable('guest', 'guest.c',
+  include_directories: support_include, dependencies: [weir_dep, dependency('dl')])
+foreach case : [
+  'a_guest_tells_a_callback_of_room', 'a_guest_starts_a_construction_for_a_waiter',
+  'a_group_gives_a_turn_to_another_copys_member', 'a_guest_runs_no_callback_inside_another',
+]
+  test('copies ' + case, guest, args: case, env: {'PLUGIN': plugin.full_path()}, depends: plugin,
+    kwargs: test_options)
+endforeach
+
 # A user's build under each tool: the cases that must pass, and those that must be reported, with
 # the words of the report.
 memory_bugs = [
