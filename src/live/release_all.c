@@ -4,6 +4,7 @@
  * The sort needs no memory. It picks each free object by a value in its link, and then goes up the
  * slots. Meanwhile the picked objects count as in use, like those of any bulk call, so it can drop
  * the lock between steps. It leaves out those that nobody has touched since the last sort. */
+#include "../pool/object.h"
 #include "../pool/serve.h"
 
 enum {
@@ -149,13 +150,12 @@ size_t weir_release_all(weir_pool *pool) {
     weir__call_hold(pool, &ending.call, RELEASING_ALL, 1);
     unlock_and_serve(pool);
     weir_iter iter = weir_iterate(pool, 0, 1);
-    bool tracked = pool->settings.config.flags & WEIR_TRACK_LIVE;
     /* In the child of a fork, a release by handle may have freed a mark and left its live bit. */
     for (void *object; (object = weir_next(&iter));)
-        if (!tracked || weir_is_live_slow_(pool, object))
+        if (!is_tracked(pool) || weir_is_live_slow_(pool, object))
             released += !weir_release(pool, object);
     pool_lock(pool);
-    if ((tracked || pool->settings.layout.has_handles) && !pool->shut_down)
+    if ((is_tracked(pool) || pool->settings.layout.has_handles) && !pool->shut_down)
         restore_order(pool, &ending);
     end_call(pool, &ending.call);
     return released;

@@ -1,13 +1,13 @@
-/* The acquires that never wait. One that misses goes through this file from top to bottom:
+/* The acquires that never wait. One that misses goes through four stages, from top to bottom:
  *
  *  1. its own cache, which refills from the depot;
  *  2. the loose stack, still with no lock;
  *  3. under the lock: the ledger, growth, and a drain of every other cache;
  *  4. the screen, in the few pools and moments where an object may be unfit for use.
  *
- * It fails only if at some instant too few objects were free, with no room for the rest. Step 3
- * shows that by draining. Step 2 can show it again from the mode, so a spent pool refuses with no
- * lock. */
+ * It gives ENOBUFS only if at some instant too few objects were free, with no room for the rest.
+ * Stage 3 shows that by draining. The mode then says so, and while it does, stage 2 can refuse
+ * further acquires with no lock. */
 #include "acquire.h"
 
 #include "grow.h"
@@ -36,8 +36,8 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
     uint64_t mode = load_acquire(&pool->depot.mode);
     if (mode & MODE_SHUT_DOWN)
         return ECANCELED;
-    bool goes_on = request->caller->reach == REACH_ALL;
-    if (request->least > 1 || (!goes_on && pool_is_kept_drained(pool)))
+    bool may_lock = request->caller->reach == REACH_ALL;
+    if (request->least > 1 || (!may_lock && pool_is_kept_drained(pool)))
         return UNDECIDED;
     request->taken = depot_get_loose_in_order(&pool->depot, request->out,
                                               min_size(request->most, LARGEST_REFILL));
@@ -45,17 +45,19 @@ static ALWAYS_INLINE int take_loose(weir_pool *pool, struct request *request) {
         pool_draw(pool, request->cache, request->taken);
         return 0;
     }
-    /* Had the mode changed before the stack became empty, the pop's acquire would show us that. */
-    if (!goes_on || (mode & (MODE_PHASE | MODE_FULL)) != (MODE_DRAINED | MODE_FULL) ||
+    /* While the mode is drained and full, the loose stack has all that is free, and there is no
+     * room. We found that stack empty. A mode that is the same afterwards held at that instant:
+     * each change advances its epoch, and the pop's acquire shows us any that came earlier. */
+    if (!may_lock || (mode & (MODE_PHASE | MODE_FULL)) != (MODE_DRAINED | MODE_FULL) ||
         load_relaxed(&pool->depot.mode) != mode)
         return UNDECIDED;
-    /* A spent pool is asked again and again, so this avoids writing to anything shared. */
+    /* An exhausted pool is asked again and again, so this avoids writing to anything shared. */
     if (request->cache)
         store_relaxed(&request->cache->exhausted, load_relaxed(&request->cache->exhausted) + 1);
     else
         add_relaxed(&pool->exhausted, 1);
-    /* Refusals keep the caches shut, but note that only now and then, well before they would open.
-     */
+    /* A refusal is a shortage, and puts off the opening of the caches. That is a shared write too,
+     * so it is made only now and then, though well before they would open. */
     if (calls_since_shortage(pool) > WEIR_CALM_OPERATIONS / 8)
         note_shortage(pool);
     return ENOBUFS;
@@ -95,12 +97,13 @@ bool weir__drain_for_shortage(weir_pool *pool, struct call *call) {
     return drained;
 }
 
-/* 3. Under the lock. Each turn gathers what it can, and then takes the first way that is open.
- * Growing comes before draining, since it disturbs nobody. */
+/* 3. Under the lock. Each pass gathers what it can, and then does the first of these that applies:
+ * take the objects, give them slots, grow, drain, or fail. Growing comes before draining, since it
+ * disturbs nobody. */
 static int take_locked(weir_pool *pool, struct call *call, struct request *request) {
     /* Neighbours in memory go to one cache, which then seldom needs the lock. */
     size_t refill_size = request->cache ? request->cache->refill_size : 0;
-    bool drained = false;    /* the pool was, and we have held the lock ever since */
+    bool drained = false;    /* a drain has ended, and we have held the lock ever since */
     int error = 0;           /* why growing has failed; a drain may still find an object */
     if (pool->waiters.first) /* they come first */
         serve_all(pool);
@@ -128,7 +131,8 @@ static int take_locked(weir_pool *pool, struct call *call, struct request *reque
             drained = weir__drain_for_shortage(pool, call);
         } else {
             /* This is where the capacity is exact. We have kept the lock since the drain ended, so
-             * no cache has opened; and after that we found too few objects, and no room. */
+             * no cache has opened, and nothing has left the ledger. So at the instant when this
+             * pass found the loose stack empty, the ledger had all that was free: too few. */
             return error ? error : ENOBUFS;
         }
     }

@@ -28,10 +28,11 @@ struct request {
     size_t taken;
     struct caller *caller;
     weir_cache *cache; /* the caller's own, or NULL; a fiber may lose it during a hook */
-    size_t moved;      /* by how many objects the caller has moved its `top` in vain */
+    size_t moved;      /* how many objects a hit tried to pop from that cache, before it missed */
 };
 
-/* Comes before anything that may take long. A quick acquire thus never reads the clock. */
+/* Turns the timeout into a deadline, once. It is put off until the caller does something that may
+ * take long, so that a quick acquire never reads the clock. */
 static inline void caller_start(const weir_pool *pool, struct caller *caller) {
     if (caller->started)
         return;
@@ -40,23 +41,27 @@ static inline void caller_start(const weir_pool *pool, struct caller *caller) {
     caller->time_limit = caller->time_limit > 0 ? weir__deadline(caller->time_limit) : 0;
 }
 
-/* After that. Hooks may be slow, so a caller whose time is up goes on to no further object. */
+/* Only after caller_start(). Hooks may be slow, so a caller whose time is up goes on to no further
+ * object. */
 static inline bool caller_is_late(const struct caller *caller) {
     return caller->time_limit && weir__os_now() >= caller->time_limit;
 }
 
-/* Steps 1 to 3. Returns 0, with the objects marked in use, or an error. */
+/* Stages 1 to 3 of acquire.c. Returns 0, with the objects marked in use, or an error. */
 int weir__take(weir_pool *pool, struct request *request);
 
-/* Step 4, after those have succeeded. */
+/* Stage 4, after those have succeeded. */
 static ALWAYS_INLINE int screen_taken(weir_pool *pool, struct request *request) {
-    return likely(!pool_is_screened(pool)) ? 0 : weir__screen.acquired(pool, request);
+    return likely(!pool->settings.observed && !pool_has_unfit(pool))
+               ? 0
+               : weir__screen.acquired(pool, request);
 }
 
 /* As weir_acquire(), but returns the error. */
 int weir__acquire_one(weir_pool *pool, struct caller *caller, void **out);
 
-/* The same, but it uses any room that has been promised to a waiter. */
+/* The same for a waiter that may have asked before. If it is still in a queue, that is the upkeep's
+ * queue of waiters to which room is promised, and it now uses that room. */
 static inline int acquire_again(weir_pool *pool, struct waiter *waiter, struct caller *caller,
                                 void **out) {
     return weir__waiter_is_in_a_queue(waiter)
@@ -68,7 +73,7 @@ static inline int acquire_again(weir_pool *pool, struct waiter *waiter, struct c
  * NULL if no pop was tried. */
 void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
 
-/* The moves of step 3, which have the lock. */
+/* The parts of stage 3 that upkeep/supply.c uses too. They need the lock. */
 
 /* Moves objects from the depot to the ledger, unless that has enough. True if it found any. */
 bool weir__gather_for(weir_pool *pool, struct call *call, const struct request *request);

@@ -185,6 +185,7 @@ void weir__ledger_return_gathered(weir_pool *pool) {
 }
 
 void weir__ledger_publish(weir_pool *pool) {
+    /* While an object is being built, the upkeep may owe an acquire EAGAIN, and not ENOBUFS. */
     bool full = !pool->settings.ordered && !pool->ledger.held[GATHERING] &&
                 !weir__ledger_available(pool) && !weir__ledger_room_to_grow(pool) &&
                 !pool->ledger.held[BUILDING];

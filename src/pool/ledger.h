@@ -79,7 +79,7 @@ static inline size_t ledger_built(const struct ledger *ledger) {
     return load_relaxed(&ledger->built);
 }
 
-/* The capacity, or what stands in for it. */
+/* The capacity; or, with none, the most objects that the pool could have. */
 size_t weir__ledger_limit(const weir_pool *pool);
 /* How many more objects may exist; and how many of those an acquire may build. */
 size_t weir__ledger_room(const weir_pool *pool);

@@ -5,12 +5,18 @@
  * that nothing free is out of its reach. docs/design.md has the words and the whole argument.
  *
  *   hit, miss  a call that needs only its own cache, and any other
+ *   front      the part of a cache that a hit reads; a thread's lies in its `place` behind the pool
+ *   gate       the bounds in a front that a hit checks; while it is shut, every call is a miss
  *   depot      the lock-free stacks behind the caches: shelves of batches, and one of loose objects
+ *   ledger     the counts under the lock, and the free objects that only its holder can reach
+ *   drain      shut every gate, and take what the caches and the shelves hold
  *   mode       one word that tells lock-free code what the holder of the lock knows
- *   gather     move free objects from the depot to the ledger, where only the lock reaches them
+ *   gather     move free objects from the depot to the ledger
  *   unplaced   built as far as the counts go, but with no slot or memory yet
- *   call       one that may drop the lock midway; the ledger lists what it holds meanwhile
+ *   call       a library call that may drop the lock midway; the ledger lists what it holds
  *   step       as much work as is done before the lock is dropped for others
+ *   serve      answer the waiters that can be answered
+ *   unfit      said of an object that must not be handed out again; the `screen` catches those
  *
  * Each file calls only those before it:
  *
@@ -39,8 +45,8 @@
 #include "upkeep.h"
 #include <limits.h>
 
-/* Besides 0 and an error, a step of a call can return this. A hook's error may be -1 or the like.
- */
+/* Returned in place of 0 or an error by a part of a call that leaves the result to the next part.
+ * It is far from both, since a hook's error may be -1 or the like. */
 enum { UNDECIDED = INT_MIN };
 
 /* Gives the calling thread, which has that id and the pool's lock, a front outside the pool; or
@@ -103,8 +109,9 @@ struct weir_pool {
     /* Written without the lock, on slow paths. */
     _Alignas(CACHE_LINE) _Atomic uint32_t calm_since; /* stack_changes() at the last shortage */
     _Alignas(8) _Atomic uint64_t misuses;
-    /* As a cache's, for all that no cache's owner does. The objects in use are the sum of every
-     * `drawn`, less those that lie in caches. */
+    /* Refused acquires, and objects taken from the depot or the ledger less those put back. Each
+     * cache counts both for its owner, and these count the rest. The objects in use are the sum of
+     * every `drawn`, less those that lie in caches. */
     _Alignas(8) _Atomic uint64_t exhausted;
     _Atomic size_t drawn;
     _Alignas(8) _Atomic uint64_t stamps; /* the next for a handle */
@@ -137,8 +144,8 @@ static ALWAYS_INLINE weir_cache *find_thread_cache(const weir_pool *pool) {
     return likely(table) && likely(id < table->length) ? table->caches[id] : NULL;
 }
 
-/* Its front, or NULL. If the thread has a place, this is that, even with no cache behind it: to go
- * by the cache takes three more loads, each of which waits for the last. */
+/* The calling thread's front, or NULL. A thread that has a place gets that, even with no cache
+ * behind it: to go by the cache takes three more loads, each of which waits for the last. */
 static ALWAYS_INLINE struct weir_front_ *own_front(const weir_pool *pool) {
     size_t place;
     if (thread_place(&pool->threads, &pool->head, &place)) {
@@ -178,10 +185,6 @@ static inline bool pool_has_unfit(const weir_pool *pool) {
     /* Relaxed: a call that comes after a retirement sees both this and the retired bits. One that
      * overlaps it may take an old object in any case. */
     return load_relaxed(&pool->depot.mode) & (MODE_RETIRING | MODE_SURPLUS);
-}
-
-static inline bool pool_is_screened(const weir_pool *pool) {
-    return pool->settings.observed || pool_has_unfit(pool);
 }
 
 static inline bool call_is_this_threads(const struct call *call) {

@@ -2,8 +2,8 @@
  *
  * Waiters exist only while the caches are shut. Once they have been served, one of these holds:
  *  - nobody waits, or weir_release_all() is running and will come here when it ends;
- *  - the loose stack is marked, so whatever frees an object comes here; and there is no room, or
- * the upkeep is holding that back, and will come here when it no longer does;
+ *  - the empty loose stack is marked, which sends whoever pushes on it here; and there is no room,
+ *    or the upkeep is holding that back, and will come here when it no longer does;
  *  - one object is loose, and the oldest waiter is a thread that has been woken for it. That thread
  *    will come here, and so will whatever frees a second object, if it has heard of the waiters. */
 #include "serve.h"

@@ -19,7 +19,7 @@ struct upkeep;
 struct upkeep_ops {
     /* Only if objects are `supplied`, so that the pool never builds any itself. */
 
-    /* Stands in for step 3 of an acquire, and takes the lock itself. */
+    /* Stands in for stage 3 of an acquire, and takes the lock itself. */
     int (*supply)(weir_pool *, struct request *);
     /* A whole acquire, with no lock, for a waiter to which room has been promised. */
     int (*supply_promised)(weir_pool *, struct waiter *, struct caller *, void **out);

@@ -1,12 +1,15 @@
 /* Runs constructors. Room and a slot are taken first, and the hook runs with no lock, so the
- * capacity holds however long that takes. A failure gives both back, and the end of that critical
- * section offers the room to the next waiter.
+ * capacity holds however long that takes. A failure gives both back.
  *
- * `construct` runs on the thread that needs the object.
+ * `construct` runs on the thread that needs the object, and only that caller gets its error.
  *
  * `start_construct` only begins the work, and weir_constructed() ends it. Meanwhile it is a call in
  * progress like any other, but on the heap. Its hook runs as a waiter's callback does: on the
- * thread that saw the need, once that has dropped the lock. */
+ * thread that saw the need, once that has dropped the lock. No caller gets its error.
+ *
+ * After a failure of either, waiters stay queued, unless the pool has WEIR_FAIL_FAST. The end of
+ * that critical section uses the room for another attempt (promise.c), or has that made once the
+ * pause after a failure is over (pace.c). */
 #include "construct.h"
 
 #include "../pool/grow.h"
@@ -84,8 +87,9 @@ struct construction {
     struct construction *next_spare;
 };
 
-/* Until the hook returns, its attempt and those that this thread is yet to begin may never end. So
- * only those who wait already count on them. Returns how many it has set aside. */
+/* The hook may hang, and hold up its own attempt and those that this thread is yet to begin. So any
+ * of those that no waiter needs now are set `aside` until it returns, and a waiter that comes
+ * meanwhile gets an attempt of its own. Returns how many it has set aside. */
 static size_t enter_start_hook(weir_pool *pool) {
     struct upkeep *upkeep = upkeep_of(pool);
     pool_lock(pool);

@@ -6,7 +6,7 @@
 
 enum { MOST_STARTED_AT_ONCE = 64 }; /* each one that ends starts more */
 
-/* Besides UNDECIDED, a step of an acquire can say that it has dropped the lock. */
+/* As UNDECIDED, but the acquire may have dropped the lock, and must begin another pass. */
 enum { LOOK_AGAIN = UNDECIDED + 1 };
 
 static inline bool fails_fast(const weir_pool *pool) {
@@ -28,15 +28,17 @@ bool weir__pace_allows(const weir_pool *pool);
 bool weir__may_construct(const weir_pool *pool);
 /* When the back-off next allows one, or INT64_MAX if that is not what stands in the way. */
 int64_t weir__next_attempt(const weir_pool *pool);
-/* One has begun, or been promised to a waiter, and either starts the next pause. True if it is a
- * retry after a failure. */
+/* An attempt has begun, or been promised to a waiter. If there is a pause, that begins again. True
+ * if it is a retry after a failure. */
 bool weir__attempt_begun(weir_pool *pool);
 /* Follows the end of one, which the ledger no longer counts as being built. */
 void weir__attempt_ended(weir_pool *pool, bool retry, int error);
-/* A hook's error, as an acquire may return it; and that of the last attempt. */
+/* A hook's error, or EIO if an acquire gives that number a meaning of its own. */
 int weir__error_for_caller(int error);
+/* The same for the error of the last attempt. */
 int weir__last_error(const weir_pool *pool);
-/* Gives that to the waiters, but for one for each object that may yet come free, and `more`. */
+/* Answers waiters with that error, newest first. It leaves one waiting for each object that may yet
+ * come free, and `more` besides. */
 void weir__fail_waiters(weir_pool *pool, size_t more);
 
 /* construct.c, for `construct`. Each needs room, drops the lock, and returns 0 or an error. */

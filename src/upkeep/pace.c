@@ -36,7 +36,6 @@ bool weir__attempt_begun(weir_pool *pool) {
     return upkeep->pause;
 }
 
-/* From an acquire, some errors would say something about the pool. */
 int weir__error_for_caller(int error) {
     bool ours = error == EINPROGRESS || error == EAGAIN || error == ENOBUFS || error == ECANCELED ||
                 error == UNDECIDED || error == LOOK_AGAIN;

@@ -1,8 +1,8 @@
 /* What a pool that has a constructor does for waiters that it has no free object for.
  *
- * No hook may run while waiters are served. `start_construct` can be left until the lock is free.
- * But `construct` must run on the thread that needs the object, so that waiter is told EAGAIN, is
- * promised the room, and comes back to construct for itself.
+ * No hook may run while waiters are served. `start_construct` is only put off until the lock is
+ * free, and the waiters stay queued for what it builds. But `construct` must run on the thread that
+ * needs the object, so that waiter is told EAGAIN, is promised the room, and comes back for it.
  *
  * In a group, a waiter is promised room with either hook. It may have to evict another member's
  * object first, and neither that nor our hook is to hold up a call on another member. */
@@ -10,7 +10,8 @@
 
 /* 1. Promises. */
 
-/* Whether the hook may be left to this thread. A turn is given by a call on any member. */
+/* Whether this thread is to run `start_construct` for the waiters. It is not while a group gives
+ * its members turns, since this may then be a call on another member. */
 static bool starts_here(const weir_pool *pool) {
     return pool->settings.config.start_construct &&
            !(in_group(pool) && upkeep_of(pool)->seat.group->dealing);
@@ -24,8 +25,10 @@ bool weir__offer_room(weir_pool *pool) {
     struct upkeep *upkeep = upkeep_of(pool);
     if (!waiters_lack_objects(pool) || !weir__pace_allows(pool))
         return false;
-    if (in_group(pool) && !weir__group_has_room(pool, false) ? !weir__group_take_turn(pool)
-                                                             : starts_here(pool))
+    bool must_evict = in_group(pool) && !weir__group_has_room(pool, false);
+    if (must_evict && !weir__group_take_turn(pool))
+        return false;
+    if (!must_evict && starts_here(pool)) /* weir__served() sees to that */
         return false;
     /* What is arriving is for the oldest, who should stay to get it. */
     struct waiter *waiter = attempts_to_come(pool) ? pool->waiters.last : pool->waiters.first;
@@ -94,7 +97,8 @@ static struct waiter *find_timekeeper(weir_pool *pool) {
     return upkeep->timekeeper;
 }
 
-/* If only the back-off stands in the way, a blocked thread serves the queue when that ends. */
+/* If only the back-off stands in the way, a blocked thread serves the queue when that ends. If all
+ * the waiters are callbacks, that is left to maintenance, or to the next call on the pool. */
 static void set_timer(weir_pool *pool) {
     int64_t at = weir__next_attempt(pool);
     if (at == INT64_MAX ||

@@ -1,8 +1,9 @@
-/* Step 3 of an acquire, and weir_reserve(), in a pool that has a constructor.
+/* Stage 3 of an acquire (see pool/acquire.c), and weir_reserve(), in a pool that has a constructor.
  *
- * An acquire takes turns as in a plain pool, and differs in how the pool grows. With `construct` it
- * builds an object itself. With `start_construct` it only starts the work, and gives EAGAIN. It
+ * An acquire makes passes as in a plain pool, and differs in how the pool grows. With `construct`
+ * it builds an object itself. With `start_construct` it only starts the work, and gives EAGAIN. It
  * gives EAGAIN too if the pace allows no attempt now, so that a caller that can wait does so.
+ * If its own `construct` fails, it returns that error, unless a drain still finds a free object.
  *
  * In a group that is full, it first evicts another member's free object, to make room. */
 #include "construct.h"
@@ -13,15 +14,15 @@
 struct need {
     struct request *request;
     struct call call;
-    struct waiter *promised_to; /* whose room it comes for, until its first turn; or NULL */
-    bool drained;               /* the pool was, and the lock has been held ever since */
+    struct waiter *promised_to; /* whose room it comes for, until its first pass; or NULL */
+    bool drained;               /* a drain has ended, and the lock has been held ever since */
     int error;                  /* why it may build no more; a drain may still find an object */
 };
 
 /* 1. In a group. */
 
 /* The call has a claim for one more object, and for `others` besides. It keeps them, and its place
- * in the pace, while the lock is dropped. Its next turn finds that it holds EXPECTING. */
+ * in the pace, while the lock is dropped. Its next pass finds that it holds EXPECTING. */
 static int evict_for(weir_pool *pool, struct call *call, size_t others) {
     weir__call_hold(pool, call, GATHERING, 0);
     weir__call_hold(pool, call, CLAIMING, others);
@@ -49,7 +50,7 @@ static int start_for(weir_pool *pool, struct call *call, size_t claims) {
     return LOOK_AGAIN;
 }
 
-/* For a member that is `missing` some objects. Returns as a turn does, but UNDECIDED if the group
+/* For a member that is `missing` some objects. Returns as a pass does, but UNDECIDED if the group
  * does not stand in the way. */
 static int supply_member(weir_pool *pool, struct need *need, size_t missing, bool promised) {
     const struct request *request = need->request;
@@ -134,15 +135,15 @@ static bool collect_promise(weir_pool *pool, struct need *need) {
     return drop_claims(pool, &need->call) || promised;
 }
 
-/* One turn: gathers what it can, and then takes the first way that is open. Returns 0, an error, or
- * LOOK_AGAIN. */
+/* One pass: gathers what it can, and then does the first thing that applies. Returns 0, an error,
+ * or LOOK_AGAIN. */
 static int take_or_construct(weir_pool *pool, struct need *need) {
     const weir_config *config = &pool->settings.config;
     struct request *request = need->request;
     struct call *call = &need->call;
     bool found_more = weir__gather_for(pool, call, request), promised = collect_promise(pool, need);
     bool was_drained = need->drained;
-    need->drained = false; /* unless the way that we take keeps the lock */
+    need->drained = false; /* most of what follows drops the lock */
 
     size_t ready = weir__ledger_ready(pool), missing = excess(request->least, ready);
     bool has_attempt = promised || (call->built && pool->ledger.held[ARRIVING]);
@@ -158,11 +159,12 @@ static int take_or_construct(weir_pool *pool, struct need *need) {
                          (promised || weir__may_construct(pool));
     /* By default, nobody constructs an object while one lies free in another thread's cache. */
     bool drains_first = config->growth == WEIR_GROW_DEFAULT;
-    bool for_itself = request->least == 1 && !need->error &&
-                      (ready ? should_leave_to_bulk(pool)
-                             : can_construct && (promised || (drains_first && was_drained)));
+    bool constructs_its_own =
+        request->least == 1 && !need->error &&
+        (ready ? should_leave_to_bulk(pool)
+               : can_construct && (promised || (drains_first && was_drained)));
 
-    if (for_itself) {
+    if (constructs_its_own) {
         if (!(need->error = weir__construct_for(pool, call, request)))
             return 0;
     } else if (!missing) {
@@ -172,7 +174,7 @@ static int take_or_construct(weir_pool *pool, struct need *need) {
         need->drained = !end_step(pool, call) && was_drained;
     } else if (!was_drained && (drains_first || !can_construct)) {
         need->drained = weir__drain_for_shortage(pool, call);
-    } else if (can_construct) { /* free ones, for the next turn to take */
+    } else if (can_construct) { /* free ones, for the next pass to take */
         need->error = weir__construct_by_policy(pool, call, missing);
     } else {
         return need->error ? need->error : refuse(pool, missing);

@@ -32,7 +32,7 @@
 
 /* What a call can hold, besides those of pool/ledger.h. */
 enum {
-    ARRIVING = UPKEEP_HOLDING, /* 1: as well as BUILDING, if `start_construct` does that */
+    ARRIVING = UPKEEP_HOLDING, /* 1: as well as BUILDING, until weir_constructed() */
     MAINTAINING,               /* which part of maintenance it is at: see age.c */
     EXPECTING, /* 1: room that it is making, by evicting an object of another member */
     YIELDING,  /* 1: as well as DESTRUCTING, if the room is for another member */
