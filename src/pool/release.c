@@ -63,8 +63,8 @@ static bool reset_spoils(const weir_pool *pool, void *object) {
 }
 
 /* The second half. With no `cache`, the object goes to the thread's. */
-static ALWAYS_INLINE int end_release(weir_pool *pool, weir_cache *cache, struct slot slot,
-                                     const struct extent *extent) {
+static ALWAYS_INLINE int finish_release(weir_pool *pool, weir_cache *cache, struct slot slot,
+                                        const struct extent *extent) {
     void *object = slot.object;
     if (pool->settings.config.reset && reset_spoils(pool, object))
         return discard_slot(pool, slot);
@@ -88,7 +88,7 @@ static NOINLINE int release_slowly(weir_pool *pool, weir_cache *cache, void *obj
     const struct extent *extent;
     struct slot slot;
     int error = begin_release(pool, object, &slot, &extent);
-    return error ? error : end_release(pool, cache, slot, extent);
+    return error ? error : finish_release(pool, cache, slot, extent);
 }
 
 int weir_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object) {
@@ -135,6 +135,6 @@ bool weir_begin_release_slow_(weir_pool *pool, void *object) {
 int weir_end_release_slow_(weir_pool *pool, struct weir_front_ *front, void *object) {
     struct slot slot = {0, object};
     const struct extent *extent = slots_find(&pool->slots, object, &slot);
-    return extent ? end_release(pool, explicit_cache(pool, front), slot, extent)
+    return extent ? finish_release(pool, explicit_cache(pool, front), slot, extent)
                   : weir__misuse_pointer(pool, WEIR_MISUSE_FOREIGN, object);
 }
