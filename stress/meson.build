@@ -17,7 +17,8 @@ weir_stress = executable('weir-stress', stress_sources, fence_sources,
   install: true,
 )
 
-# One test for each row of the table in scenarios.c. They run alone, since a race needs the cores.
+# One test for each row of the table in scenarios.c. They run alone, since a race needs the cores,
+# and last, so that the other tests have to make way only once.
 if get_option('tests')
   unfenced_stress = executable('weir-stress-unfenced', '../tests/ports/unfenced.c',
     objects: weir_stress.extract_objects(stress_sources), dependencies: [weir_dep, threads_dep])
@@ -26,12 +27,12 @@ if get_option('tests')
       name = line.split('"')[1]
       test(name, weir_stress, args: [name, '--seconds', '0.4'], suite: 'stress',
         env: {'UBSAN_OPTIONS': 'halt_on_error=1', 'TSAN_OPTIONS': 'halt_on_error=1'},
-        is_parallel: false, timeout: 180)
+        is_parallel: false, priority: -1, timeout: 180)
     endif
   endforeach
 
   if sanitizer == 'none' and system == 'linux'
     test('litmus fails without the fence', find_program('../tests/ports/unfenced.sh'),
-      args: unfenced_stress, suite: 'stress', is_parallel: false)
+      args: unfenced_stress, suite: 'stress', is_parallel: false, priority: -1)
   endif
 endif

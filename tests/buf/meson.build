@@ -13,7 +13,8 @@ buf_tests = executable('buf_tests',
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )
-test('buf', buf_tests, args: criterion_args, protocol: 'tap', env: test_env, kwargs: buf_test)
+test('buf', buf_tests, args: criterion_args, protocol: 'tap', env: test_env, priority: 1,
+  kwargs: buf_test)
 buf_turns = executable('buf_turns', 'turns.c',
   include_directories: support_include,
   dependencies: weir_static_dep,

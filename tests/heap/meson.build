@@ -6,7 +6,8 @@ heap_tests = executable('heap_tests', 'bound.c', 'heap.c', 'near_bound.c', heap_
   include_directories: support_include,
   dependencies: [weir_dep, criterion_dep],
 )
-test('heap', heap_tests, args: criterion_args, protocol: 'tap', env: test_env, kwargs: heap_test)
+test('heap', heap_tests, args: criterion_args, protocol: 'tap', env: test_env, priority: 1,
+  kwargs: heap_test)
 if get_option('examples')
   test('the Lua example', find_program('lua.sh'), args: lua_example, env: test_env,
     kwargs: heap_test)
