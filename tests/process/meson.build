@@ -61,7 +61,10 @@ fork_model = executable('fork_model', 'fork_model.c', pool_model_sources, weir_s
     '-DWEIR_CHUNK_BYTES=4096', '-DWEIR_COMMIT_STEP=1',
   ],
   link_args: wrap_locks,
-  kwargs: own_copy_options,
+  # It runs for much less time than the library takes to optimise.
+  kwargs: own_copy_options + {
+    'override_options': ['b_coverage=false', 'optimization=0', 'debug=false'],
+  },
 )
 test('fork at every point', fork_model, kwargs: own_copy_test_options)
 
