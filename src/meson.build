@@ -54,7 +54,10 @@ weir_shared = shared_library('weir', weir_sources,
 )
 # The static library exports nothing. In a build for tests it shares the other's objects even so,
 # which saves compiling them.
-static_options = {'c_args': library_args + ['-DWEIR_BUILDING_STATIC']}
+static_options = {
+  'c_args': library_args + ['-DWEIR_BUILDING_STATIC'],
+  'build_by_default': installed in ['static', 'both'],
+}
 compiled_once = system != 'windows' and installed in ['shared', 'both'] and get_option('tests')
 weir_static = static_library('weir', compiled_once ? [] : weir_sources,
   objects: compiled_once ? weir_shared.extract_all_objects(recursive: false) : [],
