@@ -44,7 +44,7 @@ static void *be_refused(void *pool) {
 
 /* The point counts from the mapping for this thread's buffer. */
 static void run_out_at(size_t point) {
-    weir_bufpool *pools[] = {BUFPOOL(CLASSES(MIB)), BUFPOOL(CLASSES(MIB))};
+    weir_bufpool *pools[2] = {BUFPOOL(CLASSES(MIB)), BUFPOOL(CLASSES(MIB))};
     late = thread_start(be_refused, pools[0]);
     AWAIT(late_is_trying);
     weir_buf buf = {0};
@@ -54,7 +54,7 @@ static void run_out_at(size_t point) {
     weir_buf_release(&buf);
 
     exhausted = false;
-    for (size_t i = 0; i < LENGTH(pools); i++) {
+    for (size_t i = 0; i < 2; i++) {
         buf = take(pools[i], MIB);
         buf.data[MIB - 1] = 1;
         weir_buf_release(&buf);
