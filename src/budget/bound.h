@@ -2,14 +2,15 @@
  * pins a whole page. So the budget also counts all that may be resident:
  *
  *     its classes' pages + large blocks + kept pages + bookkeeping + reserved
- *         <=  2 * limit + allowance
+ *         <=  2 * limit + allowance + the excess of small buffers
  *
  * Only building a block adds to that, and ledger.c checks it there. `reserved` is in the sum so
  * that a guarantee, which the bound never refuses, finds memory left for it. resident.c gives back
  * what is free before a claim fails. Everything here needs the budget's lock.
  *
- * With no page pinned the sum stays well inside. At worst, links are a quarter of the limit,
- * threads' caches a quarter, and the rest of the bookkeeping nearly as much. */
+ * With no page pinned the bound refuses nothing. Blocks, with their links, headers and padding,
+ * then take at most one and a half times the limit and that excess. The rest of the bookkeeping,
+ * threads' caches included, counts for at most half of the limit. */
 #ifndef WEIR_BUDGET_BOUND_H
 #define WEIR_BUDGET_BOUND_H
 
@@ -20,8 +21,8 @@
 enum {
     ALLOWANCE_PAGES = 512,
     POOL_PAGES = 2, /* for a pool that has no slot yet */
-    OWNER_PAGES =
-        24, /* for the owner, and for what the last slot and cache take beyond the check */
+    /* For the owner, and for what the last slot and cache take beyond the check. */
+    OWNER_PAGES = 24,
     FEWEST_SHELVED = 1024,
     SHELVED_PART = 256, /* of the limit, for each class's shelves */
 };
@@ -33,15 +34,26 @@ static inline size_t memory_of_blocks(const struct budget *budget) {
            budget->kept;
 }
 
-/* The most that that may be. Bookkeeping passes its part only if a higher limit has left it. It
- * never goes back, so to count it all would have a lowered budget refuse everything for good. */
+/* A small buffer's header and padding can be many times its cost, so that no bound of twice the
+ * limit could hold a budget's worth of them. What they take beyond half of the limit is therefore
+ * let through. The 16th is for links, which take 4 bytes for each header of 64. */
+static inline size_t excess_of_small_buffers(const struct budget *budget) {
+    size_t cost_in_slots = budget->spent - budget->reserved - budget->large + budget->spare;
+    size_t overhead = excess(budget->footprint.filled, cost_in_slots);
+    return excess(overhead + overhead / 16, budget->limit / 2);
+}
+
+/* The most that memory_of_blocks() may be. Bookkeeping passes its part if a higher limit has left
+ * it. It never goes back, so to count it all would have a lowered budget refuse everything. */
 static inline size_t bound_on_blocks(const struct budget *budget) {
-    size_t times = budget->guarded ? 4 : 2;
-    if (budget->limit > (SIZE_MAX - budget->allowance) / 2 >> budget->guarded)
+    const struct bound *bound = &budget->bound;
+    size_t extra = bound->allowance + excess_of_small_buffers(budget);
+    size_t times = bound->guarded ? 4 : 2;
+    if (budget->limit > (SIZE_MAX - extra) / 2 >> bound->guarded)
         return SIZE_MAX;
     size_t books = load_relaxed(&budget->footprint.books) + load_relaxed(&budget->footprint.caches);
-    books = min_size(books, budget->limit / 2 + budget->allowance / 4 * 3);
-    return excess(times * budget->limit + budget->allowance - books, budget->reserved);
+    books = min_size(books, budget->limit / 2 + bound->allowance / 4 * 3);
+    return excess(times * budget->limit + extra - books, budget->reserved);
 }
 
 static inline size_t bound_headroom(const struct budget *budget) {
@@ -52,7 +64,7 @@ static inline size_t bound_headroom(const struct budget *budget) {
  */
 static inline void bound_share_with_caches(struct budget *budget) {
     struct footprint *footprint = &budget->footprint;
-    size_t most = budget->limit / 4 + budget->cache_allowance;
+    size_t most = budget->limit / 4 + budget->bound.cache_allowance;
     size_t headroom = bound_headroom(budget);
     if (headroom < most)
         most = min_size(most, load_relaxed(&footprint->caches) + headroom);
@@ -77,18 +89,18 @@ static inline size_t bytes_held_by_program(const struct budget *budget) {
 static inline void bound_note_outcome(struct budget *budget, const struct claim *claim, int error) {
     bool refused = error == ENOMEM && budget->footprint.refused && claim->kind == CLAIM_BLOCK &&
                    !claim->optional;
-    budget->refused_pinned += refused;
-    budget->unmet_cost = refused ? claim->cost : 0;
+    budget->bound.refusals += refused;
+    budget->bound.unmet_cost = refused ? claim->cost : 0;
     if (refused)
-        budget->held_when_unmet = bytes_held_by_program(budget);
+        budget->bound.held_when_unmet = bytes_held_by_program(budget);
 }
 
 /* Whether a notify follows such a refusal, with nothing freed since. To say that there is room
  * would have its caller try and ask again for ever. Headroom is no guide, as a free gives no page
  * back. */
 static inline bool bound_has_just_refused(const struct budget *budget, size_t cost) {
-    return budget->unmet_cost && cost >= budget->unmet_cost &&
-           bytes_held_by_program(budget) >= budget->held_when_unmet;
+    return budget->bound.unmet_cost && cost >= budget->bound.unmet_cost &&
+           bytes_held_by_program(budget) >= budget->bound.held_when_unmet;
 }
 
 #endif

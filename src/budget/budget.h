@@ -63,8 +63,8 @@ struct size_class {
     size_t peak_built;
     struct demand demand;
     struct chain spare;
-    size_t given_back; /* since the last trim, and not needed again yet */
-    size_t strays;     /* dropped since its pages were last given back */
+    size_t strays;     /* dropped since its pages were last given back: see resident.c */
+    size_t given_back; /* in bytes: see `struct usage` */
 };
 
 /* What a block is, which is all that a buffer pool and a heap differ in. None may run the user's
@@ -86,6 +86,32 @@ struct class_hooks {
     size_t (*give_back_kept)(struct budget *, size_t bytes);
     /* The memory that the owner holds outside the classes' pools. No lock is held. */
     size_t (*other_bytes)(struct budget *);
+};
+
+/* How much memory a budget may hold: see bound.h. Sizes are in bytes. */
+struct bound {
+    /* These never change. */
+    size_t allowance;       /* what it may hold beyond twice the limit */
+    size_t cache_allowance; /* the part of that which threads' caches may take */
+    bool guarded;           /* a memory checker has slots take up to twice the memory */
+
+    uint64_t refusals;
+    size_t unmet_cost;      /* that of the latest claim, if the bound refused it; or 0 */
+    size_t held_when_unmet; /* by the program, once the call that made that claim had failed */
+};
+
+/* What a budget has learnt of its load, from which resident.c decides how much memory to leave
+ * idle. Sizes are in bytes. They are only a guide: if they are stale, that costs page faults or
+ * idle memory, and never exactness or the bound. A trim or a new limit forgets them.
+ *
+ * Each class counts the memory that it has `given_back`. If it then takes new pages, it moves as
+ * much from there to `regret`: the load goes to and fro, and that memory had better have stayed. */
+struct usage {
+    size_t peak_need;  /* the most that it has held, less what was idle then */
+    size_t look_above; /* from here on, it may hold too much that is idle */
+    size_t regret;
+    size_t large_given_back; /* `given_back`, for large blocks */
+    bool grew;               /* it may have taken new pages since a critical section last ended */
 };
 
 /* Memory that a critical section has finished with, and that is freed after it. */
@@ -115,25 +141,16 @@ struct budget {
     struct member member;
     _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
     size_t limit;                                /* SIZE_MAX for none */
-    size_t spent, large, reserved, spare, slack; /* in bytes: see ledger.h */
+    size_t spent, large, reserved, spare;        /* in bytes: see ledger.h */
+    size_t peak_built;                           /* the most that blocks have cost at once */
     /* The pages of freed large blocks, which the owner keeps for the next. Like spare blocks, they
      * hold memory and are not charged. The owner counts them, and lowers `unneeded_kept` with them:
      * that is the fewest that there have been in this interval of ageing. */
     size_t kept, unneeded_kept;
-    size_t promised; /* the sum of the guarantees */
-    /* Memory, in bytes: see bound.h and resident.c. */
-    size_t allowance;        /* what it may hold beyond twice the limit; it never changes */
-    size_t peak_need;        /* the most that it has held, less what was idle then */
-    size_t look_above;       /* from here on, it may hold too much that is idle */
-    size_t regret;           /* what it has given back, and then needed again */
-    size_t large_given_back; /* as a class's `given_back` */
-    bool grew;               /* it may have taken new pages since a critical section last ended */
-    bool guarded; /* a memory checker has slots take up to twice the memory; it never changes */
-    size_t cache_allowance; /* the part of `allowance` that threads' caches may take */
-    uint64_t refused_pinned;
-    size_t unmet_cost;      /* that of the latest claim, if the bound refused it; or 0 */
-    size_t held_when_unmet; /* by the program, once the call that made that claim had failed */
-    struct footprint footprint;
+    size_t promised;            /* the sum of the guarantees */
+    struct footprint footprint; /* the memory that the classes' pools hold */
+    struct bound bound;
+    struct usage usage;
     /* Calls that have dropped the lock midway through making room. While there are any, releases
      * add to the room and no class leaves its drain, or those calls might never end. */
     size_t making_room;
@@ -171,7 +188,6 @@ struct budget {
     uint64_t accounts_opened;
     struct account_visit *visit; /* the innermost call of weir_each_account(), or NULL */
     size_t peak_accounts;        /* in this interval of ageing */
-    size_t peak_built;           /* in bytes */
     int64_t interval_start;      /* 0 before the first, and while unneeded blocks go */
 };
 
@@ -205,17 +221,6 @@ struct budget_config {
                             (given)->resume_bytes, (given)->max_idle_ns, (given)->on_misuse,       \
                             (given)->context, (given)->flags})
 
-/* In bytes, up to `waiters`. */
-struct budget_stats {
-    size_t limit;  /* 0 for none */
-    size_t in_use; /* with what is reserved, and the room that is kept for a starved waiter */
-    size_t built, reserved;
-    size_t held; /* by the classes' pools and the owner, bookkeeping included */
-    size_t pinned;
-    size_t waiters, accounts;
-    uint64_t exhausted, refused_pinned, misuses;
-};
-
 /* Returns what is wrong, or NULL. */
 const char *weir__budget_config_error(struct budget_config config);
 /* The owner's last step in creating itself: from then on it is visited, measured and maintained.
@@ -228,7 +233,8 @@ void weir__budget_shut_down(struct budget *budget);
 /* The owner's first step in destroying itself. Returns how many blocks were in use, and reports
  * them if `leaks_are_misuse`. */
 size_t weir__budget_destroy(struct budget *budget, bool leaks_are_misuse);
-struct budget_stats weir__budget_stats(struct budget *budget);
+/* A heap's are the same, but for those of accounts. */
+weir_bufpool_stats weir__budget_stats(struct budget *budget);
 /* As weir_heap_set_budget(), or EBUSY if that is less than accounts are guaranteed. */
 int weir__budget_set_limit(struct budget *budget, size_t limit);
 
@@ -240,7 +246,7 @@ size_t weir__budget_trim(struct budget *budget, size_t keep);
  * weir_maintain(). */
 int64_t weir__budget_age(struct budget *budget);
 
-/* section.c and resident.c. */
+/* The lock, and section.c. */
 
 /* Takes the lock. Until the matching budget_leave(), this thread runs no callback. */
 static inline void budget_enter(struct budget *budget) {
@@ -256,10 +262,18 @@ static inline void budget_leave(struct budget *budget) {
     weir__budget_leave(budget);
 }
 
+/* Answers the waiters that can be answered. It is the budget's serve_function, from wait.c. */
+bool weir__wait_serve(struct monitor *monitor);
+
 /* Serves the waiters and lets other threads have the lock, between two steps of a long call. */
-void weir__budget_pause(struct budget *budget);
+static inline void weir__budget_pause(struct budget *budget) {
+    weir__let_others_in(&budget->monitor, weir__wait_serve);
+}
+
 /* Serves the waiters and drops the lock, for a system call. budget_step_in() must follow. */
-void weir__budget_step_out(struct budget *budget);
+static inline void weir__budget_step_out(struct budget *budget) {
+    weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+}
 
 static inline void budget_step_in(struct budget *budget) {
     weir__lock_take(&budget->monitor.lock);
@@ -270,8 +284,6 @@ static inline size_t budget_give_back_kept(struct budget *budget, size_t bytes) 
     return budget->kept && bytes ? budget->hooks->give_back_kept(budget, bytes) : 0;
 }
 
-/* Gives the memory of a class's spare blocks to the system. Needs the lock, and pauses. */
-void weir__class_give_back(struct size_class *cls);
 /* Tells `on_misuse`, or else stderr. The caller gives the kind, the pointer and the count, and
  * holds no lock. `budget` is NULL if a trim has zeroed what would say whose it was. */
 void weir__budget_report(struct budget *budget, weir_misuse misuse, const char *what);

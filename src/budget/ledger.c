@@ -5,21 +5,17 @@
 #include "../os/os.h"
 #include "bound.h"
 
-/* The slack starts at this part of the limit. */
-enum { FIRST_SLACK_DIVISOR = 32 };
-
-/* A class that needs memory again after giving some back shows that the load moves to and fro. The
- * slack then grows by as much, up to this or half of the limit. */
-#define MOST_GROWN_SLACK ((size_t)4 << 20)
-
 static void *take_spare(struct size_class *cls) {
     cls->budget->spare -= cls->cost;
     return weir__pool_take_aside(class_pool(cls), &cls->spare);
 }
 
-/* Memory that was given back is needed again. */
-static void regret(struct budget *budget, size_t bytes) {
-    budget->regret += min_size(bytes, SIZE_MAX - budget->regret);
+/* Follows the taking of new memory by a class, or by large blocks: see `struct usage`. */
+static void note_growth(struct usage *usage, size_t *given_back, size_t bytes) {
+    size_t again = min_size(bytes, *given_back);
+    *given_back -= again;
+    usage->regret += min_size(again, SIZE_MAX - usage->regret);
+    usage->grew = true;
 }
 
 static size_t construct_blocks(struct size_class *cls, void **blocks, size_t most) {
@@ -27,12 +23,7 @@ static size_t construct_blocks(struct size_class *cls, void **blocks, size_t mos
     size_t n = weir__pool_build(class_pool(cls), blocks, most);
     for (size_t i = 0; budget->hooks->init_block && i < n; i++)
         budget->hooks->init_block(cls, blocks[i]);
-    size_t again = min_size(n, cls->given_back);
-    cls->given_back -= again;
-    budget->grew = true;
-    regret(budget, again * cls->cost);
-    size_t most_slack = min_size(budget->limit / 2, MOST_GROWN_SLACK);
-    budget->slack += min_size(again * cls->cost, excess(most_slack, budget->slack));
+    note_growth(&budget->usage, &cls->given_back, n * cls->cost);
     return n;
 }
 
@@ -62,10 +53,8 @@ static void *build_large(struct budget *budget, size_t cost, size_t alignment, b
     if (block) {
         budget->large += cost;
         spend(budget, cost);
-        size_t again = min_size(excess(cost, kept - budget->kept), budget->large_given_back);
-        budget->large_given_back -= again;
-        budget->grew = true;
-        regret(budget, again);
+        size_t reused = kept - budget->kept;
+        note_growth(&budget->usage, &budget->usage.large_given_back, excess(cost, reused));
     }
     return block;
 }
@@ -122,7 +111,7 @@ size_t weir__class_unbuild_depot(struct size_class *cls, size_t most) {
 }
 
 void weir__class_destruct_spare(struct size_class *cls, size_t n) {
-    cls->given_back += n;
+    cls->given_back += n * cls->cost;
     cls->budget->spare -= n * cls->cost;
     weir__pool_discard_aside(class_pool(cls), &cls->spare, n);
 }
@@ -138,13 +127,6 @@ bool weir__class_discard(struct size_class *cls, void *block) {
 void weir__ledger_forget_large(struct budget *budget, size_t bytes) {
     budget->large -= bytes;
     budget->spent -= bytes;
-}
-
-void weir__ledger_reset_slack(struct budget *budget) {
-    budget->slack = budget->limit / FIRST_SLACK_DIVISOR;
-    budget->peak_need = budget->look_above = budget->regret = budget->large_given_back = 0;
-    for_each_class (cls, budget)
-        cls->given_back = 0;
 }
 
 bool weir__ledger_balances(const struct budget *budget) {

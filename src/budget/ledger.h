@@ -8,9 +8,8 @@
  * The room is the limit less what is spent. That passes the limit only if the limit was lowered.
  *
  * A built block is free or in use. A spare one has been unbuilt: it is not charged and cannot be
- * acquired, but still has its memory, so building it again takes no more than counting. Spare
- * blocks may hold memory above the limit by `slack`. With none, a full budget would make system
- * calls whenever room moved from one class to another.
+ * acquired, but still has its memory, so building it again takes no more than counting. So room
+ * can move from one class to another with no system call. resident.c says when that memory goes.
  *
  * A call that drops the lock midway holds no room, and no block but the one that it is to return,
  * so the child of a fork has nothing to undo. */
@@ -55,8 +54,6 @@ void weir__class_destruct_spare(struct size_class *cls, size_t n);
 /* Both at once, for a block that the caller holds. False if it is not in use. */
 bool weir__class_discard(struct size_class *cls, void *block);
 void weir__ledger_forget_large(struct budget *budget, size_t bytes);
-/* Takes the slack back to where it starts, and forgets what was needed so far. */
-void weir__ledger_reset_slack(struct budget *budget);
 bool weir__ledger_balances(const struct budget *budget);
 
 /* Makes a family's `reserved` equal to its `owed`, whether or not the budget has room. Needs the

@@ -5,6 +5,7 @@
 #include "../os/memory.h"
 #include "../os/os.h"
 #include "bound.h"
+#include "resident.h"
 #include "wait.h"
 #include <stdio.h>
 
@@ -58,13 +59,13 @@ static void free_budget(struct budget *budget) {
 
 static void start_bound(struct budget *budget) {
     size_t page = weir__os_page_size(), classes = (size_t)(budget->largest - budget->smallest) + 1;
-    budget->allowance = ALLOWANCE_PAGES * page;
-    budget->cache_allowance = ALLOWANCE_PAGES / 4 * max_size(page, SMALLEST_PAGE);
+    budget->bound.allowance = ALLOWANCE_PAGES * page;
+    budget->bound.cache_allowance = ALLOWANCE_PAGES / 4 * max_size(page, SMALLEST_PAGE);
     /* Each class's last huge page may be almost empty. */
     if (budget->footprint.page > page)
-        budget->allowance += min_size(budget->footprint.page, SIZE_MAX / 256) * (classes + 2);
+        budget->bound.allowance += min_size(budget->footprint.page, SIZE_MAX / 256) * (classes + 2);
     budget->footprint.page = max_size(budget->footprint.page, page);
-    budget->guarded = weir__annotate_checks_memory();
+    budget->bound.guarded = weir__annotate_checks_memory();
     /* Nothing stops a pool from opening at the bound, so all count from the start. */
     store_relaxed(&budget->footprint.books, (OWNER_PAGES + POOL_PAGES * classes) * page);
     bound_share_with_caches(budget);
@@ -87,7 +88,6 @@ bool weir__budget_start(struct budget *budget, struct budget_config config, weir
     if (!(config.flags & WEIR_NO_MEMBARRIER))
         weir__os_has_heavy_fence();
     start_bound(budget);
-    weir__ledger_reset_slack(budget);
     weir__wait_init(budget);
     budget->member = (struct member){.notify = notify_budget,
                                      .outer = true,
@@ -111,8 +111,8 @@ int weir__budget_set_limit(struct budget *budget, size_t limit) {
         if (limit < budget->limit)
             budget->unchecked = budget->waiters.first;
         budget->limit = limit;
-        budget->unmet_cost = 0; /* the bound that refused it has moved */
-        weir__ledger_reset_slack(budget);
+        budget->bound.unmet_cost = 0; /* the bound that refused it has moved */
+        weir__budget_forget_usage(budget);
         /* Either that gets it under the limit, or it leaves every class drained. */
         if (budget->spent > limit)
             weir__budget_make_room(budget, NULL, 1);
@@ -164,32 +164,37 @@ static void settle_families(struct budget *budget) {
     }
 }
 
-struct budget_stats weir__budget_stats(struct budget *budget) {
-    struct budget_stats stats = {.held = budget->hooks->other_bytes(budget) + strlen(budget->name),
-                                 .misuses = load_relaxed(&budget->misuses)};
+weir_bufpool_stats weir__budget_stats(struct budget *budget) {
+    size_t in_use = 0, held = budget->hooks->other_bytes(budget) + strlen(budget->name);
     for_each_class (cls, budget) {
         weir_pool *pool = class_pool(cls);
         if (pool) {
-            stats.in_use += weir_in_use(pool) * cls->cost;
-            stats.held += weir__pool_bytes(pool);
+            in_use += weir_in_use(pool) * cls->cost;
+            held += weir__pool_bytes(pool);
         }
     }
     budget_enter(budget);
     settle_families(budget);
-    stats.limit = budget->limit == SIZE_MAX ? 0 : budget->limit;
-    stats.reserved = budget->reserved;
-    stats.built = budget->spent - budget->reserved;
-    stats.in_use = min_size(stats.in_use + budget->large, stats.built) + budget->reserved;
+    size_t built = budget->spent - budget->reserved;
+    in_use = min_size(in_use + budget->large, built) + budget->reserved;
     if (budget->line.keeping.starved)
-        stats.in_use = max_size(budget->limit, budget->spent);
-    stats.held += budget->kept;
-    stats.held += budget->large + (budget->accounts ? weir__pool_bytes(budget->accounts) : 0);
-    stats.held += budget->account_lines * sizeof(struct line);
-    stats.pinned = excess(load_relaxed(&budget->footprint.pages), budget->footprint.filled);
-    stats.exhausted = budget->exhausted;
-    stats.refused_pinned = budget->refused_pinned;
-    stats.waiters = budget->monitor.linked;
-    stats.accounts = budget->account_count;
+        in_use = max_size(budget->limit, budget->spent); /* all the room is kept for a waiter */
+    held += budget->large + budget->kept + budget->account_lines * sizeof(struct line);
+    held += budget->accounts ? weir__pool_bytes(budget->accounts) : 0;
+    weir_bufpool_stats stats = {
+        .name = budget->name,
+        .budget = budget->limit == SIZE_MAX ? 0 : budget->limit,
+        .bytes_in_use = in_use,
+        .bytes_built = built,
+        .bytes_committed = held,
+        .waiters = budget->monitor.linked,
+        .exhausted = budget->exhausted,
+        .misuses = load_relaxed(&budget->misuses),
+        .accounts = budget->account_count,
+        .bytes_reserved = budget->reserved,
+        .bytes_pinned = excess(load_relaxed(&budget->footprint.pages), budget->footprint.filled),
+        .refused_pinned = budget->bound.refusals,
+    };
     budget_leave(budget);
     return stats;
 }

@@ -1,13 +1,15 @@
-/* Gives memory back to the system unasked. There are three reasons to:
+/* Gives memory back to the system. A class has one way to do that, weir__class_shed(). It sheds
+ * *idle* blocks, which are those that are free or spare. trim.c calls it when the user asks. The
+ * rest of this file has the four reasons to call it unasked:
  *
- *  - Spare blocks hold too much above the limit.
- *  - Memory has grown while much of it lies idle in other classes. A class's pages can serve
- * another only by way of the system.
- *  - A block could not be built, for the bound of bound.h or for want of memory.
+ *  1. Spare blocks hold too much above the limit.
+ *  2. Memory has grown while much of it lies idle in other classes. A class's pages can serve
+ *     another only by way of the system.
+ *  3. A block could not be built, for the bound of bound.h or for want of memory.
+ *  4. A block that is in constant use lies where each release of it is slow.
  *
- * The second keeps memory near the most that was ever needed at once. Every page that goes back and
- * is wanted again costs a fault, so the budget remembers such `regret`, and leaves as much more
- * idle. A load that alternates between two sizes thus pays once.
+ * Every page that goes back and is wanted again costs a fault. So the first two leave as much more
+ * idle as the budget has `regret`, and a load that alternates between two sizes pays only once.
  *
  * Everything here needs the budget's lock, and pauses. */
 #include "resident.h"
@@ -16,56 +18,86 @@
 #include "bound.h"
 #include "wait.h"
 
-void weir__budget_pause(struct budget *budget) {
-    weir__let_others_in(&budget->monitor, weir__wait_serve);
+static size_t idle_blocks(const struct size_class *cls) {
+    return cls->spare.count + (cls->built ? class_free_blocks(cls) : 0);
 }
 
-void weir__budget_step_out(struct budget *budget) {
-    weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+/* Destructs up to `most` blocks that are spare or in the depot, with no pause. Returns how many.
+ * Each goes from free to room under the lock, so no acquire can fail for want of it. */
+static size_t destruct_idle(struct size_class *cls, size_t most) {
+    weir__class_unbuild_depot(cls, excess(most, cls->spare.count));
+    size_t n = min_size(most, cls->spare.count);
+    weir__class_destruct_spare(cls, n);
+    return n;
 }
 
-/* Blocks go in steps under the lock, and their pages go without it. Returns how many went. */
-static size_t give_back_some(struct size_class *cls, size_t most) {
+/* It stops at as many as were idle at first, or it could go on for ever beside a busy thread. */
+size_t weir__class_shed(struct size_class *cls, size_t most, size_t keep) {
     struct budget *budget = cls->budget;
-    size_t done = 0;
-    for (size_t n; (n = min_size(min_size(most - done, cls->spare.count), WEIR_BUDGET_STEP));) {
-        weir__class_destruct_spare(cls, n);
-        done += n;
-        if (n == WEIR_BUDGET_STEP)
+    size_t shed = 0;
+    bool caches_emptied = false;
+    most = min_size(most, idle_blocks(cls));
+    while (shed < most) {
+        size_t step = min_size(most - shed, WEIR_BUDGET_STEP);
+        if (keep) /* others may have taken free blocks during a pause */
+            step = min_size(step, cls->spare.count + excess(class_free_blocks(cls), keep));
+        size_t n = destruct_idle(cls, step);
+        shed += n;
+        if (n == WEIR_BUDGET_STEP) {
             weir__budget_pause(budget);
+        } else if (n < step && !caches_emptied) {
+            weir__pool_empty_caches(class_pool(cls));
+            caches_emptied = true;
+        } else {
+            break;
+        }
     }
     cls->strays = 0;
     weir__budget_step_out(budget);
     weir_trim(class_pool(cls), SIZE_MAX); /* keeps every object, and only gives pages back */
     budget_step_in(budget);
-    return done;
+    return shed;
 }
 
-/* It stops at as many as there were at first, or it could go on for ever beside a busy thread. */
-void weir__class_give_back(struct size_class *cls) {
-    give_back_some(cls, cls->spare.count);
+void weir__budget_forget_usage(struct budget *budget) {
+    budget->usage = (struct usage){0};
+    for_each_class (cls, budget)
+        cls->given_back = 0;
 }
 
 /* 1. Above the limit. */
 
-/* Under a lowered limit every release adds spare memory that is above it, and the slack may be
- * tiny. Waiting for this part of the surplus keeps the system calls few. */
-enum { SURPLUS_DIVISOR = 32 };
+/* Spare memory may pass the limit by a slack, or a full budget would make system calls whenever
+ * room moved between classes. The slack starts at this part of the limit. */
+enum { SLACK_DIVISOR = 32 };
 
+/* Regret raises the slack up to this, or to half of the limit if that is less. Only spare blocks
+ * may use the rise, and not kept pages: those serve a large block of any size as they are. */
+#define MOST_RAISED_SLACK ((size_t)4 << 20)
+
+static size_t slack_of(const struct budget *budget) {
+    size_t first = budget->limit / SLACK_DIVISOR;
+    size_t most = min_size(budget->limit / 2, MOST_RAISED_SLACK);
+    size_t rise = min_size(budget->usage.regret, budget->spare);
+    return first + min_size(rise, excess(most, first));
+}
+
+/* Under a lowered limit every release adds spare memory that is above it, and the slack may be
+ * tiny. Waiting for the same part of the surplus keeps the system calls few. */
 static bool has_too_much_spare(const struct budget *budget) {
     size_t spare = budget->spare + budget->kept;
-    return excess(spare, budget_room(budget)) > budget->slack &&
-           spare >= budget_surplus(budget) / SURPLUS_DIVISOR;
+    return spare > budget_room(budget) && spare - budget_room(budget) > slack_of(budget) &&
+           spare >= budget_surplus(budget) / SLACK_DIVISOR;
 }
 
 static void give_back_spare(struct budget *budget) {
     for_each_class (cls, budget)
         if (cls->spare.count)
-            weir__class_give_back(cls);
+            weir__class_shed(cls, cls->spare.count, 0);
     budget_give_back_kept(budget, excess(budget->kept, budget_room(budget)));
 }
 
-/* 2. Idle. */
+/* 2. Idle. This keeps memory near the most that was ever needed at once. */
 
 /* The budget looks again once its memory has grown by this part of what it needs. */
 enum { STEP_DIVISOR = 32 };
@@ -74,34 +106,9 @@ enum { STEP_DIVISOR = 32 };
 #define LEAST_TOLERANCE ((size_t)8 << 20)
 #define IDLE_PER_THREAD ((size_t)512 << 10)
 
-static size_t idle_blocks(const struct size_class *cls) {
-    return cls->spare.count + (cls->built ? class_free_blocks(cls) : 0);
-}
-
-/* Unbuilds blocks from the depot until `wanted` are spare. False if it runs out. */
-static bool make_spare(struct size_class *cls, size_t wanted) {
-    for (size_t left = excess(wanted, cls->spare.count), n; left; left -= n) {
-        if (!(n = weir__class_unbuild_depot(cls, min_size(left, WEIR_BUDGET_STEP))))
-            return false;
-        if (n == WEIR_BUDGET_STEP)
-            weir__budget_pause(cls->budget);
-    }
-    return true;
-}
-
-/* Gives back up to `wanted` idle blocks, and returns how many. The caches come last. */
-static size_t shed_class(struct size_class *cls, size_t wanted) {
-    wanted = min_size(wanted, idle_blocks(cls));
-    if (!make_spare(cls, wanted)) {
-        weir__pool_empty_caches(class_pool(cls));
-        make_spare(cls, wanted);
-    }
-    return give_back_some(cls, wanted);
-}
-
 static void shed_kept(struct budget *budget, size_t bytes) {
     size_t given = budget_give_back_kept(budget, bytes);
-    budget->large_given_back += given;
+    budget->usage.large_given_back += given;
 }
 
 /* NULL if none has enough to be worth the system calls. Adds all that is idle to `*total`. */
@@ -126,9 +133,11 @@ static void shed_down_to(struct budget *budget, size_t target, size_t idle) {
     shed_kept(budget, excess(memory_of_blocks(budget), target));
     for (size_t before; idle && (before = memory_of_blocks(budget)) > target;) {
         struct size_class *cls = idlest_class(budget, &(size_t){0});
-        size_t shed = cls ? shed_class(cls, (before - target) / cls->cost + 1) * cls->cost : 0;
+        if (!cls)
+            return;
+        size_t shed = weir__class_shed(cls, (before - target) / cls->cost + 1, 0) * cls->cost;
         if (excess(before, memory_of_blocks(budget)) < shed / 2)
-            shed += shed_class(cls, SIZE_MAX) * cls->cost;
+            shed += weir__class_shed(cls, SIZE_MAX, 0) * cls->cost;
         idle = shed ? excess(idle, shed) : 0;
     }
 }
@@ -143,27 +152,28 @@ static size_t left_to_other_threads(const struct budget *budget) {
 }
 
 static void follow_use(struct budget *budget) {
+    struct usage *usage = &budget->usage;
     size_t held = memory_of_blocks(budget), idle = budget->kept;
     idlest_class(budget, &idle);
-    size_t need = budget->peak_need = max_size(budget->peak_need, excess(held, idle));
+    size_t need = usage->peak_need = max_size(usage->peak_need, excess(held, idle));
     size_t step = max_size(need / STEP_DIVISOR, WEIR_IDLE_STEP);
-    size_t tolerated = 2 * step + min_size(budget->regret, max_size(need, LEAST_TOLERANCE));
+    size_t tolerated = 2 * step + min_size(usage->regret, max_size(need, LEAST_TOLERANCE));
     tolerated += left_to_other_threads(budget);
     size_t most = min_size(need + min_size(tolerated, SIZE_MAX - need), bound_on_blocks(budget));
     /* Others that go on building meanwhile soon come here too, and so cannot outrun this. */
-    budget->look_above = held + step / 2;
+    usage->look_above = held + step / 2;
     if (held > most)
         shed_down_to(budget, excess(most, step), idle);
-    budget->look_above = max_size(most, memory_of_blocks(budget) + step / 2);
+    usage->look_above = max_size(most, memory_of_blocks(budget) + step / 2);
 }
 
 /* The call that made the memory grow pays for the look, and not whichever comes by. */
 void weir__budget_tidy(struct budget *budget) {
-    bool grew = budget->grew;
-    budget->grew = false;
+    bool grew = budget->usage.grew;
+    budget->usage.grew = false;
     if (has_too_much_spare(budget))
         give_back_spare(budget);
-    if (grew && memory_of_blocks(budget) > budget->look_above)
+    if (grew && memory_of_blocks(budget) > budget->usage.look_above)
         follow_use(budget);
     bound_share_with_caches(budget);
 }
@@ -181,20 +191,21 @@ bool weir__budget_relieve(struct budget *budget, struct claim *claim) {
     /* Even a class with nothing idle may have pages that another thread is yet to give back. */
     for_each_class (cls, budget)
         if (class_pool(cls))
-            shed += shed_class(cls, SIZE_MAX);
+            shed += weir__class_shed(cls, SIZE_MAX, 0);
     claim->reliefs = shed ? claim->reliefs + 1 : MOST_RELIEFS;
     return true;
 }
 
-/* Strays: blocks that lie above a page that was given back. No window covers them, so each release
- * is a call, and one that went round and round in a cache would stay that slow. */
+/* 4. Strays: blocks that lie above a page that was given back. No window covers them, so each
+ * release is a call, and one that went round and round in a cache would stay that slow. The pages
+ * of those that are dropped go back in batches. */
 
 bool weir__class_drop_stray(struct size_class *cls, void *block) {
     struct budget *budget = cls->budget;
     if (!weir__class_discard(cls, block))
         return false;
     if (++cls->strays * cls->cost > max_size(cls->built * cls->cost / STEP_DIVISOR, WEIR_IDLE_STEP))
-        give_back_some(cls, 0);
+        weir__class_shed(cls, 0, 0);
     weir__wait_expire(budget);
     return true;
 }

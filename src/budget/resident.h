@@ -1,9 +1,15 @@
-/* The times when a budget gives memory back unasked. All need its lock, and pause. */
+/* How and when a budget gives memory back. All of it needs the budget's lock, and may pause. */
 #ifndef WEIR_BUDGET_RESIDENT_H
 #define WEIR_BUDGET_RESIDENT_H
 
 #include "budget.h"
 
+/* Gives back up to `most` of a class's idle blocks, spare ones first, and then the pages that no
+ * block is on. It leaves `keep` blocks free. Returns how many went. The class has a pool. */
+size_t weir__class_shed(struct size_class *cls, size_t most, size_t keep);
+
+/* Clears `struct usage`. It does not pause. */
+void weir__budget_forget_usage(struct budget *budget);
 /* At the end of each critical section. */
 void weir__budget_tidy(struct budget *budget);
 /* After a claim has failed with ENOMEM: gives back all that is free, so that it can try again.

@@ -50,7 +50,7 @@ int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16
 
 void weir__space_undone(struct budget *budget) {
     budget_enter(budget);
-    budget->held_when_unmet = bytes_held_by_program(budget);
+    budget->bound.held_when_unmet = bytes_held_by_program(budget);
     budget_leave(budget);
 }
 

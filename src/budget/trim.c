@@ -1,25 +1,15 @@
 /* Gives free blocks back to the system: when the user asks, and when they have not been needed for
- * an interval. Each loop stops at as many as there were at first, or it could go on for ever beside
- * a busy thread. */
+ * an interval. */
 #include "../base/tuning.h"
 #include "../os/os.h"
 #include "ledger.h"
+#include "resident.h"
 
-/* Each block goes from free to room under the lock, so no acquire can fail for want of it. */
-static size_t trim_class(struct size_class *cls, size_t keep, size_t most) {
-    size_t trimmed = 0;
-    for (most = min_size(most, excess(class_free_blocks(cls), keep)); trimmed < most;) {
-        void *block;
-        if (weir_acquire_timed(class_pool(cls), 0, &block)) /* drains, if it must */
-            break;
-        weir__class_unbuild(cls, block);
-        weir__class_destruct_spare(cls, 1); /* at once, or an acquire might take the work on */
-        if (++trimmed % WEIR_BUDGET_STEP == 0) {
-            weir__budget_pause(cls->budget);
-            most = min_size(most, trimmed + excess(class_free_blocks(cls), keep));
-        }
-    }
-    return trimmed;
+/* Gives back every spare block, and up to `most` free ones but for `keep`. Returns how many free
+ * ones went. */
+static size_t trim_class(struct size_class *cls, size_t most, size_t keep) {
+    size_t spare = cls->spare.count;
+    return excess(weir__class_shed(cls, spare + most, keep), spare);
 }
 
 size_t weir__budget_trim(struct budget *budget, size_t keep) {
@@ -28,12 +18,11 @@ size_t weir__budget_trim(struct budget *budget, size_t keep) {
     for_each_class (cls, budget) {
         if (!class_pool(cls))
             continue;
-        trimmed += trim_class(cls, keep / cls->cost, SIZE_MAX) * cls->cost;
+        trimmed += trim_class(cls, cls->built, keep / cls->cost) * cls->cost;
         keep -= min_size(class_free_blocks(cls), keep / cls->cost) * cls->cost;
-        weir__class_give_back(cls);
     }
     trimmed += budget_give_back_kept(budget, excess(budget->kept, keep));
-    weir__ledger_reset_slack(budget);
+    weir__budget_forget_usage(budget);
     weir_pool *accounts = budget->accounts;
     budget_leave(budget);
     if (accounts)
@@ -64,10 +53,8 @@ static bool trim_unneeded(struct budget *budget) {
         cls->demand.unneeded -= most;
         blocks -= most;
         bytes = excess(bytes, most * cls->cost);
-        if (most && trim_class(cls, 0, most) < most)
+        if ((most || cls->spare.count) && trim_class(cls, most, 0) < most)
             cls->demand.unneeded = 0; /* they are needed after all */
-        if (most || cls->spare.count)
-            weir__class_give_back(cls);
         if (cls->demand.unneeded)
             return true;
     }
@@ -95,8 +82,8 @@ static bool trim_closed_accounts(struct budget *budget) {
 static void start_interval(struct budget *budget) {
     budget->interval_start = weir__os_now();
     budget->peak_accounts = budget->account_count;
-    budget->peak_need = budget->look_above = 0;
-    budget->regret /= 2;
+    budget->usage.peak_need = budget->usage.look_above = 0;
+    budget->usage.regret /= 2;
     budget->unneeded_kept = budget->kept;
     for_each_class (cls, budget) {
         if (cls->built)

@@ -71,8 +71,6 @@ struct place *weir__line_oldest(const struct line *line, size_t room, int *kind)
 /* wait.c. */
 
 void weir__wait_init(struct budget *budget);
-/* Answers the waiters that can be answered. It is the budget's serve_function. */
-bool weir__wait_serve(struct monitor *monitor);
 /* Ends the offers, and the keeping, whose time is up. The next to serve may then run callbacks, so
  * calls that only read do not come here. */
 void weir__wait_expire(struct budget *budget);

@@ -149,21 +149,6 @@ size_t weir_bufpool_trim(weir_bufpool *pool, size_t keep_bytes) {
 
 void weir_bufpool_get_stats(const weir_bufpool *reader, weir_bufpool_stats *out) {
     weir_bufpool *pool = (weir_bufpool *)reader; /* only to lock it */
-    struct budget_stats counts = weir__budget_stats(&pool->budget);
-    weir_bufpool_stats stats = {
-        .name = pool->budget.name,
-        .budget = counts.limit,
-        .bytes_in_use = counts.in_use,
-        .bytes_built = counts.built,
-        .bytes_committed = counts.held,
-        .waiters = counts.waiters,
-        .exhausted = counts.exhausted,
-        .misuses = counts.misuses,
-        .accounts = counts.accounts,
-        .bytes_reserved = counts.reserved,
-        .bytes_pinned = counts.pinned,
-        .refused_pinned = counts.refused_pinned,
-    };
-    *out = stats;
+    *out = weir__budget_stats(&pool->budget);
     weir__annotate_written(out, sizeof *out);
 }

@@ -128,17 +128,17 @@ size_t weir_heap_trim(weir_heap *heap, size_t keep_bytes) {
 
 void weir_heap_get_stats(const weir_heap *reader, weir_heap_stats *out) {
     weir_heap *heap = (weir_heap *)reader; /* only to lock it */
-    struct budget_stats counts = weir__budget_stats(&heap->budget);
+    weir_bufpool_stats counts = weir__budget_stats(&heap->budget);
     weir_heap_stats stats = {
         .name = heap->budget.name,
-        .budget = counts.limit,
-        .bytes_in_use = counts.in_use,
-        .bytes_built = counts.built,
-        .bytes_committed = counts.held,
+        .budget = counts.budget,
+        .bytes_in_use = counts.bytes_in_use,
+        .bytes_built = counts.bytes_built,
+        .bytes_committed = counts.bytes_committed,
         .waiters = counts.waiters,
         .exhausted = counts.exhausted,
         .misuses = counts.misuses,
-        .bytes_pinned = counts.pinned,
+        .bytes_pinned = counts.bytes_pinned,
         .refused_pinned = counts.refused_pinned,
     };
     *out = stats;

@@ -55,19 +55,19 @@ static struct class_sample *class_sample_for(struct sample *sample, size_t size)
 }
 
 static void sample_budget(struct sample *sample, struct budget *budget) {
-    struct budget_stats counts = weir__budget_stats(budget);
+    weir_bufpool_stats counts = weir__budget_stats(budget);
     sample->stats = (weir_stats){
-        .capacity = counts.limit,
-        .built = counts.built,
-        .in_use = counts.in_use,
-        .bytes_committed = counts.held,
+        .capacity = counts.budget,
+        .built = counts.bytes_built,
+        .in_use = counts.bytes_in_use,
+        .bytes_committed = counts.bytes_committed,
         .exhausted = counts.exhausted,
         .misuses = counts.misuses,
     };
     sample->scopes = OF_BUDGET;
     sample->accounts = counts.accounts;
-    sample->reserved = counts.reserved;
-    sample->pinned = counts.pinned;
+    sample->reserved = counts.bytes_reserved;
+    sample->pinned = counts.bytes_pinned;
     sample->refused_pinned = counts.refused_pinned;
     budget_enter(budget);
     sample->stats.peak_built = budget->peak_built;

@@ -264,6 +264,12 @@ static bool is_backed(const struct chunk *chunk, size_t page) {
     return chunk->backed[page / 64] >> page % 64 & 1;
 }
 
+static inline bool is_backed_at(const struct extent *extent, size_t offset) {
+    return offset >> extent->chunk_bits < extent->chunks.held &&
+           is_backed(extent_chunk(extent, offset),
+                     (offset & (chunk_size(extent) - 1)) >> extent->page_bits);
+}
+
 /* Pages are numbered from the chunk's start. */
 static void set_backed(struct chunk *chunk, size_t first, size_t limit, bool backed) {
     size_t bytes = page_size(chunk->extent);
@@ -294,12 +300,23 @@ static bool commit_chunk(struct chunk *chunk, size_t end) {
     return true;
 }
 
+bool weir__extent_is_backed(const struct extent *extent, uint32_t index) {
+    size_t start = extent_offset(extent, index), end = start + extent->plane->stride;
+    for (size_t at = start & -page_size(extent); at < end; at += page_size(extent))
+        if (!is_backed_at(extent, at))
+            return false;
+    return true;
+}
+
 bool weir__extent_back(struct extent *extent, uint32_t index) {
     size_t start = extent_offset(extent, index), end = start + extent->plane->stride;
     if (!extent_is_mapped(extent)) {
         extent->bytes_backed = max_size(extent->bytes_backed, end);
         return true;
     }
+    /* Most slots lie on one page, which a neighbour has backed. */
+    if (start >> extent->page_bits == (end - 1) >> extent->page_bits && is_backed_at(extent, start))
+        return true;
     if (!weir__table_grow(&extent->chunks, ((end - 1) >> extent->chunk_bits) + 1))
         return false;
     for (size_t at = start & -chunk_size(extent); at < end; at += chunk_size(extent)) {
@@ -312,16 +329,6 @@ bool weir__extent_back(struct extent *extent, uint32_t index) {
         set_backed(chunk, excess(start, at) >> extent->page_bits,
                    ((length - 1) >> extent->page_bits) + 1, true);
     }
-    return true;
-}
-
-bool weir__extent_is_backed(const struct extent *extent, uint32_t index) {
-    size_t start = extent_offset(extent, index), end = start + extent->plane->stride;
-    for (size_t at = start & -page_size(extent); at < end; at += page_size(extent))
-        if (at >> extent->chunk_bits >= extent->chunks.held ||
-            !is_backed(extent_chunk(extent, at),
-                       (at & (chunk_size(extent) - 1)) >> extent->page_bits))
-            return false;
     return true;
 }
 

@@ -19,6 +19,7 @@ void weir__slots_init(struct slots *slots, const struct settings *settings, stru
     slots->settings = settings;
     slots->memory = memory;
     slots->plane_count = 1;
+    slots->slot_bytes = settings->layout.stride;
     weir__plane_init(&slots->planes[OBJECTS], settings, memory, settings);
     store_relaxed(&slots->first_blank, NO_INDEX);
     slots->links_per_page = (uint32_t)(weir__os_page_size() / sizeof(uint32_t));
@@ -36,6 +37,7 @@ bool weir__slots_add_payloads(struct slots *slots, const weir_config *like) {
     struct plane *plane = &slots->planes[slots->plane_count++];
     weir__plane_init(plane, slots->settings, slots->memory, &settings);
     plane->unmaps = true;
+    slots->slot_bytes += plane->stride;
     return true;
 }
 
@@ -68,13 +70,8 @@ void weir__slots_forget_locks(struct slots *slots) {
         weir__plane_forget_locks(&slots->planes[i]);
 }
 
-/* With its payload, if it has one. */
-static size_t bytes_of_a_slot(const struct slots *slots) {
-    return slots->planes[OBJECTS].stride + slots->planes[PAYLOADS].stride;
-}
-
 bool weir__slots_could_hold(const struct slots *slots, size_t n) {
-    size_t bytes = excess(n, slots->vacant) * bytes_of_a_slot(slots);
+    size_t bytes = excess(n, slots->vacant) * slots->slot_bytes;
     return bytes < ASK_FIRST_BYTES || slots->settings->config.memory ||
            slots->settings->config.allocator ||
            weir__os_could_commit(round_up(bytes, weir__os_page_size()));
@@ -91,9 +88,9 @@ static bool provide_fresh_slot(struct slots *slots, size_t expected, size_t limi
             return false;
     return weir__table_grow(&slots->links, total) &&
            weir__table_grow(&slots->groups, slots->used / GROUP_SLOTS + 1) &&
-           weir__table_grow(&slots->marks, marks ? total : 0) &&
-           weir__table_grow(&slots->records, slots->settings->record_size ? total : 0) &&
-           weir__table_grow(&slots->live, tracked ? slots->used / 64 + 1 : 0);
+           (!marks || weir__table_grow(&slots->marks, total)) &&
+           (!slots->settings->record_size || weir__table_grow(&slots->records, total)) &&
+           (!tracked || weir__table_grow(&slots->live, slots->used / 64 + 1));
 }
 
 static void mark_new_object(const struct slots *slots, struct slot slot, bool fresh) {
@@ -260,7 +257,7 @@ static uint32_t lowest_warm_vacancy(struct slots *slots) {
 static size_t books_for_fresh_slot(const struct slots *slots, uint32_t index) {
     if (index % GROUP_SLOTS)
         return 0;
-    return 20 + bytes_of_a_slot(slots) / 256 + (index ? 0 : FIXED_PAGES * weir__os_page_size());
+    return 20 + slots->slot_bytes / 256 + (index ? 0 : FIXED_PAGES * weir__os_page_size());
 }
 
 static void count_growth(struct footprint *footprint, size_t pages, size_t links, size_t books) {
@@ -297,7 +294,7 @@ static bool fill_slot(struct slots *slots, uint32_t index, size_t expected, size
     if ((fresh && !provide_fresh_slot(slots, expected, limit)) || !back_slot(slots, index))
         return false;
     if (slots->settings->footprint)
-        slots->settings->footprint->filled += bytes_of_a_slot(slots);
+        slots->settings->footprint->filled += slots->slot_bytes;
     *slot = slots_at(slots, index);
     mark_new_object(slots, *slot, fresh);
     if (!fresh) {
@@ -316,7 +313,7 @@ static bool fill_slot(struct slots *slots, uint32_t index, size_t expected, size
 static bool is_affordable(const struct slots *slots, uint32_t index) {
     struct footprint *footprint = slots->settings->footprint;
     bool affordable = !footprint ||
-                      footprint->headroom >= bytes_of_a_slot(slots) + 2 * footprint->page ||
+                      footprint->headroom >= slots->slot_bytes + 2 * footprint->page ||
                       is_warm(slots, index);
     if (!affordable)
         footprint->refused = true;
@@ -349,7 +346,7 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
         weir__extent_mark_dirty(plane_extent(&slots->planes[i], slot.index), slot.index,
                                 &slots->dirty);
     if (slots->settings->footprint) {
-        slots->settings->footprint->filled -= bytes_of_a_slot(slots);
+        slots->settings->footprint->filled -= slots->slot_bytes;
         note_warm(slots, slot.index);
     }
 }

@@ -33,6 +33,7 @@ struct slots {
     const struct settings *settings;
     struct memory *memory;
     struct plane planes[2];
+    size_t slot_bytes; /* the strides of the planes together */
     struct table links, groups;
     struct table marks;   /* only with MARKS_IN_TABLE */
     struct table records; /* only if the settings have a `record_size` */

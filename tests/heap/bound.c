@@ -181,6 +181,23 @@ Test(bound, it_holds_with_every_class_in_use) {
     finish();
 }
 
+Test(bound, a_small_class_that_is_little_used_does_not_loosen_it) {
+    static const size_t sizes[] = {256, 320, 384, 448, 512, 640, 768};
+    start(true, 2 * MIB);
+    destroy_bufpool(pool);
+    pool = BUFPOOL(CLASSES(16, 256, 320, 384, 448, 512, 640, 768), .budget = 2 * MIB);
+    for (size_t i = 0; i < 1000; i++)
+        CHECK_EQ(add(16), 0);
+    for (size_t i = 0, error = 0; error != ENOMEM; i++) {
+        size_t first = count;
+        CHECK(i < LENGTH(sizes));
+        error = (size_t)fill(sizes[i]);
+        check_memory_within(bound_of(2 * MIB));
+        keep_one_in_each(first, page);
+    }
+    finish();
+}
+
 /* Leaves one block on each page, size after size, until no new page is to be had. */
 static void pin_up_to_the_bound(void) {
     static const size_t sizes[] = {128, 192, 256, 320, 384, 448, 512};
@@ -345,6 +362,27 @@ Test(bound, a_notify_forgets_a_refusal_under_another_budget) {
     CHECK_EQ(notify(2048), 0);
     CHECK_EQ(add(2048), 0);
     finish();
+}
+
+/* Their headers and padding alone are more than the budget, so the bound leaves those out. */
+Test(bound, the_smallest_buffers_can_spend_the_whole_budget) {
+    static const struct {
+        size_t size, headroom, budget;
+    } ways[] = {{1, 0, 64 * KIB}, {16, 0, MIB}, {64, 0, 24 * MIB}, {64, 1, 4 * MIB}};
+
+    for (size_t i = 0; i < (UNDER_TSAN ? 2 : LENGTH(ways)); i++) {
+        size_t size = ways[i].size, budget = ways[i].budget, cost = size + ways[i].headroom;
+        pool = BUFPOOL(CLASSES(size, 4096), .headroom = ways[i].headroom, .budget = budget);
+        int error;
+        while (!(error = weir_buf_acquire(pool, size, &held[count])))
+            count++;
+        CHECK_EQ(error, ENOBUFS);
+        CHECK_EQ(count, budget / cost);
+        CHECK(UNDER_ASAN || STAT(bytes_committed) < budget + count * 200);
+        while (count)
+            weir_buf_release(&held[--count]);
+        destroy_bufpool(pool);
+    }
 }
 
 /* The last block of each size stays, and with it much of what its class kept for its peak. */

@@ -19,7 +19,7 @@ static void pin_two_pages(void) {
     heap = weir_heap_create(&(weir_heap_config){.budget = 2 * PAGE});
     REQUIRE(heap);
     heap->starter.cut = WEIR_STARTER_BYTES;
-    heap->budget.allowance = 1024; /* which makes the bound three pages */
+    heap->budget.bound.allowance = 1024; /* which makes the bound three pages */
     void *blocks[2 * ON_A_PAGE];
     lone = NULL;
     for (int i = 0; i < 2 * ON_A_PAGE; i++)
