@@ -47,7 +47,7 @@ struct weir_account {
      * clears it. A parent outlives its children, so it never dangles. */
     weir_account *refused_by;
     size_t promised; /* the sum of its children's guarantees, or of theirs if that is more */
-    weir_account *next_listed, **listed_at;
+    weir_account *next_listed, *previous_listed;
     struct line *line; /* NULL until it, or an account within it, is first given to a notify */
     uint32_t children;
     uint32_t space_news; /* how often its chains may have gained space: see news.c */

@@ -182,8 +182,13 @@ struct budget {
     bool just_refused;
     struct challenge challenge;
 
-    weir_pool *accounts;  /* NULL until the first is opened */
-    weir_account *listed; /* families that may have more reserved than they are owed */
+    weir_pool *accounts; /* NULL until the first is opened */
+
+    /* Families that may have more reserved than they are owed, newest first. */
+    struct {
+        weir_account *first, *last;
+    } listed;
+
     size_t account_count, named_accounts, account_lines;
     uint64_t accounts_opened;
     struct account_visit *visit; /* the innermost call of weir_each_account(), or NULL */

@@ -1,6 +1,7 @@
 /* Builds and unbuilds blocks, holds bytes back for families, and turns both into room. */
 #include "ledger.h"
 
+#include "../base/list.h"
 #include "../base/tuning.h"
 #include "../os/os.h"
 #include "bound.h"
@@ -140,7 +141,7 @@ bool weir__ledger_balances(const struct budget *budget) {
         spare += cls->spare.count * cls->cost;
     }
     return budget->spent == built + budget->large + budget->reserved && budget->spare == spare &&
-           !(budget->exact && budget->listed);
+           !(budget->exact && budget->listed.first);
 }
 
 /* What is held back for families. account.h has the rule that these keep. */
@@ -161,16 +162,10 @@ static void set_listed(weir_account *root, bool listed) {
     if (root->listed == listed)
         return;
     root->listed = listed;
-    struct budget *budget = root->budget;
-    if (listed) {
-        root->listed_at = &budget->listed;
-        root->next_listed = budget->listed;
-        budget->listed = root;
-    } else {
-        *root->listed_at = root->next_listed;
-    }
-    if (root->next_listed)
-        root->next_listed->listed_at = listed ? &root->next_listed : root->listed_at;
+    if (listed)
+        list_insert(&root->budget->listed, root, NULL, next_listed, previous_listed);
+    else
+        list_remove(&root->budget->listed, root, next_listed, previous_listed);
 }
 
 void weir__share_settle(weir_account *root) {
@@ -189,7 +184,7 @@ void weir__share_balance(weir_account *root) {
 }
 
 void weir__share_settle_one(struct budget *budget) {
-    weir_account *root = budget->listed;
+    weir_account *root = budget->listed.first;
     family_lock(root);
     weir__share_settle(root);
     family_unlock(root);
@@ -231,7 +226,7 @@ static void unbuild_others(struct budget *budget, const struct size_class *cls, 
 void weir__ledger_gather(struct budget *budget, struct size_class *cls, size_t wanted,
                          size_t *steps) {
     unbuild_others(budget, cls, wanted, false, steps);
-    for (; budget->listed && budget_room(budget) < wanted && *steps; --*steps)
+    for (; budget->listed.first && budget_room(budget) < wanted && *steps; --*steps)
         weir__share_settle_one(budget);
     if (cls)
         unbuild_free(cls, wanted, true, steps);

@@ -157,7 +157,7 @@ size_t weir__budget_destroy(struct budget *budget, bool leaks_are_misuse) {
 /* What is reserved is then what is owed. Families that are listed meanwhile go first in the list,
  * so this stops at as many as there are accounts. */
 static void settle_families(struct budget *budget) {
-    for (size_t most = budget->account_count, done = 0; budget->listed && done < most;) {
+    for (size_t most = budget->account_count, done = 0; budget->listed.first && done < most;) {
         weir__share_settle_one(budget);
         if (++done % WEIR_BUDGET_STEP == 0)
             weir__budget_pause(budget);
