@@ -54,9 +54,11 @@ static uint64_t find_top_address(void) {
 
 uint64_t weir__os_top_address(void) {
     static _Atomic uintptr_t top;
-    if (!load_relaxed(&top))
-        store_relaxed(&top, (uintptr_t)find_top_address());
-    return load_relaxed(&top);
+    uintptr_t found = load_relaxed(&top);
+    /* A search that fails must not undo another thread's that has succeeded. */
+    if (!found && (found = (uintptr_t)find_top_address()))
+        store_relaxed(&top, found);
+    return found;
 }
 
 void *weir__os_reserve(size_t size, size_t alignment, bool apart) {
