@@ -87,8 +87,9 @@ WEIR_INLINE_ bool weir_take_block_(struct weir_cell_ *cell, void **block) {
 
 /* As weir_push_(), for a block that has been marked free. */
 WEIR_INLINE_ bool weir_push_block_(struct weir_cell_ *cell, void *block) {
-    cell->guess = block;
-    return weir_push_(&cell->front, block);
+    bool pushed = weir_push_(&cell->front, block);
+    cell->guess = block; /* last, which measured faster */
+    return pushed;
 }
 
 #ifdef WEIR_HAS_INLINE_THREAD_

@@ -18,7 +18,8 @@ struct weir_local_ {
      * pool to the front of the thread's cache, and its lower half is the `key` of this copy's
      * pools. The two share a word because a hit's time goes by how many loads it makes. */
     uint64_t place;
-    uintptr_t id;
+    /* The same for a heap: the thread's id or 0, above that key if the thread has a place. */
+    uint64_t keyed_id;
 };
 
 /* The start of a pool or a heap. */
@@ -29,8 +30,8 @@ struct weir_head_ {
     uint32_t key; /* the lower half of that, if only in the creating thread; never 0 */
 };
 
-/* On x86-64, inline code then reads the word at the thread pointer, which is even and matches no
- * key. */
+/* On x86-64, inline code then reads one of the first two words at the thread pointer. They point to
+ * the thread's control block and its table of TLS blocks, so they are even and match no key. */
 #define WEIR_NOWHERE_ 1
 
 #ifdef WEIR_PUBLIC_INLINE_
@@ -111,10 +112,10 @@ WEIR_INLINE_ bool weir_find_place_(const struct weir_head_ *head, uintptr_t *pla
 WEIR_INLINE_ bool weir_find_id_(const struct weir_head_ *head, uintptr_t *id) {
     uintptr_t where, word;
     WEIR_WHERE_(head, where);
-    WEIR_READ_LOCAL_(where, 0 - WEIR_BIAS_, word);
+    WEIR_READ_LOCAL_(where, 8 - WEIR_BIAS_, word);
     if (!WEIR_LIKELY_(WEIR_NUMBER_(uint32_t, word) == WEIR_KEY_(head, where)))
         return false;
-    WEIR_READ_LOCAL_(where, 8 - WEIR_BIAS_, *id);
+    *id = word >> 32;
     return true;
 }
 #endif

@@ -34,7 +34,7 @@ static void give_id(size_t id) {
 }
 
 static void give_id_back(void) {
-    size_t id = this_thread(weir_thread_).id;
+    size_t id = id_in(this_thread(weir_thread_).keyed_id);
     this_thread(weir_thread_) = (struct weir_local_){0};
     this_thread(exiting) = true; /* later destructors work without a cache */
     if (id) {
@@ -82,7 +82,7 @@ struct threads weir__own_threads(void) {
 /* The fences keep a compiler from taking two calls for one. */
 static NOINLINE size_t own_id(void) {
     light_fence();
-    return this_thread(weir_thread_).id;
+    return id_in(this_thread(weir_thread_).keyed_id);
 }
 
 NOINLINE void weir__thread_arrive(void) {
@@ -91,8 +91,8 @@ NOINLINE void weir__thread_arrive(void) {
 
 static NOINLINE size_t identify(size_t start) {
     struct weir_local_ *own = &this_thread(weir_thread_);
-    if (own->id || this_thread(exiting) || !weir__os_on_thread_exit(give_id_back))
-        return own->id;
+    if (own->keyed_id || this_thread(exiting) || !weir__os_on_thread_exit(give_id_back))
+        return id_in(own->keyed_id);
     size_t id = take_lowest_id(), places = weir__place_count();
     if (id)
         store_relaxed(&id_owners[id], weir__os_thread_self());
@@ -102,7 +102,8 @@ static NOINLINE size_t identify(size_t start) {
         own->place =
             (uint64_t)(start + place_offset(id, places)) << 32 | (key == WEIR_NOWHERE_ ? 0 : key);
     }
-    return own->id = id;
+    own->keyed_id = (uint64_t)id << 32 | (uint32_t)own->place;
+    return id;
 }
 
 const struct runtime weir__runtime = {own_id, identify, take_id, give_id, has_id};

@@ -41,18 +41,22 @@ struct threads {
 
 struct threads weir__own_threads(void);
 
+static inline size_t id_in(uint64_t keyed_id) {
+    return (size_t)(keyed_id >> 32);
+}
+
 /* runtime->id(), without a call where that can be. Even the compiler's own way to a thread-local
  * variable is a call in a shared library. */
 static ALWAYS_INLINE size_t thread_id(const struct threads *threads) {
 #ifdef WEIR_READ_LOCAL_
     if (likely(threads->where != WEIR_NOWHERE_)) {
-        size_t id;
-        WEIR_READ_LOCAL_(WEIR_LOCAL_AT_(threads->where), 8 - 1, id);
-        return id;
+        uint64_t keyed_id;
+        WEIR_READ_LOCAL_(WEIR_LOCAL_AT_(threads->where), 8 - 1, keyed_id);
+        return id_in(keyed_id);
     }
     return threads->runtime->id();
 #else
-    return likely(threads->runtime == &weir__runtime) ? this_thread(weir_thread_).id
+    return likely(threads->runtime == &weir__runtime) ? id_in(this_thread(weir_thread_).keyed_id)
                                                       : threads->runtime->id();
 #endif
 }
