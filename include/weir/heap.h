@@ -220,8 +220,8 @@ WEIR_API_ int weir_free_sized(weir_heap *heap, void *pointer, size_t size);
 /**
  * Says how many bytes of an allocation may be used, which is also what it costs.
  *
- * Locks only for a pointer that is in no class. Reports no misuse. Do not ask about a freed block
- * while other threads use the heap: it may be in use again, or its page may go as it is read.
+ * Locks only for a pointer that is in no class. Reports no misuse. A freed block gives 0, unless
+ * a new one starts at that address.
  *
  * @return The size, or 0 if `pointer` is not one of this heap's allocations.
  */

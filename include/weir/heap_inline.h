@@ -27,6 +27,7 @@ struct weir_cell_ {
     /* The block that is probably on top of the cache, or NULL. Only the thread itself uses it, and
      * it may be wrong at any time: the library moves `top` without telling it. */
     void *guess;
+    uintptr_t checking; /* the last pointer that the library measured for this thread */
 };
 
 /* The start of a heap. */

@@ -77,14 +77,15 @@ struct adjustment {
     struct footprint *footprint;
     struct address_wish wish;
     size_t most_shelved;
-    bool unmaps;
+    may_be_read_function *may_be_read; /* with it, the objects' vacant chunks are unmapped */
 };
 
 static inline void pool_adjust(weir_pool *pool, struct adjustment adjustment) {
     pool->settings.footprint = adjustment.footprint;
     pool->settings.wish = adjustment.wish;
     pool->settings.most_shelved = adjustment.most_shelved;
-    pool->slots.planes[OBJECTS].unmaps = adjustment.unmaps;
+    pool->slots.planes[OBJECTS].unmaps = adjustment.may_be_read;
+    pool->slots.may_be_read = adjustment.may_be_read;
 }
 
 /* Whether a hit may take it for granted that the pool is compact, and has fronts. */

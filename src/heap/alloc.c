@@ -4,7 +4,7 @@
  *
  * Each call first tries the thread's cache, as <weir/heap_inline.h> does. It has to, since threads
  * that have no place, sizes above WEIR_QUICK_SIZE_ and calls through a pointer all come here. */
-#include "layout.h"
+#include "readers.h"
 
 #include "../os/annotate.h"
 #include "../os/os.h"
@@ -190,15 +190,13 @@ static int or_freed_slot(weir_heap *heap, const void *pointer, int large_error) 
 /* The class of a block in use, if the thread's cache can vouch for it as it would for a free. */
 static ALWAYS_INLINE struct size_class *quick_class(weir_heap *heap, const void *pointer) {
     size_t column = weir_column_of_address_(heap, pointer);
-    const struct weir_cell_ *cell = own_cell(heap, column);
-    const weir_mark_ *mark = cell ? weir_mark_of_(&cell->front, pointer, true) : NULL;
-    return likely(mark && WEIR_LOAD_(uint64_t, mark) != cell->front.free_mark)
-               ? class_in_column(heap, column)
-               : NULL;
+    struct weir_cell_ *cell = own_cell(heap, column);
+    return likely(cell && cell_vouches_for(cell, pointer)) ? class_in_column(heap, column) : NULL;
 }
 
 /* Returns as weir_free(), but reports nothing. `*cls` is NULL for a large block. */
-static int measure(weir_heap *heap, const void *pointer, struct size_class **cls, size_t *size) {
+static NOINLINE int measure(weir_heap *heap, const void *pointer, struct size_class **cls,
+                            size_t *size) {
     if (is_starter(heap, pointer)) {
         int error = weir__starter_class(heap, pointer, cls);
         *size = error ? 0 : (*cls)->size;
@@ -207,7 +205,7 @@ static int measure(weir_heap *heap, const void *pointer, struct size_class **cls
     if (!(*cls = find_class(heap, pointer)))
         return or_freed_slot(heap, pointer, weir__large_size(heap, pointer, size));
     *size = (*cls)->size;
-    return weir_check(class_pool(*cls), pointer);
+    return weir__class_check(*cls, cell_to_pop(heap, column_of_class(heap, *cls)), pointer);
 }
 
 static NOINLINE size_t size_anywhere(weir_heap *heap, const void *pointer) {

@@ -4,6 +4,7 @@
  *
  * Read the files in this order:
  *   lifecycle.c  the classes, creation, and the calls that only pass on to the budget
+ *   readers.c    keeps a chunk mapped while a freed block in it is being measured
  *   rows.c       where the hit of <weir/heap_inline.h> finds its thread's cache
  *   alloc.c      allocating, freeing and resizing: it picks the source
  *   starter.c    the first blocks
@@ -57,6 +58,7 @@ struct weir_heap {
     char *shared_row; /* each copy of the library has its own, so this names the creator's */
     _Atomic size_t row_count;
     _Atomic size_t row_bytes; /* of the rows' pages that have a cell in use */
+    _Alignas(CACHE_LINE) _Atomic uint32_t readers[HEAP_CLASSES]; /* see readers.h */
     struct starter starter;
     struct budget budget;
     struct large_store large;

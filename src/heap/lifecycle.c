@@ -1,5 +1,5 @@
 /* A heap's classes, its creation, and the calls that only pass on to its budget. */
-#include "layout.h"
+#include "readers.h"
 
 #include "../base/tuning.h"
 #include "../budget/bound.h"
@@ -37,7 +37,7 @@ static weir_pool *create_class_pool(struct size_class *cls, size_t limit) {
                         .footprint = &cls->budget->footprint,
                         .wish = weir__rows_wish(cls),
                         .most_shelved = min_size(bound_on_shelves(limit), WEIR_SHELVED_BLOCKS),
-                        .unmaps = true,
+                        .may_be_read = weir__class_may_be_read,
                     });
     return pool;
 }

@@ -347,13 +347,11 @@ void weir__extent_mark_dirty(struct extent *extent, uint32_t index, struct chunk
     }
 }
 
-/* Only an EXTENT_APART has chunks that are `committed`. */
 static bool decommit_chunk(struct chunk *chunk) {
     /* Valgrind would report our look at hidden pages, and then forget that they are hidden. */
     if (weir__annotate_checks_memory())
         return false;
-    if (!chunk->committed ||
-        !weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
+    if (!weir__os_decommit(chunk->extent->base + chunk->start, chunk->committed, &chunk->locked))
         return false;
     chunk->committed = 0;
     chunk->extent->has_locked |= chunk->locked;
@@ -361,16 +359,14 @@ static bool decommit_chunk(struct chunk *chunk) {
     return true;
 }
 
-size_t weir__chunk_give_back(struct chunk *chunk, bool may_decommit,
+size_t weir__chunk_give_back(struct chunk *chunk, bool decommit,
                              bool (*is_vacant)(const void *context, const struct extent *,
                                                size_t start, size_t end),
                              const void *context) {
     struct extent *extent = chunk->extent;
     size_t page = page_size(extent), pages = chunk_size(extent) / page, work = 0;
     chunk->dirty = false;
-    if (may_decommit &&
-        is_vacant(context, extent, chunk->start, chunk->start + chunk_size(extent)) &&
-        decommit_chunk(chunk)) {
+    if (decommit && decommit_chunk(chunk)) {
         set_backed(chunk, 0, pages, false);
         return pages;
     }

@@ -28,7 +28,8 @@ enum { CHUNK_PAGES = 512 };
 /* A piece of an extent, which is committed as a growing prefix and decommitted whole. */
 struct chunk {
     struct extent *extent;
-    size_t start, committed;
+    size_t start;
+    size_t committed;   /* bytes; always 0 unless it is in an EXTENT_APART */
     size_t hole;        /* how many bytes are unmapped, from its second page on */
     uint32_t warm_from; /* as the slots' `first_warm`, for those that start in it */
     struct chunk *next_dirty;
@@ -62,7 +63,7 @@ struct plane {
     struct mapping_counts *counts; /* those of the copy of the library that made it */
     size_t stride, alignment;
     bool huge;
-    bool unmaps;   /* its owner sets this, if nobody reads a vacant slot */
+    bool unmaps;   /* its owner sets this, if no vacant slot is read unannounced */
     bool is_apart; /* it has been granted an EXTENT_APART early, and is in `counts` */
 };
 
@@ -117,10 +118,10 @@ bool weir__extent_back(struct extent *extent, uint32_t index);
 bool weir__extent_is_backed(const struct extent *extent, uint32_t index);
 /* Adds the chunks that a slot touches to a list. */
 void weir__extent_mark_dirty(struct extent *extent, uint32_t index, struct chunk **dirty);
-/* Gives back each page of a chunk for which `is_vacant` holds, and if that is all of them and
- * it `may_decommit`, their commit charge. They may then read as zero. Returns how many system calls
- * and pages that came to. */
-size_t weir__chunk_give_back(struct chunk *chunk, bool may_decommit,
+/* Gives back each page of a chunk for which `is_vacant` holds. They may then read as zero. With
+ * `decommit`, the chunk is all vacant and has pages `committed`, and their commit charge goes too.
+ * Returns how many system calls and pages that came to. */
+size_t weir__chunk_give_back(struct chunk *chunk, bool decommit,
                              bool (*is_vacant)(const void *context, const struct extent *,
                                                size_t start, size_t end),
                              const void *context);

@@ -421,7 +421,13 @@ bool weir__slots_expect_blank(struct slots *slots) {
     return true;
 }
 
-static bool may_decommit(struct slots *slots) {
+static bool may_decommit(struct slots *slots, const struct chunk *chunk) {
+    const struct extent *extent = chunk->extent;
+    size_t size = (size_t)1 << extent->chunk_bits;
+    if (!chunk->committed || !range_is_vacant(slots, extent, chunk->start, chunk->start + size))
+        return false;
+    if (slots->may_be_read)
+        return !slots->may_be_read(slots, extent->base + chunk->start, size);
     /* Release: pairs with the acquires in slots_keep_writable(). Either a thread that makes a
      * handle sees that the vacant slots are free, or we see its flag. */
     return slots->settings->layout.marks == MARKS_IN_TABLE ||
@@ -432,7 +438,7 @@ size_t weir__slots_give_back(struct slots *slots) {
     struct chunk *chunk = slots->dirty;
     slots->dirty = chunk->next_dirty;
     size_t before = chunk->extent->bytes_backed;
-    size_t work = weir__chunk_give_back(chunk, may_decommit(slots), range_is_vacant, slots);
+    size_t work = weir__chunk_give_back(chunk, may_decommit(slots, chunk), range_is_vacant, slots);
     struct footprint *footprint = slots->settings->footprint;
     if (footprint && work) {
         add_relaxed(&footprint->pages, chunk->extent->bytes_backed - before);

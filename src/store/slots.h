@@ -29,6 +29,12 @@ struct group {
 
 enum { OBJECTS, PAYLOADS };
 
+struct slots;
+
+/* Whether another thread may be about to read the mark of a vacant slot in that range, which must
+ * then stay mapped. The caller has the pool's lock, and no window reaches the range any more. */
+typedef bool may_be_read_function(const struct slots *, const char *start, size_t size);
+
 struct slots {
     const struct settings *settings;
     struct memory *memory;
@@ -43,6 +49,7 @@ struct slots {
     _Atomic uint32_t first_blank;
     /* Not 0 once a handle has been asked for, and from then on no page is made read-only. */
     _Atomic uint32_t keeps_writable;
+    may_be_read_function *may_be_read; /* NULL unless the objects' plane `unmaps` */
 
     uint32_t plane_count;   /* 2 if there are payloads, and otherwise 1 */
     uint32_t used;          /* slots from here on have never held an object */

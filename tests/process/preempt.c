@@ -4,8 +4,10 @@
 #include "pools.h"
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <weir/buf.h>
+#include <weir/heap.h>
 
 enum { CAPACITY = 256, CACHE_SIZE = 8 };
 
@@ -215,6 +217,59 @@ static void a_trim_may_come_in_the_middle_of_a_claim_or_a_walk(void) {
     worker_stop(&rival);
 }
 
+enum { BLOCK = 64 << 10, BLOCKS = 96 }; /* three chunks */
+
+static weir_heap *heap;
+static void *blocks[BLOCKS];
+
+static void *fill_and_free(void *unused) {
+    for (size_t i = 0; i < BLOCKS; i++)
+        CHECK((blocks[i] = weir_alloc(heap, BLOCK)));
+    for (size_t i = 0; i < BLOCKS; i++)
+        CHECK_EQ(weir_free(heap, blocks[i]), 0);
+    return unused;
+}
+
+static void *trim_the_heap(void *unused) {
+    weir_heap_trim(heap, 0);
+    return unused;
+}
+
+static void trim_meanwhile(void) {
+    if (meter.blocks == preempt_at && !meter.locks_held)
+        worker_call(&rival, trim_the_heap, NULL);
+}
+
+/* Returns whether the call was long enough to be stopped. */
+static bool measure_a_block_as_its_chunk_goes(unsigned flags, bool has_cache) {
+    CHECK((heap = weir_heap_create(&(weir_heap_config){.flags = flags})));
+    if (has_cache)
+        fill_and_free(NULL);
+    else
+        worker_call(&rival, fill_and_free, NULL);
+    meter = (struct meter){.on_block = trim_meanwhile};
+    CHECK_EQ(weir_usable_size(heap, blocks[BLOCKS / 2]), 0);
+    meter.on_block = NULL;
+    bool stopped = meter.blocks >= preempt_at;
+    /* The reader holds up no other chunk. 32-bit systems make no holes. */
+    if (stopped && has_cache && !(flags & WEIR_NO_MEMBARRIER) && sizeof(void *) == 8)
+        CHECK(msync(blocks[BLOCKS / 6], BLOCK, MS_ASYNC) && errno == ENOMEM);
+    CHECK_EQ(weir_heap_destroy(heap), 0);
+    return stopped;
+}
+
+static void a_trim_unmaps_no_block_that_is_being_measured(void) {
+    /* A heap that wipes has no windows. The last round is for a thread with no cache. */
+    static const unsigned flags[] = {0, WEIR_NO_MEMBARRIER, WEIR_WIPE, 0};
+    worker_start(&rival);
+    for (size_t i = 0; i < LENGTH(flags); i++) {
+        for (preempt_at = 1; measure_a_block_as_its_chunk_goes(flags[i], i + 1 < LENGTH(flags));)
+            preempt_at++;
+        CHECK(preempt_at > 5);
+    }
+    worker_stop(&rival);
+}
+
 static struct worker forker;
 
 static void *fork_and_wait(void *unused) {
@@ -252,6 +307,7 @@ static void a_fork_does_not_make_a_destroy_find_a_leak(void) {
     worker_stop(&forker);
 }
 
-MAIN(CASE(a_trim_may_come_in_the_middle_of_a_claim_or_a_walk),
+MAIN(CASE(a_trim_unmaps_no_block_that_is_being_measured),
+     CASE(a_trim_may_come_in_the_middle_of_a_claim_or_a_walk),
      CASE(a_fork_does_not_make_a_destroy_find_a_leak),
      CASE(a_drain_does_not_wait_for_a_thread_in_a_hit), CASE(a_real_time_drain_lets_the_owner_run))
