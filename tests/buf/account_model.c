@@ -1,6 +1,6 @@
 /* The model predicts every result exactly: who refuses a request, and when each waiter is told. For
  * that, a waiter that is told declines its room, and none stays for long enough to be starved.
- * turns.c has the tests of those two. */
+ * lines/ has the tests of those two. */
 #include "account_model.h"
 
 #include "buffers.h"

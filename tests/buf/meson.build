@@ -15,39 +15,7 @@ buf_tests = executable('buf_tests',
 )
 test('buf', buf_tests, args: criterion_args, protocol: 'tap', env: test_env, priority: 1,
   kwargs: buf_test)
-buf_turns = executable('buf_turns', 'turns.c',
-  include_directories: support_include,
-  dependencies: weir_static_dep,
-  link_args: '-Wl,--wrap=clock_gettime',
-)
-foreach case : [
-  'a_release_wakes_as_many_as_it_serves', 'equals_get_equal_shares',
-  'a_running_neighbour_does_not_rob_an_account_for_ever', 'tenants_take_turns',
-  'a_turn_that_is_not_used_passes_on', 'all_are_told_when_no_release_can_come',
-  'one_that_never_comes_stops_nobody', 'nor_does_it_rob_those_that_have_no_account',
-  'an_account_hears_once_its_resume_bytes_are_free',
-  'a_guarantee_does_not_use_up_its_tenants_turns', 'what_can_never_fit_gets_one_error',
-  'a_lone_waiter_is_not_robbed_for_ever',
-  'one_with_no_rival_is_seldom_challenged', 'nor_is_a_callback_that_acquires_at_once',
-  'a_loop_that_empties_the_budget_wakes_few',
-  'a_turn_that_a_guarantee_makes_needless_passes_on',
-  'no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back',
-  'two_starved_callbacks_both_get_their_room',
-  'offers_that_were_met_by_hits_do_not_dilute_later_ones',
-  'one_may_wait_on_a_parent_and_come_through_its_own_account',
-  'a_hopeless_callback_stops_others_for_a_bounded_time',
-  'no_room_stays_held_for_one_that_has_come',
-  'room_is_held_for_all_the_blocks_of_an_add',
-  'other_large_blocks_do_not_take_a_starved_callbacks_room',
-  'a_new_wait_does_not_inherit_an_old_place',
-  'a_line_that_keeps_room_does_not_poll_for_ever',
-  'a_large_request_is_served_among_small_ones', 'a_hopeless_waiter_costs_others_little',
-  'a_holder_that_needs_more_gets_it', 'any_amount_can_be_waited_for',
-  'a_guarantee_is_served_whatever_is_kept', 'a_tenant_counts_the_waiters_within_it',
-  'a_lower_budget_refuses_those_that_cannot_fit', 'no_mix_of_waiters_comes_to_a_stop',
-]
-  test('turns ' + case, buf_turns, args: case, env: test_env, kwargs: buf_test)
-endforeach
+subdir('lines')
 test('buf simulation', executable('buf_simulation', 'simulation.c', 'simulation_peer.c',
     include_directories: support_include,
     dependencies: weir_static_dep,
