@@ -177,8 +177,8 @@ struct budget {
 
     uint64_t last_ticket;
     uint64_t overtakes; /* requests served past the oldest waiter of some line */
-    /* The latest claim was a request that got ENOBUFS for want of room. A notify that finds this
-     * set is taken to be from the same caller. A wrong guess costs only some fairness. */
+    /* The latest claim was a request that got ENOBUFS and was not challenged. A notify that finds
+     * this set is taken to be from the same caller. A wrong guess costs only some fairness. */
     bool just_refused;
     struct challenge challenge;
 

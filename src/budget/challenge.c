@@ -6,8 +6,7 @@
  * again at once, and otherwise it joins the line. */
 #include "wait.h"
 
-/* One call on a chain may try several sizes. A caller that never waits is let through after these.
- */
+/* One call on a chain may try several sizes. A caller that never waits gets by after these. */
 enum { MOST_CHALLENGED = 4 };
 
 static bool needs_offered_room(const struct budget *budget, const struct claim *claim) {

@@ -106,7 +106,7 @@ static void give_up_keeping(struct keeping *keeping) {
         starved->failures++;
     if (keeping->rest_until[starved->failures] < until)
         keeping->rest_until[starved->failures] = until;
-    /* Spares may be refused far faster than requests are served, so time ends a rest too. */
+    /* Standbys may be refused far faster than requests are served, so time ends a rest too. */
     int64_t kept_for = weir__os_now() - keeping->began_at;
     keeping->rested_at = weir__deadline(WEIR_PATIENCE_NS + REST_FACTOR * kept_for);
     keeping->refusals = 0;

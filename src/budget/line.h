@@ -40,7 +40,7 @@ struct silence {
      * may have been freed, and are only compared. */
     const void *latest[WEIR_LEAST_EXPECTED];
     size_t expected;    /* how many of those there are; too few only wakes more waiters */
-    size_t crowd;       /* the spares that it last told while nothing was in use, or 0 */
+    size_t crowd;       /* the standbys that it last told while nothing was in use, or 0 */
     size_t returns;     /* claims and cancels since then that may have been theirs */
     int64_t stirred_at; /* when it last told a callback, or one of the crowd asked again */
     bool trusted;       /* the crowd came back */

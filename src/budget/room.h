@@ -65,7 +65,7 @@ static inline bool has_offers(const struct line *line) {
 
 /* The first two rules of silence.c. A line that has a blocked thread needs neither. */
 
-static inline bool needs_a_spare(const struct line *line) {
+static inline bool needs_a_standby(const struct line *line) {
     return !line->queues[OWN_THREADS] && line->silence.expected < WEIR_LEAST_EXPECTED;
 }
 
@@ -76,9 +76,9 @@ static inline bool tells_all(const struct line *line) {
 
 /* The part of its room that no further waiter is to be told of. */
 static inline size_t withheld(const struct line *line) {
-    if (!needs_a_spare(line))
+    if (!needs_a_standby(line))
         return tells_all(line) ? line->held : spoken_for(line);
-    /* A spare that fits beside held room may even be served, so it is preferred. */
+    /* A standby that fits beside held room may even be served, so it is preferred. */
     if (!line->held || least_need(line) <= excess(line_room(line), line->held))
         return line->held;
     return nothing_is_in_use(line) ? 0 : line->firm;
@@ -134,7 +134,7 @@ static inline size_t left_by_starved(const struct line *line, size_t room, size_
 /* The part of room_to_tell() that waiters other than the starved one may be told of. */
 static inline size_t room_beside_starved(const struct line *line) {
     size_t room = room_to_tell(line);
-    if (!line->keeping.starved || needs_a_spare(line))
+    if (!line->keeping.starved || needs_a_standby(line))
         return room;
     return left_by_starved(line, room, guarantee_to_tell(line));
 }

@@ -1,19 +1,19 @@
 /* A callback that is told may never come, and the library has no thread to notice. In a process
  * that then falls quiet, its offer would hold up the other waiters for good. To tell all that fit
- * would be safe, but would wake thousands for one block. So a line tells a few spares: callbacks
- * that fit only in room that is meant for another. A spare gets no offer, and keeps its place.
+ * would be safe, but would wake thousands for one block. So a line tells a few standbys: callbacks
+ * that fit only in room that is meant for another. A standby gets no offer, and keeps its place.
  *
  *   1. While a waiter fits, a line has two callbacks told that it has yet to hear from. If the room
- *      is kept or held, the spare's claim is refused and it asks again. That uses up the patience
+ *      is kept or held, the standby's claim is refused and it asks again. That uses up the patience
  *      of keeping.c, at the pace of the program's own loop. Patience does not end a FIRM offer, so
- *      a spare is told of that room only once nothing is in use.
+ *      a standby is told of that room only once nothing is in use.
  *   2. It tells all that fit if they are few, or if nothing is in use, since no release can then
  *      bring another turn.
  *   3. But a loop may empty its budget at every turn. So once such a crowd has come back, the line
  *      is trusted, and tells no more than at other times. That lasts until nobody waits, or nobody
  *      comes in time.
  *
- * A line that has a blocked thread tells no spares, since that thread wakes when an offer is due.
+ * A line that has a blocked thread tells no standbys, since that thread wakes when an offer is due.
  * withheld() in room.h applies these rules, and this file keeps the counts that they go by. */
 #include "wait.h"
 
@@ -46,14 +46,14 @@ bool weir__silence_heard(struct line *own, const void *waiter) {
 
 /* Rule 3. */
 
-/* A spare that is told after some have returned starts a new crowd. */
-void weir__silence_told(struct line *own, const void *waiter, bool is_spare) {
+/* A standby that is told after some have returned starts a new crowd. */
+void weir__silence_told(struct line *own, const void *waiter, bool is_standby) {
     expect_callback(own, waiter);
     int64_t now = weir__os_now();
     for (struct line *line = own; line; line = line->above) {
         struct silence *silence = &line->silence;
         silence->stirred_at = now;
-        if (is_spare && !silence->trusted && nothing_is_in_use(line)) {
+        if (is_standby && !silence->trusted && nothing_is_in_use(line)) {
             silence->crowd = silence->returns ? 1 : silence->crowd + 1;
             silence->returns = 0;
         }

@@ -6,8 +6,7 @@
  * back is unknown above that limit, and a release looks at none that it cannot help.
  *
  * Room goes to the oldest entry that fits in it, and an entry that has had its turn goes to the
- * back. An account's guarantee is taken off its need, so no line above can stand in the way of it.
- */
+ * back. An account's guarantee is taken off its need, so no line above can stand in its way. */
 #include "wait.h"
 
 void weir__line_init(struct line *line, struct budget *budget, weir_account *account) {
@@ -184,11 +183,12 @@ void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joine
 void weir__line_send_to_back(struct claimant *claimant) {
     weir__order_remove(queue_for(claimant), &claimant->place);
     claimant->place.ticket = 0;
+    struct line *own = claimant->line;
     take_place(claimant);
-    for (struct line *line = claimant->line; line; line = line->above) {
+    for (struct line *line = own; line; line = line->above) {
         line->next_ticket = 0;
         if (line->keeping.starved == claimant)
             line->keeping.starved = NULL;
     }
-    weir__line_refresh(claimant->line);
+    weir__line_refresh(own);
 }

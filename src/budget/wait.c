@@ -79,23 +79,27 @@ static void hand_over_block(struct budget *budget, struct claimant *thread) {
     weir__keeping_overtake(budget, NULL, NULL, block ? cost : 0);
 }
 
-static bool is_starved(const struct claimant *claimant) {
-    const struct line *line = claimant->line;
-    while (line && line->keeping.starved != claimant)
-        line = line->above;
-    return line;
+/* The outermost line that keeps room for a waiter, or NULL if it is not starved. */
+static const struct line *keeper_of(const struct claimant *claimant) {
+    const struct line *keeper = NULL;
+    for (const struct line *line = claimant->line; line; line = line->above)
+        if (line->keeping.starved == claimant)
+            keeper = line;
+    return keeper;
 }
 
-/* Whether it fits in room that is meant for nobody else. If not, it is only a spare: see silence.c.
- * A `starved` one goes before those that have SOFT offers. */
-static bool has_room_of_its_own(const struct claimant *callback, bool starved) {
+/* Whether it fits in room that is meant for nobody else. If not, it is one of the standbys of
+ * silence.c. A starved one goes before SOFT offers, and before any keeping within its `keeper`. */
+static bool has_room_of_its_own(const struct claimant *callback, const struct line *keeper) {
     size_t need = callback->place.need;
+    bool heeds_keeping = !keeper;
     for (const struct line *line = callback->line; line; line = line->above) {
-        size_t taken = starved ? line->held : spoken_for(line);
+        size_t taken = keeper ? line->held : spoken_for(line);
         size_t room = excess(line_room(line), taken), sure = excess(line_guarantee(line), taken);
-        if (need > (line->keeping.starved == callback ? room : left_by_starved(line, room, sure)))
+        if (need > (heeds_keeping ? left_by_starved(line, room, sure) : room))
             return false;
         need = excess(need, sure);
+        heeds_keeping |= line == keeper;
     }
     return true;
 }
@@ -116,8 +120,9 @@ static enum offer_kind use_turn(struct claimant *callback, bool starved) {
 }
 
 static void tell_callback(struct claimant *callback) {
-    bool starved = is_starved(callback), has_turn = has_room_of_its_own(callback, starved);
-    weir__offer_tell(callback, has_turn ? use_turn(callback, starved) : NO_OFFER);
+    const struct line *keeper = keeper_of(callback);
+    bool has_turn = has_room_of_its_own(callback, keeper);
+    weir__offer_tell(callback, has_turn ? use_turn(callback, keeper != NULL) : NO_OFFER);
 }
 
 /* For a budget's line that has nobody who fits. False if there is no more room to be found. It

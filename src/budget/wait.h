@@ -42,7 +42,7 @@ static inline struct claimant *claimant_of(struct waiter *waiter) {
     return container_of(waiter, struct claimant, waiter);
 }
 
-/* The oldest of a line's OWN_CALLBACKS or OWN_THREADS, or NULL. So is a `line` that is NULL. */
+/* The oldest of a line's OWN_CALLBACKS or OWN_THREADS. NULL if there is none, or no line. */
 static inline struct claimant *oldest_own(const struct line *line, int kind) {
     struct place *place = line ? weir__order_find(line->queues[kind], UNSERVABLE - 1) : NULL;
     return place ? container_of(place, struct claimant, place) : NULL;
@@ -121,9 +121,8 @@ static inline void keeping_progressed(struct line *line) {
 /* silence.c. These only count, in a line and those above it. The caller refreshes the line. */
 
 /* It tells one of its own callbacks. This comes before the offer is made. */
-void weir__silence_told(struct line *own, const void *waiter, bool is_spare);
-/* It has heard from that one, or with NULL, from any. False if it was expecting no such callback.
- */
+void weir__silence_told(struct line *own, const void *waiter, bool is_standby);
+/* It has heard from that one, or with NULL, from any. False if it expected no such callback. */
 bool weir__silence_heard(struct line *own, const void *waiter);
 /* One that may have been told was served or has passed its turn on; or it has been queued again. */
 void weir__silence_returned(struct line *own);
