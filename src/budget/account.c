@@ -142,7 +142,6 @@ static void close_line(struct line *line) {
     }
     if (line->silence.expected)
         weir__silence_returned(line);
-    weir__silence_heard(line, NULL);
     weir__offer_withdraw_all(line);
     weir__line_refresh(line);
 }

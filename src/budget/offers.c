@@ -52,6 +52,7 @@ static size_t withdraw_offer(struct line *own, enum offer_kind kind) {
 }
 
 void weir__offer_withdraw_all(struct line *line) {
+    weir__silence_heard(line, NULL);
     for (enum offer_kind kind = SOFT; kind < OFFER_KINDS; kind++) {
         line->offers[kind].count = 1; /* so that one part is the whole */
         withdraw_offer(line, kind);

@@ -90,6 +90,5 @@ void weir__silence_rejoined(struct line *own) {
 void weir__silence_expire(struct line *line, int64_t now) {
     if (line->silence.expected && now - line->silence.stirred_at >= WEIR_PATIENCE_NS)
         line->silence.trusted = false;
-    weir__silence_heard(line, NULL);
     line->silence.expected = 0;
 }

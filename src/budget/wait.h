@@ -97,7 +97,7 @@ void weir__offer_settle(struct budget *budget, const struct claim *claim,
                         struct invitation invitation, int error);
 /* The `decline` of the budget's member, for a waiter that was told and has been cancelled. */
 void weir__offer_decline(struct budget *budget, uintptr_t tag);
-/* Withdraws all offers to a line's own callbacks. The caller refreshes it. */
+/* Withdraws all offers to a line's own callbacks, and expects none. The caller refreshes it. */
 void weir__offer_withdraw_all(struct line *line);
 
 /* keeping.c. */
@@ -127,7 +127,7 @@ bool weir__silence_heard(struct line *own, const void *waiter);
 /* One that may have been told was served or has passed its turn on; or it has been queued again. */
 void weir__silence_returned(struct line *own);
 void weir__silence_rejoined(struct line *own);
-/* A line that is due expects nobody any longer. */
+/* For a line that is due, before its offers are withdrawn: those that it expected have not come. */
 void weir__silence_expire(struct line *line, int64_t now);
 
 /* challenge.c. */
