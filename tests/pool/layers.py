@@ -15,6 +15,9 @@ SRC = ROOT / "src"
 LAYERS = ["base", "os", "runtime", "store", "cache", "pool", "live", "upkeep", "budget", "heap", "buf", "arena", "monitor", "uring"]
 # The atomics and the system's locks are one seam for the model checker.
 SEAM = (SRC / "base/sync.h", SRC / "os/native.h")
+# The only data that a lower layer may name: the tables through which a pool calls upkeep/, and the
+# thread-local word, which a port locates.
+SEAM_DATA = ("weir__upkeep", "weir__screen", "weir_thread_")
 
 CONDITION = re.compile(r"^ *# *(?:if|ifdef|ifndef|elif)\b(?:.*\\\n)*.*", re.MULTILINE)
 SYSTEM = re.compile(r"_WIN\d|MINGW|CYGWIN|linux|APPLE|MACH|BSD|unix|ANDROID|GLIBC|__ELF|__has_include")
@@ -56,7 +59,7 @@ def upkeep_words(file: Path) -> Iterator[str]:
 def circles(library: str) -> Iterator[str]:
     listing = subprocess.check_output(["nm", "-A", "-g", library], text=True)
     symbols = re.findall(r"([^:/]+)\.o:[0-9a-f ]* (\w) (weir\w+)$", listing, re.MULTILINE)
-    homes = {name: file for file, kind, name in symbols if kind == "T"}
+    homes = {name: file for file, kind, name in symbols if kind != "U" and name not in SEAM_DATA}
     calls: dict[str, set[str]] = {}
     for file, kind, name in symbols:
         if kind == "U" and name in homes:
