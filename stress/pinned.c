@@ -34,6 +34,7 @@ static bool add_pin(struct worker *worker, struct pin **list, size_t size, int64
 static void free_pins(struct worker *worker, struct pin *pin, size_t size, struct pin **survivors) {
     for (struct pin *next; pin; pin = next) {
         CHECK(pin->self == (uintptr_t)pin, "an allocation is shared, or its page was given back");
+        CHECK(weir_usable_size(worker->rig->heap, pin) > 0, "a block in use has no size");
         next = pin->next;
         if (survivors && pin->self % PINNED_PAGE < size) {
             pin->next = *survivors;

@@ -28,7 +28,7 @@
  *   keeping.c    the room that is kept for a starved waiter
  *   challenge.c  finding out whose a claim is, when it has no account
  *   wait.c       serving the lines
- *   resident.c   giving memory back unasked, so that it follows use and keeps within the bound
+ *   resident.c   giving memory back, so that it follows use and keeps within the bound
  *   section.c    the way out of the lock, and reports of misuse
  *   news.c       telling an account's waiters that a chain may have space in its own blocks
  *   release.c    the slow path of every release
