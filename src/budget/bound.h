@@ -2,15 +2,15 @@
  * pins a whole page. So the budget also counts all that may be resident:
  *
  *     its classes' pages + large blocks + kept pages + bookkeeping + reserved
- *         <=  2 * limit + allowance + the excess of small buffers
+ *         <=  2 * limit + allowance
  *
  * Only building a block adds to that, and ledger.c checks it there. `reserved` is in the sum so
  * that a guarantee, which the bound never refuses, finds memory left for it. resident.c gives back
  * what is free before a claim fails. Everything here needs the budget's lock.
  *
- * With no page pinned the bound refuses nothing. Blocks, with their links, headers and padding,
- * then take at most one and a half times the limit and that excess. The rest of the bookkeeping,
- * threads' caches included, counts for at most half of the limit. */
+ * With no page pinned the sum stays well inside. At worst, links are a quarter of the limit,
+ * threads' caches a quarter, and the rest of the bookkeeping nearly as much. Only buffers of 64
+ * bytes or less meet the bound sooner, since a header and padding more than double their cost. */
 #ifndef WEIR_BUDGET_BOUND_H
 #define WEIR_BUDGET_BOUND_H
 
@@ -34,26 +34,16 @@ static inline size_t memory_of_blocks(const struct budget *budget) {
            budget->kept;
 }
 
-/* A small buffer's header and padding can be many times its cost, so that no bound of twice the
- * limit could hold a budget's worth of them. What they take beyond half of the limit is therefore
- * let through. The 16th is for links, which take 4 bytes for each header of 64. */
-static inline size_t excess_of_small_buffers(const struct budget *budget) {
-    size_t cost_in_slots = budget->spent - budget->reserved - budget->large + budget->spare;
-    size_t overhead = excess(budget->footprint.filled, cost_in_slots);
-    return excess(overhead + overhead / 16, budget->limit / 2);
-}
-
 /* The most that memory_of_blocks() may be. Bookkeeping passes its part if a higher limit has left
  * it. It never goes back, so to count it all would have a lowered budget refuse everything. */
 static inline size_t bound_on_blocks(const struct budget *budget) {
     const struct bound *bound = &budget->bound;
-    size_t extra = bound->allowance + excess_of_small_buffers(budget);
     size_t times = bound->guarded ? 4 : 2;
-    if (budget->limit > (SIZE_MAX - extra) / 2 >> bound->guarded)
+    if (budget->limit > (SIZE_MAX - bound->allowance) / 2 >> bound->guarded)
         return SIZE_MAX;
     size_t books = load_relaxed(&budget->footprint.books) + load_relaxed(&budget->footprint.caches);
     books = min_size(books, budget->limit / 2 + bound->allowance / 4 * 3);
-    return excess(times * budget->limit + extra - books, budget->reserved);
+    return excess(times * budget->limit + bound->allowance - books, budget->reserved);
 }
 
 static inline size_t bound_headroom(const struct budget *budget) {

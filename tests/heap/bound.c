@@ -364,24 +364,16 @@ Test(bound, a_notify_forgets_a_refusal_under_another_budget) {
     finish();
 }
 
-/* Their headers and padding alone are more than the budget, so the bound leaves those out. */
-Test(bound, the_smallest_buffers_can_spend_the_whole_budget) {
-    static const struct {
-        size_t size, headroom, budget;
-    } ways[] = {{1, 0, 64 * KIB}, {16, 0, MIB}, {64, 0, 24 * MIB}, {64, 1, 4 * MIB}};
-
-    for (size_t i = 0; i < (UNDER_TSAN ? 2 : LENGTH(ways)); i++) {
-        size_t size = ways[i].size, budget = ways[i].budget, cost = size + ways[i].headroom;
-        pool = BUFPOOL(CLASSES(size, 4096), .headroom = ways[i].headroom, .budget = budget);
-        int error;
-        while (!(error = weir_buf_acquire(pool, size, &held[count])))
-            count++;
-        CHECK_EQ(error, ENOBUFS);
-        CHECK_EQ(count, budget / cost);
-        CHECK(UNDER_ASAN || STAT(bytes_committed) < budget + count * 200);
-        while (count)
-            weir_buf_release(&held[--count]);
+/* Their headers and padding are more than their cost, so they meet the bound before the budget. */
+Test(bound, it_holds_for_the_smallest_buffers) {
+    for (size_t size = 8; size <= 64; size *= 2) {
+        start(true, 2 * MIB);
         destroy_bufpool(pool);
+        pool = BUFPOOL(CLASSES(size), .budget = 2 * MIB);
+        CHECK_EQ(fill(size), size < 64 ? ENOMEM : ENOBUFS);
+        CHECK_EQ(STAT(refused_pinned), size < 64);
+        check_memory_within(bound_of(2 * MIB));
+        finish();
     }
 }
 
