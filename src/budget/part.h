@@ -8,7 +8,7 @@
 #ifndef WEIR_PART_H
 #define WEIR_PART_H
 
-#include "../pool/acquire.h"
+#include "../pool/pool.h"
 
 /* A free object from the thread's cache or the depot. NULL if there is none, or the pool is kept
  * drained. Never waits, grows or drains. Here and below, `front` is own_front(). */

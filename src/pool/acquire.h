@@ -69,10 +69,6 @@ static inline int acquire_again(weir_pool *pool, struct waiter *waiter, struct c
                : weir__acquire_one(pool, caller, out);
 }
 
-/* Finishes a hit as weir_finish_acquire_() does, but goes no further than the depot. `front` is
- * NULL if no pop was tried. */
-void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
-
 /* The parts of stage 3 that upkeep/supply.c uses too. They need the lock. */
 
 /* Moves objects from the depot to the ledger, unless that has enough. True if it found any. */

@@ -169,7 +169,11 @@ weir_pool *weir__pool_create(struct settings *settings, const struct upkeep *upk
  * With a lender it has no places. NULL if out of memory. */
 weir_pool *weir__create_part(const weir_config *config, front_lender *lend_front);
 
-/* Its `notify` in the registry. */
+/* For such a pool: finishes a hit as weir_finish_acquire_() does, but goes no further than the
+ * depot. `front` is NULL if no pop was tried. */
+void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *object);
+
+/* A pool's `notify` in the registry. */
 void weir__pool_event(struct member *member, enum process_event event);
 
 static inline void pool_lock(weir_pool *pool) {

@@ -1,8 +1,6 @@
 /* What a buffer pool's calls do under its lock and ask of the system, seen by wrapping calls in the
  * static library. */
-#define request pool_request /* the tests have a `struct request` too */
 #include "../../src/buf/bufpool.h"
-#undef request
 #include "cases.h"
 #include "metric.h"
 #include "waiters.h"
