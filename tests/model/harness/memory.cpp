@@ -111,7 +111,9 @@ void memory_reset() {
     now = {};
     if (heap)
         return;
-    void *mapped = mmap(nullptr, heap_size, PROT_READ | PROT_WRITE,
+    /* A weir_heap goes by its blocks' addresses, so a schedule repeats only if those do. Here they
+     * are also in the zone of its first class, whose frees are then hits. */
+    void *mapped = mmap(reinterpret_cast<void *>(16 * heap_size), heap_size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapped == MAP_FAILED)
         model_fail("the system refused address space for the model's heap", nullptr);
