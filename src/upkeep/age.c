@@ -241,7 +241,7 @@ static void validate_free_object(weir_pool *pool, struct call *call, struct slot
     weir__call_hold(pool, call, MAINTAINING, CLOSING_DEAD);
     weir__keep_if_fit(pool, call, slot, dead ? INVALID : FIT);
     weir__call_hold(pool, call, MAINTAINING, VALIDATING);
-    weir__idle_file(pool);
+    weir__ordered_file(pool);
 }
 
 /* A pass goes from the oldest free object to the first that has not been idle for long enough. */
@@ -257,11 +257,11 @@ static int64_t keep_alive(weir_pool *pool, struct call *call) {
         return INT64_MAX;
     if (!schedule->kept_alive)
         schedule->keepalive_due = now + period;
-    weir__idle_file(pool);
+    weir__ordered_file(pool);
     for (size_t validated = 0, steps = 0; !pool->shut_down; steps += end_step(pool, call)) {
         if (validated == MOST_VALIDATED || steps == STEPS_PER_CALL)
             return now;
-        uint32_t index = weir__idle_after(pool, schedule->kept_alive);
+        uint32_t index = weir__ordered_after(pool, schedule->kept_alive);
         if (index == NO_INDEX)
             break;
         const struct record *record = record_of(pool, index);
@@ -278,7 +278,7 @@ static int64_t keep_alive(weir_pool *pool, struct call *call) {
         call->work++;
         if (is_due && weir__ledger_available(pool)) {
             rank->checked_at = now;
-            validate_free_object(pool, call, weir__idle_remove(pool, index));
+            validate_free_object(pool, call, weir__ordered_remove(pool, index));
             validated++;
         }
     }

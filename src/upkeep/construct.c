@@ -4,7 +4,7 @@
  * `construct` runs on the thread that needs the object, and only that caller gets its error.
  *
  * `start_construct` only begins the work, and weir_constructed() ends it. Meanwhile it is a call in
- * progress like any other, but on the heap. Its hook runs as a waiter's callback does: on the
+ * progress like any other, but on no stack. Its hook runs as a waiter's callback does: on the
  * thread that saw the need, once that has dropped the lock. No caller gets its error.
  *
  * After a failure of either, waiters stay queued, unless the pool has WEIR_FAIL_FAST. The end of
@@ -104,7 +104,7 @@ static size_t enter_start_hook(weir_pool *pool) {
 static void leave_start_hook(weir_pool *pool, size_t aside) {
     pool_lock(pool);
     upkeep_of(pool)->aside = excess(upkeep_of(pool)->aside, aside);
-    weir__group_unpin(pool);
+    weir__group_unreference(pool);
     lock_drop(&pool->monitor.lock);
 }
 
@@ -144,7 +144,7 @@ bool weir__start_one(weir_pool *pool) {
     waiter_of(&construction->start)->object = call->slot.object;
     weir__owe_callback(waiter_of(&construction->start));
     upkeep->unbegun++;
-    upkeep->seat.pins += in_group(pool); /* this may be a call on another member */
+    upkeep->seat.references += in_group(pool); /* this may be a call on another member */
     return true;
 }
 

@@ -23,7 +23,7 @@ static inline size_t attempts_to_come(const weir_pool *pool) {
 bool weir__is_backing_off(const weir_pool *pool);
 /* Whether `max_constructing` and the back-off allow one more attempt now. */
 bool weir__pace_allows(const weir_pool *pool);
-/* The same, if a group also has room that nobody has a claim to. The pool's own room is another
+/* The same, if a group also has room that nobody has a permit for. The pool's own room is another
  * matter. */
 bool weir__may_construct(const weir_pool *pool);
 /* When the back-off next allows one, or INT64_MAX if that is not what stands in the way. */

@@ -20,8 +20,8 @@ enum {
 /* 1. The sums. */
 
 /* The free objects that calls are keeping from other members, or would if there were so many. */
-static size_t claimed_by_calls(const weir_pool *pool) {
-    return excess(pool->ledger.held[CLAIMING], pool->ledger.held[ARRIVING]);
+static size_t kept_by_calls(const weir_pool *pool) {
+    return excess(pool->ledger.held[KEEPING], pool->ledger.held[ARRIVING]);
 }
 
 static size_t count_spoken_for(const weir_pool *pool) {
@@ -33,13 +33,13 @@ static size_t count_evictable(const weir_pool *pool) {
     return seat_of(pool)->leaving ? 0 : weir__ledger_untaken(pool);
 }
 
-static size_t count_claims(const weir_pool *pool) {
-    return count_spoken_for(pool) - count_evictable(pool) + claimed_by_calls(pool);
+static size_t count_permits(const weir_pool *pool) {
+    return count_spoken_for(pool) - count_evictable(pool) + kept_by_calls(pool);
 }
 
 static void count_member(const weir_pool *pool, size_t tally[SUMS]) {
     const size_t *held = pool->ledger.held;
-    tally[SUM_CLAIMS] = count_claims(pool);
+    tally[SUM_PERMITS] = count_permits(pool);
     tally[SUM_SPOKEN_FOR] = count_spoken_for(pool);
     tally[SUM_BUILT] = ledger_built(&pool->ledger);
     tally[SUM_BUILDING] = held[BUILDING];
@@ -52,7 +52,7 @@ static void count_member(const weir_pool *pool, size_t tally[SUMS]) {
 /* That is the oldest free object, unless a sweep has some out of the order. Those come first. */
 static int64_t rank_of_next_victim(const weir_pool *pool) {
     const struct ledger *ledger = &pool->ledger;
-    uint32_t index = ledger->cold.count ? ledger->cold.first : weir__idle_oldest(pool);
+    uint32_t index = ledger->cold.count ? ledger->cold.first : weir__ordered_oldest(pool);
     return index == NO_INDEX ? UNRANKED - 1 : (int64_t)rank_of(pool, index)->number;
 }
 
@@ -70,7 +70,7 @@ static weir_group *retally(const weir_pool *pool) {
     if (group->sums[SUM_BUILT] > group->peak_built)
         group->peak_built = group->sums[SUM_BUILT];
     ranking_set(&group->idle, &seat->idle,
-                tally[SUM_FREE] > claimed_by_calls(pool) ? rank_of_next_victim(pool) : UNRANKED);
+                tally[SUM_FREE] > kept_by_calls(pool) ? rank_of_next_victim(pool) : UNRANKED);
     return group;
 }
 
@@ -78,8 +78,8 @@ static size_t left_after(const weir_group *group, size_t used) {
     return excess(group->capacity ? group->capacity : SIZE_MAX, used);
 }
 
-static size_t spare_claims(const weir_group *group) {
-    return left_after(group, group->sums[SUM_CLAIMS]);
+static size_t spare_permits(const weir_group *group) {
+    return left_after(group, group->sums[SUM_PERMITS]);
 }
 
 static size_t existing(const weir_group *group) {
@@ -90,20 +90,20 @@ static bool is_crowded(const weir_group *group) {
     return group->capacity && existing(group) - group->sums[SUM_CLOSING] > group->capacity;
 }
 
-static bool has_unclaimed_room(const weir_group *group) {
-    return spare_claims(group) && left_after(group, group->sums[SUM_SPOKEN_FOR]);
+static bool has_open_room(const weir_group *group) {
+    return spare_permits(group) && left_after(group, group->sums[SUM_SPOKEN_FOR]);
 }
 
 /* Every acquire asks this several times, so it brings only the one sum up to date. */
 size_t weir__group_spare(const weir_pool *pool) {
     const struct seat *seat = seat_of(pool);
-    size_t others = seat->group->sums[SUM_CLAIMS] - seat->tally[SUM_CLAIMS];
-    return left_after(seat->group, others + count_claims(pool));
+    size_t others = seat->group->sums[SUM_PERMITS] - seat->tally[SUM_PERMITS];
+    return left_after(seat->group, others + count_permits(pool));
 }
 
 bool weir__group_has_room(const weir_pool *pool, bool promised) {
     const weir_group *group = retally(pool);
-    return promised ? left_after(group, existing(group)) > 0 : has_unclaimed_room(group);
+    return promised ? left_after(group, existing(group)) > 0 : has_open_room(group);
 }
 
 bool weir__group_is_crowded(const weir_pool *pool) {
@@ -120,13 +120,13 @@ static weir_pool *choose_victim(const weir_group *group) {
 
 static bool victim_is_long_idle(const weir_group *group, int64_t now) {
     const weir_pool *victim = choose_victim(group);
-    uint32_t index = victim ? weir__idle_oldest(victim) : NO_INDEX;
+    uint32_t index = victim ? weir__ordered_oldest(victim) : NO_INDEX;
     return index != NO_INDEX &&
            now - load_relaxed(&record_of(victim, index)->free_since) >= LONG_ENOUGH_NS;
 }
 
-void weir__group_unpin(weir_pool *pool) {
-    seat_of(pool)->pins = excess(seat_of(pool)->pins, 1); /* a fork forgets them all */
+void weir__group_unreference(weir_pool *pool) {
+    seat_of(pool)->references = excess(seat_of(pool)->references, 1); /* a fork forgets them all */
 }
 
 /* It keeps the lock from the end of `destruct` on, so that the room is the caller's. */
@@ -137,10 +137,10 @@ static bool destruct_oldest(weir_group *group, bool for_another) {
     struct call call;
     weir__call_list(victim, &call);
     weir__call_hold(victim, &call, YIELDING, for_another);
-    seat_of(victim)->pins++;
+    seat_of(victim)->references++;
     seat_of(victim)->short_since = 0;
     weir__destruct(victim, &call, weir__ledger_take(victim, true), DESTRUCTING);
-    weir__group_unpin(victim);
+    weir__group_unreference(victim);
     weir__call_forget(victim, &call);
     victim->counts.trimmed++;
     group->moved += for_another;
@@ -214,7 +214,7 @@ bool weir__group_should_wait(weir_pool *pool, const struct caller *caller) {
 static bool lacks_its_share(const struct seat *seat) {
     const weir_group *group = seat->group;
     size_t hungry = group->hungry.count + !seat->hungry.position;
-    return hungry == 1 || seat->hungry_claims < max_size(group->hungry_claims / hungry, 1);
+    return hungry == 1 || seat->hungry_permits < max_size(group->hungry_permits / hungry, 1);
 }
 
 /* Waiters that give up early never gain a lead. So for a member that has less than an equal share
@@ -229,7 +229,7 @@ static int64_t hungry_since(struct seat *seat) {
  * back-off keeps this rare, and the lead is bounded, so it starves nobody. */
 static bool is_retrying(const struct seat *seat) {
     return seat->pool->settings.config.flags & WEIR_FAIL_FAST && upkeep_of(seat->pool)->pause &&
-           !seat->tally[SUM_CLAIMS];
+           !seat->tally[SUM_PERMITS];
 }
 
 /* A turn makes a member's hunger new, so that starving members take turns, and a slow construction
@@ -237,9 +237,9 @@ static bool is_retrying(const struct seat *seat) {
 static void note_hunger(struct seat *seat, bool hungry) {
     const struct queue *waiters = &seat->pool->waiters;
     int64_t key = UNRANKED;
-    size_t claims = hungry ? seat->tally[SUM_CLAIMS] : 0;
-    seat->group->hungry_claims += claims - seat->hungry_claims;
-    seat->hungry_claims = claims;
+    size_t permits = hungry ? seat->tally[SUM_PERMITS] : 0;
+    seat->group->hungry_permits += permits - seat->hungry_permits;
+    seat->hungry_permits = permits;
     if (hungry) {
         seat->patient = !seat->tally[SUM_FREE] && expects_a_release(seat) &&
                         (!seat->hurried_until || seat->hurried_until < weir__os_now());
@@ -251,17 +251,17 @@ static void note_hunger(struct seat *seat, bool hungry) {
     ranking_set(&seat->group->hungry, &seat->hungry, key);
 }
 
-/* The member that is next for a spare claim, but for one; NULL if there is no such claim, or
+/* The member that is next for a spare permit, but for one; NULL if there is no such permit, or
  * member. */
 static struct seat *next_hungry(const weir_group *group, const struct seat *but) {
     struct ranked *top = ranking_top(&group->hungry);
     if (but && top == &but->hungry)
         top = ranking_second(&group->hungry);
-    return top && !group->dealing && spare_claims(group) ? container_of(top, struct seat, hungry)
-                                                         : NULL;
+    return top && !group->dealing && spare_permits(group) ? container_of(top, struct seat, hungry)
+                                                          : NULL;
 }
 
-/* The member either uses a claim, or finds that it is no longer hungry. */
+/* The member either uses a permit, or finds that it is no longer hungry. */
 static void give_turn(struct seat *seat, int64_t now) {
     weir_group *group = seat->group;
     seat->last_turn = now;
@@ -274,7 +274,7 @@ static void give_turn(struct seat *seat, int64_t now) {
 
 bool weir__group_take_turn(weir_pool *pool) {
     weir_group *group = retally(pool);
-    if (group->turn != seat_of(pool) || !spare_claims(group))
+    if (group->turn != seat_of(pool) || !spare_permits(group))
         return false;
     group->turn = NULL;
     return true;
@@ -289,7 +289,7 @@ bool weir__group_deal(weir_group *group) {
         int64_t now = weir__os_now();
         struct waiter *first = seat->pool->waiters.first;
         if (seat->patient && now < seat->hungry.key && (first->sleeper || now < seat->next_look) &&
-            !has_unclaimed_room(group) && !victim_is_long_idle(group, now)) {
+            !has_open_room(group) && !victim_is_long_idle(group, now)) {
             if (first->sleeper)
                 wake_waiter_at(seat->pool, first, seat->hungry.key);
             break;
@@ -325,7 +325,7 @@ void weir__group_forget_threads(weir_group *group) {
     group->turn = NULL;
     group->stepping = 0;
     for (struct seat *seat = group->seats.first; seat; seat = seat->next) {
-        seat->pins = 0;
+        seat->references = 0;
         forget_timer(seat);
         retally(seat->pool);
         note_hunger(seat, false);

@@ -4,7 +4,7 @@
 
 #include "../os/memory.h"
 
-enum { PIN_POLL_NS = 500000 };
+enum { REFERENCE_POLL_NS = 500000 };
 
 /* 1. Members. */
 
@@ -51,9 +51,9 @@ void weir__group_withdraw(weir_pool *pool) {
     struct call call;
     begin_call(pool, &call);
     weir__trim(pool, &call, 0, SIZE_MAX);
-    for (; seat->pins; pool_lock(pool)) {
+    for (; seat->references; pool_lock(pool)) {
         unlock_and_serve(pool);
-        weir__os_sleep(PIN_POLL_NS);
+        weir__os_sleep(REFERENCE_POLL_NS);
     }
     seat->leaving = true;
     end_call(pool, &call);
@@ -86,7 +86,7 @@ void weir__group_leave(weir_pool *pool) {
     if (!group)
         return;
     weir__lock_take(&group->lock);
-    INVARIANT(!seat->idle.position && !seat->hungry.position && !seat->pins);
+    INVARIANT(!seat->idle.position && !seat->hungry.position && !seat->references);
     for (int i = 0; i < SUMS; i++)
         group->sums[i] -= seat->tally[i];
     list_remove(&group->seats, seat, next, previous);
@@ -158,21 +158,21 @@ static void pause_for_members(weir_group *group) {
     weir__lock_take(&group->lock);
 }
 
-/* From the moment that the capacity is lowered, no more than that can be claimed. So if the claims
- * fitted, what is above it stays free until its turn comes. */
+/* From the moment that the capacity is lowered, no more permits than that are given. So if the
+ * permits fitted, what is above it stays free until its turn comes. */
 static int resize_group(weir_group *group, size_t capacity, bool even_if_in_use) {
     if (capacity > WEIR_MAX_OBJECTS)
         return EINVAL;
     weir__lock_take(&group->lock);
     const size_t *sums = group->sums;
     bool fits = even_if_in_use || !capacity ||
-                sums[SUM_CLAIMS] + sums[SUM_EVICTED] <= capacity + sums[SUM_CLOSING];
+                sums[SUM_PERMITS] + sums[SUM_EVICTED] <= capacity + sums[SUM_CLOSING];
     if (fits)
         group->capacity = capacity;
     for (size_t done = 1; fits && weir__group_shed_one(group); done++)
         if (done % WEIR_STEP == 0)
             pause_for_members(group);
-    /* Any other call frees only as many claims as it has done work for. */
+    /* Any other call frees only as many permits as it has done work for. */
     group->stepping++;
     while (weir__group_deal(group))
         pause_for_members(group);

@@ -3,7 +3,7 @@
 #include "construct.h"
 
 static void serving(weir_pool *pool) {
-    weir__idle_file(pool);
+    weir__ordered_file(pool);
     if (in_group(pool))
         weir__group_serving(pool);
 }
@@ -42,7 +42,7 @@ const struct upkeep_ops weir__upkeep = {
     .supply_ahead = weir__supply_ahead,
     .offer_room = weir__offer_room,
     .serving = serving,
-    .take = weir__idle_take,
+    .take = weir__ordered_take,
     .forget_age = forget_age,
     .allowance = weir__group_spare,
     .closed = weir__group_leave,

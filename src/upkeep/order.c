@@ -7,11 +7,11 @@
  * that was merely looked at returns to its place. Everything here needs the lock. */
 #include "upkeep.h"
 
-uint32_t weir__idle_oldest(const weir_pool *pool) {
+uint32_t weir__ordered_oldest(const weir_pool *pool) {
     return pool->ledger.ordered.count ? pool->ledger.ordered.last : NO_INDEX;
 }
 
-uint32_t weir__idle_newer(const weir_pool *pool, uint32_t index) {
+uint32_t weir__ordered_newer(const weir_pool *pool, uint32_t index) {
     return index == pool->ledger.ordered.first ? NO_INDEX : rank_of(pool, index)->newer;
 }
 
@@ -32,7 +32,7 @@ static void set_neighbours(weir_pool *pool, uint32_t newer, uint32_t older) {
 }
 
 static struct slot unlink_object(weir_pool *pool, uint32_t index) {
-    uint32_t newer = weir__idle_newer(pool, index), older = next_older(pool, index);
+    uint32_t newer = weir__ordered_newer(pool, index), older = next_older(pool, index);
     if (upkeep_of(pool)->finger == index)
         upkeep_of(pool)->finger = newer == NO_INDEX ? older : newer;
     set_neighbours(pool, newer, older);
@@ -40,7 +40,7 @@ static struct slot unlink_object(weir_pool *pool, uint32_t index) {
     return slots_at(&pool->slots, index);
 }
 
-struct slot weir__idle_remove(weir_pool *pool, uint32_t index) {
+struct slot weir__ordered_remove(weir_pool *pool, uint32_t index) {
     upkeep_of(pool)->finger = index;
     return unlink_object(pool, index);
 }
@@ -55,18 +55,18 @@ static uint32_t find_older(const weir_pool *pool, uint64_t number) {
         return chain->first;
     uint32_t index = upkeep_of(pool)->finger;
     while (rank_of(pool, index)->number < number)
-        index = weir__idle_newer(pool, index);
+        index = weir__ordered_newer(pool, index);
     while (rank_of(pool, index)->number > number)
         index = next_older(pool, index);
     return index;
 }
 
-uint32_t weir__idle_after(weir_pool *pool, uint64_t number) {
+uint32_t weir__ordered_after(weir_pool *pool, uint64_t number) {
     uint32_t older = find_older(pool, number);
     if (older == NO_INDEX)
-        return weir__idle_oldest(pool);
+        return weir__ordered_oldest(pool);
     upkeep_of(pool)->finger = older;
-    return weir__idle_newer(pool, older);
+    return weir__ordered_newer(pool, older);
 }
 
 static void file_chain(weir_pool *pool, struct chain *from) {
@@ -81,7 +81,7 @@ static void file_chain(weir_pool *pool, struct chain *from) {
                 ++*(upkeep->seat.group ? &upkeep->seat.group->numbered : &upkeep->numbered);
         uint32_t older = find_older(pool, rank->number);
         uint32_t newer =
-            older == NO_INDEX ? weir__idle_oldest(pool) : weir__idle_newer(pool, older);
+            older == NO_INDEX ? weir__ordered_oldest(pool) : weir__ordered_newer(pool, older);
         set_neighbours(pool, newer, index);
         set_neighbours(pool, index, older);
         if (!chain->count++ || returns)
@@ -89,14 +89,14 @@ static void file_chain(weir_pool *pool, struct chain *from) {
     }
 }
 
-void weir__idle_file(weir_pool *pool) {
+void weir__ordered_file(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
     file_chain(pool, &ledger->hot);
     if (!ledger->held[GATHERING] && !ledger->held[TRIMMING]) /* no sweep is going through them */
         file_chain(pool, &ledger->cold);
 }
 
-struct slot weir__idle_take(weir_pool *pool, bool oldest) {
+struct slot weir__ordered_take(weir_pool *pool, bool oldest) {
     const struct chain *chain = &pool->ledger.ordered;
     file_chain(pool, &pool->ledger.hot);
     oldest |= !!(pool->settings.config.flags & WEIR_FIFO);

@@ -66,7 +66,7 @@ bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter) {
     bool answered =
         waiter->object ? weir__screen_answer(monitor, waiter) : come_for_room(pool, waiter);
     pool_lock(pool);
-    weir__group_unpin(pool);
+    weir__group_unreference(pool);
     lock_drop(&pool->monitor.lock);
     return answered;
 }
@@ -79,8 +79,8 @@ void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joi
     if (upkeep->timekeeper == waiter)
         upkeep->timekeeper = NULL;
     /* This may be a call on another member, and will screen the answer once it has no lock. */
-    upkeep->seat.pins += in_group(pool) && load_relaxed(&waiter->queue) == &pool->waiters &&
-                         waiter->screen_by && !waiter->sleeper;
+    upkeep->seat.references += in_group(pool) && load_relaxed(&waiter->queue) == &pool->waiters &&
+                               waiter->screen_by && !waiter->sleeper;
 }
 
 /* 2. The end of each critical section. */

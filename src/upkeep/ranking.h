@@ -1,5 +1,5 @@
-/* A binary heap whose items know their own positions, so that any can be moved or removed. Its
- * owner provides the array. */
+/* A priority queue, as a binary heap, whose items know their own positions, so that any can be
+ * moved or removed. Its owner provides the array. */
 #ifndef WEIR_RANKING_H
 #define WEIR_RANKING_H
 
@@ -9,7 +9,7 @@
 
 struct ranked {
     int64_t key;
-    size_t position; /* from 1; 0 if it is not in the heap */
+    size_t position; /* from 1; 0 if it is not in the queue */
 };
 
 struct ranking {

@@ -21,30 +21,30 @@ struct need {
 
 /* 1. In a group. */
 
-/* The call has a claim for one more object, and for `others` besides. It keeps them, and its place
+/* The call has a permit for one more object, and for `others` besides. It keeps them, and its place
  * in the pace, while the lock is dropped. Its next pass finds that it holds EXPECTING. */
 static int evict_for(weir_pool *pool, struct call *call, size_t others) {
     weir__call_hold(pool, call, GATHERING, 0);
-    weir__call_hold(pool, call, CLAIMING, others);
+    weir__call_hold(pool, call, KEEPING, others);
     weir__call_hold(pool, call, EXPECTING, 1);
     return weir__group_evict(pool) ? LOOK_AGAIN : ENOBUFS;
 }
 
 /* Gives up what the call held while it had dropped the lock. True if that was room. */
-static bool drop_claims(weir_pool *pool, struct call *call) {
+static bool drop_permits(weir_pool *pool, struct call *call) {
     bool expecting = call->holds[EXPECTING];
     weir__call_hold(pool, call, EXPECTING, 0);
-    weir__call_hold(pool, call, CLAIMING, 0);
+    weir__call_hold(pool, call, KEEPING, 0);
     return expecting;
 }
 
-/* The hook runs at once, and the call claims what that may build before it returns. */
-static int start_for(weir_pool *pool, struct call *call, size_t claims) {
+/* The hook runs at once, and the call keeps what that may build before it returns. */
+static int start_for(weir_pool *pool, struct call *call, size_t permits) {
     call->built++;
     if (!weir__start_one(pool))
         return ENOMEM;
     weir__call_hold(pool, call, GATHERING, 0);
-    weir__call_hold(pool, call, CLAIMING, claims);
+    weir__call_hold(pool, call, KEEPING, permits);
     unlock_and_serve(pool);
     pool_lock(pool);
     return LOOK_AGAIN;
@@ -78,7 +78,7 @@ static int supply_member(weir_pool *pool, struct need *need, size_t missing, boo
     if (deferred)
         return start_for(pool, call, available + min_size(arriving + 1, missing));
     /* Or two bulk acquires could evict each other's objects for ever. */
-    weir__call_hold(pool, call, CLAIMING, request->least - 1);
+    weir__call_hold(pool, call, KEEPING, request->least - 1);
     if (!promised || request->least == 1)
         return UNDECIDED;
     need->error = weir__construct_free_object(pool, call, false);
@@ -88,7 +88,7 @@ static int supply_member(weir_pool *pool, struct need *need, size_t missing, boo
 /* One step of weir_reserve(), where the pace and the pool's own room allow it. */
 static int reserve_for_member(weir_pool *pool, struct call *call) {
     for (bool promised = false; !weir__group_has_room(pool, promised);
-         promised = drop_claims(pool, call)) {
+         promised = drop_permits(pool, call)) {
         size_t own = weir__ledger_untaken(pool);
         if (weir__group_spare(pool) <= own ||
             evict_for(pool, call, own + pool->ledger.held[ARRIVING]) == ENOBUFS)
@@ -132,7 +132,7 @@ static bool collect_promise(weir_pool *pool, struct need *need) {
     if (promised)
         waiter->error = 0;
     need->promised_to = NULL;
-    return drop_claims(pool, &need->call) || promised;
+    return drop_permits(pool, &need->call) || promised;
 }
 
 /* One pass: gathers what it can, and then does the first thing that applies. Returns 0, an error,

@@ -36,10 +36,10 @@ enum {
     MAINTAINING,               /* which part of maintenance it is at: see age.c */
     EXPECTING, /* 1: room that it is making, by evicting an object of another member */
     YIELDING,  /* 1: as well as DESTRUCTING, if the room is for another member */
-    CLAIMING,  /* so many objects that other members must leave to it */
+    KEEPING,   /* so many objects that other members must leave to it */
 };
 
-_Static_assert((int)CLAIMING + 1 == (int)HOLDINGS, "the ledger must count them all");
+_Static_assert((int)KEEPING + 1 == (int)HOLDINGS, "the ledger must count them all");
 
 #define BEING_RESET INT64_MIN
 
@@ -140,17 +140,17 @@ static inline void wake_waiter_at(weir_pool *pool, struct waiter *waiter, int64_
 /* order.c, for an `ordered` pool. All need the lock. */
 
 /* The first two give an index, or NO_INDEX. */
-uint32_t weir__idle_oldest(const weir_pool *pool);
-uint32_t weir__idle_newer(const weir_pool *pool, uint32_t index);
+uint32_t weir__ordered_oldest(const weir_pool *pool);
+uint32_t weir__ordered_newer(const weir_pool *pool, uint32_t index);
 /* The oldest whose rank is above a number, or NO_INDEX. It is quick for about the same number
  * again. */
-uint32_t weir__idle_after(weir_pool *pool, uint64_t number);
+uint32_t weir__ordered_after(weir_pool *pool, uint64_t number);
 /* The caller then holds the object. weir__keep_if_fit() returns it to its place. */
-struct slot weir__idle_remove(weir_pool *pool, uint32_t index);
+struct slot weir__ordered_remove(weir_pool *pool, uint32_t index);
 /* The `take` of pool/upkeep.h. */
-struct slot weir__idle_take(weir_pool *pool, bool oldest);
+struct slot weir__ordered_take(weir_pool *pool, bool oldest);
 /* Puts in order the objects that have come free. */
-void weir__idle_file(weir_pool *pool);
+void weir__ordered_file(weir_pool *pool);
 
 /* record.c. The first two need the lock. The callers of the rest hold the object, and have none. */
 

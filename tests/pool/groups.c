@@ -102,7 +102,7 @@ Test(groups, a_release_or_a_discard_serves_another_members_waiter) {
     }
 }
 
-Test(groups, a_claim_that_is_given_up_passes_on) {
+Test(groups, a_permit_that_is_given_up_passes_on) {
     struct request first, second;
     set_up(BLOCKING, 1);
     void *object = acquire(a.pool);
