@@ -29,7 +29,7 @@ typedef struct weir_account_config {
     weir_account *parent; /* an open account of the same buffer pool; at most 8 deep */
     size_t limit;         /* most bytes that it may use; 0: no limit of its own */
     size_t guaranteed;    /* bytes that no other can take; at most `limit` */
-    void *context;        /* for weir_account_context(); must be fit to use from the open on */
+    void *context;        /* for weir_account_context(); a visitor may see it at once */
     size_t resume_bytes;  /* its waiters hear once so much of `limit` is free; at most `limit` */
 } weir_account_config;
 
@@ -134,11 +134,12 @@ WEIR_API_ weir_account *weir_account_refused_by(const weir_account *account);
 /**
  * Asks to be told when an account has room for `size` bytes.
  *
- * That is one buffer, or above the largest class, a weir_chain_add() or a weir_account_charge(). It
- * works as weir_bufpool_notify(), with the account's `resume_bytes` and not the pool's. Accounts
- * that have the same parent take turns. Once an account has been told and has found the room gone,
- * the room is held for it whenever it is told. If one of its chains was refused, all of its waiters
- * are also told when that chain may have gained space in its own blocks, which it can reuse.
+ * That is one buffer, or the add, read, charge or arena allocation that this thread has just been
+ * refused. It works as weir_bufpool_notify(), with the account's `resume_bytes` and not the pool's.
+ * Accounts that have the same parent take turns. Once an account has been told and has found the
+ * room gone, the room is held for it whenever it is told. If one of its chains was refused, all of
+ * its waiters are also told when that chain may have gained space in its own blocks, which it can
+ * reuse.
  *
  * A waiter that only a limit holds back costs other accounts nothing. One whose block costs more
  * than a limit waits until that is raised. `ready` gets ECANCELED if the account is closed.

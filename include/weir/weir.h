@@ -275,7 +275,8 @@ typedef struct weir_stats {
 
 /**
  * A request for an object, to be answered later. Zero it before its first use, and keep it in
- * place until `ready` has run or weir_waiter_cancel() has returned true.
+ * place until `ready` has started or weir_waiter_cancel() has returned true. The library does not
+ * touch it after that, but for EAGAIN below. Its next request may be to any pool, account or heap.
  *
  * `ready` runs once, outside every lock, usually on the thread that released the object, and
  * perhaps before weir_acquire_async() returns. It may acquire and release, but must not switch
@@ -403,7 +404,8 @@ WEIR_API_ int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **ou
  * Takes the pool's lock, and may run other waiters' `ready`. If weir_acquire_async() is running for
  * this waiter, the request goes on, and its answer comes through `ready`.
  *
- * @return true if `ready` will never run for its last request; false if it has run or will.
+ * @return true if `ready` will never run for its last request, as when that was answered at once or
+ *         there was none; false if it has run or will.
  */
 WEIR_API_ bool weir_waiter_cancel(weir_waiter *waiter);
 

@@ -11,6 +11,7 @@
 #include <weir/arena.h>
 
 #include "../budget/account.h"
+#include "../budget/note.h"
 #include "../buf/buffer.h"
 #include "../buf/outside.h"
 #include "../heap/layout.h"
@@ -27,6 +28,8 @@ enum {
     LARGEST_ARENA_BLOCK = 64 << 10,
     /* A larger request gets a block of its own size, or it could leave half of each one unused. */
     LARGEST_SHARING = LARGEST_ARENA_BLOCK / 4,
+    /* The manual has a notify add this to the size and the alignment, for the arena's own bytes. */
+    NOTIFY_MARGIN = 128,
 };
 
 /* The start of each block. */
@@ -192,6 +195,8 @@ static void *alloc_in_new_block(weir_arena *arena, size_t alignment, size_t size
     size_t taken = footprint_in(arena, size), kept = mark_footprint(arena);
     int error =
         add_arena_block(arena, header + excess(alignment, WEIR_HEAP_ALIGNMENT) + taken + kept);
+    if (error == ENOBUFS) /* the smallest block that would do was the last to be refused */
+        weir__own_note()->refusal.most = size + alignment + NOTIFY_MARGIN;
     if (error)
         return refuse_arena_alloc(error);
     char *block = (char *)arena->blocks_;

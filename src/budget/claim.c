@@ -402,5 +402,7 @@ int weir__claim(struct budget *budget, struct claim *claim) {
     if (error == ENOBUFS && claim->timeout_ns > 0)
         error = wait_for_block(budget, claim);
     budget_leave(budget);
+    if (error == ENOBUFS)
+        note_refused_claim(budget, claim);
     return error;
 }

@@ -33,7 +33,8 @@ size_t weir__shortfall_cost(weir_bufpool *pool, const weir_account *account, siz
         size_t whole = size ? (size - 1) / pool->largest->size : 0, cost;
         if (product_overflows(whole, pool->largest->cost, &cost))
             return SIZE_MAX;
-        return sum_or_most(cost, class_holding(pool, size - whole * pool->largest->size)->cost);
+        cost = sum_or_most(cost, class_holding(pool, size - whole * pool->largest->size)->cost);
+        return cost_after_refusal(&pool->budget, account, size, cost);
     }
     latest->budget = NULL;
     size = excess(clamp_size(size, latest->least, latest->most), latest->own);

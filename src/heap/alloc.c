@@ -6,6 +6,7 @@
  * that have no place, sizes above WEIR_QUICK_SIZE_ and calls through a pointer all come here. */
 #include "readers.h"
 
+#include "../budget/note.h"
 #include "../os/annotate.h"
 #include "../os/os.h"
 #include <stdio.h>
@@ -141,7 +142,7 @@ int weir_alloc_timed(weir_heap *heap, size_t size, int64_t timeout_ns, void **ou
 int weir_heap_notify(weir_heap *heap, size_t size, weir_waiter *waiter) {
     if (size > LARGEST_SIZE)
         return EOVERFLOW;
-    size_t cost = weir_good_size(heap, size);
+    size_t cost = cost_after_refusal(&heap->budget, NULL, size, weir_good_size(heap, size));
     return weir__claim(&heap->budget,
                        &(struct claim){.kind = CLAIM_NOTICE, .cost = cost, .waiter = waiter});
 }

@@ -5,6 +5,7 @@
  * pool. They are charged as large blocks are, and the budget's lock guards them. */
 #include "layout.h"
 
+#include "../budget/note.h"
 #include "../os/annotate.h"
 #include "../os/os.h"
 
@@ -80,6 +81,8 @@ int weir__starter_allocate(const struct size_class *cls, size_t alignment, bool 
     }
     *out = error ? NULL : block;
     budget_leave(&heap->budget);
+    if (error == ENOBUFS)
+        note_refused_claim(&heap->budget, &claim);
     return error;
 }
 

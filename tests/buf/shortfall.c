@@ -1,10 +1,11 @@
-/* A notify that follows a chain's refusal waits for just the room that would let that call succeed.
+/* A notify that follows a refusal waits for just the room that would let that call succeed.
  */
 #include "waiters.h"
 #include <criterion/criterion.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <weir/account.h>
+#include <weir/arena.h>
 
 enum { BLOCK = 4096, ROOM = 4 * BLOCK, STEP = 64 };
 
@@ -72,6 +73,52 @@ Test(shortfall, a_waiter_is_told_just_when_its_call_would_succeed) {
                                alone, way, n, held);
         }
     }
+}
+
+/* The block that holds the size given to the notify would be above the limit, for some of these. */
+Test(shortfall, so_is_one_for_a_charge_or_an_arena) {
+    enum { LIMIT = 3 * BLOCK, MARGIN = WEIR_HEAP_ALIGNMENT + 128 };
+
+    const size_t sizes[] = {100,           BLOCK - 120, BLOCK + 1, 2 * BLOCK - 120,
+                            2 * BLOCK + 1, LIMIT - 120};
+    for (size_t i = 0; i < 4 * LENGTH(sizes); i++) {
+        size_t n = sizes[i / 4];
+        bool charges = i & 1;
+        weir_bufpool *pool = i & 2 ? BUFPOOL(CLASSES(256, BLOCK)) : BUFPOOL(0);
+        weir_account *account = open_chain(pool, (weir_account_config){.limit = LIMIT});
+        weir_arena arena;
+        weir_arena_init_account(&arena, account);
+        bool can_fit = charges || i & 2 || n < 2 * BLOCK;
+        CHECK_EQ(weir_account_charge(account, LIMIT), 0);
+        for (size_t held = LIMIT; can_fit; held -= 4) {
+            bool served =
+                charges ? !weir_account_charge(account, n) : !!weir_arena_alloc(&arena, n);
+            CHECKF(served == !!request.answers, "%zu bytes, with %zu held", n, held);
+            if (served)
+                break;
+            if (held == LIMIT)
+                CHECK_EQ(weir_account_notify(account, charges ? n : n + MARGIN, &request.waiter),
+                         EINPROGRESS);
+            CHECK_EQ(weir_account_uncharge(account, 4), 0);
+        }
+        weir_arena_clear(&arena);
+        weir_account_close(account);
+        destroy_bufpool(pool);
+    }
+}
+
+Test(shortfall, an_arena_can_wait_for_all_of_a_heap) {
+    weir_heap *heap = weir_heap_create(&(weir_heap_config){.budget = BLOCK});
+    weir_arena arena;
+    weir_arena_init(&arena, heap);
+    request_init(&request);
+    void *other = weir_alloc(heap, 16);
+    CHECK_FAILS(weir_arena_alloc(&arena, BLOCK - 120), ENOBUFS);
+    CHECK_EQ(weir_heap_notify(heap, BLOCK - 120 + WEIR_HEAP_ALIGNMENT + 128, &request.waiter),
+             EINPROGRESS);
+    CHECK(!weir_free(heap, other) && request.answers && weir_arena_alloc(&arena, BLOCK - 120));
+    weir_arena_clear(&arena);
+    CHECK_EQ(weir_heap_destroy(heap), 0);
 }
 
 Test(shortfall, a_message_is_not_held_up_by_asking_for_too_much) {
