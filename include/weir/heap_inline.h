@@ -104,24 +104,19 @@ WEIR_INLINE_ bool weir_find_row_(const weir_heap *heap, char **row) {
     return true;
 }
 
-/* `column` is that of the class that `pointer` probably belongs to, which holds `size` bytes. */
-WEIR_INLINE_ int weir_free_to_(weir_heap *heap, char *row, size_t column, void *pointer,
-                               size_t size) {
-    struct weir_cell_ *cell = weir_cell_in_(row, column);
-    if (!weir_mark_free_(&cell->front, pointer, true))
-        return weir_free_slow_(heap, pointer, size);
-    return weir_push_block_(cell, pointer) ? 0 : weir_finish_free_(heap, column);
-}
+/* Each function below names a slow call only once. Clang weighs every call that it sees, and with
+ * one more it would not inline them at -O2. */
 
 WEIR_PUBLIC_INLINE_ void *weir_alloc(weir_heap *heap, size_t size) {
     char *row;
-    if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) || !weir_find_row_(heap, &row))
-        return weir_alloc_slow_(heap, size);
-    struct weir_cell_ *cell = weir_cell_in_(row, weir_column_of_size_(heap, size));
-    if (!WEIR_LIKELY_(cell->guess)) /* so it may be all zeros */
-        return weir_alloc_slow_(heap, size);
-    void *block;
-    return weir_take_block_(cell, &block) ? block : weir_finish_alloc_(heap, size, &cell->front);
+    if (WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) && weir_find_row_(heap, &row)) {
+        struct weir_cell_ *cell = weir_cell_in_(row, weir_column_of_size_(heap, size));
+        void *block;
+        if (WEIR_LIKELY_(cell->guess)) /* so it is not all zeros */
+            return weir_take_block_(cell, &block) ? block
+                                                  : weir_finish_alloc_(heap, size, &cell->front);
+    }
+    return weir_alloc_slow_(heap, size);
 }
 
 /* A library that has one hook for everything allocates through this. */
@@ -129,18 +124,25 @@ WEIR_PUBLIC_INLINE_ void *weir_realloc(weir_heap *heap, void *pointer, size_t si
     return pointer ? weir_resize_(heap, pointer, size) : weir_alloc(heap, size);
 }
 
-WEIR_PUBLIC_INLINE_ int weir_free(weir_heap *heap, void *pointer) {
+/* `sized` is a constant: whether the class is guessed from `size`, or else from the address. */
+WEIR_INLINE_ int weir_free_block_(weir_heap *heap, void *pointer, size_t size, bool sized) {
     char *row;
-    if (!weir_find_row_(heap, &row))
-        return weir_free_slow_(heap, pointer, 0);
-    return weir_free_to_(heap, row, weir_column_of_address_(heap, pointer), pointer, 0);
+    if (WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) && weir_find_row_(heap, &row)) {
+        size_t column =
+            sized ? weir_column_of_size_(heap, size) : weir_column_of_address_(heap, pointer);
+        struct weir_cell_ *cell = weir_cell_in_(row, column);
+        if (weir_mark_free_(&cell->front, pointer, true))
+            return weir_push_block_(cell, pointer) ? 0 : weir_finish_free_(heap, column);
+    }
+    return weir_free_slow_(heap, pointer, size);
+}
+
+WEIR_PUBLIC_INLINE_ int weir_free(weir_heap *heap, void *pointer) {
+    return weir_free_block_(heap, pointer, 0, false);
 }
 
 WEIR_PUBLIC_INLINE_ int weir_free_sized(weir_heap *heap, void *pointer, size_t size) {
-    char *row;
-    if (!WEIR_LIKELY_(size <= WEIR_QUICK_SIZE_) || !weir_find_row_(heap, &row))
-        return weir_free_slow_(heap, pointer, size);
-    return weir_free_to_(heap, row, weir_column_of_size_(heap, size), pointer, size);
+    return weir_free_block_(heap, pointer, size, true);
 }
 #endif
 

@@ -64,15 +64,15 @@ extern "C" {
 #define WEIR_WHERE_(head, where) ((where) = (head)->where)
 #define WEIR_BIAS_ 1
 #ifdef __x86_64__
-#define WEIR_KEY_(head, where) WEIR_NUMBER_(uint32_t, where)
-#else /* with musl, that word can be another library's variable */
-#define WEIR_KEY_(head, where)                                                                     \
-    ((where) == WEIR_NOWHERE_ ? UINT64_MAX : WEIR_NUMBER_(uint32_t, where))
+#define WEIR_IS_KEY_(half, head, where) ((half) == WEIR_NUMBER_(uint32_t, where))
+#else /* with musl, those words can be another library's variables */
+#define WEIR_IS_KEY_(half, head, where)                                                            \
+    ((where) != WEIR_NOWHERE_ && (half) == WEIR_NUMBER_(uint32_t, where))
 #endif
 #else
 #define WEIR_WHERE_(head, where) __asm__(WEIR_FROM_LINKER_ : "=r"(where))
 #define WEIR_BIAS_ 0
-#define WEIR_KEY_(head, where) ((head)->key)
+#define WEIR_IS_KEY_(half, head, where) ((half) == (head)->key)
 #endif
 
 #elif defined(__MINGW64__) && defined(__x86_64__) && !defined(__arm64ec__)
@@ -90,7 +90,7 @@ WEIR_INLINE_ uintptr_t weir_address_of_local_(uintptr_t where) {
 #define WEIR_LOCAL_AT_(where) weir_address_of_local_(where)
 #define WEIR_WHERE_(head, where) ((where) = WEIR_LOCAL_AT_((head)->where))
 #define WEIR_BIAS_ 1
-#define WEIR_KEY_(head, where) ((head)->key)
+#define WEIR_IS_KEY_(half, head, where) ((half) == (head)->key)
 
 #endif
 
@@ -103,7 +103,7 @@ WEIR_INLINE_ bool weir_find_place_(const struct weir_head_ *head, uintptr_t *pla
     uintptr_t where, word;
     WEIR_WHERE_(head, where);
     WEIR_READ_LOCAL_(where, 0 - WEIR_BIAS_, word);
-    if (!WEIR_LIKELY_(WEIR_NUMBER_(uint32_t, word) == WEIR_KEY_(head, where)))
+    if (!WEIR_LIKELY_(WEIR_IS_KEY_(WEIR_NUMBER_(uint32_t, word), head, where)))
         return false;
     *place = word >> 32;
     return true;
@@ -113,7 +113,7 @@ WEIR_INLINE_ bool weir_find_id_(const struct weir_head_ *head, uintptr_t *id) {
     uintptr_t where, word;
     WEIR_WHERE_(head, where);
     WEIR_READ_LOCAL_(where, 8 - WEIR_BIAS_, word);
-    if (!WEIR_LIKELY_(WEIR_NUMBER_(uint32_t, word) == WEIR_KEY_(head, where)))
+    if (!WEIR_LIKELY_(WEIR_IS_KEY_(WEIR_NUMBER_(uint32_t, word), head, where)))
         return false;
     *id = word >> 32;
     return true;

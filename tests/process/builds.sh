@@ -16,7 +16,17 @@ else
     flags=(-std=c++17)
 fi
 
-echo "1..${#ways[@]}"
+# A compiler inlines a function only up to some size, and the hits are near clang's.
+inlines_hits() {
+    "$compiler" "${flags[@]}" -O2 "$1" -I"$here/../../include" -x "$language" -c \
+        "$here/lone_hits.c" -o "$program" &&
+        ! nm -u "$program" | grep 'weir_.*[^_]$' >&2
+}
+
+models=(-fPIE -fPIC)
+[[ $(uname -m) == @(x86_64|aarch64) ]] || models=()
+
+echo "1..$((${#ways[@]} + ${#models[@]}))"
 for way in "${ways[@]}"; do
     # shellcheck disable=SC2086 # $way is a list of options
     if "$compiler" "${flags[@]}" $way -Wall -Wextra -Werror -I"$here/../../include" \
@@ -26,4 +36,8 @@ for way in "${ways[@]}"; do
     else
         echo "not ok - $way"
     fi
+done
+for model in "${models[@]}"; do
+    inlines_hits "$model" || echo -n "not "
+    echo "ok - hits are inline with -O2 $model"
 done
