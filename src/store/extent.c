@@ -270,6 +270,12 @@ static inline bool is_backed_at(const struct extent *extent, size_t offset) {
                      (offset & (chunk_size(extent) - 1)) >> extent->page_bits);
 }
 
+/* Whether weir__extent_back() has ever got as far as the chunk at an offset. */
+static bool has_chunk(const struct extent *extent, size_t offset) {
+    return offset >> extent->chunk_bits < extent->chunks.held &&
+           extent_chunk(extent, offset)->extent;
+}
+
 /* Pages are numbered from the chunk's start. */
 static void set_backed(struct chunk *chunk, size_t first, size_t limit, bool backed) {
     size_t bytes = page_size(chunk->extent);
@@ -337,7 +343,8 @@ void weir__extent_mark_dirty(struct extent *extent, uint32_t index, struct chunk
     /* The caller may have registered its memory with a device, which would keep the old pages. */
     if (!extent_is_mapped(extent))
         return;
-    for (size_t at = start & -chunk_size(extent); at < end; at += chunk_size(extent)) {
+    for (size_t at = start & -chunk_size(extent); at < end && has_chunk(extent, at);
+         at += chunk_size(extent)) {
         struct chunk *chunk = extent_chunk(extent, at);
         if (!chunk->dirty) {
             chunk->dirty = true;

@@ -33,7 +33,7 @@ struct chunk {
     size_t hole;        /* how many bytes are unmapped, from its second page on */
     uint32_t warm_from; /* as the slots' `first_warm`, for those that start in it */
     struct chunk *next_dirty;
-    bool dirty;  /* a slot in it was vacated since its pages were last looked at */
+    bool dirty;  /* a slot in it was left vacant since its pages were last looked at */
     bool locked; /* it was, before it was decommitted */
     /* Pages that have held an object since they were given back. */
     uint64_t backed[CHUNK_PAGES / 64];
@@ -112,11 +112,11 @@ void weir__plane_forget_locks(struct plane *plane);
  * The counts are as for weir__slots_occupy(). */
 bool weir__plane_extend(struct plane *plane, size_t expected, size_t limit);
 
-/* Commits and counts the pages that a slot touches. False if out of memory. */
+/* Commits and counts the pages that a slot touches. False if out of memory, perhaps after some. */
 bool weir__extent_back(struct extent *extent, uint32_t index);
 /* Whether all of them are counted already. */
 bool weir__extent_is_backed(const struct extent *extent, uint32_t index);
-/* Adds the chunks that a slot touches to a list. */
+/* Adds the chunks that a slot touches to a list. It may have got only some of its pages. */
 void weir__extent_mark_dirty(struct extent *extent, uint32_t index, struct chunk **dirty);
 /* Gives back each page of a chunk for which `is_vacant` holds. They may then read as zero. With
  * `decommit`, the chunk is all vacant and has pages `committed`, and their commit charge goes too.

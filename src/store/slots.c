@@ -269,7 +269,13 @@ static void count_growth(struct footprint *footprint, size_t pages, size_t links
     footprint->headroom = excess(footprint->headroom, pages + links + books);
 }
 
-/* Gives a slot its pages in every plane. False if out of memory. */
+static void mark_slot_dirty(struct slots *slots, uint32_t index) {
+    for_each_plane (i, slots)
+        weir__extent_mark_dirty(plane_extent(&slots->planes[i], index), index, &slots->dirty);
+}
+
+/* Gives a slot its pages in every plane. False if out of memory, and the pages that it did get then
+ * go back as those of a vacated slot do. */
 static bool back_slot(struct slots *slots, uint32_t index) {
     struct footprint *footprint = slots->settings->footprint;
     size_t pages = 0;
@@ -284,6 +290,8 @@ static bool back_slot(struct slots *slots, uint32_t index) {
                  backed && index == slots->used ? books_for_fresh_slot(slots, index) : 0);
     if (footprint && pages && index + 1 < slots->used)
         note_warm(slots, index + 1);
+    if (!backed)
+        mark_slot_dirty(slots, index);
     return backed;
 }
 
@@ -342,9 +350,7 @@ void weir__slots_vacate(struct slots *slots, struct slot slot) {
         add_relaxed(&group->retired, -(UINT32_C(1) << slot.index % GROUP_SLOTS));
         slots->retired--;
     }
-    for_each_plane (i, slots)
-        weir__extent_mark_dirty(plane_extent(&slots->planes[i], slot.index), slot.index,
-                                &slots->dirty);
+    mark_slot_dirty(slots, slot.index);
     if (slots->settings->footprint) {
         slots->settings->footprint->filled -= slots->slot_bytes;
         note_warm(slots, slot.index);

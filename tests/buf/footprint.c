@@ -2,6 +2,7 @@
 #include "buffers.h"
 #include <criterion/criterion.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <weir/account.h>
 
 static void measure_without_asan(void) {
@@ -111,6 +112,33 @@ Test(footprint, memory_follows_a_lowered_budget_when_a_charge_was_the_last_of_th
         weir_account_close(by_closing ? NULL : account);
         destroy_bufpool(pool);
     }
+}
+
+/* The second time, its slot has been used and given back. */
+Test(footprint, the_pages_of_a_block_that_got_only_some_serve_another_class) {
+    if (UNDER_ASAN)
+        cr_skip_test("ASan's shadow memory would not fit under the limit");
+    weir_bufpool *pool = BUFPOOL(CLASSES(MIB, 32 * MIB));
+    struct rlimit usual;
+    CHECK_EQ(getrlimit(RLIMIT_DATA, &usual), 0);
+    for (int turn = 0; turn < 2; turn++) {
+        rlim_t most = proc_bytes("/proc/self/status", "VmData:") + 24 * MIB;
+        CHECK_EQ(setrlimit(RLIMIT_DATA, &(struct rlimit){most, usual.rlim_max}), 0);
+        weir_buf bufs[16];
+        CHECK_EQ(weir_buf_acquire(pool, 32 * MIB, bufs), ENOMEM);
+        for (size_t i = 0; i < LENGTH(bufs); i++)
+            bufs[i] = take(pool, MIB);
+        for (size_t i = 0; i < LENGTH(bufs); i++)
+            weir_buf_release(&bufs[i]);
+        weir_bufpool_trim(pool, 0);
+        CHECK_EQ(bytes_of(pool).bytes_pinned, 0);
+
+        CHECK_EQ(setrlimit(RLIMIT_DATA, &usual), 0);
+        bufs[0] = take(pool, 32 * MIB);
+        weir_buf_release(bufs);
+        weir_bufpool_trim(pool, 0);
+    }
+    destroy_bufpool(pool);
 }
 
 Test(footprint, locked_memory_follows_the_budget_from_class_to_class) {
