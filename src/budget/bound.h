@@ -9,8 +9,8 @@
  * what is free before a claim fails. Everything here needs the budget's lock.
  *
  * With no page pinned the sum stays well inside. At worst, links are a quarter of the limit,
- * threads' caches a quarter, and the rest of the bookkeeping nearly as much. Only buffers of 64
- * bytes or less meet the bound sooner, since a header and padding more than double their cost. */
+ * threads' caches a quarter, and the rest of the bookkeeping nearly as much. Only buffers that
+ * cost under 200 bytes can meet the bound sooner, where a header and padding double their cost. */
 #ifndef WEIR_BUDGET_BOUND_H
 #define WEIR_BUDGET_BOUND_H
 

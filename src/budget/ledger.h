@@ -2,7 +2,7 @@
  * Whenever that is free:
  *
  *     spent             =  the sum of built * cost, + large + reserved
- *     spare              =  the sum of spare * cost
+ *     spare             =  the sum of spare * cost
  *     a pool's objects  =  its class's built + spare
  *
  * The room is the limit less what is spent. That passes the limit only if the limit was lowered.

@@ -377,6 +377,16 @@ Test(bound, it_holds_for_the_smallest_buffers) {
     }
 }
 
+/* Of all blocks that cost as much, these have the most padding: before the data, and after it. */
+Test(bound, buffers_that_cost_200_bytes_can_spend_a_large_budget) {
+    start(true, 64 * MIB);
+    destroy_bufpool(pool);
+    pool = BUFPOOL(CLASSES(135), .headroom = 65, .budget = 64 * MIB);
+    CHECK_EQ(fill(135), ENOBUFS);
+    check_memory_within(bound_of(64 * MIB));
+    finish();
+}
+
 /* The last block of each size stays, and with it much of what its class kept for its peak. */
 Test(bound, bookkeeping_alone_refuses_nothing) {
     for (size_t budget = MIB / 2; budget <= (UNDER_TSAN ? 1 : 4) * MIB; budget *= 8) {
