@@ -331,16 +331,6 @@ int weir__claim_locked(struct budget *budget, struct claim *claim);
  * and pauses. `cls` is the class that is short, or NULL. */
 bool weir__budget_make_room(struct budget *budget, struct size_class *cls, size_t wanted);
 
-/* Takes a block of `cls`, or failing that of the largest class down to `least` that has room. If
- * none has, waits up to `timeout_ns` for `least`. */
-static inline int weir__class_acquire(struct size_class *cls, struct size_class *least,
-                                      int64_t timeout_ns, void **block) {
-    struct claim claim = {.cost = cls->cost, .cls = cls, .least = least, .timeout_ns = timeout_ns};
-    int error = weir__claim(cls->budget, &claim);
-    *block = claim.block;
-    return error;
-}
-
 /* release.c. */
 
 /* Follows weir__pool_finish_push() into a class that is kept drained. */
