@@ -317,6 +317,7 @@ struct claim {
     weir_account *from;       /* which pays for the adopted block so far, or NULL */
     weir_waiter *waiter;
     uintptr_t offer; /* weir__claim() sets it: as in `waiter` if this budget told that, or 0 */
+    bool answers_challenge; /* it sets this too: see challenge.c */
 
     unsigned reliefs; /* for weir__budget_relieve() */
     void *block;      /* the result */

@@ -27,11 +27,12 @@ static bool challenges_request(struct budget *budget, const struct claim *claim)
     return challenge->refusals;
 }
 
-bool weir__challenge(struct budget *budget, const struct claim *claim) {
+bool weir__challenge(struct budget *budget, struct claim *claim) {
     struct challenge *challenge = &budget->challenge;
     if (claim->kind != CLAIM_NOTICE)
         return challenges_request(budget, claim);
-    if (challenge->refusals) { /* this notify is the answer */
+    if (challenge->refusals) {
+        claim->answers_challenge = true;
         challenge->refusals = 0;
         /* The interval varies, or a regular load would have the same losers each time. */
         challenge->suspicion = mix_bits(budget->last_ticket) % 2 ? SUSPICION_PER_REFUSAL : 0;

@@ -278,7 +278,7 @@ static int try_with_offer(struct attempt *attempt) {
 }
 
 /* A challenge stands only if free blocks cannot make room for both the offers and the claim. */
-static bool is_challenged(struct budget *budget, const struct claim *claim) {
+static bool is_challenged(struct budget *budget, struct claim *claim) {
     while (!claim->account && !budget->shut_down && weir__challenge(budget, claim)) {
         weir__wait_expire(budget);
         if (!weir__budget_make_room(budget, NULL, spoken_for(&budget->line) + claim->cost))

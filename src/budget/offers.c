@@ -141,7 +141,10 @@ static void renew_offer(const struct claim *claim, struct invitation offer, int 
         if (error)
             return;
         make_offer(offer.line, SOFT, offer.bytes); /* the request is still to come */
-        tag_waiter(waiter_of(claim->waiter), offer.line, SOFT);
+        /* A tag outlasts the request that uses its offer. So it passes only one challenge, or a
+         * connection that was told once would pass them all. */
+        tag_waiter(waiter_of(claim->waiter), offer.line,
+                   claim->answers_challenge ? NO_OFFER : SOFT);
     } else if (error == ENOBUFS && offer.line->account) {
         offer.line->robbed = true;
     } else if (error == ENOBUFS) { /* the claim may have been anybody's */

@@ -140,6 +140,6 @@ static inline bool challenge_is_due(const struct budget *budget) {
 }
 
 /* Sees each claim that has no account. True if that must not take room that is offered. */
-bool weir__challenge(struct budget *budget, const struct claim *claim);
+bool weir__challenge(struct budget *budget, struct claim *claim);
 
 #endif

@@ -78,5 +78,25 @@ static void nor_is_a_callback_that_acquires_at_once(void) {
     end();
 }
 
+/* It has had a turn. From then on it takes back each block that it releases, and asks for no more.
+ */
+static void one_turn_does_not_pass_every_challenge(void) {
+    for (enum place place = IN_BUFPOOL; place <= IN_HEAP; place++) {
+        begin_spent(place, 10);
+        struct peer *robber = &peers[0];
+        release_oldest(1);
+        run_told(read_once);
+        CHECK(robber->served == 1 && !robber->waiting);
+        for (int turn = 0; !robber->waiting; turn++) {
+            CHECK(turn < 20);
+            release_oldest(1);
+            read_once(robber);
+            run_told(read_until_refused);
+        }
+        end();
+    }
+}
+
 MAIN(CASE(nor_does_it_rob_those_that_have_no_account), CASE(one_with_no_rival_is_seldom_challenged),
-     CASE(a_lone_waiter_is_not_robbed_for_ever), CASE(nor_is_a_callback_that_acquires_at_once))
+     CASE(a_lone_waiter_is_not_robbed_for_ever), CASE(nor_is_a_callback_that_acquires_at_once),
+     CASE(one_turn_does_not_pass_every_challenge))

@@ -22,6 +22,7 @@ foreach subject, cases : {
     'one_with_no_rival_is_seldom_challenged',
     'a_lone_waiter_is_not_robbed_for_ever',
     'nor_is_a_callback_that_acquires_at_once',
+    'one_turn_does_not_pass_every_challenge',
   ],
   'silence': [
     'a_turn_that_is_not_used_passes_on',
