@@ -212,8 +212,10 @@ static int try_each_class(struct attempt *attempt) {
     struct claim *claim = attempt->claim;
     int error;
     while (((error = try_and_make_room(attempt)) == ENOBUFS || error == ENOMEM) &&
-           claim->cls != claim->least)
+           claim->cls != claim->least) {
         claim->cost = (--claim->cls)->cost;
+        claim->more_follows = true; /* as that block cannot hold all that the caller has */
+    }
     return error;
 }
 

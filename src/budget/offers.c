@@ -149,8 +149,10 @@ static void renew_offer(const struct claim *claim, struct invitation offer, int 
         offer.line->robbed = true;
     } else if (error == ENOBUFS) { /* the claim may have been anybody's */
         make_offer(offer.line, offer.kind, offer.bytes);
-    } else if (!error && offer.kind >= HELD && claim->more_follows && offer.bytes > claim->cost) {
-        make_offer(offer.line, HELD, offer.bytes - claim->cost); /* for a chain's next block */
+    } else if (!error && claim->more_follows && offer.bytes > claim->cost) {
+        /* For a chain's next block. That may never be asked for, so patience must be able to end
+         * this offer. */
+        make_offer(offer.line, offer.kind == SOFT ? SOFT : HELD, offer.bytes - claim->cost);
     }
 }
 

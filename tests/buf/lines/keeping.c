@@ -265,6 +265,45 @@ static void a_starved_waiter_that_has_not_resumed_stops_no_other_account(void) {
     end();
 }
 
+static void add_or_read(struct peer *peer) {
+    static const char reply[3 * BLOCK];
+    if (peer->size != sizeof reply) {
+        read_until_refused(peer);
+        return;
+    }
+    weir_chain chain;
+    weir_chain_init_account(&chain, peer->account);
+    do
+        while (!weir_chain_add(&chain, reply, sizeof reply))
+            peer->served++;
+    while (!ask(peer));
+    weir_chain_clear(&chain);
+}
+
+/* The room for its later blocks must not be offered to others as it takes the first. They have been
+ * robbed, so that room would be held for them. */
+static void an_add_that_takes_smaller_blocks_gets_its_turns(void) {
+    enum { COUNT = 20 };
+
+    world.pool = BUFPOOL(CLASSES(BLOCK, 4 * BLOCK), .budget = ROOM);
+    for (struct peer *peer = peers; peer <= peers + COUNT; peer++)
+        *peer = (struct peer){.waiter = {.ready = wake, .context = peer},
+                              .account = open_account((weir_account_config){0}),
+                              .size = peer == peers ? 3 * BLOCK : BLOCK};
+    while (take_one(&peers[COUNT]))
+        continue;
+    for (size_t i = 0; i < COUNT; i++)
+        CHECK(ask(&peers[i]));
+    for (int turn = 0; turn < 2000; turn++) {
+        release_oldest(1);
+        if (turn < 100)
+            take_one(&peers[COUNT]);
+        run_told(add_or_read);
+    }
+    CHECK(peers[0].served >= peers[1].served / 3);
+    end();
+}
+
 MAIN(CASE(a_large_request_is_served_among_small_ones), CASE(a_hopeless_waiter_costs_others_little),
      CASE(a_holder_that_needs_more_gets_it),
      CASE(no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back),
@@ -275,4 +314,5 @@ MAIN(CASE(a_large_request_is_served_among_small_ones), CASE(a_hopeless_waiter_co
      CASE(other_large_blocks_do_not_take_a_starved_callbacks_room),
      CASE(a_hopeless_callback_stops_others_for_a_bounded_time),
      CASE(a_guarantee_is_served_whatever_is_kept),
-     CASE(a_starved_waiter_that_has_not_resumed_stops_no_other_account))
+     CASE(a_starved_waiter_that_has_not_resumed_stops_no_other_account),
+     CASE(an_add_that_takes_smaller_blocks_gets_its_turns))

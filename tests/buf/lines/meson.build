@@ -43,6 +43,7 @@ foreach subject, cases : {
     'a_hopeless_callback_stops_others_for_a_bounded_time',
     'a_guarantee_is_served_whatever_is_kept',
     'a_starved_waiter_that_has_not_resumed_stops_no_other_account',
+    'an_add_that_takes_smaller_blocks_gets_its_turns',
   ],
   'amounts': [
     'an_account_hears_once_its_resume_bytes_are_free',
