@@ -1,5 +1,6 @@
 /* How much room a waiter waits for, and what it hears if that can never be. */
 #include "world.h"
+#include <fcntl.h>
 
 static void an_account_hears_once_its_resume_bytes_are_free(void) {
     begin(IN_ACCOUNTS);
@@ -95,5 +96,40 @@ static void a_lower_budget_refuses_those_that_cannot_fit(void) {
     end();
 }
 
+/* Unable to seek, /dev/zero stands in for a device such as tun(4). */
+off_t lseek(int fd, off_t offset, int whence) {
+    (void)fd, (void)offset, (void)whence;
+    errno = ESPIPE;
+    return -1;
+}
+
+/* A device does not say how long its next message is, so only the whole of a read will do. */
+static void a_reader_of_a_device_waits_for_all_that_it_may_read(void) {
+    enum { LONGEST = 4 * BLOCK };
+
+    int device = open("/dev/zero", O_RDONLY);
+    for_each_place(IN_BUFPOOL) {
+        if (place == IN_HEAP)
+            continue;
+        begin_spent(place, 0);
+        weir_chain chain = chain_on(world.pool);
+        if (peers->account)
+            weir_chain_init_account(&chain, peers->account);
+        peers->size = 1;
+        release_oldest(1);
+        size_t n;
+        CHECK_EQ(weir_chain_read(&chain, device, LONGEST, &n), ENOBUFS);
+        CHECK(ask(peers));
+        release_oldest(2);
+        CHECK(!peers->woken);
+        release_oldest(1);
+        CHECK(peers->woken && !weir_chain_read(&chain, device, LONGEST, &n) && n == LONGEST);
+        weir_chain_clear(&chain);
+        end();
+    }
+    close(device);
+}
+
 MAIN(CASE(an_account_hears_once_its_resume_bytes_are_free), CASE(any_amount_can_be_waited_for),
-     CASE(what_can_never_fit_gets_one_error), CASE(a_lower_budget_refuses_those_that_cannot_fit))
+     CASE(what_can_never_fit_gets_one_error), CASE(a_lower_budget_refuses_those_that_cannot_fit),
+     CASE(a_reader_of_a_device_waits_for_all_that_it_may_read))

@@ -304,6 +304,36 @@ static void an_add_that_takes_smaller_blocks_gets_its_turns(void) {
     end();
 }
 
+/* The tenant has room for the medium one, but keeps it for the large. The budget has none. */
+static void a_waiter_that_the_budget_has_starved_passes_its_tenants_keeping(void) {
+    begin(IN_TENANT);
+    struct peer *large = &peers[0], *medium = &peers[1], *small = &peers[2], *outsider = &peers[3];
+    large->size = 16 * BLOCK;
+    medium->size = 4 * BLOCK;
+    outsider->account = NULL;
+    for (int blocks = 0; blocks < BLOCKS - 8; blocks++)
+        CHECK(take_one(small));
+    weir_chain rest = take_all(world.pool, BLOCK);
+    CHECK(ask(large) && ask(medium));
+    do
+        release_oldest(1);
+    while (take_one(small));
+    CHECK(weir_account_refused_by(small->account) == world.tenant && !take_one(outsider));
+
+    weir_chain_consume(&rest, 3 * BLOCK);
+    CHECK(medium->woken && !large->woken);
+    CHECK(!take_one(outsider) && !take_one(small) && take_one(medium));
+
+    /* The tenant goes on keeping, so the large one only has its turn later. */
+    weir_chain_clear(&rest);
+    while (!large->woken) {
+        CHECK(!take_one(small));
+        release_oldest(1);
+    }
+    CHECK(take_one(large));
+    end();
+}
+
 MAIN(CASE(a_large_request_is_served_among_small_ones), CASE(a_hopeless_waiter_costs_others_little),
      CASE(a_holder_that_needs_more_gets_it),
      CASE(no_room_is_kept_for_a_waiter_that_its_own_limit_holds_back),
@@ -315,4 +345,5 @@ MAIN(CASE(a_large_request_is_served_among_small_ones), CASE(a_hopeless_waiter_co
      CASE(a_hopeless_callback_stops_others_for_a_bounded_time),
      CASE(a_guarantee_is_served_whatever_is_kept),
      CASE(a_starved_waiter_that_has_not_resumed_stops_no_other_account),
-     CASE(an_add_that_takes_smaller_blocks_gets_its_turns))
+     CASE(an_add_that_takes_smaller_blocks_gets_its_turns),
+     CASE(a_waiter_that_the_budget_has_starved_passes_its_tenants_keeping))

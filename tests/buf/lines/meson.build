@@ -44,12 +44,14 @@ foreach subject, cases : {
     'a_guarantee_is_served_whatever_is_kept',
     'a_starved_waiter_that_has_not_resumed_stops_no_other_account',
     'an_add_that_takes_smaller_blocks_gets_its_turns',
+    'a_waiter_that_the_budget_has_starved_passes_its_tenants_keeping',
   ],
   'amounts': [
     'an_account_hears_once_its_resume_bytes_are_free',
     'any_amount_can_be_waited_for',
     'what_can_never_fit_gets_one_error',
     'a_lower_budget_refuses_those_that_cannot_fit',
+    'a_reader_of_a_device_waits_for_all_that_it_may_read',
   ],
 }
   program = executable('lines_' + subject, subject + '.c', kwargs: lines_program)
