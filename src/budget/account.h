@@ -23,8 +23,9 @@ struct weir_account {
      * the budget's lock too, so either lock is enough to read the rest. */
     _Atomic uint32_t locked; /* a root's is the family's lock */
     bool open;               /* false in the zeros that a trim leaves, too */
-    /* Its line has a waiter or an offer. No fast path may then change `used`, so the line hears of
-     * every change, and the budget's lock is enough to read that too. It is never stale. */
+    /* Its line has an entry, offers or keeps room, or expects a callback. No fast path may then
+     * change `used`, so the line hears of every change, and the budget's lock is enough to read
+     * that too. It is never stale. */
     bool waited_on;
     bool listed; /* a root in `budget->listed`; it may stay so after `owed` has caught up */
     size_t limit, guaranteed, used, peak;

@@ -15,13 +15,15 @@
  *   pause   to drop the lock between two steps of a long call, so that anything may change
  *   chain   in comments, a chain of buffers; a `struct chain` is a list of slots
  *
+ * To follow a wait, read wait.h, line.h and claim.c first.
+ *
  * Each file calls only those above it here. The layers above include this header and account.h.
  *
  *   part.c       the steps of a pool's acquire and release, one at a time
  *   order.c      a queue that finds the oldest entry that fits
  *   bound.h      how much memory the blocks may keep resident
  *   ledger.c     the counts, what they add up to, and how free blocks become room
- *   room.h       what a waiting line has to give; read wait.h before it and the next six
+ *   room.h       what a waiting line has to give
  *   silence.c    callbacks that are told and never come
  *   turns.c      keeping the lines in order
  *   offers.c     the room that callbacks have been told of
@@ -167,10 +169,11 @@ struct budget {
     /* Waiting: see wait.h. */
     struct line line;
     struct queue waiters; /* all of them, whichever line they are in */
-    /* From this one on, they may cost more than a limit that has been lowered; or NULL. */
+    /* After the limit is lowered, the waiters that need more than all of it are refused, in steps.
+     * This is the next in `waiters` to look at, or NULL. */
     struct waiter *unchecked;
 
-    /* The lines that offer or keep room, soonest `due` first. If it is empty, none does. */
+    /* The lines that offer or keep room, or expect a callback; soonest `due` first. */
     struct {
         struct line *first, *last;
     } due;
@@ -316,11 +319,12 @@ struct claim {
     int64_t timeout_ns;       /* for a block that has no account */
     weir_account *from;       /* which pays for the adopted block so far, or NULL */
     weir_waiter *waiter;
-    uintptr_t offer; /* weir__claim() sets it: as in `waiter` if this budget told that, or 0 */
-    bool answers_challenge; /* it sets this too: see challenge.c */
 
-    unsigned reliefs; /* for weir__budget_relieve() */
-    void *block;      /* the result */
+    /* weir__claim() sets the rest. */
+    uintptr_t offer;        /* the tag that this budget left in `waiter`, or 0: see offers.c */
+    bool answers_challenge; /* it is the notify that follows one: see challenge.c */
+    unsigned reliefs;       /* for weir__budget_relieve() */
+    void *block;            /* the result */
 };
 
 /* The one slow path. Returns as the public call of its kind: weir_alloc_timed(),

@@ -2,7 +2,8 @@
  * with an account or without. weir__claim() takes each through the same steps:
  *
  *   1. If a callback of its line was told of room, the claim may be that callback's. So it ends
- *      that offer, and may use the room that was set aside.
+ *      that offer, and may use the room that was set aside. But now and then a claim that has no
+ *      account is challenged instead, and goes straight to step 5.
  *   2. It checks the limits from its account upwards, and then looks for a free block, or for
  *      room in the budget.
  *   3. If only the budget lacked room, it turns free blocks into room, and goes back to step 2.
@@ -26,7 +27,7 @@ struct attempt {
     struct budget *budget;
     struct claim *claim;
     struct invitation invitation;
-    const weir_account *covered; /* whose guarantee spares those above it, or NULL */
+    const weir_account *covered; /* whose guarantee met the last of the cost, or NULL */
     /* After ENOBUFS: */
     weir_account *refuser; /* NULL if it was the budget */
     bool kept;             /* the room was there, but was kept or held for a waiter */
@@ -58,8 +59,8 @@ static size_t open_room(const struct attempt *attempt) {
     return open_room_of(&attempt->budget->line, attempt->invitation.bytes);
 }
 
-/* Whether the budget has that much room, counting what the claim's own family has over. That comes
- * last, or the family's next release would have to lock too. */
+/* Whether the budget has that much room. Only if not does the claim's own family give back what it
+ * has reserved beyond what it is owed, since the family's next release then has to lock too. */
 static bool finds_room(struct attempt *attempt, size_t bytes) {
     if (bytes > open_room(attempt) && attempt->claim->account)
         weir__share_settle(attempt->claim->account->root);
@@ -195,9 +196,11 @@ static int try_and_make_room(struct attempt *attempt) {
             lacking = SIZE_MAX;
             continue;
         }
+        /* More room is no help against an account's limit, nor while all of it is kept. */
         if (error != ENOBUFS || attempt->refuser || attempt->room_wanted > budget->limit ||
             (budget->line.keeping.starved && !attempt->invitation.bytes))
             return error;
+        /* It needs its room on top of what is held for others. */
         size_t wanted = attempt->room_wanted +
                         min_size(budget->line.held, budget->limit - attempt->room_wanted);
         if (wanted >= lacking || wanted <= budget_room(budget))
@@ -273,7 +276,7 @@ static int try_with_offer(struct attempt *attempt) {
         weir__wait_expire(attempt->budget);
         if ((error = try_each_class(attempt)) != CLASS_NOT_OPEN)
             break;
-        /* Or others would be told of that room while the lock is free. */
+        /* open_class() drops the lock, and others must not be told of that room meanwhile. */
         weir__offer_put_back(attempt->invitation);
     } while (open_class(attempt->claim->cls));
     return error;
@@ -307,7 +310,8 @@ static void note_refusal(const struct attempt *attempt, bool counts) {
         weir__keeping_refused(line_of(budget, attempt->refuser));
 }
 
-/* All of a claim but its wait, which may follow ENOBUFS. */
+/* Steps 1 to 4, and then all that the lines must note of the result. After ENOBUFS the caller may
+ * join a line, provided that it has not dropped the lock. */
 static int decide(struct budget *budget, struct claim *claim, bool counts) {
     struct attempt attempt = {.budget = budget, .claim = claim};
     weir__own_note()->shortfall.least = 0;

@@ -96,7 +96,8 @@ static size_t patience_after(unsigned failures) {
     return (size_t)WEIR_MOST_OVERTAKEN << failures;
 }
 
-/* The rest is for this waiter and its like. One that has failed less often need not wait for it. */
+/* The line then rests from keeping room for this waiter, and for any that has failed as often. One
+ * that has failed less often may have room kept at once. */
 static void give_up_keeping(struct keeping *keeping) {
     struct claimant *starved = keeping->starved;
     size_t refusals = max_size(keeping->refusals, patience_after(starved->failures));

@@ -34,13 +34,14 @@ struct offer {
 
 enum offer_kind { NO_OFFER, SOFT, HELD, FIRM, OFFER_KINDS };
 
-/* silence.c: whether the callbacks that a line tells come. Counts include the lines within it. */
+/* silence.c: whether the callbacks that a line tells come. Counts include the lines within it. A
+ * crowd is the standbys that it tells together, because nothing is in use. */
 struct silence {
     /* The latest of its own callbacks that have been told and surely not heard from, or NULL. They
      * may have been freed, and are only compared. */
     const void *latest[WEIR_LEAST_EXPECTED];
     size_t expected;    /* how many of those there are; too few only wakes more waiters */
-    size_t crowd;       /* the standbys that it last told while nothing was in use, or 0 */
+    size_t crowd;       /* how many were in the latest, or 0 */
     size_t returns;     /* claims and cancels since then that may have been theirs */
     int64_t stirred_at; /* when it last told a callback, or one of the crowd asked again */
     bool trusted;       /* the crowd came back */
@@ -56,7 +57,8 @@ struct keeping {
     int64_t progress_at; /* when that last rose */
     size_t refusals;     /* since then, or since the latest HELD offer */
     uint64_t served;     /* requests that have taken the line's room while anybody waited */
-    /* A rest is over when `served` reaches the entry for a waiter's `failures`, or at that time. */
+    /* After it has kept room in vain it rests, and keeps none. For a waiter with n `failures`, that
+     * is over when `served` reaches entry n; and for all, when the clock reaches `rested_at`. */
     uint64_t rest_until[MOST_FAILURES + 1];
     int64_t rested_at;
 };
@@ -85,7 +87,8 @@ struct line {
     struct place *queues[KINDS_IN_LINE]; /* only the budget's own line has threads */
     size_t waiters; /* in it and in the lines within it, whether or not those have a place in it */
 
-    /* Its place in the line above, unless `place.need` is UNSERVABLE. */
+    /* Its place in the line above. While its own limit lets none of its waiters in, it has none,
+     * and `place.need` is UNSERVABLE. */
     struct place place;
     uint64_t next_ticket; /* what a refresh gives that place; 0 draws a new one, at the back */
 
@@ -93,7 +96,9 @@ struct line {
     /* The part of its room that is offered here or within: at all, at least as HELD, and as FIRM.
      * They are estimates. Too low only wakes more waiters, and too high lasts only until `due`. */
     size_t offered, held, firm;
-    bool robbed; /* a claim has come for an offer in vain, and no FIRM one has lapsed since */
+    /* An account's request came for an offer and was refused. Its offers are then FIRM, until one
+     * of those goes unused. */
+    bool robbed;
 
     /* While it offers or keeps room, or expects a callback, it is in the budget's list of lines. */
     int64_t due; /* when weir__wait_expire() is to look at it; 0 if it is not in that list */

@@ -2,9 +2,9 @@
  * as many as it can serve, the room that they have been told of counts as offered meanwhile.
  *
  *   kind  made to                                        other claims
- *   SOFT  anyone else                                    may take the room
- *   HELD  a starved waiter: see keeping.c                are refused, until patience runs out
  *   FIRM  an account that has come and found it gone     are refused
+ *   HELD  a starved waiter: see keeping.c                are refused, until patience runs out
+ *   SOFT  anyone else                                    may take the room
  *
  * The program may free a waiter once it has been told, and its next claim names no waiter. So a
  * line knows only how many offers it has made of each kind, and for how many bytes in all. One of
@@ -14,7 +14,7 @@
 
 #include <errno.h>
 
-/* Leaves it to the caller to refresh the line. */
+/* Counts it in each line upwards, until a guarantee covers it. The caller refreshes the line. */
 static void make_offer(struct line *own, enum offer_kind kind, size_t bytes) {
     struct offer *offer = &own->offers[kind];
     weir_account *account = own->account;
@@ -104,7 +104,8 @@ static bool is_entitled(const struct claim *claim, const struct line *line, enum
         return false;
     if (line->account && line->account == claim->account)
         return true;
-    /* If it has been refused, then the claim that took its room has ended a SOFT offer already. */
+    /* A notify shows its tag. But if its request was just refused, then whoever took its room has
+     * ended that SOFT offer already, and this one is another's. */
     if (claim->kind == CLAIM_NOTICE)
         return claim->offer == offer_tag(line, kind) &&
                (kind != SOFT || !line->budget->just_refused);

@@ -3,6 +3,10 @@
  * A limit's room is asked about in two ways. A claim that is running may take the open room, which
  * is all but what is held or kept. A waiter is told only of room that no other has been told of.
  *
+ * Here and in the other files of the lines, `sure` is the part of a line's room that its unused
+ * guarantee covers, and that so needs nothing from the line above. UNSERVABLE - 1 is unlimited
+ * room.
+ *
  * Everything here needs the budget's lock. It reads an account's `used`, and so needs the family's
  * lock too, unless the account is `waited_on`. */
 #ifndef WEIR_BUDGET_ROOM_H
@@ -43,6 +47,7 @@ static inline bool has_resumed(const struct line *line) {
     return line_room(line) >= min_size(resume, line_ceiling(line));
 }
 
+/* One of its queues, or NULL if that is empty or `resume_bytes` holds it back. */
 static inline struct place *queue_to_serve(const struct line *line, int kind) {
     struct place *queue = line->queues[kind];
     return queue && (kind != OWN_CALLBACKS || has_resumed(line)) ? queue : NULL;
@@ -55,6 +60,7 @@ static inline size_t least_need(const struct line *line) {
     return least;
 }
 
+/* The room that is offered. A claim may have cut `offered` below what is held. */
 static inline size_t spoken_for(const struct line *line) {
     return max_size(line->offered, line->held);
 }
@@ -74,7 +80,8 @@ static inline bool tells_all(const struct line *line) {
                                           (!line->silence.trusted && nothing_is_in_use(line)));
 }
 
-/* The part of its room that no further waiter is to be told of. */
+/* The part of its room that no further waiter is to be told of. As a rule that is all that is
+ * offered. A line that wants more callbacks told withholds less, and so comes by its standbys. */
 static inline size_t withheld(const struct line *line) {
     if (!needs_a_standby(line))
         return tells_all(line) ? line->held : spoken_for(line);
@@ -123,8 +130,8 @@ static inline size_t need_of_starved(const struct line *line) {
     return may_answer ? need_in(line, starved) : UNSERVABLE;
 }
 
-/* What is not kept of `room`, though never less than `sure`. An account keeps only what its waiter
- * needs, since that may be all there, and the waiter be held up by a line further up. */
+/* What is not kept of `room`, though never less than `sure`. The budget keeps all of it. An account
+ * keeps only what its waiter needs, since it may have that already while a line above does not. */
 static inline size_t left_by_starved(const struct line *line, size_t room, size_t sure) {
     if (line->keeping.starved)
         room = line->account ? excess(room, need_in(line, line->keeping.starved)) : 0;

@@ -65,8 +65,8 @@ void weir__silence_returned(struct line *own) {
         line->silence.returns++;
 }
 
-/* A few of the crowd may have come by a hit, and so unseen. Those that ask after a long pause are
- * other waiters. */
+/* A few of the crowd may have got a free block without the lock, and so unseen. Those that ask
+ * after a long pause are other waiters. */
 void weir__silence_rejoined(struct line *own) {
     enum { UNSEEN_PART = 32, LONG_PAUSE = 10 };
 

@@ -89,7 +89,8 @@ static const struct line *keeper_of(const struct claimant *claimant) {
 }
 
 /* Whether it fits in room that is meant for nobody else. If not, it is one of the standbys of
- * silence.c. A starved one goes before SOFT offers, and before any keeping within its `keeper`. */
+ * silence.c. A starved one, which has a `keeper`, may have room that others have a SOFT offer of,
+ * and room that the lines inside its keeper keep for others. */
 static bool has_room_of_its_own(const struct claimant *callback, const struct line *keeper) {
     size_t need = callback->place.need;
     bool heeds_keeping = !keeper;
@@ -125,7 +126,7 @@ static void tell_callback(struct claimant *callback) {
     weir__offer_tell(callback, has_turn ? use_turn(callback, keeper != NULL) : NO_OFFER);
 }
 
-/* For a budget's line that has nobody who fits. False if there is no more room to be found. It
+/* Turns free blocks into room, when no waiter fits. False if there is no more to be found. It
  * looks only for what the least need lacks, so that a waiter whom a limit has just let go does not
  * make the whole budget drain. */
 static bool find_more_room(struct budget *budget, size_t *steps) {

@@ -1,12 +1,26 @@
 /* How a spent budget serves its waiters. A wait goes like this:
  *
- *   1. A claim finds too little room (claim.c), and joins the line of its account, or else that of
- *      the budget (turns.c).
- *   2. A release changes the counts (release.c). As it unlocks, it serves the oldest waiter that
- *      fits, until none does (wait.c).
+ *   1. A request finds too little room (claim.c). A thread that may block then joins the budget's
+ *      line and sleeps. An event loop gets ENOBUFS and calls a notify. That is a second claim,
+ *      which puts its callback in the line of its account, or else in the budget's (turns.c).
+ *   2. While anybody waits, each release that could help takes the lock, and changes the counts
+ *      (release.c). As it unlocks, it serves the oldest waiter that fits, until none does (wait.c).
  *   3. A blocked thread is handed its block, and is done. A callback is only told. Its room then
  *      counts as offered, so that no other waiter is woken for it (offers.c).
- *   4. The program comes back with a new claim, which ends the offer and takes the room.
+ *   4. The program repeats its request, which ends the offer and takes the room. That request names
+ *      no waiter, so the budget can only guess whose it is. Most of the difficulty comes from that.
+ *
+ * These files use some everyday words in a narrow sense:
+ *
+ *   request   a claim that takes room: any but a notify
+ *   ask       to call a notify
+ *   tell      to answer a callback with 0, which takes it out of its line
+ *   come      of one that was told: to make its next claim
+ *   robbed    of one that came: another request had taken its room
+ *   standby   a callback that is told with no offer, in case the one that has it never comes
+ *   kept      of room that a line saves up for a starved waiter, which is still queued
+ *   held      of room that is offered, and that other requests may not take
+ *   patience  how long room stays kept or held in vain: so many refusals, or WEIR_PATIENCE_NS
  *
  * Three things can go wrong on the way. Each has a file, which the above can be read without:
  *
@@ -59,11 +73,12 @@ struct waiter *weir__line_prepare(struct claimant *claimant, struct budget *budg
 void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
 /* Must follow every change to a line, or to its account's counts or limit. */
 void weir__line_refresh(struct line *line);
-/* The same for any account, whether or not it has a line. */
+/* Refreshes the nearest line of an account whose counts or limit have changed, if it matters. */
 void weir__line_follow(struct budget *budget, weir_account *account);
 /* Gives a waiter a new ticket, and ends any keeping for it. */
 void weir__line_send_to_back(struct claimant *claimant);
-/* Puts a line in the budget's list, or takes it out, as must be done before it is freed. */
+/* Puts a line in `budget->due`, to expire in WEIR_PATIENCE_NS unless it is there already; or takes
+ * it out, as must be done before it is freed. */
 void weir__line_set_due(struct line *line, bool due);
 /* The oldest entry that fits in `room`, or NULL. `*kind` says of which queue. */
 struct place *weir__line_oldest(const struct line *line, size_t room, int *kind);
@@ -92,7 +107,8 @@ void weir__offer_tell(struct claimant *callback, enum offer_kind kind);
 struct invitation weir__offer_take(struct budget *budget, const struct claim *claim);
 /* Undoes that, for a claim that must drop the lock and start again. */
 void weir__offer_put_back(struct invitation invitation);
-/* Ends a claim, whose result is `error`. */
+/* Ends a claim, whose result is `error`: offers again what it has not used, notes that a callback
+ * may have come, and refreshes its line. */
 void weir__offer_settle(struct budget *budget, const struct claim *claim,
                         struct invitation invitation, int error);
 /* The `decline` of the budget's member, for a waiter that was told and has been cancelled. */
@@ -122,10 +138,11 @@ static inline void keeping_progressed(struct line *line) {
 
 /* It tells one of its own callbacks. This comes before the offer is made. */
 void weir__silence_told(struct line *own, const void *waiter, bool is_standby);
-/* It has heard from that one, or with NULL, from any. False if it expected no such callback. */
+/* It stops expecting that one, or with NULL, all of its own. False if it expected none such. */
 bool weir__silence_heard(struct line *own, const void *waiter);
-/* One that may have been told was served or has passed its turn on; or it has been queued again. */
+/* A request has succeeded, or a turn has been passed on, so one that was told may have come. */
 void weir__silence_returned(struct line *own);
+/* A callback has joined the line, and may be one that was told. */
 void weir__silence_rejoined(struct line *own);
 /* For a line that is due, before its offers are withdrawn: those that it expected have not come. */
 void weir__silence_expire(struct line *line, int64_t now);
@@ -139,7 +156,7 @@ static inline bool challenge_is_due(const struct budget *budget) {
     return budget->challenge.suspicion >= WEIR_MOST_SUSPICION * SUSPICION_PER_REFUSAL;
 }
 
-/* Sees each claim that has no account. True if that must not take room that is offered. */
+/* Sees each claim that has no account. True if that is to be refused, though the room is there. */
 bool weir__challenge(struct budget *budget, struct claim *claim);
 
 #endif
