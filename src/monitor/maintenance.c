@@ -33,7 +33,7 @@ enum {
     MOST_RESTING = 2,
     /* More than a pool lets into its hooks. It bounds the threads even if its lock is stuck. */
     MOST_IN_A_MEMBER = 40,
-    MILLISECONDS_AT_EXIT = 100, /* for hooks that are about to return */
+    MILLISECONDS_AT_EXIT = 100, /* for hooks and destructors that are about to return */
 };
 
 /* A maintenance thread. */
@@ -155,13 +155,13 @@ static int add_resting_keeper(void) {
     return error;
 }
 
-static void join_finished(void) {
+static void join_finished(int64_t deadline) {
     for (struct keeper *keeper; (keeper = crew.finished.first);) {
         bool exists = !keeper->vanished;
         move_keeper(keeper, &crew.joining);
         unlock_crew();
         if (exists)
-            weir__os_join_thread(&keeper->thread);
+            weir__os_join_thread(&keeper->thread, deadline);
         lock_crew();
         move_keeper(keeper, NULL);
         sync_broadcast(&crew.changed);
@@ -253,7 +253,7 @@ static void lead_round(struct keeper *keeper, int64_t now) {
     unlock_crew();
     make_round(&round);
     lock_crew();
-    join_finished();
+    join_finished(INT64_MAX);
 
     if (schedule.leader == keeper) {
         now = weir__os_now();
@@ -358,7 +358,7 @@ static void await_exits(size_t spared) {
     struct os_caller caller = weir__os_enter_hook();
     while (!crew.starts && count_running() + crew.finished.count + crew.joining.count > spared) {
         if (crew.finished.count)
-            join_finished();
+            join_finished(INT64_MAX);
         else
             sync_wait(&crew.changed, weir__registry_mutex(), INT64_MAX, sync_never_cancelled, NULL);
     }
@@ -391,9 +391,10 @@ AT_UNLOAD(stop_at_unload) {
     wake_resting();
     size_t spared = own_keeper() ? 1 : 0;
     if (exiting) {
+        int64_t deadline = weir__os_now() + MILLISECONDS_AT_EXIT * INT64_C(1000000);
         for (int waited = 0; waited < MILLISECONDS_AT_EXIT && count_running() > spared; waited++)
             sleep_unlocked(1000000);
-        join_finished();
+        join_finished(deadline);
     } else {
         await_exits(spared);
     }

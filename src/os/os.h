@@ -126,8 +126,9 @@ struct os_thread {
 /* Starts a thread that takes no signals, but for those of its own faults. Where an unloading could
  * not wait for it, it keeps the library loaded. 0 or an error number. */
 int weir__os_start_thread(struct os_thread *thread);
-/* Waits for it to exit, unless it is the caller. Either way it leaves nothing behind. */
-void weir__os_join_thread(struct os_thread *thread);
+/* Waits for it to exit, unless it is the caller, and at most until `deadline` by weir__os_now().
+ * INT64_MAX is no deadline. Whenever it exits, it leaves nothing behind. */
+void weir__os_join_thread(struct os_thread *thread, int64_t deadline);
 /* Whether the caller is such a thread, even if `run` has returned and it is running destructors. */
 bool weir__os_is_own_thread(void);
 /* Tells AT_UNLOAD that the process is ending, and so that no code will be unmapped. It is asked

@@ -221,6 +221,29 @@ static void exit_does_not_wait(void) {
     }
 }
 
+static pthread_key_t exit_key;
+static atomic_bool has_exit_value;
+
+static void never_return(void *unused) {
+    (void)unused;
+    for (;;)
+        pause();
+}
+
+static int set_exit_value(void *object, void *context) {
+    (void)object, (void)context;
+    CHECK(!pthread_setspecific(exit_key, &exit_key));
+    has_exit_value = true;
+    return 0;
+}
+
+static void nor_does_it_wait_for_a_thread_local_destructor(void) {
+    CHECK(!pthread_key_create(&exit_key, never_return));
+    create((weir_config){.object_size = 8, .construct = set_exit_value, .min_idle = 1});
+    CHECK_EQ(weir_start_maintenance(), 0);
+    AWAIT(has_exit_value);
+}
+
 /* The plugin's constructor then starts maintenance before main(). */
 static void nor_does_it_in_a_library_that_came_with_the_program(void) {
     static struct hang hang = {.hook = IN_CONSTRUCT, .hangs = INT_MAX};
@@ -273,6 +296,7 @@ MAIN(CASE(other_pools_are_maintained_meanwhile),
      CASE(a_thread_that_was_relieved_may_destroy_a_pool_as_it_exits),
      CASE(a_stop_and_a_destroy_wait_for_the_hook), CASE(a_start_during_such_a_stop_has_a_thread),
      CASE(a_child_is_rid_of_the_hook), CASE(exit_does_not_wait),
+     CASE(nor_does_it_wait_for_a_thread_local_destructor),
      CASE(nor_does_it_in_a_library_that_came_with_the_program),
      CASE(exit_does_not_construct_such_a_library_again), CASE(an_unloading_waits_for_the_hook),
      CASE(an_exit_handler_may_unload_the_plugin))

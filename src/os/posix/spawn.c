@@ -13,6 +13,7 @@
 #include "../../base/base.h"
 #include "../../base/sync.h"
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #ifdef __ELF__
@@ -221,13 +222,25 @@ int weir__os_start_thread(struct os_thread *thread) {
     return error;
 }
 
-void weir__os_join_thread(struct os_thread *thread) {
+/* POSIX has no join with a deadline, so a system without this extension does not wait at all. */
+static bool join_before(pthread_t started, int64_t deadline) {
+    if (deadline == INT64_MAX)
+        return !pthread_join(started, NULL);
+#if defined(__linux__) && !defined(__ANDROID__)
+    int error;
+    while ((error = pthread_tryjoin_np(started, NULL)) == EBUSY && weir__os_now() < deadline)
+        weir__os_nap();
+    return !error;
+#else
+    return false;
+#endif
+}
+
+void weir__os_join_thread(struct os_thread *thread, int64_t deadline) {
     struct os_caller caller = weir__os_enter_hook();
     pthread_t started;
     memcpy(&started, &thread->handle, sizeof(pthread_t));
-    if (pthread_equal(started, pthread_self()))
+    if (pthread_equal(started, pthread_self()) || !join_before(started, deadline))
         pthread_detach(started);
-    else
-        pthread_join(started, NULL);
     weir__os_leave_hook(caller);
 }

@@ -28,13 +28,8 @@ void weir__os_broadcast(sync_cond *cond) {
     WakeAllConditionVariable((CONDITION_VARIABLE *)cond);
 }
 
-/* Rounded up. A wait of weeks ends early, which its caller allows for. */
-static DWORD whole_milliseconds(int64_t ns) {
-    return ns <= 0 ? 0 : ns / 1000000 < INT32_MAX ? (DWORD)((ns + 999999) / 1000000) : INT32_MAX;
-}
-
 void weir__os_wait(sync_cond *cond, sync_mutex *mutex, int64_t deadline) {
-    DWORD limit = deadline == INT64_MAX ? INFINITE : whole_milliseconds(deadline - weir__os_now());
+    DWORD limit = milliseconds_until(deadline);
     SleepConditionVariableSRW((CONDITION_VARIABLE *)cond, (SRWLOCK *)mutex, limit, 0);
 }
 

@@ -97,10 +97,10 @@ int weir__os_start_thread(struct os_thread *thread) {
     return 0;
 }
 
-void weir__os_join_thread(struct os_thread *thread) {
+void weir__os_join_thread(struct os_thread *thread, int64_t deadline) {
     HANDLE started = (HANDLE)thread->handle;
     if (GetThreadId(started) != GetCurrentThreadId())
-        WaitForSingleObject(started, INFINITE);
+        WaitForSingleObject(started, milliseconds_until(deadline));
     CloseHandle(started);
 }
 

@@ -3,6 +3,7 @@
 #define WEIR_OS_WIN32_H
 
 #include "../load.h"
+#include "../os.h"
 #include "sdk.h"
 #include <stdbool.h>
 
@@ -31,6 +32,15 @@ static inline HMODULE module_at(const void *address, bool add_reference) {
                   (add_reference ? 0 : GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT);
     HMODULE module;
     return GetModuleHandleExW(flags, address, &module) ? module : NULL;
+}
+
+/* Rounded up. A wait of weeks ends early, which its caller allows for. */
+static inline DWORD whole_milliseconds(int64_t ns) {
+    return ns <= 0 ? 0 : ns / 1000000 < INT32_MAX ? (DWORD)((ns + 999999) / 1000000) : INT32_MAX;
+}
+
+static inline DWORD milliseconds_until(int64_t deadline) {
+    return deadline == INT64_MAX ? INFINITE : whole_milliseconds(deadline - weir__os_now());
 }
 
 #endif

@@ -33,7 +33,8 @@ int weir__os_start_thread(struct os_thread *thread) {
     return 0;
 }
 
-void weir__os_join_thread(struct os_thread *thread) {
+void weir__os_join_thread(struct os_thread *thread, int64_t deadline) {
+    (void)deadline;
     for (bool ended = false; !ended; model_spin()) {
         sync_lock(&spawned.lock);
         ended = spawned.ended[thread->handle];
