@@ -71,7 +71,7 @@ static weir_account *new_account(struct budget *budget, const weir_account_confi
         return NULL;
     weir_account *account = memset(object, 0, sizeof *account);
     account->open = true;
-    account->limit = config->limit ? config->limit : SIZE_MAX;
+    account->limit = account->given_limit = config->limit ? config->limit : SIZE_MAX;
     account->parent = config->parent;
     account->root = config->parent ? config->parent->root : account;
     account->budget = budget;
@@ -249,7 +249,8 @@ int weir_account_set_limit(weir_account *account, size_t limit) {
     family_lock(account);
     int error = limit < least_cost(account) ? EBUSY : 0;
     if (!error)
-        account->limit = limit;
+        account->given_limit = limit;
+    fit_limit(account);
     family_unlock(account);
     weir__line_follow(account->budget, account);
     budget_leave(account->budget);
@@ -271,13 +272,13 @@ weir_account_stats weir__account_stats(const weir_account *account) {
     family_lock(account);
     weir_account_stats stats = {
         .name = account->name,
-        .limit = account->limit == SIZE_MAX ? 0 : account->limit,
+        .limit = account->given_limit == SIZE_MAX ? 0 : account->given_limit,
         .guaranteed = account->guaranteed,
-        .bytes_in_use = account->used,
+        .bytes_in_use = account->used + account->unbudgeted,
         .bytes_charged = account->charged,
         .waiters = account->line ? account->line->waiters : 0,
         .exhausted = account->exhausted,
-        .peak_bytes = account->peak,
+        .peak_bytes = account->peak + account->unbudgeted,
     };
     family_unlock(account);
     return stats;

@@ -27,8 +27,10 @@ struct weir_account {
      * change `used`, so the line hears of every change, and the budget's lock is enough to read
      * that too. It is never stale. */
     bool waited_on;
-    bool listed; /* a root in `budget->listed`; it may stay so after `owed` has caught up */
-    size_t limit, guaranteed, used, peak;
+    bool listed;  /* a root in `budget->listed`; it may stay so after `owed` has caught up */
+    size_t limit; /* what `used` may reach: see fit_limit() */
+    size_t guaranteed, used;
+    size_t peak; /* the most that `used` and `unbudgeted` have come to, less what that is now */
     size_t owed, reserved; /* only in a root */
     size_t charged;
     /* Never written again. */
@@ -39,6 +41,8 @@ struct weir_account {
     size_t resume_room; /* the least room that its own callbacks are told of */
 
     /* Guarded by the budget's lock. */
+    size_t given_limit; /* SIZE_MAX for none */
+    size_t unbudgeted;  /* here and in the accounts within it: see space.h */
     uint64_t exhausted;
     /* Its number in order of opening. It is 0, and so is never shown, until its open is sure to
      * succeed and from the start of its close. */
@@ -154,6 +158,11 @@ static inline bool family_enter(const weir_account *account) {
 
 static inline size_t unused_guarantee(const weir_account *account) {
     return excess(account->guaranteed, account->used);
+}
+
+/* Needs the budget's lock too, and weir__line_follow() afterwards. */
+static inline void fit_limit(weir_account *account) {
+    account->limit = excess(account->given_limit, account->unbudgeted);
 }
 
 static inline void share_add(weir_account *account, size_t bytes, size_t blocks) {

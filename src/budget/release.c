@@ -16,7 +16,7 @@ static void reap(weir_account *account) {
         struct budget *budget = account->budget;
         parent = account->parent;
         family_lock(account);
-        bool empty = !account->used;
+        bool empty = !account->used && !account->unbudgeted;
         if (empty && !parent)
             weir__share_settle(account);
         family_unlock(account);

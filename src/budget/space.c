@@ -48,6 +48,38 @@ int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16
     return error == EMSGSIZE ? ENOBUFS : error;
 }
 
+/* `change` wraps round to subtract. */
+static void change_unbudgeted(weir_account *account, size_t change) {
+    family_lock(account);
+    for (weir_account *payer = account; payer; payer = payer->parent) {
+        size_t peak = payer->peak + payer->unbudgeted;
+        payer->unbudgeted += change;
+        payer->peak = max_size(excess(peak, payer->unbudgeted), payer->used);
+        fit_limit(payer);
+    }
+    family_unlock(account);
+    weir__account_credited(account);
+}
+
+bool weir__space_add_unbudgeted(struct budget *budget, weir_account *account, uint16_t mark,
+                                size_t bytes) {
+    budget_enter(budget);
+    bool open = is_open_still(budget, account) && mark_of_account(account) == mark;
+    if (open) {
+        budget->outside_blocks++;
+        change_unbudgeted(account, bytes);
+    }
+    budget_leave(budget);
+    return open;
+}
+
+void weir__space_remove_unbudgeted(struct budget *budget, weir_account *account, size_t bytes) {
+    budget_enter(budget);
+    budget->outside_blocks--;
+    change_unbudgeted(account, 0 - bytes);
+    budget_leave(budget);
+}
+
 void weir__space_undone(struct budget *budget) {
     budget_enter(budget);
     budget->bound.held_when_unmet = bytes_held_by_program(budget);
@@ -58,7 +90,7 @@ static size_t ceiling_of(const struct budget *budget, const weir_account *accoun
     size_t ceiling = SIZE_MAX,
            own = 0; /* the guarantees so far that no other account has a part of */
     for (; account; account = account->parent) {
-        ceiling = min_size(ceiling, excess(account->limit, account->promised) + own);
+        ceiling = min_size(ceiling, excess(account->given_limit, account->promised) + own);
         own += excess(account->guaranteed, account->promised);
     }
     return min_size(ceiling, excess(budget->limit, budget->promised) + own);

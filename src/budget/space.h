@@ -27,6 +27,14 @@ static inline bool is_open_still(struct budget *budget, const weir_account *acco
  * gives ENOBUFS unless that is open and has the mark. */
 int weir__space_claim_if_open(struct budget *budget, struct claim *claim, uint16_t mark);
 
+/* Unbudgeted bytes are a block that a chain must have, though the budget has no room for it. They
+ * come off the limits of an account and its parents, and change no other count, so they touch no
+ * other account's guarantee. They keep a closed account alive. False unless the account is open and
+ * has the mark. */
+bool weir__space_add_unbudgeted(struct budget *budget, weir_account *account, uint16_t mark,
+                                size_t bytes);
+void weir__space_remove_unbudgeted(struct budget *budget, weir_account *account, size_t bytes);
+
 /* For a call on a chain that has failed with ENOMEM, and has given back the blocks that it had got.
  * A notify must not take those for memory that the program has freed: see bound.h. */
 COLD void weir__space_undone(struct budget *budget);

@@ -94,7 +94,7 @@ static size_t tightest_limit(weir_bufpool *pool, const weir_account *account) {
     budget_enter(&pool->budget);
     size_t limit = pool->budget.limit;
     for (; account; account = account->parent)
-        limit = min_size(limit, account->limit);
+        limit = min_size(limit, account->given_limit);
     budget_leave(&pool->budget);
     return limit;
 }

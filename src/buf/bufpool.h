@@ -13,9 +13,10 @@
 /* What takes a block's release off the fast path. */
 enum {
     BLOCK_WIPED = 1,
-    BLOCK_WATCHED = 2, /* by a sanitizer or Valgrind */
-    BLOCK_OUTSIDE = 4, /* not a buffer pool's: see outside.c */
-    BLOCK_LARGE = 8,   /* outside, but charged */
+    BLOCK_WATCHED = 2,     /* by a sanitizer or Valgrind */
+    BLOCK_OUTSIDE = 4,     /* not a buffer pool's: see outside.c */
+    BLOCK_LARGE = 8,       /* outside, but charged */
+    BLOCK_UNBUDGETED = 16, /* large, but charged only to the limits of accounts */
 };
 
 /* All but `refs` and `account` stays as it is until the block is destructed. */

@@ -1,6 +1,7 @@
 /* The front of a chain: dropping bytes, looking at them, and making them contiguous.
  *
- * Only a pullup can fail for want of a block. So a program can always take bytes out, and so make room. */
+ * Only a pullup can fail for want of a block. So a program can always take bytes out, and so make
+ * room. */
 #include "list.h"
 #include "outside.h"
 #include "reuse.h"

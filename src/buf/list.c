@@ -8,9 +8,9 @@
  *   - A share is refused.
  *   - An append, a wrap, a commit or a move may not be refused. Its list is charged past the
  *     account's limit, so that the account's next request is refused instead. That stops the peer
- *     whose requests made the list grow.
- *   - Otherwise the list is charged to the budget alone. The budget itself is never passed, so a
- *     list for which even that has no room comes from malloc(). */
+ *     whose requests made the list grow. The budget itself is never passed, so if that has no room
+ *     the list counts against the limit alone.
+ *   - Otherwise the list is charged to the budget alone, or failing that to nobody. */
 #include "list.h"
 
 #include "../budget/space.h"
@@ -93,6 +93,8 @@ static int take_charged_list(struct byte_chain *chain, size_t capacity, weir_acc
                           .overdraws = overdraws};
     weir_buf buf;
     int error = weir__chain_acquire_if_open(chain, &claim, &buf);
+    if (error && overdraws)
+        error = weir__acquire_unbudgeted(pool, payer, chain->account_mark, size, &buf);
     if (!error)
         replace_list(chain, (weir_buf *)(void *)buf.data, buf.len / LIST_ENTRY, block_of(&buf));
     return error;

@@ -20,17 +20,36 @@ struct large {
     _Alignas(WEIR_MAX_ALIGN_) unsigned char bytes[];
 };
 
+static weir_buf init_large(struct large *large, weir_bufpool *pool, weir_account *account,
+                           size_t size) {
+    init_outside(&large->outside, large->bytes, size);
+    large->outside.block.account = account;
+    large->outside.block.extras |= BLOCK_LARGE;
+    large->outside.pool = pool;
+    return (weir_buf){large->bytes, size, &large->outside.block};
+}
+
 int weir__allocate_large(weir_bufpool *pool, weir_account *account, size_t size, weir_buf *out) {
     struct large *large = allocate_quietly(sizeof *large + size);
     if (!large) {
         weir__space_give_back(&pool->budget, account, size);
         return ENOMEM;
     }
-    init_outside(&large->outside, large->bytes, size);
-    large->outside.block.account = account;
-    large->outside.block.extras |= BLOCK_LARGE;
-    large->outside.pool = pool;
-    *out = (weir_buf){large->bytes, size, &large->outside.block};
+    *out = init_large(large, pool, account, size);
+    return 0;
+}
+
+int weir__acquire_unbudgeted(weir_bufpool *pool, weir_account *account, uint16_t mark, size_t size,
+                             weir_buf *out) {
+    struct large *large = allocate_quietly(sizeof *large + size);
+    if (!large)
+        return ENOMEM;
+    if (!weir__space_add_unbudgeted(&pool->budget, account, mark, size)) {
+        free_quietly(large);
+        return ENOBUFS;
+    }
+    *out = init_large(large, pool, account, size);
+    large->outside.block.extras |= BLOCK_UNBUDGETED;
     return 0;
 }
 
@@ -46,7 +65,10 @@ static void uncharge_large(weir_bufpool *pool, struct block *block) {
     size_t size = (size_t)(block->end - block->start);
     if (pool->flags & WEIR_WIPE)
         wipe(block->start, 0, size);
-    weir__space_give_back(&pool->budget, block->account, size);
+    if (block->extras & BLOCK_UNBUDGETED)
+        weir__space_remove_unbudgeted(&pool->budget, block->account, size);
+    else
+        weir__space_give_back(&pool->budget, block->account, size);
 }
 
 /* Between weir__os_enter_hook() and weir__os_leave_hook(). */

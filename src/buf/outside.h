@@ -27,6 +27,10 @@ void weir__outside_release(struct block *block);
 int weir__acquire_large(weir_bufpool *pool, weir_account *account, size_t size, weir_buf *out);
 /* The same for bytes that have been charged. After ENOMEM it has given them back. */
 int weir__allocate_large(weir_bufpool *pool, weir_account *account, size_t size, weir_buf *out);
+/* Makes a large block that only limits count. ENOBUFS unless the account is open and has the mark.
+ */
+int weir__acquire_unbudgeted(weir_bufpool *pool, weir_account *account, uint16_t mark, size_t size,
+                             weir_buf *out);
 
 /* malloc() and free() may change errno even when they work, which no call on a chain does. */
 

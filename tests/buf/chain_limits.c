@@ -145,6 +145,56 @@ Test(chain_limits, a_peer_that_never_reads_its_replies_is_stopped_by_its_limit) 
     }
 }
 
+static void count_wakes(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    ++*(int *)waiter->context;
+}
+
+Test(chain_limits, its_limit_stops_it_even_if_the_budget_has_no_room_for_the_list) {
+    for (int i = 0; i < 2 * REPLY_WAYS; i++) {
+        weir_bufpool *pool = BUFPOOL(.budget = 256 + 2 * KIB);
+        weir_buf reply = take(pool, 256), buf;
+        weir_account *tenant = weir_account_open(pool, &(weir_account_config){.limit = LIMIT});
+        weir_account_config config = {.parent = tenant, .guaranteed = KIB};
+        weir_account *sibling = weir_account_open(pool, &config);
+        config.limit = LIMIT;
+        weir_account *own = weir_account_open(pool, &config);
+        weir_chain input, output;
+        weir_chain_init_account(&input, own);
+        weir_chain_init_account(&output, own);
+        int error, wakes = 0;
+        while (!(error = weir_chain_add(&input, "PING", 4))) {
+            weir_chain_consume(&input, 4);
+            queue_reply(&output, &reply, i / 2);
+            CHECK(output.len / reply.len * PIECE <= 2 * LIMIT);
+        }
+        CHECK(error == ENOBUFS && weir_account_refused_by(own) == own);
+        CHECK(used_by(own) > LIMIT && used_by(tenant) > LIMIT);
+        CHECK_EQ(bytes_of(pool).bytes_in_use, 256 + 2 * KIB);
+        CHECK_EQ(weir_account_acquire(sibling, KIB, &buf), 0);
+        weir_buf_release(&buf);
+
+        weir_waiter waiter = {.ready = count_wakes, .context = &wakes};
+        if (i % 2) {
+            weir_account_close(own);
+            CHECK_EQ(bytes_of(pool).accounts, 3);
+        } else {
+            CHECK(!weir_account_set_limit(own, LIMIT / 2) && weir_chain_add(&input, "P", 1));
+            CHECK_EQ(weir_account_notify(own, 1, &waiter), EINPROGRESS);
+            weir_chain_consume(&output, output.len - 100 * reply.len);
+            CHECK(wakes == 1 && !weir_chain_add(&input, "PING", 4));
+        }
+        weir_chain_clear(&input);
+        weir_chain_clear(&output);
+        CHECK_EQ(bytes_of(pool).accounts, i % 2 ? 2 : 3);
+        CHECK_EQ(used_by(tenant), i % 2 ? KIB : 2 * KIB);
+        weir_account_close(sibling);
+        weir_account_close(i % 2 ? NULL : own);
+        weir_buf_release(&reply);
+        destroy_bufpool(pool);
+    }
+}
+
 Test(chain_limits, calls_that_can_be_refused_never_pass_the_limit) {
     for (size_t shares = 2; shares < 40; shares++) {
         weir_bufpool *pool = BUFPOOL(0);

@@ -438,7 +438,7 @@ void chain_model_run(const uint8_t *data, size_t size) {
         else
             weir_chain_init(&model.twins[i].chain, model.pool);
     }
-    size_t longest = 0; /* only a long list may pass the limit, or be left to the budget */
+    size_t longest = 0; /* only a long list may pass the limit, or count in only one place */
     while (model.input.left) {
         step(&model);
         for (size_t i = 0; i < LENGTH(model.twins); i++) {
@@ -449,9 +449,10 @@ void chain_model_run(const uint8_t *data, size_t size) {
         CHECK(!model.budget || bytes_of(model.pool).bytes_built <= model.budget);
         CHECK(!model.budget || bytes_of(model.pool).bytes_in_use <= model.budget);
         uint64_t in_use = bytes_of(model.pool).bytes_in_use;
-        uint64_t lists = model.limit && longest > 16 ? LENGTH(model.twins) * longest : 0;
-        CHECK(!model.account || in_use - account_use(&model) <= 8 * PIECE_COST * lists);
-        CHECK(!model.limit || account_use(&model) <= model.limit + 8 * PIECE_COST * lists);
+        uint64_t lists = longest > 16 ? 8 * PIECE_COST * LENGTH(model.twins) * longest : 0;
+        CHECK(!model.account || in_use <= account_use(&model) + (model.limit ? lists : 0));
+        CHECK(!model.account || account_use(&model) <= in_use + (model.budget ? lists : 0));
+        CHECK(!model.limit || account_use(&model) <= model.limit + lists);
     }
     for (size_t i = 0; i < LENGTH(model.twins); i++) {
         weir_chain_clear(&model.twins[i].chain);
