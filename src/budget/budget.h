@@ -278,9 +278,12 @@ static inline void weir__budget_pause(struct budget *budget) {
     weir__let_others_in(&budget->monitor, weir__wait_serve);
 }
 
-/* Serves the waiters and drops the lock, for a system call. budget_step_in() must follow. */
+/* Serves the waiters and drops the lock, for a system call. budget_step_in() must follow. It runs
+ * no callback, even in a hook, whose copy of the library may not be the one that took the lock. */
 static inline void weir__budget_step_out(struct budget *budget) {
+    weir__defer_callbacks(true);
     weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+    weir__defer_callbacks(false);
 }
 
 static inline void budget_step_in(struct budget *budget) {
@@ -289,7 +292,11 @@ static inline void budget_step_in(struct budget *budget) {
 
 /* As the hook `give_back_kept`, for any budget. */
 static inline size_t budget_give_back_kept(struct budget *budget, size_t bytes) {
-    return budget->kept && bytes ? budget->hooks->give_back_kept(budget, bytes) : 0;
+    if (!budget->kept || !bytes)
+        return 0;
+    size_t given = budget->hooks->give_back_kept(budget, bytes);
+    weir__adopt_callbacks(&budget->monitor);
+    return given;
 }
 
 /* Tells `on_misuse`, or else stderr. The caller gives the kind, the pointer and the count, and

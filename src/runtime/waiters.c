@@ -69,15 +69,19 @@ void weir__owe_callback(struct waiter *waiter) {
     set_state(waiter, WAITER_OWED);
 }
 
-/* The owner may belong to another static copy of the library, which has a list of its own. If
- * that copy is running its list, it will come to them, unless this thread is about to sleep. */
-static bool serve_as_owner(struct monitor *monitor) {
-    bool more = monitor->serve(monitor);
+/* If the owner's copy is running its list, it will come to them, unless this thread is about to
+ * sleep. */
+void weir__adopt_callbacks(struct monitor *monitor) {
     struct owed *left = monitor->owed_by_serve();
     if (left->first && left != own_callbacks() && (!left->running || monitor->serving)) {
         append_owed(left->first, left->last);
         left->first = NULL;
     }
+}
+
+static bool serve_as_owner(struct monitor *monitor) {
+    bool more = monitor->serve(monitor);
+    weir__adopt_callbacks(monitor);
     return more;
 }
 

@@ -121,6 +121,9 @@ const struct member *weir__running_callback_offered_by(void);
 
 /* Has this thread run a callback, which is in no queue, once it has dropped the lock. */
 void weir__owe_callback(struct waiter *waiter);
+/* Follows a call through one of the owner's function pointers that may answer waiters. That may
+ * lead to another static copy of the library, which puts their callbacks on a list of its own. */
+void weir__adopt_callbacks(struct monitor *monitor);
 /* Ends a critical section, so that nothing that frees room can forget to wake a waiter. It runs
  * callbacks, and so any of the user's code. */
 void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);

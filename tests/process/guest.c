@@ -93,6 +93,25 @@ static void a_guest_runs_no_callback_inside_another(void) {
     destroy(relayed);
 }
 
-MAIN(CASE(a_guest_tells_a_callback_of_room), CASE(a_guest_starts_a_construction_for_a_waiter),
+static void destroy_heap(weir_waiter *waiter, void *object, int error) {
+    CHECK(!object && !error);
+    weir_heap_destroy(waiter->context);
+    waiter->context = NULL;
+}
+
+/* The free leaves more pages than there is room for, and the heap's own copy gives those back. */
+static void a_guest_has_finished_with_a_heap_before_its_callback_runs(void) {
+    weir_heap *heap = weir_heap_create(&(weir_heap_config){.budget = 16 << 20});
+    CHECK(heap);
+    void *block = weir_alloc(heap, 8 << 20);
+    CHECK(block && weir_alloc(heap, 4 << 20) && !weir_heap_set_budget(heap, 6 << 20));
+    weir_waiter waiter = {.ready = destroy_heap, .context = heap};
+    CHECK_EQ(weir_heap_notify(heap, 64, &waiter), EINPROGRESS);
+    CHECK_EQ(load_plugin()->free_block(heap, block), 0);
+    CHECK(!waiter.context);
+}
+
+MAIN(CASE(a_guest_has_finished_with_a_heap_before_its_callback_runs),
+     CASE(a_guest_tells_a_callback_of_room), CASE(a_guest_starts_a_construction_for_a_waiter),
      CASE(a_group_gives_a_turn_to_another_copys_member),
      CASE(a_guest_runs_no_callback_inside_another))

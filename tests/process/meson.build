@@ -212,6 +212,7 @@ guest = executable('guest', 'guest.c',
 foreach case : [
   'a_guest_tells_a_callback_of_room', 'a_guest_starts_a_construction_for_a_waiter',
   'a_group_gives_a_turn_to_another_copys_member', 'a_guest_runs_no_callback_inside_another',
+  'a_guest_has_finished_with_a_heap_before_its_callback_runs',
 ]
   test('copies ' + case, guest, args: case, env: {'PLUGIN': plugin.full_path()}, depends: plugin,
     kwargs: test_options)
