@@ -130,8 +130,13 @@ static bool slide_pieces(struct byte_chain *chain, size_t pieces) {
     return true;
 }
 
+/* Just twice as long, if that will do. One piece more would take a class of four times the size. */
+static size_t grown_capacity(const struct byte_chain *chain, size_t pieces) {
+    return chain_count(chain) + max_size(chain_count(chain), pieces);
+}
+
 int weir__chain_extend(struct byte_chain *chain, size_t pieces) {
-    return slide_pieces(chain, pieces) ? 0 : take_any_list(chain, 2 * chain_count(chain) + pieces);
+    return slide_pieces(chain, pieces) ? 0 : take_any_list(chain, grown_capacity(chain, pieces));
 }
 
 /* The pieces end up in the chain itself or in a list that its account pays for, or this fails. */
@@ -143,7 +148,7 @@ int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces) {
     }
     if (chain->heap && list_is_charged(chain) && slide_pieces(chain, pieces))
         return 0;
-    size_t capacity = max_size(count + max_size(count, pieces), LIST_FIRST_CHARGED);
+    size_t capacity = max_size(grown_capacity(chain, pieces), LIST_FIRST_CHARGED);
     return take_charged_list(chain, capacity, chain->account, false);
 }
 

@@ -145,6 +145,21 @@ Test(chain_limits, a_peer_that_never_reads_its_replies_is_stopped_by_its_limit) 
     }
 }
 
+Test(chain_limits, such_a_peer_costs_its_siblings_at_most_twice_its_limit) {
+    for (size_t limit = 2 * KIB; limit < 2 * LIMIT; limit += limit / 4) {
+        weir_bufpool *pool = BUFPOOL(0);
+        weir_chain output;
+        weir_account *account = open_limited(pool, limit, &output);
+        for (weir_buf request; !weir_account_acquire(account, 1, &request);) {
+            weir_buf_release(&request);
+            CHECK_EQ(weir_chain_wrap(&output, zeros, 1, NULL, NULL), 0);
+        }
+        CHECK(used_by(account) <= 2 * limit);
+        weir_chain_clear(&output);
+        destroy_bufpool(pool);
+    }
+}
+
 static void count_wakes(weir_waiter *waiter, void *object, int error) {
     CHECK(!object && !error);
     ++*(int *)waiter->context;
@@ -169,7 +184,7 @@ Test(chain_limits, its_limit_stops_it_even_if_the_budget_has_no_room_for_the_lis
             CHECK(output.len / reply.len * PIECE <= 2 * LIMIT);
         }
         CHECK(error == ENOBUFS && weir_account_refused_by(own) == own);
-        CHECK(used_by(own) > LIMIT && used_by(tenant) > LIMIT);
+        CHECK(used_by(own) == LIMIT && used_by(tenant) > LIMIT);
         CHECK_EQ(bytes_of(pool).bytes_in_use, 256 + 2 * KIB);
         CHECK_EQ(weir_account_acquire(sibling, KIB, &buf), 0);
         weir_buf_release(&buf);
