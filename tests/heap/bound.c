@@ -7,14 +7,6 @@
 #include <sys/resource.h>
 #include <weir/account.h>
 
-#if defined(__SANITIZE_THREAD__)
-#define UNDER_TSAN 1
-#elif defined(__has_feature)
-#define UNDER_TSAN __has_feature(thread_sanitizer)
-#else
-#define UNDER_TSAN 0
-#endif
-
 TestSuite(bound, .timeout = 120);
 
 /* One of the two is set. */
@@ -28,10 +20,6 @@ static weir_buf held[1 << 19];
 static size_t count;
 /* For a test that measures no resident memory. */
 static bool writes_only_labels;
-
-static bool measures(void) {
-    return !UNDER_TSAN; /* start() has skipped the other builds that could not */
-}
 
 static void start(bool buffers, size_t budget) {
     page = (size_t)sysconf(_SC_PAGESIZE);
@@ -110,8 +98,7 @@ static void check_memory_within(size_t most) {
     size_t resident = resident_bytes() - before;
     cr_assert(STAT(bytes_committed) <= most, "%zu held of %zu", (size_t)STAT(bytes_committed),
               most);
-    cr_assert(!measures() || resident < before || resident <= most, "%zu resident of %zu", resident,
-              most);
+    cr_assert(resident < before || resident <= most, "%zu resident of %zu", resident, most);
 }
 
 static size_t bound_of(size_t budget) {
@@ -141,7 +128,7 @@ Test(bound, it_holds_whatever_survives) {
     static const size_t sizes[] = {128, 192, 256, 320, 384, 448, 512, 640, 1024, 2048, 5120, 65536};
     static const size_t heaps_only[] = {16, 32, 48, 64, 80, 96, 112, 132 * KIB, MIB};
     size_t refusals[2] = {0};
-    for (uint64_t seed = 0; seed < (UNDER_TSAN ? 2 : 12); seed++) {
+    for (uint64_t seed = 0; seed < 12; seed++) {
         uint64_t random = seed;
         size_t budget = (seed % 4 < 2 ? 2 : 3) * MIB;
         start(seed % 2, budget);
@@ -389,7 +376,7 @@ Test(bound, buffers_that_cost_200_bytes_can_spend_a_large_budget) {
 
 /* The last block of each size stays, and with it much of what its class kept for its peak. */
 Test(bound, bookkeeping_alone_refuses_nothing) {
-    for (size_t budget = MIB / 2; budget <= (UNDER_TSAN ? 1 : 4) * MIB; budget *= 8) {
+    for (size_t budget = MIB / 2; budget <= 4 * MIB; budget *= 8) {
         start(false, budget);
         for (size_t size = 16; size <= 128 * KIB; size = weir_good_size(heap, size + 1)) {
             size_t first = count;
@@ -420,7 +407,7 @@ static void use(size_t bytes, size_t size, bool shuffled) {
 
 Test(bound, what_one_size_has_freed_serves_the_next) {
     static const size_t sizes[] = {256, 512, 65536, 1024, 2048, 5120, 2 * MIB, 384};
-    for (size_t way = 0; way < (UNDER_TSAN ? 2 : 4); way++) {
+    for (size_t way = 0; way < 4; way++) {
         start(way % 2, way < 2 ? 0 : 1024 * MIB);
         for (size_t i = 0; i < LENGTH(sizes); i++) {
             use(8 * MIB, pool && sizes[i] > 65536 ? 768 : sizes[i], way < 2);
@@ -446,7 +433,7 @@ Test(bound, a_load_that_alternates_between_sizes_soon_stops_faulting) {
             use(12 * MIB, turn % 2 ? other : 1024, false);
             let_go_from(0);
         }
-        cr_assert(!measures() || page_faults() - faults < 200, "%ld", page_faults() - faults);
+        cr_assert(page_faults() - faults < 200, "%ld", page_faults() - faults);
         check_memory_within(27 * MIB);
         finish();
     }
@@ -458,7 +445,7 @@ static bool is_mapped(void *address) {
 
 /* The first and the last block of each size stay. */
 Test(bound, addresses_go_back_from_between_survivors) {
-    if (sizeof(void *) < 8 || UNDER_TSAN)
+    if (sizeof(void *) < 8)
         cr_skip_test("the system may put its own mappings in a hole");
     writes_only_labels = true;
     for (int buffers = 0; buffers < 2; buffers++) {
@@ -478,7 +465,7 @@ Test(bound, addresses_go_back_from_between_survivors) {
 }
 
 Test(bound, a_strangers_mapping_in_a_hole_is_left_alone) {
-    if (sizeof(void *) < 8 || UNDER_TSAN)
+    if (sizeof(void *) < 8)
         cr_skip_test("there are no holes");
     start(false, 8 * MIB);
     CHECK_EQ(fill(65536), ENOBUFS);
@@ -507,7 +494,7 @@ static void fill_the_gaps_above(const char *end) {
 }
 
 Test(bound, a_large_block_in_a_hole_is_not_taken_for_a_freed_small_one) {
-    if (sizeof(void *) < 8 || UNDER_TSAN)
+    if (sizeof(void *) < 8)
         cr_skip_test("there are no holes");
     start(false, 8 * MIB);
     CHECK_EQ(fill(4096), ENOBUFS);
@@ -570,7 +557,7 @@ static bool has_a_cache(struct worker *other) {
 }
 
 Test(bound, threads_beyond_its_share_go_without_caches_until_they_are_busy) {
-    enum { THREADS = UNDER_TSAN ? 40 : 400 };
+    enum { THREADS = 400 };
 
     static struct worker workers[THREADS];
     for (size_t i = 0; i < THREADS; i++)
@@ -580,7 +567,7 @@ Test(bound, threads_beyond_its_share_go_without_caches_until_they_are_busy) {
         for (size_t i = 0; i < THREADS; i++)
             worker_call(&workers[i], use_each_size, &(size_t){i % 8 ? 2 : 300});
         CHECK(STAT(bytes_committed) < 3 * MIB);
-        if (heap && !UNDER_TSAN) {
+        if (heap) {
             CHECK(!has_a_cache(&workers[THREADS - 1]));
             for (int i = 0; i < 20000; i++)
                 CHECK_EQ(weir_free(heap, allocate(heap, 128)), 0);
@@ -599,7 +586,7 @@ static void *use_the_holes(void *unused) {
 }
 
 Test(bound, threads_that_come_at_the_bound_do_not_pass_it) {
-    enum { THREADS = UNDER_TSAN ? 20 : 300 };
+    enum { THREADS = 300 };
 
     static struct worker workers[THREADS];
     for (size_t i = 0; i < THREADS; i++)
@@ -629,8 +616,8 @@ Test(bound, a_small_heap_takes_little_more_than_it_holds) {
         CHECK(STAT(bytes_in_use) > 33 * KIB);
         cr_assert(STAT(bytes_committed) < 60 * KIB, "%zu", (size_t)STAT(bytes_committed));
     }
-    CHECK(!measures() || resident_bytes() - before < HEAPS * 72 * KIB);
-    CHECK(!measures() || mapped_bytes() - mappings < HEAPS * 256 * KIB);
+    CHECK(resident_bytes() - before < HEAPS * 72 * KIB);
+    CHECK(mapped_bytes() - mappings < HEAPS * 256 * KIB);
     for (size_t i = 0; i < HEAPS; i++)
         CHECK_EQ(weir_heap_destroy(heaps[i]), 64);
 }
