@@ -89,7 +89,7 @@ typedef struct weir_buf {
  */
 typedef struct weir_chain {
     size_t len; /* bytes queued; read only */
-    uintptr_t private_[19];
+    uintptr_t private_[20];
 } weir_chain;
 
 /**

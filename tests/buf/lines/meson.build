@@ -16,6 +16,7 @@ foreach subject, cases : {
     'one_may_wait_on_a_parent_and_come_through_its_own_account',
     'a_guarantee_does_not_use_up_its_tenants_turns',
     'a_tenant_counts_the_waiters_within_it',
+    'a_reader_of_datagrams_gets_its_turns',
   ],
   'challenge': [
     'nor_does_it_rob_those_that_have_no_account',

@@ -1,5 +1,7 @@
 /* Whose turn it is, and how many are woken for it. */
 #include "world.h"
+#include <sys/socket.h>
+#include <weir/io.h>
 
 /* One more is told than there is room for, in case the first never comes. */
 static void a_release_wakes_as_many_as_it_serves(void) {
@@ -185,6 +187,44 @@ static void a_tenant_counts_the_waiters_within_it(void) {
     end();
 }
 
+static int datagrams[2];
+static weir_chain received;
+
+/* The first peer has a chain, and another datagram is always queued for it. */
+static void receive_or_read(struct peer *peer) {
+    static const char message[3 * BLOCK];
+    if (peer != peers) {
+        read_until_refused(peer);
+        return;
+    }
+    do {
+        size_t n;
+        for (; !weir_chain_read(&received, datagrams[0], 4 * BLOCK, &n); peer->served++)
+            CHECK(write(datagrams[1], message, sizeof message) == sizeof message);
+    } while (!ask(peer));
+    weir_chain_consume(&received, received.len);
+}
+
+/* The others have been robbed, so any room that it gives back within a read is held for them. */
+static void a_reader_of_datagrams_gets_its_turns(void) {
+    enum { COUNT = 20 };
+
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, datagrams));
+    for_each_place(IN_ACCOUNTS) {
+        begin_spent(place, COUNT);
+        weir_chain_init_account(&received, peers->account);
+        CHECK(place != IN_ACCOUNTS || write(datagrams[1], (char[3 * BLOCK]){0}, 3 * BLOCK) > 0);
+        for (int turn = 0; turn < 2000; turn++) {
+            release_oldest(1);
+            if (turn < 100)
+                take_one(&peers[COUNT]);
+            run_told(receive_or_read);
+        }
+        CHECK(peers[0].served >= peers[1].served / 8);
+        end();
+    }
+}
+
 MAIN(CASE(a_release_wakes_as_many_as_it_serves), CASE(equals_get_equal_shares),
      CASE(a_running_neighbour_does_not_rob_an_account_for_ever), CASE(tenants_take_turns),
      CASE(a_turn_that_a_guarantee_makes_needless_passes_on),
@@ -192,4 +232,4 @@ MAIN(CASE(a_release_wakes_as_many_as_it_serves), CASE(equals_get_equal_shares),
      CASE(offers_that_were_met_by_hits_do_not_dilute_later_ones),
      CASE(one_may_wait_on_a_parent_and_come_through_its_own_account),
      CASE(a_guarantee_does_not_use_up_its_tenants_turns),
-     CASE(a_tenant_counts_the_waiters_within_it))
+     CASE(a_tenant_counts_the_waiters_within_it), CASE(a_reader_of_datagrams_gets_its_turns))
