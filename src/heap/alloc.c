@@ -206,7 +206,7 @@ static NOINLINE int measure(weir_heap *heap, const void *pointer, struct size_cl
     if (!(*cls = find_class(heap, pointer)))
         return or_freed_slot(heap, pointer, weir__large_size(heap, pointer, size));
     *size = (*cls)->size;
-    return weir__class_check(*cls, cell_to_pop(heap, column_of_class(heap, *cls)), pointer);
+    return weir__class_check(*cls, pointer);
 }
 
 static NOINLINE size_t size_anywhere(weir_heap *heap, const void *pointer) {

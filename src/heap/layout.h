@@ -88,8 +88,8 @@ static inline struct size_class *class_in_column(weir_heap *heap, size_t column)
 
 /* rows.c. */
 
-/* Whether a cache has the cell's front, whose gate then never has a `floor` of 0. Relaxed: only the
- * cell's own thread asks, and a drain only changes one such value for another. */
+/* Whether a cache has ever had the cell's front, whose gate then never has a `floor` of 0. Relaxed:
+ * only the cell's own thread asks, and a drain only changes one such value for another. */
 static inline bool cell_is_lent(struct weir_cell_ *cell) {
     return load_relaxed(as_atomic_address(&cell->front.floor));
 }

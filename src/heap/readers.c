@@ -16,7 +16,17 @@ static int check_mark(weir_pool *pool, const void *pointer) {
     return error;
 }
 
-int weir__class_check(struct size_class *cls, struct weir_cell_ *cell, const void *pointer) {
+/* NULL if there is no cache, or it has a front of its own. */
+static struct weir_cell_ *cell_of(weir_cache *cache) {
+    if (!cache || cache_front(cache) == &cache->start.front)
+        return NULL;
+    return container_of(cache_front(cache), struct weir_cell_, front);
+}
+
+int weir__class_check(struct size_class *cls, const void *pointer) {
+    /* Not by the row. It may have come from a thread that has exited, with a cell whose cache has
+     * since been closed, and weir__class_may_be_read() would not look there. */
+    struct weir_cell_ *cell = cell_of(weir__find_thread_cache(class_pool(cls)));
     if (cell) {
         cell_announce(cell, pointer);
         return check_mark(class_pool(cls), pointer);
@@ -30,14 +40,6 @@ int weir__class_check(struct size_class *cls, struct weir_cell_ *cell, const voi
     return error;
 }
 
-/* NULL if the cache is the calling thread's, or has no cell. */
-static const struct weir_cell_ *others_cell(const weir_pool *pool, uint32_t index) {
-    weir_cache *cache = caches_at(pool, index);
-    if (!pool_hits_by_first_word(pool) || pool->threads.runtime->has_id(cache->thread))
-        return NULL;
-    return container_of(cache_front(cache), struct weir_cell_, front);
-}
-
 bool weir__class_may_be_read(const struct slots *slots, const char *start, size_t size) {
     const weir_pool *pool = container_of(slots, weir_pool, slots);
     /* Pairs with the fence in weir__class_check(). */
@@ -47,8 +49,9 @@ bool weir__class_may_be_read(const struct slots *slots, const char *start, size_
         return true;
     bool fenced = false;
     for (uint32_t i = caches_count(pool); i--;) {
-        const struct weir_cell_ *cell = others_cell(pool, i);
-        if (!cell)
+        weir_cache *cache = caches_at(pool, i);
+        const struct weir_cell_ *cell = cell_of(cache);
+        if (!cell || pool->threads.runtime->has_id(cache->thread))
             continue;
         /* Pairs with the light fence in cell_announce(). Without it we cannot tell. */
         if (!fenced && (pool->no_heavy_fence || !weir__os_heavy_fence()))

@@ -35,8 +35,8 @@ static ALWAYS_INLINE bool cell_vouches_for(struct weir_cell_ *cell, const void *
     return WEIR_COMPARE_(uintptr_t, (uintptr_t)0, !=, "ne", &cell->front.limit);
 }
 
-/* weir_check() of a pointer into a class. `cell` is the thread's, if it has a cache of that. */
-int weir__class_check(struct size_class *cls, struct weir_cell_ *cell, const void *pointer);
+/* weir_check() of a pointer into a class. */
+int weir__class_check(struct size_class *cls, const void *pointer);
 /* The `may_be_read` of a class's slots. */
 bool weir__class_may_be_read(const struct slots *slots, const char *start, size_t size);
 

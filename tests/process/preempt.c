@@ -270,6 +270,35 @@ static void a_trim_unmaps_no_block_that_is_being_measured(void) {
     worker_stop(&rival);
 }
 
+static void *measure_with_an_inherited_row(void *stopped) {
+    use_once(pool); /* which gives it the id, and with that the row */
+    meter = (struct meter){.on_block = trim_meanwhile};
+    CHECK_EQ(weir_usable_size(heap, blocks[BLOCKS / 2]), 0);
+    meter.on_block = NULL;
+    *(bool *)stopped = meter.blocks >= preempt_at;
+    return NULL;
+}
+
+/* A trim closes the cache of a thread that has exited. The next thread with its id finds a cell
+ * that was once in use, but at which no trim looks. */
+static void a_trim_unmaps_no_block_that_an_heir_is_measuring(void) {
+    pool = CREATE(.capacity = CAPACITY);
+    worker_start(&rival);
+    bool stopped = true;
+    for (preempt_at = 1; stopped; preempt_at++) {
+        CHECK((heap = weir_heap_create(&(weir_heap_config){0})));
+        worker_call(&rival, fill_and_free, NULL);
+        on_threads(1, fill_and_free, NULL);
+        weir_heap_trim(heap, 0);
+        worker_call(&rival, fill_and_free, NULL);
+        on_threads(1, measure_with_an_inherited_row, &stopped);
+        CHECK_EQ(weir_heap_destroy(heap), 0);
+    }
+    CHECK(preempt_at > 5);
+    worker_stop(&rival);
+    destroy(pool);
+}
+
 static struct worker forker;
 
 static void *fork_and_wait(void *unused) {
@@ -308,6 +337,7 @@ static void a_fork_does_not_make_a_destroy_find_a_leak(void) {
 }
 
 MAIN(CASE(a_trim_unmaps_no_block_that_is_being_measured),
+     CASE(a_trim_unmaps_no_block_that_an_heir_is_measuring),
      CASE(a_trim_may_come_in_the_middle_of_a_claim_or_a_walk),
      CASE(a_fork_does_not_make_a_destroy_find_a_leak),
      CASE(a_drain_does_not_wait_for_a_thread_in_a_hit), CASE(a_real_time_drain_lets_the_owner_run))
