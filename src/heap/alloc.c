@@ -21,8 +21,9 @@ static ALWAYS_INLINE struct weir_cell_ *own_cell(const weir_heap *heap, size_t c
     return likely(row) ? weir_cell_in_(row, column) : NULL;
 }
 
-/* A cell of zeros refuses every free by itself, but a pop would write to it. */
-static ALWAYS_INLINE struct weir_cell_ *cell_to_pop(const weir_heap *heap, size_t column) {
+/* A cell of zeros refuses every free by itself, but nothing may write to it: other threads may
+ * share it, and its page is not counted. */
+static ALWAYS_INLINE struct weir_cell_ *lent_cell(const weir_heap *heap, size_t column) {
     struct weir_cell_ *cell = own_cell(heap, column);
     return likely(cell && cell_is_lent(cell)) ? cell : NULL;
 }
@@ -65,7 +66,7 @@ static ALWAYS_INLINE int take_missed(struct size_class *cls, struct weir_front_ 
 
 static ALWAYS_INLINE int take_from_class(weir_heap *heap, struct size_class *cls,
                                          struct alloc_terms terms, void **out) {
-    struct weir_cell_ *cell = cell_to_pop(heap, column_of_class(heap, cls));
+    struct weir_cell_ *cell = lent_cell(heap, column_of_class(heap, cls));
     if (cell && weir_take_block_(cell, out))
         return 0;
     return take_missed(cls, cell ? &cell->front : NULL, terms, out);
@@ -99,7 +100,7 @@ void *weir_alloc_aligned(weir_heap *heap, size_t alignment, size_t size) {
 
 NOINLINE void *weir_alloc_slow_(weir_heap *heap, size_t size) {
     struct weir_cell_ *cell =
-        likely(size <= LARGEST_CLASS) ? cell_to_pop(heap, column_of_size(heap, size)) : NULL;
+        likely(size <= LARGEST_CLASS) ? lent_cell(heap, column_of_size(heap, size)) : NULL;
     if (!cell)
         return weir_alloc_aligned(heap, WEIR_HEAP_ALIGNMENT, size);
     void *block;
@@ -191,7 +192,7 @@ static int or_freed_slot(weir_heap *heap, const void *pointer, int large_error) 
 /* The class of a block in use, if the thread's cache can vouch for it as it would for a free. */
 static ALWAYS_INLINE struct size_class *quick_class(weir_heap *heap, const void *pointer) {
     size_t column = weir_column_of_address_(heap, pointer);
-    struct weir_cell_ *cell = own_cell(heap, column);
+    struct weir_cell_ *cell = lent_cell(heap, column);
     return likely(cell && cell_vouches_for(cell, pointer)) ? class_in_column(heap, column) : NULL;
 }
 

@@ -24,7 +24,7 @@ _Static_assert(1 << ZONE_NUMBER_BITS == WEIR_ZONES_ && 1 << CELL_BITS == WEIR_CE
 _Static_assert(HEAP_CLASSES <= WEIR_ZONES_, "each class has a zone");
 _Static_assert(WEIR_MAX_THREADS <= WEIR_ROWS_, "each id has a row");
 
-/* For the threads that have no row yet. Only its `checking` is written, which nobody reads. */
+/* For the threads that have no row yet. Nothing writes to it. */
 static _Alignas(CACHE_LINE) char row_of_zeros[ROW_BYTES];
 
 /* All zones together take a quarter of the address space, or less. */

@@ -59,6 +59,27 @@ Test(heap, a_block_that_has_left_the_cache_is_not_handed_out_from_it) {
     destroy_heap(heap);
 }
 
+/* Threads with no row of their own share one, and a row's page counts only once a cache uses it. */
+Test(heap, measuring_a_block_writes_to_no_cell_that_has_no_cache) {
+    heap = HEAP(.budget = 0);
+    const struct weir_heap_ *start = (const void *)heap;
+    void *large = allocate(heap, MIB);
+    for (int has_row = 0; has_row < 2; has_row++) {
+        CHECK_EQ(weir_usable_size(heap, large), MIB);
+        for (size_t id = 0; id < WEIR_ROWS_; id++) {
+            for (size_t zone = 0; start->rows[id] && zone < WEIR_ZONES_; zone++) {
+                const struct weir_cell_ *cell =
+                    weir_cell_in_(start->rows[id], zone * WEIR_CELL_BYTES_);
+                CHECK(cell->front.floor || !cell->checking);
+            }
+        }
+        for (int i = 0; i < 1000; i++)
+            CHECK_EQ(weir_free(heap, allocate(heap, 64)), 0);
+    }
+    CHECK_EQ(weir_free(heap, large), 0);
+    destroy_heap(heap);
+}
+
 Test(heap, a_bad_config_says_what_is_wrong) {
     CHECK(!weir_heap_config_error(&(weir_heap_config){0}) && weir_heap_config_error(NULL));
     CHECK(strstr(weir_heap_config_error(&(weir_heap_config){.flags = WEIR_UNCHECKED}), "flags"));
