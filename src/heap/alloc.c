@@ -257,7 +257,7 @@ static NOINLINE int free_anywhere(weir_heap *heap, void *pointer, size_t size) {
     return error ? report_pointer(heap, error, pointer, size) : 0;
 }
 
-int weir_finish_free_(weir_heap *heap, size_t column) {
+NOINLINE int weir_finish_free_(weir_heap *heap, size_t column) {
     return weir__class_finish_release(class_in_column(heap, column), NULL, PUSH_REFUSED);
 }
 

@@ -3,10 +3,12 @@
  * the cache of the thread that it has left. */
 #include "pools.h"
 #include <ucontext.h>
+#include <weir/heap.h>
 
 enum { THREADS = 2, ROUNDS = 300, CAPACITY = 4096 };
 
 static weir_pool *pool;
+static weir_heap *heap;
 static pthread_barrier_t turn;
 
 static struct fiber {
@@ -20,10 +22,20 @@ static void *acquire_without_errno(void) {
     return object;
 }
 
+/* Returns the block that is then on top of the thread's cache. */
+static void *warm_the_heap(void) {
+    void *block = NULL;
+    for (int i = 0; i < 2000; i++) {
+        CHECK((block = weir_alloc(heap, 64)));
+        CHECK_EQ(weir_free(heap, block), 0);
+    }
+    return block;
+}
+
 /* Flattened, to inline all that the library allows. */
 __attribute__((flatten)) static void run_fiber(int index) {
     struct fiber *self = &fibers[index];
-    for (void *carried = NULL, *last_warm = NULL;;) {
+    for (void *carried = NULL, *last_warm = NULL, *last_block = NULL;;) {
         release(pool, carried);
         carried = acquire_without_errno();
         void *warm = NULL;
@@ -35,6 +47,9 @@ __attribute__((flatten)) static void run_fiber(int index) {
         /* What this fiber released last lies in the cache of the thread that it has left. */
         CHECK(warm != last_warm);
         last_warm = warm;
+        void *block = warm_the_heap();
+        CHECK(block != last_block);
+        last_block = block;
         swapcontext(&self->context, self->thread);
     }
 }
@@ -44,8 +59,10 @@ static void *run_thread(void *unused) {
     int number = started++;
     /* One at a time, or a thread might find the pool locked and begin without a cache. */
     for (int i = 0; i < THREADS; i++) {
-        if (i == number)
+        if (i == number) {
             use_once(pool);
+            warm_the_heap();
+        }
         pthread_barrier_wait(&turn);
     }
     for (int round = 0; round < ROUNDS; round++) {
@@ -61,6 +78,7 @@ static void *run_thread(void *unused) {
 
 int main(void) {
     pool = CREATE(.initial = CAPACITY, .capacity = CAPACITY);
+    CHECK((heap = weir_heap_create(&(weir_heap_config){0})));
     pthread_barrier_init(&turn, NULL, THREADS);
     for (int i = 0; i < THREADS; i++) {
         getcontext(&fibers[i].context);
@@ -72,4 +90,5 @@ int main(void) {
     CHECK_EQ(weir_release_all(pool), THREADS);
     check_room(pool, CAPACITY);
     destroy(pool);
+    CHECK_EQ(weir_heap_destroy(heap), 0);
 }
