@@ -19,7 +19,7 @@ struct stack {
 };
 
 /* Linked indices that belong to the caller. Only `count` says where they end. */
-struct chain {
+struct slot_list {
     uint32_t first, last;
     size_t count;
 };
@@ -39,26 +39,28 @@ static inline void link_set(const struct table *links, uint32_t index, uint32_t 
     store_release(link_at(links, index), next);
 }
 
-static inline void chain_join(struct chain *chain, const struct table *links, struct chain more) {
+static inline void slot_list_join(struct slot_list *list, const struct table *links,
+                                  struct slot_list more) {
     if (!more.count)
         return;
-    if (chain->count)
-        link_set(links, chain->last, more.first);
+    if (list->count)
+        link_set(links, list->last, more.first);
     else
-        chain->first = more.first;
-    chain->last = more.last;
-    chain->count += more.count;
+        list->first = more.first;
+    list->last = more.last;
+    list->count += more.count;
 }
 
-static inline void chain_append(struct chain *chain, const struct table *links, uint32_t index) {
-    chain_join(chain, links, (struct chain){index, index, 1});
+static inline void slot_list_append(struct slot_list *list, const struct table *links,
+                                    uint32_t index) {
+    slot_list_join(list, links, (struct slot_list){index, index, 1});
 }
 
-/* Takes the first index off a chain that is not empty. */
-static inline uint32_t chain_shift(struct chain *chain, const struct table *links) {
-    uint32_t index = chain->first;
-    if (--chain->count)
-        chain->first = link_get(links, index);
+/* Takes the first index off a list that is not empty. */
+static inline uint32_t slot_list_shift(struct slot_list *list, const struct table *links) {
+    uint32_t index = list->first;
+    if (--list->count)
+        list->first = link_get(links, index);
     return index;
 }
 
@@ -96,52 +98,52 @@ static inline bool stack_has_several(const struct stack *stack, const struct tab
     return top < STACK_MARK && link_get(links, top) < STACK_MARK;
 }
 
-/* Pushes a chain that is not empty, and returns what was on top: an index or NO_INDEX. If that is
+/* Pushes a list that is not empty, and returns what was on top: an index or NO_INDEX. If that is
  * STACK_MARK, it has pushed nothing. */
 static ALWAYS_INLINE uint32_t stack_push(struct stack *stack, const struct table *links,
-                                         struct chain chain) {
+                                         struct slot_list list) {
     for (unsigned spins = 0;; back_off(&spins)) {
         /* Acquire: pairs with the release of the last push, so that link_set() passes on the
          * table's growth along with the index; and with that in stack_touch(). */
         uint64_t head = load_acquire(&stack->head);
         if (head_top(head) == STACK_MARK)
             return STACK_MARK;
-        link_set(links, chain.last, head_top(head));
+        link_set(links, list.last, head_top(head));
         /* Release: pairs with the acquire in stack_pop(), whose caller uses the entries next. */
-        if (cas_release(&stack->head, &head, head_after(head, chain.first)))
+        if (cas_release(&stack->head, &head, head_after(head, list.first)))
             return head_top(head);
     }
 }
 
 /* Pops up to `most` in one step, and none only if the stack was empty. A long walk loses to a busy
  * neighbour every time, so each retry asks for half as many. */
-static ALWAYS_INLINE struct chain stack_pop(struct stack *stack, const struct table *links,
-                                            size_t most) {
+static ALWAYS_INLINE struct slot_list stack_pop(struct stack *stack, const struct table *links,
+                                                size_t most) {
     for (unsigned spins = 0;; back_off(&spins), most = (most + 1) / 2) {
         /* Acquire: pairs with the release in stack_push(), and with that of the CAS below. */
         uint64_t head = load_acquire(&stack->head);
         uint32_t next = head_top(head);
-        struct chain chain = {.first = next};
-        for (; chain.count < most && next < STACK_MARK; chain.count++) {
-            chain.last = next;
+        struct slot_list list = {.first = next};
+        for (; list.count < most && next < STACK_MARK; list.count++) {
+            list.last = next;
             next = link_get(links, next);
         }
         /* Release: pairs with the acquire above, so that whoever finds the stack empty also sees
          * the change of mode that came before these were taken. */
-        if (!chain.count || cas_release(&stack->head, &head, head_after(head, next)))
-            return chain;
+        if (!list.count || cas_release(&stack->head, &head, head_after(head, next)))
+            return list;
     }
 }
 
 static ALWAYS_INLINE bool stack_push_one(struct stack *stack, const struct table *links,
                                          uint32_t index) {
-    return stack_push(stack, links, (struct chain){index, index, 1}) != STACK_MARK;
+    return stack_push(stack, links, (struct slot_list){index, index, 1}) != STACK_MARK;
 }
 
 /* NO_INDEX if the stack is empty. */
 static ALWAYS_INLINE uint32_t stack_pop_one(struct stack *stack, const struct table *links) {
-    struct chain chain = stack_pop(stack, links, 1);
-    return chain.count ? chain.first : NO_INDEX;
+    struct slot_list list = stack_pop(stack, links, 1);
+    return list.count ? list.first : NO_INDEX;
 }
 
 /* Changes only the tag. A push then either came before, or sees all that the caller has done. */

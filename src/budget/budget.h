@@ -13,7 +13,6 @@
  *   claim   any request for room; a notify is one that only asks to be told of it
  *   family  an account with no parent, and all within it; account.h says when it is listed
  *   pause   to drop the lock between two steps of a long call, so that anything may change
- *   chain   in comments, a chain of buffers; a `struct chain` is a list of slots
  *
  * To follow a wait, read wait.h, line.h and claim.c first.
  *
@@ -64,7 +63,7 @@ struct size_class {
     _Alignas(CACHE_LINE) size_t built;
     size_t peak_built;
     struct demand demand;
-    struct chain spare;
+    struct slot_list spare;
     size_t strays;     /* dropped since its pages were last given back: see resident.c */
     size_t given_back; /* in bytes: see `struct usage` */
 };
@@ -141,7 +140,7 @@ struct budget {
     _Alignas(8) _Atomic uint64_t misuses;
 
     struct member member;
-    _Alignas(CACHE_LINE) struct monitor monitor; /* its lock guards the rest */
+    _Alignas(CACHE_LINE) struct arbiter arbiter; /* its lock guards the rest */
     size_t limit;                                /* SIZE_MAX for none */
     size_t spent, large, reserved, spare;        /* in bytes: see ledger.h */
     size_t peak_built;                           /* the most that blocks have cost at once */
@@ -259,7 +258,7 @@ int64_t weir__budget_age(struct budget *budget);
 /* Takes the lock. Until the matching budget_leave(), this thread runs no callback. */
 static inline void budget_enter(struct budget *budget) {
     weir__defer_callbacks(true);
-    weir__lock_take(&budget->monitor.lock);
+    weir__lock_take(&budget->arbiter.lock);
 }
 
 void weir__budget_leave(struct budget *budget);
@@ -271,23 +270,23 @@ static inline void budget_leave(struct budget *budget) {
 }
 
 /* Answers the waiters that can be answered. It is the budget's serve_function, from wait.c. */
-bool weir__wait_serve(struct monitor *monitor);
+bool weir__wait_serve(struct arbiter *arbiter);
 
 /* Serves the waiters and lets other threads have the lock, between two steps of a long call. */
 static inline void weir__budget_pause(struct budget *budget) {
-    weir__let_others_in(&budget->monitor, weir__wait_serve);
+    weir__let_others_in(&budget->arbiter, weir__wait_serve);
 }
 
 /* Serves the waiters and drops the lock, for a system call. budget_step_in() must follow. It runs
  * no callback, even in a hook, whose copy of the library may not be the one that took the lock. */
 static inline void weir__budget_step_out(struct budget *budget) {
     weir__defer_callbacks(true);
-    weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+    weir__unlock_and_serve(&budget->arbiter, weir__wait_serve);
     weir__defer_callbacks(false);
 }
 
 static inline void budget_step_in(struct budget *budget) {
-    weir__lock_take(&budget->monitor.lock);
+    weir__lock_take(&budget->arbiter.lock);
 }
 
 /* As the hook `give_back_kept`, for any budget. */
@@ -295,7 +294,7 @@ static inline size_t budget_give_back_kept(struct budget *budget, size_t bytes) 
     if (!budget->kept || !bytes)
         return 0;
     size_t given = budget->hooks->give_back_kept(budget, bytes);
-    weir__adopt_callbacks(&budget->monitor);
+    weir__adopt_callbacks(&budget->arbiter);
     return given;
 }
 

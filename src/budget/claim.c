@@ -345,8 +345,8 @@ int weir__claim_locked(struct budget *budget, struct claim *claim) {
 }
 
 /* A blocked thread was cancelled after it had been given a block. */
-static void release_unwanted(struct monitor *monitor, void *block) {
-    struct budget *budget = container_of(monitor, struct budget, monitor);
+static void release_unwanted(struct arbiter *arbiter, void *block) {
+    struct budget *budget = container_of(arbiter, struct budget, arbiter);
     struct size_class *cls = budget->smallest;
     while (cls <= budget->largest && !(class_pool(cls) && weir_owns(class_pool(cls), block)))
         cls++;
@@ -379,7 +379,7 @@ static NOINLINE int wait_for_block(struct budget *budget, struct claim *claim) {
         claim->block = error ? NULL : thread.waiter.object;
         budget_enter(budget);
     } while (error == ENOBUFS && (error = decide(budget, claim, false)) == ENOBUFS);
-    weir__waiter_stay_away(&budget->monitor, &thread.waiter);
+    weir__waiter_stay_away(&budget->arbiter, &thread.waiter);
     return error;
 }
 
@@ -388,7 +388,7 @@ static int claim_notice(struct budget *budget, struct claim *claim) {
     /* Relaxed: `ready` has run since these were stored, or else the waiter is found to be busy. */
     if (whole && load_relaxed(&waiter_of(whole)->offered_by) == &budget->member)
         claim->offer = load_relaxed(&waiter_of(whole)->offer);
-    int error = weir__waiter_begin(&budget->monitor, whole);
+    int error = weir__waiter_begin(&budget->arbiter, whole);
     if (error)
         return error;
     budget_enter(budget);

@@ -13,18 +13,18 @@
 static void notify_budget(struct member *member, enum process_event event) {
     struct budget *budget = container_of(member, struct budget, member);
     if (event == BEFORE_FORK) {
-        lock_borrow(&budget->monitor.lock);
+        lock_borrow(&budget->arbiter.lock);
         weir__accounts_freeze(budget);
-        weir__registry_freeze(&budget->monitor.lock);
+        weir__registry_freeze(&budget->arbiter.lock);
     } else if (event != PROCESS_EXIT) {
-        weir__lock_thaw(&budget->monitor.lock, event == AFTER_FORK_IN_CHILD);
+        weir__lock_thaw(&budget->arbiter.lock, event == AFTER_FORK_IN_CHILD);
         weir__accounts_thaw(budget, event == AFTER_FORK_IN_CHILD);
         if (event == AFTER_FORK_IN_CHILD) {
             budget->making_room = 0;
             weir__wait_forget(budget);
         }
         INVARIANT(weir__ledger_balances(budget));
-        lock_drop(&budget->monitor.lock);
+        lock_drop(&budget->arbiter.lock);
     }
 }
 
@@ -54,7 +54,7 @@ const char *weir__budget_config_error(struct budget_config config) {
 
 static void free_budget(struct budget *budget) {
     weir__free(budget->name, strlen(budget->name) + 1);
-    weir__lock_destroy(&budget->monitor.lock);
+    weir__lock_destroy(&budget->arbiter.lock);
 }
 
 static void start_bound(struct budget *budget) {
@@ -187,7 +187,7 @@ weir_bufpool_stats weir__budget_stats(struct budget *budget) {
         .bytes_in_use = in_use,
         .bytes_built = built,
         .bytes_committed = held,
-        .waiters = budget->monitor.linked,
+        .waiters = budget->arbiter.linked,
         .exhausted = budget->exhausted,
         .misuses = load_relaxed(&budget->misuses),
         .accounts = budget->account_count,

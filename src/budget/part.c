@@ -25,8 +25,8 @@ static bool drain_one_step(weir_pool *pool) {
 /* A cache that is smaller than a batch cannot take one, and some threads have no cache. A part's
  * batches never change their size, so this needs no lock. */
 static bool loosen_a_batch(weir_pool *pool) {
-    struct chain batch = {0};
-    if (!weir__depot_unshelve_to_chain(&pool->depot, &batch))
+    struct slot_list batch = {0};
+    if (!weir__depot_unshelve_to_list(&pool->depot, &batch))
         return false;
     weir__depot_put_loose(&pool->depot, batch);
     return true;
@@ -62,24 +62,25 @@ size_t weir__pool_build(weir_pool *pool, void **objects, size_t most) {
     return n;
 }
 
-size_t weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most) {
+size_t weir__pool_set_aside_free(weir_pool *pool, struct slot_list *aside, size_t most) {
     const struct table *links = &pool->slots.links;
     size_t n = 0;
     while (n < most) {
-        struct chain newest = stack_pop(&pool->depot.loose, links, most - n);
+        struct slot_list newest = stack_pop(&pool->depot.loose, links, most - n);
         if (!newest.count && !loosen_a_batch(pool))
             break;
         n += newest.count;
-        chain_join(&newest, links, *aside);
+        slot_list_join(&newest, links, *aside);
         *aside = newest;
     }
     return n;
 }
 
-void weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n) {
+void weir__pool_discard_aside(weir_pool *pool, struct slot_list *aside, size_t n) {
     pool_lock(pool);
     while (n--)
-        weir__ledger_remove(pool, slots_at(&pool->slots, chain_shift(aside, &pool->slots.links)));
+        weir__ledger_remove(pool,
+                            slots_at(&pool->slots, slot_list_shift(aside, &pool->slots.links)));
     unlock_and_serve(pool);
 }
 
@@ -91,18 +92,18 @@ NOINLINE bool weir__pool_picks_stray(weir_pool *pool, const void *object) {
            ++cache->above_blank % WEIR_STRAYS == 0;
 }
 
-NOINLINE void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
+NOINLINE void weir__pool_set_aside(weir_pool *pool, struct slot_list *aside, void *object) {
     struct slot slot = slot_of(pool, object);
     object_end_use(pool, slot);
     object_put_away(pool, object, false);
     pool_draw(pool, find_thread_cache(pool), SIZE_MAX);
-    struct chain newest = {slot.index, slot.index, 1};
-    chain_join(&newest, &pool->slots.links, *aside);
+    struct slot_list newest = {slot.index, slot.index, 1};
+    slot_list_join(&newest, &pool->slots.links, *aside);
     *aside = newest;
 }
 
-NOINLINE void *weir__pool_take_aside(weir_pool *pool, struct chain *aside) {
-    struct slot slot = slots_at(&pool->slots, chain_shift(aside, &pool->slots.links));
+NOINLINE void *weir__pool_take_aside(weir_pool *pool, struct slot_list *aside) {
+    struct slot slot = slots_at(&pool->slots, slot_list_shift(aside, &pool->slots.links));
     pool_draw(pool, find_thread_cache(pool), 1);
     return weir__pool_finish_take(pool, NULL, slot.object);
 }
@@ -158,6 +159,6 @@ size_t weir__pool_bytes(weir_pool *pool) {
                    weir__trays_bytes(&pool->depot.trays);
     for (uint32_t i = caches_count(pool); i--;)
         bytes += sizeof(weir_cache) + caches_at(pool, i)->allocated * sizeof(void *);
-    lock_drop(&pool->monitor.lock); /* nothing has changed */
+    lock_drop(&pool->arbiter.lock); /* nothing has changed */
     return bytes;
 }

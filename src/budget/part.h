@@ -24,14 +24,14 @@ void *weir__pool_reclaim(weir_pool *pool);
 /* Builds objects, which the caller holds. Returns how many: fewer if out of memory. */
 size_t weir__pool_build(weir_pool *pool, void **objects, size_t most);
 
-/* Puts an object that the caller holds on a chain of the caller's own, and takes the newest off.
+/* Puts an object that the caller holds on a list of the caller's own, and takes the newest off.
  * Meanwhile it counts as free, but no acquire can reach it. Lock-free. */
-void weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object);
-void *weir__pool_take_aside(weir_pool *pool, struct chain *aside);
+void weir__pool_set_aside(weir_pool *pool, struct slot_list *aside, void *object);
+void *weir__pool_take_aside(weir_pool *pool, struct slot_list *aside);
 /* The same two for many, whose memory they do not touch. The first takes up to `most` from the
  * depot, and returns how many. The second vacates their slots. */
-size_t weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most);
-void weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n);
+size_t weir__pool_set_aside_free(weir_pool *pool, struct slot_list *aside, size_t most);
+void weir__pool_discard_aside(weir_pool *pool, struct slot_list *aside, size_t n);
 
 bool weir__pool_picks_stray(weir_pool *pool, const void *object);
 

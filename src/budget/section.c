@@ -13,7 +13,7 @@ void weir__budget_leave(struct budget *budget) {
     weir__budget_tidy(budget);
     struct litter *litter = budget->litter;
     budget->litter = NULL;
-    weir__unlock_and_serve(&budget->monitor, weir__wait_serve);
+    weir__unlock_and_serve(&budget->arbiter, weir__wait_serve);
     for (struct litter *next; litter; litter = next) {
         next = litter->next;
         weir__free(litter, litter->bytes);

@@ -174,9 +174,9 @@ static void leave_line(struct claimant *claimant, struct budget *budget) {
     }
 }
 
-void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joined) {
+void weir__line_moved(struct arbiter *arbiter, struct waiter *waiter, bool joined) {
     struct claimant *claimant = claimant_of(waiter);
-    (joined ? join_line : leave_line)(claimant, container_of(monitor, struct budget, monitor));
+    (joined ? join_line : leave_line)(claimant, container_of(arbiter, struct budget, arbiter));
     weir__line_refresh(claimant->line);
 }
 

@@ -39,13 +39,13 @@ static void look_on(struct budget *budget, struct account_visit *visit,
                     const weir_account *account) {
     struct onlooker self = {.account = account, .next = visit->onlookers};
     if (!sync_cond_init(&self.woken)) {
-        lock_drop(&budget->monitor.lock);
+        lock_drop(&budget->arbiter.lock);
         weir__os_nap();
-        weir__lock_take(&budget->monitor.lock);
+        weir__lock_take(&budget->arbiter.lock);
         return;
     }
     for (visit->onlookers = &self; self.next != &self;)
-        weir__lock_sleep(&budget->monitor.lock, &self.woken, INT64_MAX, sync_never_cancelled, NULL);
+        weir__lock_sleep(&budget->arbiter.lock, &self.woken, INT64_MAX, sync_never_cancelled, NULL);
     sync_cond_destroy(&self.woken);
 }
 
@@ -95,7 +95,7 @@ int weir__accounts_visit(struct budget *budget, int (*visitor)(weir_account *, v
         }
         visit.shown = account;
         /* Not by budget_leave(): nothing has changed, and a callback might close the account. */
-        lock_drop(&budget->monitor.lock);
+        lock_drop(&budget->arbiter.lock);
         weir__defer_callbacks(false);
         weir__annotate_arguments();
         result = visitor(account, context);

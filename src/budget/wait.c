@@ -48,7 +48,7 @@ static void set_alarm(struct budget *budget) {
     if (!thread || (thread->waiter.wake_at && thread->waiter.wake_at <= line->due))
         return;
     thread->waiter.wake_at = line->due;
-    if (budget->monitor.serving != &thread->waiter)
+    if (budget->arbiter.serving != &thread->waiter)
         sync_signal(thread->waiter.sleeper);
 }
 
@@ -152,7 +152,7 @@ static void refuse_hopeless(struct budget *budget, size_t *steps) {
 }
 
 static void serve_lines(struct budget *budget, size_t *steps) {
-    if (budget->monitor.serving) /* a blocked thread, perhaps woken by its alarm */
+    if (budget->arbiter.serving) /* a blocked thread, perhaps woken by its alarm */
         weir__wait_expire(budget);
     refuse_hopeless(budget, steps);
     while (*steps) {
@@ -169,8 +169,8 @@ static void serve_lines(struct budget *budget, size_t *steps) {
     set_alarm(budget);
 }
 
-bool weir__wait_serve(struct monitor *monitor) {
-    struct budget *budget = container_of(monitor, struct budget, monitor);
+bool weir__wait_serve(struct arbiter *arbiter) {
+    struct budget *budget = container_of(arbiter, struct budget, arbiter);
     size_t steps = WEIR_BUDGET_STEP;
     if (budget->line.waiters) {
         /* A cancel or a blocked thread comes here without budget_enter(), and a class's pool would
@@ -185,8 +185,8 @@ bool weir__wait_serve(struct monitor *monitor) {
 }
 
 void weir__wait_init(struct budget *budget) {
-    weir__monitor_init(&budget->monitor, weir__wait_serve);
-    budget->monitor.moved = weir__line_moved;
-    budget->waiters.monitor = &budget->monitor;
+    weir__arbiter_init(&budget->arbiter, weir__wait_serve);
+    budget->arbiter.moved = weir__line_moved;
+    budget->waiters.arbiter = &budget->arbiter;
     weir__line_init(&budget->line, budget, NULL);
 }

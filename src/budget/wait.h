@@ -69,8 +69,8 @@ void weir__line_init(struct line *line, struct budget *budget, weir_account *acc
 /* Readies a waiter to be queued, in the line of a claim that was refused. */
 struct waiter *weir__line_prepare(struct claimant *claimant, struct budget *budget,
                                   const struct claim *claim);
-/* The monitor's `moved`: follows each waiter that is queued, or leaves in any way. */
-void weir__line_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
+/* The arbiter's `moved`: follows each waiter that is queued, or leaves in any way. */
+void weir__line_moved(struct arbiter *arbiter, struct waiter *waiter, bool joined);
 /* Must follow every change to a line, or to its account's counts or limit. */
 void weir__line_refresh(struct line *line);
 /* Refreshes the nearest line of an account whose counts or limit have changed, if it matters. */

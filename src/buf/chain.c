@@ -164,16 +164,16 @@ static void pass_list(struct byte_chain *to, struct byte_chain *from) {
     to->len = from->len;
     to->head = from->head;
     to->tail = from->tail;
-    to->heap = from->heap;
+    to->long_list = from->long_list;
     to->list = from->list;
     from->len = from->head = from->tail = from->scanned = 0;
-    from->heap = NULL;
+    from->long_list = NULL;
 }
 
 static NOINLINE int move_bytes(struct byte_chain *to, struct byte_chain *from, size_t n) {
     /* Crumbs pile up only behind other bytes, so a chain that keeps up copies nothing. */
     bool all = n == from->len, piles_up = to->len, may_acquire = true;
-    if (all && from->heap && !piles_up && (!from->list.block || from->pool == to->pool)) {
+    if (all && from->long_list && !piles_up && (!from->list.block || from->pool == to->pool)) {
         pass_list(to, from);
         chain_changed(to);
         return 0;

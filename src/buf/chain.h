@@ -39,7 +39,7 @@ struct MAY_ALIAS byte_chain {
     weir_bufpool *pool;    /* which gives it new blocks, or NULL */
     weir_account *account; /* which pays for them, or NULL */
     size_t head, tail;     /* the pieces are those from index `head` up to `tail` */
-    weir_buf *heap;        /* the long list, or NULL if the pieces are in `few` */
+    weir_buf *long_list;   /* the long list, or NULL if the pieces are in `few` */
     size_t scanned;        /* bytes at the front that are known to hold no LF; it may be too low */
     uint32_t message_left; /* the least length of one that its last read had no room for, or 0 */
     uint16_t account_mark; /* tells `account` from a later one at its address */
@@ -59,7 +59,7 @@ static inline struct byte_chain *chain_of(const weir_chain *chain) {
 }
 
 static inline weir_buf *chain_pieces(struct byte_chain *chain) {
-    return chain->heap ? chain->heap : chain->few;
+    return chain->long_list ? chain->long_list : chain->few;
 }
 
 static inline size_t chain_count(const struct byte_chain *chain) {

@@ -156,7 +156,7 @@ static void gather_front(struct byte_chain *chain, size_t n, weir_buf to) {
      * changes its offset, but the second piece may have a new start. */
     chain->head++;
     drop_bytes(chain, gained);
-    if (chain->heap && chain->head < chain->tail)
+    if (chain->long_list && chain->head < chain->tail)
         chain_index(chain)[chain->head] = chain->list.front + n;
     chain_pieces(chain)[--chain->head] = (weir_buf){to.data, n, to.private_};
     chain->len += gained;

@@ -137,7 +137,7 @@ static size_t fill_headroom(struct byte_chain *chain, const unsigned char *bytes
     first->data = memcpy(first->data - fits, bytes + n - fits, fits);
     first->len += fits;
     chain->len += fits;
-    if (chain->heap)
+    if (chain->long_list)
         chain->list.front -= fits;
     return fits;
 }

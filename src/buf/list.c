@@ -36,28 +36,30 @@ int weir__chain_acquire_if_open(struct byte_chain *chain, struct claim *claim, w
 }
 
 /* Moves the pieces to index `head` of a list, which may be the one that they are in, and writes its
- * index. A `heap` of NULL is the chain itself. */
-static void move_pieces(struct byte_chain *chain, weir_buf *heap, size_t capacity, size_t head) {
+ * index. A `long_list` of NULL is the chain itself. */
+static void move_pieces(struct byte_chain *chain, weir_buf *long_list, size_t capacity,
+                        size_t head) {
     size_t count = chain_count(chain);
-    memmove((heap ? heap : chain->few) + head, chain_first(chain), count * sizeof *heap);
-    chain->heap = heap;
+    memmove((long_list ? long_list : chain->few) + head, chain_first(chain),
+            count * sizeof *long_list);
+    chain->long_list = long_list;
     chain->head = head;
     chain->tail = head + count;
-    if (!heap)
+    if (!long_list)
         return;
     chain->list.capacity = capacity;
     chain->list.front = 0;
-    for (size_t i = head, position = 0; i < chain->tail; position += heap[i++].len)
+    for (size_t i = head, position = 0; i < chain->tail; position += long_list[i++].len)
         chain_index(chain)[i] = position;
 }
 
 /* Moves the pieces to a new list, or with NULL to the chain itself, and frees the old one. */
-static void replace_list(struct byte_chain *chain, weir_buf *heap, size_t capacity,
+static void replace_list(struct byte_chain *chain, weir_buf *long_list, size_t capacity,
                          struct block *block) {
-    weir_buf *old = chain->heap;
+    weir_buf *old = chain->long_list;
     struct block *old_block = old ? chain->list.block : NULL;
-    move_pieces(chain, heap, capacity, 0);
-    if (heap) {
+    move_pieces(chain, long_list, capacity, 0);
+    if (long_list) {
         chain->list.block = block;
         chain->list.may_overdraw = old && chain->list.may_overdraw;
     }
@@ -68,11 +70,11 @@ static void replace_list(struct byte_chain *chain, weir_buf *heap, size_t capaci
 }
 
 static int take_free_list(struct byte_chain *chain, size_t capacity) {
-    weir_buf *heap =
+    weir_buf *long_list =
         capacity <= SIZE_MAX / LIST_ENTRY ? allocate_quietly(capacity * LIST_ENTRY) : NULL;
-    if (!heap)
+    if (!long_list)
         return ENOMEM;
-    replace_list(chain, heap, capacity, NULL);
+    replace_list(chain, long_list, capacity, NULL);
     return 0;
 }
 
@@ -110,7 +112,7 @@ static bool is_mostly_shared(struct byte_chain *chain) {
 
 /* For a call that may not fail for want of room. */
 static int take_any_list(struct byte_chain *chain, size_t capacity) {
-    if (chain->heap && chain->pool && is_mostly_shared(chain)) {
+    if (chain->long_list && chain->pool && is_mostly_shared(chain)) {
         weir_account *account = chain->account;
         if (account && !take_charged_list(chain, capacity, account, chain->list.may_overdraw))
             return 0;
@@ -124,9 +126,9 @@ static int take_any_list(struct byte_chain *chain, size_t capacity) {
  * long list unused. So each piece is moved O(1) times. */
 static bool slide_pieces(struct byte_chain *chain, size_t pieces) {
     size_t needed = chain_count(chain) + pieces;
-    if (needed > (chain->heap ? chain->list.capacity / 2 : CHAIN_INLINE_PIECES))
+    if (needed > (chain->long_list ? chain->list.capacity / 2 : CHAIN_INLINE_PIECES))
         return false;
-    move_pieces(chain, chain->heap, chain_capacity(chain), 0);
+    move_pieces(chain, chain->long_list, chain_capacity(chain), 0);
     return true;
 }
 
@@ -146,7 +148,7 @@ int weir__chain_extend_charged(struct byte_chain *chain, size_t pieces) {
         replace_list(chain, NULL, 0, NULL);
         return 0;
     }
-    if (chain->heap && list_is_charged(chain) && slide_pieces(chain, pieces))
+    if (chain->long_list && list_is_charged(chain) && slide_pieces(chain, pieces))
         return 0;
     size_t capacity = max_size(grown_capacity(chain, pieces), LIST_FIRST_CHARGED);
     return take_charged_list(chain, capacity, chain->account, false);
@@ -175,9 +177,9 @@ int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece) {
             return error;
         /* To the middle, so that either end can grow for a while. */
         size_t capacity = chain_capacity(chain);
-        move_pieces(chain, chain->heap, capacity, (capacity - chain->tail + 1) / 2);
+        move_pieces(chain, chain->long_list, capacity, (capacity - chain->tail + 1) / 2);
     }
-    if (chain->heap) {
+    if (chain->long_list) {
         chain_index(chain)[chain->head] = chain->list.front;
         chain->list.front -= piece->len;
     }
@@ -188,7 +190,7 @@ int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece) {
 
 /* The byte is not in the first piece. */
 const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset) {
-    if (!chain->heap) {
+    if (!chain->long_list) {
         const weir_buf *piece = chain_first(chain);
         for (; *offset >= piece->len; piece++)
             *offset -= piece->len;
@@ -204,5 +206,5 @@ const weir_buf *weir__chain_seek(struct byte_chain *chain, size_t *offset) {
             high = middle;
     }
     *offset -= positions[low] - chain->list.front;
-    return &chain->heap[low];
+    return &chain->long_list[low];
 }

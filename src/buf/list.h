@@ -23,11 +23,11 @@ int weir__chain_push_front(struct byte_chain *chain, const weir_buf *piece);
 int weir__chain_acquire_if_open(struct byte_chain *chain, struct claim *claim, weir_buf *out);
 
 static inline size_t chain_capacity(const struct byte_chain *chain) {
-    return chain->heap ? chain->list.capacity : CHAIN_INLINE_PIECES;
+    return chain->long_list ? chain->list.capacity : CHAIN_INLINE_PIECES;
 }
 
 static inline size_t *chain_index(struct byte_chain *chain) {
-    return (size_t *)(chain->heap + chain->list.capacity);
+    return (size_t *)(chain->long_list + chain->list.capacity);
 }
 
 /* The piece that holds the byte at `*offset`, which then counts from the start of that piece. */
@@ -50,7 +50,7 @@ static inline int chain_prepare(struct byte_chain *chain, size_t pieces, size_t 
 
 /* For pieces that the chain is given, and may not refuse. Fails in the same ways. */
 static inline int chain_prepare_to_accept(struct byte_chain *chain, size_t pieces, size_t bytes) {
-    if (chain->heap)
+    if (chain->long_list)
         chain->list.may_overdraw = true;
     return chain_prepare(chain, pieces, bytes);
 }
@@ -63,7 +63,8 @@ static inline bool list_is_charged(const struct byte_chain *chain) {
 static inline int chain_prepare_to_share(struct byte_chain *chain, size_t pieces, size_t bytes) {
     if (!chain->pool || bytes > SIZE_MAX - chain->len)
         return chain_prepare(chain, pieces, bytes);
-    if (pieces <= chain_capacity(chain) - chain->tail && (!chain->heap || list_is_charged(chain)))
+    if (pieces <= chain_capacity(chain) - chain->tail &&
+        (!chain->long_list || list_is_charged(chain)))
         return 0;
     return weir__chain_extend_charged(chain, pieces);
 }
@@ -71,7 +72,7 @@ static inline int chain_prepare_to_share(struct byte_chain *chain, size_t pieces
 /* Puts a piece at the end of a list that has been prepared, and takes over its reference. It copies
  * field by field: the caller has often just written one, and a wider load would stall on that. */
 static inline void chain_push(struct byte_chain *chain, const weir_buf *piece) {
-    if (chain->heap)
+    if (chain->long_list)
         chain_index(chain)[chain->tail] = chain->list.front + chain->len;
     weir_buf *slot = &chain_pieces(chain)[chain->tail++];
     size_t len = piece->len;
@@ -110,13 +111,13 @@ static inline void chain_take_in(struct byte_chain *chain, weir_buf *buf, size_t
 /* Keeps offsets right when the first `n` bytes leave. The caller sees to the pieces and `len`. */
 static inline void chain_advance(struct byte_chain *chain, size_t n) {
     chain->scanned = excess(chain->scanned, n);
-    if (chain->heap)
+    if (chain->long_list)
         chain->list.front += n;
 }
 
 /* Follows any removal of pieces: shrinks a list that is mostly unused, and frees an empty one. */
 static inline void chain_fit(struct byte_chain *chain) {
-    if (chain->heap)
+    if (chain->long_list)
         weir__chain_shrink(chain);
     else if (chain->head == chain->tail)
         chain->head = chain->tail = 0;

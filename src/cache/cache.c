@@ -125,7 +125,7 @@ static ALWAYS_INLINE bool enter(weir_cache *cache, ptrdiff_t moved, struct miss 
         return true;
     }
     cache->must_serve |=
-        weir__depot_put_loose(depot, weir__depot_chain_of(depot, cache_array(cache), miss->count));
+        weir__depot_put_loose(depot, weir__depot_list_of(depot, cache_array(cache), miss->count));
     cache_draw(cache, -miss->count);
     park(cache);
     return false;
@@ -307,8 +307,8 @@ bool weir__cache_shut(weir_cache *cache) {
     return state == CACHE_OPEN;
 }
 
-bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken) {
-    *taken = (struct chain){0};
+bool weir__cache_drain(weir_cache *cache, bool safe, struct slot_list *taken) {
+    *taken = (struct slot_list){0};
     for (int32_t state; (state = await_owner(cache)) == CACHE_OPEN || state == CACHE_FENCED;) {
         if (state == CACHE_OPEN && !safe)
             return false;
@@ -316,15 +316,15 @@ bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken) {
         uintptr_t top = load_acquire(as_atomic_address(&cache_front(cache)->top));
         ptrdiff_t count = position_of(cache, top) < 0 ? 0 : position_of(cache, top);
         if (cas_relaxed(&cache->state, &state, (int32_t)count)) {
-            *taken = weir__depot_chain_of(cache->depot, cache_array(cache), (size_t)count);
+            *taken = weir__depot_list_of(cache->depot, cache_array(cache), (size_t)count);
             break;
         }
     }
     return true;
 }
 
-struct chain weir__cache_abandon(weir_cache *cache) {
-    struct chain taken = {0};
+struct slot_list weir__cache_abandon(weir_cache *cache) {
+    struct slot_list taken = {0};
     /* It can have been BUSY with objects only if the heavy fence was lost. They are lost too. */
     if (load_relaxed(&cache->state) != CACHE_BUSY)
         weir__cache_drain(cache, true, &taken);

@@ -101,8 +101,8 @@ static inline void cache_close_window(weir_cache *cache) {
  * one makes it safe to go on. */
 bool weir__cache_shut(weir_cache *cache);
 /* Takes all of its objects, the last released first. False if that is not `safe`. */
-bool weir__cache_drain(weir_cache *cache, bool safe, struct chain *taken);
+bool weir__cache_drain(weir_cache *cache, bool safe, struct slot_list *taken);
 /* For the child of a fork, where the owner may have vanished at any step. */
-struct chain weir__cache_abandon(weir_cache *cache);
+struct slot_list weir__cache_abandon(weir_cache *cache);
 
 #endif

@@ -117,16 +117,17 @@ bool weir__depot_shelve(struct depot *depot, const struct shelf_choice *choice,
 }
 
 /* The empty batch goes back where it came from, so a thread that only releases never runs out. */
-static bool take_batch(struct depot *depot, uint32_t number, void **objects, struct chain *chain) {
+static bool take_batch(struct depot *depot, uint32_t number, void **objects,
+                       struct slot_list *list) {
     struct shelf *shelf = shelf_at(depot, number);
     uint32_t index = stack_pop_one(&shelf->full, &depot->batches);
     if (index == NO_INDEX)
         return false;
     if (objects)
         memcpy(objects, batch_at(depot, index), depot->batch * sizeof *objects);
-    else if (chain)
-        chain_join(chain, &depot->slots->links,
-                   weir__depot_chain_of(depot, batch_at(depot, index), depot->batch));
+    else if (list)
+        slot_list_join(list, &depot->slots->links,
+                       weir__depot_list_of(depot, batch_at(depot, index), depot->batch));
     return stack_push_one(&shelf->empty, &depot->batches, index);
 }
 
@@ -149,7 +150,7 @@ void weir__depot_put_singly(struct depot *depot, const struct shelf_choice *choi
         weir__trays_put(&depot->trays, depot->slots, &shelf_at(depot, choice->own)->trays, objects,
                         n);
     else
-        weir__depot_put_loose(depot, weir__depot_chain_of(depot, objects, n));
+        weir__depot_put_loose(depot, weir__depot_list_of(depot, objects, n));
 }
 
 size_t weir__depot_get_sorted(struct depot *depot, const struct shelf_choice *choice,
@@ -162,52 +163,52 @@ size_t weir__depot_get_sorted(struct depot *depot, const struct shelf_choice *ch
     return n;
 }
 
-static bool take_trays_to_chain(struct depot *depot, struct chain *chain) {
+static bool take_trays_to_list(struct depot *depot, struct slot_list *list) {
     static const struct shelf_choice first;
     void *objects[2 * WEIR_TRAY_SLOTS];
     size_t most = sizeof objects / sizeof *objects;
     size_t n = weir__depot_get_sorted(depot, &first, objects, most, false);
     n = n ? n : weir__depot_get_sorted(depot, &first, objects, most, true);
-    chain_join(chain, &depot->slots->links, weir__depot_chain_of(depot, objects, n));
+    slot_list_join(list, &depot->slots->links, weir__depot_list_of(depot, objects, n));
     return n;
 }
 
-bool weir__depot_unshelve_to_chain(struct depot *depot, struct chain *chain) {
+bool weir__depot_unshelve_to_list(struct depot *depot, struct slot_list *list) {
     for (uint32_t i = 0; depot->shelves && i < depot->shelf_count; i++)
-        if (take_batch(depot, i, NULL, chain))
+        if (take_batch(depot, i, NULL, list))
             return true;
-    return take_trays_to_chain(depot, chain);
+    return take_trays_to_list(depot, list);
 }
 
-struct chain weir__depot_chain_of(const struct depot *depot, void *const *objects, size_t n) {
-    struct chain chain = {0};
+struct slot_list weir__depot_list_of(const struct depot *depot, void *const *objects, size_t n) {
+    struct slot_list list = {0};
     struct slot slot;
     while (n--)
         /* Only an unchecked pool can have been given a pointer that is not found. */
         if (slots_find(depot->slots, objects[n], &slot))
-            chain_append(&chain, &depot->slots->links, slot.index);
-    return chain;
+            slot_list_append(&list, &depot->slots->links, slot.index);
+    return list;
 }
 
-bool weir__depot_put_loose(struct depot *depot, struct chain chain) {
-    if (!chain.count)
+bool weir__depot_put_loose(struct depot *depot, struct slot_list list) {
+    if (!list.count)
         return false;
-    uint32_t beneath = stack_push(&depot->loose, &depot->slots->links, chain);
+    uint32_t beneath = stack_push(&depot->loose, &depot->slots->links, list);
     if (beneath == STACK_MARK) {
-        stack_push(&depot->for_waiters, &depot->slots->links, chain);
+        stack_push(&depot->for_waiters, &depot->slots->links, list);
         return true;
     }
     /* While anybody waits, at most one object may lie here: see pool/serve.c. */
-    return (beneath != NO_INDEX || chain.count > 1) && load_relaxed(&depot->mode) & MODE_WAITERS;
+    return (beneath != NO_INDEX || list.count > 1) && load_relaxed(&depot->mode) & MODE_WAITERS;
 }
 
 size_t weir__depot_get_loose(struct depot *depot, void **objects, size_t most) {
     const struct table *links = &depot->slots->links;
-    struct chain chain = depot_pop_loose(depot, most);
-    size_t count = chain.count;
-    while (chain.count) {
-        uint32_t index = chain_shift(&chain, links);
-        objects[chain.count] = slots_at(depot->slots, index).object;
+    struct slot_list list = depot_pop_loose(depot, most);
+    size_t count = list.count;
+    while (list.count) {
+        uint32_t index = slot_list_shift(&list, links);
+        objects[list.count] = slots_at(depot->slots, index).object;
     }
     return count;
 }

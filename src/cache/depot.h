@@ -85,12 +85,12 @@ static inline void depot_forget_order(struct depot *depot) {
 }
 
 /* As stack_pop(). Of sorted objects, the last that it takes is the highest. */
-static ALWAYS_INLINE struct chain depot_pop_loose(struct depot *depot, size_t most) {
-    struct chain chain = stack_pop(&depot->loose, &depot->slots->links, most);
-    uint32_t from = chain.count ? load_relaxed(&depot->sorted_from) : NO_INDEX;
-    while (from <= chain.last && !cas_relaxed(&depot->sorted_from, &from, chain.last + 1))
+static ALWAYS_INLINE struct slot_list depot_pop_loose(struct depot *depot, size_t most) {
+    struct slot_list list = stack_pop(&depot->loose, &depot->slots->links, most);
+    uint32_t from = list.count ? load_relaxed(&depot->sorted_from) : NO_INDEX;
+    while (from <= list.last && !cas_relaxed(&depot->sorted_from, &from, list.last + 1))
         continue;
-    return chain;
+    return list;
 }
 
 /* Ageing by intervals, as in libumem: objects that stayed in a gauged depot for a whole interval
@@ -130,13 +130,13 @@ void weir__depot_put_singly(struct depot *depot, const struct shelf_choice *choi
 /* As weir__trays_get(): from the cache's own shelf, or with `search` from any other. */
 size_t weir__depot_get_sorted(struct depot *depot, const struct shelf_choice *choice,
                               void **objects, size_t most, bool search);
-/* Appends one batch, or some trays, from any shelf to a chain. False if there is none. */
-bool weir__depot_unshelve_to_chain(struct depot *depot, struct chain *chain);
+/* Appends one batch, or some trays, from any shelf to a list. False if there is none. */
+bool weir__depot_unshelve_to_list(struct depot *depot, struct slot_list *list);
 
 /* Links an array of objects, its last first. */
-struct chain weir__depot_chain_of(const struct depot *depot, void *const *objects, size_t n);
+struct slot_list weir__depot_list_of(const struct depot *depot, void *const *objects, size_t n);
 /* True if the caller must now take the pool's lock, to serve waiters. */
-bool weir__depot_put_loose(struct depot *depot, struct chain chain);
+bool weir__depot_put_loose(struct depot *depot, struct slot_list list);
 /* Takes up to `most`, and none only if the loose stack was empty. Its top comes last. */
 size_t weir__depot_get_loose(struct depot *depot, void **objects, size_t most);
 

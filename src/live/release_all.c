@@ -8,13 +8,13 @@
 #include "../pool/serve.h"
 
 enum {
-    PICKED = STACK_MARK, /* no link on a stack or in a chain is ever that */
+    PICKED = STACK_MARK, /* no link on a stack or in a list is ever that */
     WORK_PER_PICK = 4,   /* it costs about as much as moving so many objects */
 };
 
 struct ending {
     struct call call;
-    struct chain sorted; /* those that it has picked, and come to */
+    struct slot_list sorted; /* those that it has picked, and come to */
 };
 
 struct picked {
@@ -25,18 +25,18 @@ struct picked {
 /* Gathers a few more of the objects that may be out of order. False if there are none. */
 static bool gather_unsorted(weir_pool *pool, uint32_t sorted_from, size_t most) {
     struct depot *depot = &pool->depot;
-    if (weir__depot_unshelve_to_chain(depot, &pool->ledger.hot))
+    if (weir__depot_unshelve_to_list(depot, &pool->ledger.hot))
         return true;
-    struct chain chain = stack_pop(&depot->for_waiters, &pool->slots.links, most);
-    if (!chain.count && head_top(load_relaxed(&depot->loose.head)) < sorted_from)
-        chain = depot_pop_loose(depot, most);
-    chain_join(&pool->ledger.hot, &pool->slots.links, chain);
-    return chain.count;
+    struct slot_list list = stack_pop(&depot->for_waiters, &pool->slots.links, most);
+    if (!list.count && head_top(load_relaxed(&depot->loose.head)) < sorted_from)
+        list = depot_pop_loose(depot, most);
+    slot_list_join(&pool->ledger.hot, &pool->slots.links, list);
+    return list.count;
 }
 
 static struct picked pick_free_objects(weir_pool *pool, struct call *call) {
     struct picked picked = {0};
-    struct chain *hot = &pool->ledger.hot;
+    struct slot_list *hot = &pool->ledger.hot;
     while (!weir__take_caches(pool, call, hot))
         end_step(pool, call);
     uint32_t sorted_from = load_relaxed(&pool->depot.sorted_from);
@@ -62,16 +62,16 @@ static bool unpick(weir_pool *pool, uint32_t index) {
     return was_picked;
 }
 
-/* An `ordered` pool takes the first of a chain for the oldest, and hands that out last unless it
+/* An `ordered` pool takes the first of a list for the oldest, and hands that out last unless it
  * has WEIR_FIFO. */
-static void line_up(weir_pool *pool, struct chain *sorted, uint32_t index) {
-    struct chain one = {index, index, 1};
+static void line_up(weir_pool *pool, struct slot_list *sorted, uint32_t index) {
+    struct slot_list one = {index, index, 1};
     if (pool->settings.ordered)
         weir__upkeep.forget_age(pool, index);
     if (!pool->settings.ordered || pool->settings.config.flags & WEIR_FIFO) {
-        chain_join(sorted, &pool->slots.links, one);
+        slot_list_join(sorted, &pool->slots.links, one);
     } else {
-        chain_join(&one, &pool->slots.links, *sorted);
+        slot_list_join(&one, &pool->slots.links, *sorted);
         *sorted = one;
     }
 }
@@ -79,7 +79,7 @@ static void line_up(weir_pool *pool, struct chain *sorted, uint32_t index) {
 /* Exchanges the highest picked object for a new one in the lowest vacant slot, which a discard or
  * a trim has left, and which a new pool would not skip. False if out of memory. */
 static bool move_down(weir_pool *pool, struct call *call, struct picked *picked,
-                      struct chain *sorted) {
+                      struct slot_list *sorted) {
     for (; link_get(&pool->slots.links, picked->highest) != PICKED; picked->highest--) {
         call->work++;
         end_step(pool, call);
@@ -99,7 +99,7 @@ static bool move_down(weir_pool *pool, struct call *call, struct picked *picked,
 }
 
 static void sort_picked(weir_pool *pool, struct call *call, struct picked picked,
-                        struct chain *sorted) {
+                        struct slot_list *sorted) {
     /* An object that a hook has built, or is to tear down, must stay where it is. */
     bool may_move = !pool->settings.supplied && !pool->settings.config.destruct;
     for (uint32_t index = 0; sorted->count < picked.count; end_step(pool, call)) {
@@ -112,15 +112,15 @@ static void sort_picked(weir_pool *pool, struct call *call, struct picked picked
     }
 }
 
-static void put_sorted_back(weir_pool *pool, struct chain sorted) {
+static void put_sorted_back(weir_pool *pool, struct slot_list sorted) {
     add_relaxed(&pool->drawn, -sorted.count);
-    chain_join(&sorted, &pool->slots.links, pool->ledger.hot);
+    slot_list_join(&sorted, &pool->slots.links, pool->ledger.hot);
     pool->ledger.hot = sorted;
 }
 
 /* The child of a fork must not lose objects that were free all along. */
 static void abandon_sort(weir_pool *pool, struct call *call) {
-    struct chain *sorted = &container_of(call, struct ending, call)->sorted;
+    struct slot_list *sorted = &container_of(call, struct ending, call)->sorted;
     for (uint32_t index = 0; index < pool->slots.used; index++)
         if (unpick(pool, index))
             line_up(pool, sorted, index);

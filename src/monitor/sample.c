@@ -8,15 +8,15 @@
 
 enum { USUAL_NAME_BYTES = 40 };
 
-/* With the monitor's lock, so that the histogram agrees with its sum. */
-static void sample_waits(struct sample *sample, const struct monitor *monitor) {
-    memcpy(sample->waits.buckets, monitor->record.buckets, sizeof sample->waits.buckets);
-    sample->longest_wait_ns = monitor->record.longest_ns;
-    sample->stats.waiters = monitor->record.waiting;
-    sample->peak_waiters = monitor->record.peak_waiting;
-    sample->stats.waits = monitor->waits;
-    sample->waits.sum_ns = monitor->wait_ns;
-    sample->stats.timeouts = monitor->timeouts;
+/* With the arbiter's lock, so that the histogram agrees with its sum. */
+static void sample_waits(struct sample *sample, const struct arbiter *arbiter) {
+    memcpy(sample->waits.buckets, arbiter->record.buckets, sizeof sample->waits.buckets);
+    sample->longest_wait_ns = arbiter->record.longest_ns;
+    sample->stats.waiters = arbiter->record.waiting;
+    sample->peak_waiters = arbiter->record.peak_waiting;
+    sample->stats.waits = arbiter->waits;
+    sample->waits.sum_ns = arbiter->wait_ns;
+    sample->stats.timeouts = arbiter->timeouts;
 }
 
 static bool has_real_fences(const weir_pool *pool) {
@@ -34,12 +34,12 @@ static void sample_pool(struct sample *sample, weir_pool *pool) {
         sample->acquires = weir__meter_read(&upkeep_of(pool)->meter, &sample->held);
     }
     pool_lock(pool);
-    sample_waits(sample, &pool->monitor);
+    sample_waits(sample, &pool->arbiter);
     if (pool->settings.supplied) {
         sample->scopes |= OF_CONSTRUCTING_POOL;
         sample->constructions = upkeep_of(pool)->meter.constructions;
     }
-    lock_drop(&pool->monitor.lock); /* nothing has changed */
+    lock_drop(&pool->arbiter.lock); /* nothing has changed */
 }
 
 static void sample_group(struct sample *sample, weir_group *group) {
@@ -71,7 +71,7 @@ static void sample_budget(struct sample *sample, struct budget *budget) {
     sample->refused_pinned = counts.refused_pinned;
     budget_enter(budget);
     sample->stats.peak_built = budget->peak_built;
-    sample_waits(sample, &budget->monitor);
+    sample_waits(sample, &budget->arbiter);
     for_each_class (cls, budget) {
         weir_pool *pool = class_pool(cls);
         if (!pool)

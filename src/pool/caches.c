@@ -149,10 +149,10 @@ weir_cache *weir__open_cache(weir_pool *pool, size_t thread) {
     return cache;
 }
 
-size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into) {
-    struct chain taken;
+size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct slot_list *into) {
+    struct slot_list taken;
     weir__cache_drain(cache, true, &taken);
-    chain_join(into, &pool->slots.links, taken);
+    slot_list_join(into, &pool->slots.links, taken);
     add_relaxed(&pool->drawn, load_relaxed(&cache->drawn));
     pool_draw(pool, NULL, -taken.count);
     add_relaxed(&pool->exhausted, load_relaxed(&cache->exhausted));
@@ -201,14 +201,14 @@ weir_cache *weir__open_thread_cache(weir_pool *pool) {
     weir_cache *cache =
         weir__find_thread_cache(pool); /* the last thread with that id may have one */
     if (!id || cache || !may_open_cache(pool->settings.footprint, &pool->streaks, id) ||
-        !weir__lock_try(&pool->monitor.lock))
+        !weir__lock_try(&pool->arbiter.lock))
         return cache;
     size_t held = pool->memory.held;
     weir_cache **entry = provide_thread_entry(pool, id);
     if (entry)
         cache = *entry = weir__open_cache(pool, id);
     footprint_count_caches(pool->settings.footprint, pool->memory.held - held);
-    lock_drop(&pool->monitor.lock); /* nothing has changed for waiters */
+    lock_drop(&pool->arbiter.lock); /* nothing has changed for waiters */
     return cache;
 }
 

@@ -47,8 +47,8 @@ void weir__caches_init(weir_pool *pool, size_t places);
 void weir__caches_destroy(weir_pool *pool);
 /* `thread` is an id, or 0 for an explicit cache. NULL if out of memory. */
 weir_cache *weir__open_cache(weir_pool *pool, size_t thread);
-/* Its owner is out for good. Appends its objects to a chain, and returns how many. */
-size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct chain *into);
+/* Its owner is out for good. Appends its objects to a list, and returns how many. */
+size_t weir__close_cache(weir_pool *pool, weir_cache *cache, struct slot_list *into);
 /* For its owner, after a miss, if cache_is_short(). */
 void weir__caches_enlarge(weir_pool *pool, weir_cache *cache);
 /* After a slot is occupied. */

@@ -43,8 +43,9 @@ void weir__shut_caches(weir_pool *pool) {
         begin_drain(pool);
 }
 
-static void take_cache(weir_pool *pool, struct call *call, weir_cache *cache, struct chain *into) {
-    struct chain taken;
+static void take_cache(weir_pool *pool, struct call *call, weir_cache *cache,
+                       struct slot_list *into) {
+    struct slot_list taken;
     /* Its thread has exited, so it is closed: caches of the past cost later drains nothing. */
     if (cache->thread && !pool->drain.for_fork && pool->threads.runtime->take_id(cache->thread)) {
         size_t id = cache->thread;
@@ -53,14 +54,14 @@ static void take_cache(weir_pool *pool, struct call *call, weir_cache *cache, st
     } else if (weir__cache_drain(cache, pool->drain.hits_seen || is_this_threads(pool, cache),
                                  &taken)) {
         pool_draw(pool, NULL, -taken.count);
-        chain_join(into, &pool->slots.links, taken);
+        slot_list_join(into, &pool->slots.links, taken);
         call->work += taken.count;
     } else {
         pool->drain.skipped = true;
     }
 }
 
-bool weir__take_caches(weir_pool *pool, struct call *call, struct chain *into) {
+bool weir__take_caches(weir_pool *pool, struct call *call, struct slot_list *into) {
     struct drain *drain = &pool->drain;
     drain->reopen |= drain->phase == MODE_OPEN;
     weir__shut_caches(pool);
@@ -71,14 +72,14 @@ bool weir__take_caches(weir_pool *pool, struct call *call, struct chain *into) {
     return !drain->caches_left;
 }
 
-static bool gather_batch(weir_pool *pool, struct call *call, struct chain *into) {
+static bool gather_batch(weir_pool *pool, struct call *call, struct slot_list *into) {
     bool found =
-        pool->drain.phase != MODE_DRAINED && weir__depot_unshelve_to_chain(&pool->depot, into);
+        pool->drain.phase != MODE_DRAINED && weir__depot_unshelve_to_list(&pool->depot, into);
     call->work += found ? pool->depot.batch : 0;
     return found;
 }
 
-bool weir__drain(weir_pool *pool, struct call *call, struct chain *into) {
+bool weir__drain(weir_pool *pool, struct call *call, struct slot_list *into) {
     pool->counts.drains += pool->drain.phase == MODE_OPEN;
     note_shortage(pool);
     bool taken = weir__take_caches(pool, call, into);
@@ -90,14 +91,14 @@ bool weir__drain(weir_pool *pool, struct call *call, struct chain *into) {
     return true;
 }
 
-bool weir__gather(weir_pool *pool, struct call *call, struct chain *into, size_t wanted) {
+bool weir__gather(weir_pool *pool, struct call *call, struct slot_list *into, size_t wanted) {
     if (gather_batch(pool, call, into))
         return true;
     /* Beside a busy neighbour only short pops win, and a long one would walk its links in vain. */
     size_t most = min_size(wanted, call->last_pop ? 2 * call->last_pop : WEIR_STEP);
-    struct chain loose = depot_pop_loose(&pool->depot, min_size(most, WEIR_STEP));
+    struct slot_list loose = depot_pop_loose(&pool->depot, min_size(most, WEIR_STEP));
     call->last_pop = loose.count;
-    chain_join(into, &pool->slots.links, loose);
+    slot_list_join(into, &pool->slots.links, loose);
     call->work += loose.count;
     return loose.count;
 }

@@ -5,12 +5,12 @@
 #include "serve.h"
 
 static void prepare_for_fork(weir_pool *pool) {
-    lock_borrow(&pool->monitor.lock);
+    lock_borrow(&pool->arbiter.lock);
     pool->drain.for_fork = true;
     while (!weir__take_caches(pool, &(struct call){0}, &pool->ledger.hot))
         continue;
     pool->drain.for_fork = false;
-    weir__registry_freeze(&pool->monitor.lock);
+    weir__registry_freeze(&pool->arbiter.lock);
 }
 
 /* An object that was in a hook is neither whole nor gone, so its slot is vacated with no more said.
@@ -37,8 +37,8 @@ static void forget_vanished_threads(weir_pool *pool) {
     weir__queue_forget(&pool->waiters);
     weir__queue_forget(&pool->idlers);
     weir__caches_repair_places(pool);
-    pool->monitor.serving = NULL;
-    pool->monitor.expiring = false;
+    pool->arbiter.serving = NULL;
+    pool->arbiter.expiring = false;
     if (pool->upkeep)
         weir__upkeep.after_fork(pool);
     weir__slots_forget_locks(&pool->slots);
@@ -54,19 +54,19 @@ static void forget_vanished_threads(weir_pool *pool) {
     if (weir__ledger_surplus(pool) && !ledger->held[LOWERING])
         ledger->capacity = old_capacity;
     for (uint32_t i = caches_count(pool); i--;) {
-        struct chain taken = weir__cache_abandon(caches_at(pool, i));
+        struct slot_list taken = weir__cache_abandon(caches_at(pool, i));
         pool_draw(pool, NULL, -taken.count);
-        chain_join(&ledger->hot, &pool->slots.links, taken);
+        slot_list_join(&ledger->hot, &pool->slots.links, taken);
     }
 }
 
 static void resume_after_fork(weir_pool *pool, bool in_child) {
-    weir__lock_thaw(&pool->monitor.lock, in_child);
+    weir__lock_thaw(&pool->arbiter.lock, in_child);
     if (in_child)
         forget_vanished_threads(pool);
     if (!pool->waiters.first && !pool->idlers.first)
         weir__settle(pool);
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
 }
 
 void weir__pool_event(struct member *member, enum process_event event) {

@@ -64,7 +64,7 @@ static bool place(weir_pool *pool, struct call *call, size_t wanted, bool page_i
             return false;
         if (page_in)
             weir__object_page_in(pool, slot.object);
-        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+        slot_list_append(&pool->ledger.hot, &pool->slots.links, slot.index);
         call->work += work;
         call->built++;
     }
@@ -85,7 +85,7 @@ static int place_huge_object(weir_pool *pool, struct call *call) {
     pool_lock(pool);
     weir__ledger_end_building(pool, call, true);
     call->built++;
-    chain_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
+    slot_list_append(&pool->ledger.hot, &pool->slots.links, call->slot.index);
     if (pool_has_unfit(pool))
         weir__screen.purge(pool, &call->slot.object, 1);
     return 0;

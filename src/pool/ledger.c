@@ -155,19 +155,19 @@ struct slot weir__ledger_take(weir_pool *pool, bool cold_first) {
     if (!cold && pool->settings.ordered)
         return weir__upkeep.take(pool, cold_first);
     return slots_at(&pool->slots,
-                    chain_shift(cold ? &ledger->cold : &ledger->hot, &pool->slots.links));
+                    slot_list_shift(cold ? &ledger->cold : &ledger->hot, &pool->slots.links));
 }
 
 void weir__ledger_make_all_cold(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
-    chain_join(&ledger->hot, &pool->slots.links, ledger->cold);
+    slot_list_join(&ledger->hot, &pool->slots.links, ledger->cold);
     ledger->cold = ledger->hot;
     ledger->hot.count = 0;
 }
 
-static void return_chain(weir_pool *pool, struct chain *chain) {
-    weir__depot_put_loose(&pool->depot, *chain);
-    chain->count = 0;
+static void return_list(weir_pool *pool, struct slot_list *list) {
+    weir__depot_put_loose(&pool->depot, *list);
+    list->count = 0;
 }
 
 void weir__ledger_return_gathered(weir_pool *pool) {
@@ -177,11 +177,11 @@ void weir__ledger_return_gathered(weir_pool *pool) {
         weir__ledger_surplus(pool))
         return;
     if (!ledger->held[TRIMMING])
-        return_chain(pool, &ledger->cold);
-    /* A new pool's first objects go in one chain, so that the lowest is handed out first. */
+        return_list(pool, &ledger->cold);
+    /* A new pool's first objects go in one list, so that the lowest is handed out first. */
     bool filling = ledger->held[RESERVING] && !stack_changes(&pool->depot.loose);
     if (!ledger->held[WANTING] && !filling)
-        return_chain(pool, &ledger->hot);
+        return_list(pool, &ledger->hot);
 }
 
 void weir__ledger_publish(weir_pool *pool) {

@@ -12,7 +12,7 @@
  * released. weir__ledger_check() asserts all this in test builds.
  *
  * An object is unplaced if it counts as built but has no slot yet. It is gathered if a call has
- * moved it from a cache or the depot into one of the chains here. Both are free, but only the
+ * moved it from a cache or the depot into one of the lists here. Both are free, but only the
  * holder of the lock can reach them. Any call may take those that are not being taken or surplus,
  * so a long call makes no other fail. */
 #ifndef WEIR_LEDGER_H
@@ -58,9 +58,9 @@ struct ledger {
     /* The gathered objects. A trim gathers into `cold`, moves those that it spares to `hot`, and
      * takes from `cold`, which stays gathered while any call is TRIMMING. Others take `hot` first.
      */
-    struct chain hot, cold;
+    struct slot_list hot, cold;
     /* Where the upkeep of an `ordered` pool moves them, in place of the depot. */
-    struct chain ordered;
+    struct slot_list ordered;
 
     struct {
         struct call *first, *last;
@@ -110,7 +110,7 @@ void weir__ledger_end_building(weir_pool *pool, struct call *call, bool succeede
 void weir__ledger_remove(weir_pool *pool, struct slot slot);
 /* Takes one of the gathered objects, of which there are some. */
 struct slot weir__ledger_take(weir_pool *pool, bool cold_first);
-/* Moves the hot chain to the front of the cold one. */
+/* Moves the hot list to the front of the cold one. */
 void weir__ledger_make_all_cold(weir_pool *pool);
 /* Puts gathered objects that no call has a use for on the loose stack, which is not marked. */
 void weir__ledger_return_gathered(weir_pool *pool);

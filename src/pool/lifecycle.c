@@ -11,7 +11,7 @@ static void free_pool(weir_pool *pool) {
     weir__depot_destroy(&pool->depot);
     weir__slots_destroy(&pool->slots);
     weir__memory_destroy(&pool->memory);
-    weir__lock_destroy(&pool->monitor.lock);
+    weir__lock_destroy(&pool->arbiter.lock);
     weir_allocator allocator = pool->settings.allocator; /* the pool's own copy is about to go */
     weir__memory_give(&(struct memory){.allocator = pool->memory.allocator ? &allocator : NULL},
                       pool, pool->bytes);
@@ -58,7 +58,7 @@ static weir_pool *create_pool(struct settings *settings, bool is_part, front_len
         return NULL;
     const weir_config *config = &pool->settings.config;
     pool->memory = (struct memory){
-        .allocator = config->allocator, .lock = &pool->monitor.lock, .own_pages = is_part};
+        .allocator = config->allocator, .lock = &pool->arbiter.lock, .own_pages = is_part};
     pool->is_part = is_part;
     pool->caches.lend_front = lend_front;
     pool->threads = weir__own_threads();
@@ -66,10 +66,10 @@ static weir_pool *create_pool(struct settings *settings, bool is_part, front_len
     pool->drain.phase = settings->batch ? MODE_OPEN : MODE_DRAINED;
     pool->no_heavy_fence =
         settings->batch && (config->flags & WEIR_NO_MEMBARRIER || !weir__os_has_heavy_fence());
-    pool->waiters.monitor = pool->idlers.monitor = &pool->monitor;
+    pool->waiters.arbiter = pool->idlers.arbiter = &pool->arbiter;
     pool->member.notify = weir__pool_event;
-    weir__monitor_init(&pool->monitor, weir__serve);
-    pool->monitor.lock.shared = settings->lock;
+    weir__arbiter_init(&pool->arbiter, weir__serve);
+    pool->arbiter.lock.shared = settings->lock;
     weir__slots_init(&pool->slots, &pool->settings, &pool->memory);
     weir__depot_init(&pool->depot, &pool->slots);
     weir__caches_init(pool, places);
@@ -99,7 +99,7 @@ weir_pool *weir__create_part(const weir_config *config, front_lender *lend_front
 weir_cache *weir_cache_open(weir_pool *pool) {
     pool_lock(pool);
     weir_cache *cache = weir__open_cache(pool, 0);
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
     if (!cache)
         errno = ENOMEM;
     return cache;
@@ -125,7 +125,7 @@ size_t weir_alignment(const weir_pool *pool) {
 }
 
 void weir_get_stats(const weir_pool *pool, weir_stats *stats) {
-    struct lock *lock = (struct lock *)&pool->monitor.lock;
+    struct lock *lock = (struct lock *)&pool->arbiter.lock;
     weir__lock_take(lock);
     weir_stats all = pool->counts;
     all.name = pool->settings.config.name;
@@ -137,9 +137,9 @@ void weir_get_stats(const weir_pool *pool, weir_stats *stats) {
     all.exhausted = load_relaxed(&pool->exhausted);
     for (uint32_t i = caches_count(pool); i--;)
         all.exhausted += load_relaxed(&caches_at(pool, i)->exhausted);
-    all.waits = pool->monitor.waits;
-    all.wait_ns = pool->monitor.wait_ns;
-    all.timeouts = pool->monitor.timeouts;
+    all.waits = pool->arbiter.waits;
+    all.wait_ns = pool->arbiter.wait_ns;
+    all.timeouts = pool->arbiter.timeouts;
     all.constructing = pool->ledger.held[BUILDING];
     all.misuses = load_relaxed(&pool->misuses);
     lock_drop(lock);
@@ -199,7 +199,7 @@ size_t weir_destroy(weir_pool *pool) {
         weir__upkeep.closing(pool);
     pool_lock(pool); /* another thread may be forking, which moves objects out of the caches */
     size_t in_use = weir_in_use(pool);
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
     if (in_use)
         weir__misuse_leak(pool, in_use);
     if (pool->settings.config.destruct || pool->settings.config.on_release)

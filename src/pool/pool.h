@@ -118,8 +118,8 @@ struct weir_pool {
     _Atomic uint32_t serial; /* of the last object that was built, if the upkeep counts */
     struct streaks streaks;  /* only under a budget */
 
-    /* Guarded by the monitor's lock, which is the pool's lock. */
-    _Alignas(CACHE_LINE) struct monitor monitor;
+    /* Guarded by the arbiter's lock, which is the pool's lock. */
+    _Alignas(CACHE_LINE) struct arbiter arbiter;
     struct queue waiters;
     struct queue idlers; /* in weir_wait_idle() */
     struct ledger ledger;
@@ -177,7 +177,7 @@ void *weir__pool_finish_take(weir_pool *pool, struct weir_front_ *front, void *o
 void weir__pool_event(struct member *member, enum process_event event);
 
 static inline void pool_lock(weir_pool *pool) {
-    weir__lock_take(&pool->monitor.lock);
+    weir__lock_take(&pool->arbiter.lock);
 }
 
 static inline bool pool_is_kept_drained(const weir_pool *pool) {

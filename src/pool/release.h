@@ -11,7 +11,7 @@ static ALWAYS_INLINE bool put_back(weir_pool *pool, weir_cache *cache, size_t mo
     if (cache && weir__cache_put(cache, moved, objects, n))
         return false;
     pool_draw(pool, cache, -n);
-    return weir__depot_put_loose(&pool->depot, weir__depot_chain_of(&pool->depot, objects, n));
+    return weir__depot_put_loose(&pool->depot, weir__depot_list_of(&pool->depot, objects, n));
 }
 
 /* For objects that are back in the pool: serves waiters, and sees to any that is unfit. */

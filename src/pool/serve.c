@@ -19,16 +19,16 @@ enum {
 
 static bool may_be_overtaken(const weir_pool *pool) {
     const struct queue *waiters = &pool->waiters;
-    return !waiters->callbacks && pool->monitor.serving != waiters->first &&
-           !pool->monitor.expiring && weir__os_now() - waiters->first_since < OVERTAKE_NS;
+    return !waiters->callbacks && pool->arbiter.serving != waiters->first &&
+           !pool->arbiter.expiring && weir__os_now() - waiters->first_since < OVERTAKE_NS;
 }
 
 static void unmark_loose_stack(weir_pool *pool) {
     struct depot *depot = &pool->depot;
     stack_set_mark(&depot->loose, false);
-    for (struct chain chain;
-         (chain = stack_pop(&depot->for_waiters, &pool->slots.links, WEIR_STEP)).count;)
-        weir__depot_put_loose(depot, chain);
+    for (struct slot_list list;
+         (list = stack_pop(&depot->for_waiters, &pool->slots.links, WEIR_STEP)).count;)
+        weir__depot_put_loose(depot, list);
 }
 
 /* False if there is more than one object, so that others can be served too. */
@@ -47,7 +47,7 @@ static void grant(weir_pool *pool, struct slot slot) {
         object_end_use(pool, slot);
     bool unfit_about = pool->slots.retired || weir__ledger_sheds_on_release(pool);
     if (pool->settings.observed || unfit_about)
-        pool->waiters.first->screen_by = &pool->monitor;
+        pool->waiters.first->screen_by = &pool->arbiter;
     weir__waiter_answer(pool->waiters.first, slot.object, 0, NULL);
 }
 
@@ -105,10 +105,10 @@ static enum outcome serve_queue(weir_pool *pool) {
 static enum outcome serve_idlers(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
     struct depot *depot = &pool->depot;
-    struct chain chain = stack_pop(&depot->for_waiters, &pool->slots.links, WEIR_STEP);
-    if (!chain.count)
-        chain = stack_pop(&depot->loose, &pool->slots.links, WEIR_STEP);
-    chain_join(&ledger->hot, &pool->slots.links, chain);
+    struct slot_list list = stack_pop(&depot->for_waiters, &pool->slots.links, WEIR_STEP);
+    if (!list.count)
+        list = stack_pop(&depot->loose, &pool->slots.links, WEIR_STEP);
+    slot_list_join(&ledger->hot, &pool->slots.links, list);
     if (!stack_is_empty(&depot->for_waiters) || !stack_set_mark(&depot->loose, true))
         return MORE_TO_DO;
     if (weir__ledger_untaken(pool) < ledger_built(ledger) || ledger->held[BUILDING])
@@ -126,8 +126,8 @@ void weir__settle(weir_pool *pool) {
     weir__ledger_publish(pool);
 }
 
-bool weir__serve(struct monitor *monitor) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+bool weir__serve(struct arbiter *arbiter) {
+    weir_pool *pool = container_of(arbiter, weir_pool, arbiter);
     enum outcome outcome = NOBODY_WAITS;
     if (pool->settings.ordered)
         weir__upkeep.serving(pool);
@@ -136,8 +136,8 @@ bool weir__serve(struct monitor *monitor) {
         outcome = serve_queue(pool);
     }
     /* Objects are free that it may not have yet, so its time is not up. */
-    if (pool->ledger.held[RELEASING_ALL] && monitor->expiring)
-        monitor->expiring = false;
+    if (pool->ledger.held[RELEASING_ALL] && arbiter->expiring)
+        arbiter->expiring = false;
     if (pool->idlers.first && outcome == NOBODY_WAITS)
         outcome = serve_idlers(pool);
     if (pool->upkeep)
@@ -157,7 +157,7 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
         unlock_and_serve(pool);
         return;
     }
-    if (!weir__lock_try(&pool->monitor.lock))
+    if (!weir__lock_try(&pool->arbiter.lock))
         return;
     if (pool->drain.phase == MODE_OPEN) {
         if (cache_is_short(pool, cache))
@@ -168,5 +168,5 @@ void weir__tend_caches(weir_pool *pool, weir_cache *cache) {
             weir__upkeep.judge_load(pool);
         weir__reopen_caches(pool);
     }
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
 }

@@ -13,13 +13,13 @@ void weir__settle(weir_pool *pool);
 
 /* It may run callbacks, and so any of the user's code. */
 static inline void unlock_and_serve(weir_pool *pool) {
-    weir__unlock_and_serve(&pool->monitor, weir__serve);
+    weir__unlock_and_serve(&pool->arbiter, weir__serve);
 }
 
 /* Serves every waiter that can be, and keeps the lock. */
 static inline void serve_all(weir_pool *pool) {
-    while (weir__serve(&pool->monitor))
-        weir__let_others_in(&pool->monitor, weir__serve);
+    while (weir__serve(&pool->arbiter))
+        weir__let_others_in(&pool->arbiter, weir__serve);
 }
 
 /* Takes the lock, for a call that may drop it midway. */
@@ -38,7 +38,7 @@ static inline bool end_step(weir_pool *pool, struct call *call) {
     if (call->work < WEIR_STEP)
         return false;
     call->work = 0;
-    weir__let_others_in(&pool->monitor, weir__serve);
+    weir__let_others_in(&pool->arbiter, weir__serve);
     return true;
 }
 

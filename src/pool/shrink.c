@@ -62,7 +62,7 @@ static void gather_from_caches(weir_pool *pool, struct call *call) {
         end_step(pool, call);
 }
 
-/* Goes on gathering, hottest first, and moves the first few to the hot chain. That leaves `n`
+/* Goes on gathering, hottest first, and moves the first few to the hot list. That leaves `n`
  * objects cold or unplaced, with `keep` others free. */
 static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t keep) {
     struct ledger *ledger = &pool->ledger;
@@ -72,11 +72,11 @@ static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t 
          ledger->cold.count < goal &&
          weir__gather(pool, call, &ledger->cold, goal - ledger->cold.count);)
         end_step(pool, call);
-    /* Another call may have taken some of the drain's steps, and put objects in the hot chain. */
+    /* Another call may have taken some of the drain's steps, and put objects in the hot list. */
     weir__ledger_make_all_cold(pool);
     for (; hot && ledger->cold.count > cold; hot--, call->work++, end_step(pool, call))
-        chain_append(&ledger->hot, &pool->slots.links,
-                     chain_shift(&ledger->cold, &pool->slots.links));
+        slot_list_append(&ledger->hot, &pool->slots.links,
+                         slot_list_shift(&ledger->cold, &pool->slots.links));
 }
 
 /* Destructs from one to `most` of the ledger's untaken objects, and returns how many. */
@@ -120,7 +120,7 @@ size_t weir__trim(weir_pool *pool, struct call *call, size_t keep_free, size_t m
     while (trimmed < wanted && (ledger->unplaced || ledger->cold.count || ledger->ordered.count) &&
            weir__ledger_untaken(pool)) {
         /* While it is in `destruct`, an object is counted as that and no longer as this; but
-         * the count stays above 0, or the rest of the cold chain would go back to the depot. */
+         * the count stays above 0, or the rest of the cold list would go back to the depot. */
         weir__call_hold(pool, call, TRIMMING, max_size(wanted - trimmed - 1, 1));
         trimmed += destruct_some(pool, call, wanted - trimmed);
         weir__call_hold(pool, call, TRIMMING, wanted - trimmed);
@@ -149,7 +149,7 @@ void weir__empty_caches(weir_pool *pool, struct call *call) {
 /* Gathers enough free objects to get down to a limit. False if at some instant there were too few.
  */
 static bool gather_surplus(weir_pool *pool, struct call *call, size_t limit) {
-    struct chain *cold = &pool->ledger.cold;
+    struct slot_list *cold = &pool->ledger.cold;
     if (weir__ledger_surplus_over(pool, limit) > pool->ledger.unplaced) {
         gather_from_caches(pool, call);
         size_t surplus = weir__ledger_surplus_over(pool, limit);

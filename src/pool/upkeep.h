@@ -58,7 +58,7 @@ struct screen_ops {
     /* The same for what a waiter was given. If that is unfit, it returns false with the lock. */
     bool (*accept_or_lock)(weir_pool *, void *object, const struct caller *);
     /* For any waiter that was cancelled after it had been given an object. */
-    void (*give_back)(struct monitor *, void *object);
+    void (*give_back)(struct arbiter *, void *object);
     /* If it is `observed`: as a release begins; and after `reset`, where true ends the release. */
     void (*released)(weir_pool *, struct slot);
     bool (*takes_over)(weir_pool *, struct slot);

@@ -37,7 +37,7 @@ static bool lock_to_queue(weir_pool *pool, struct waiter *waiter, struct caller 
         return false;
     }
     waiter->site = caller->site;
-    waiter->wanted = caller->since; /* a pool's waiter wants one object, so the field is to spare */
+    waiter->serial = caller->since;
     return true;
 }
 
@@ -46,7 +46,7 @@ NOINLINE int weir_acquire_async(weir_pool *pool, weir_waiter *waiter, void **out
     void *object; /* `*out` may be gone once `ready` can run, or a cancel has returned */
     *out = NULL;
     weir__annotate_written(out, sizeof *out);
-    int error = weir__waiter_begin(&pool->monitor, waiter);
+    int error = weir__waiter_begin(&pool->arbiter, waiter);
     if (error)
         return error;
     error = acquire_again(pool, waiter_of(waiter), &caller, &object);
@@ -71,7 +71,7 @@ static int block(weir_pool *pool, struct waiter *waiter, const struct caller *ca
             weir__screen.accept_or_lock(pool, waiter->object, caller))
             return error;
     } while (!caller_is_late(caller));
-    pool->monitor.timeouts++;
+    pool->arbiter.timeouts++;
     unlock_and_serve(pool);
     return ETIMEDOUT;
 }

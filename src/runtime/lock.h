@@ -7,7 +7,7 @@
  *
  * Its holder can lend it to a fork while it calls an allocator. To all but a fork it stays taken.
  *
- * It can stand for another lock, so that several monitors share one. */
+ * It can stand for another lock, so that several arbiters share one. */
 #ifndef WEIR_LOCK_H
 #define WEIR_LOCK_H
 

@@ -1,4 +1,4 @@
-/* How long a monitor's waits have been, for the metrics. It needs the monitor's lock. */
+/* How long an arbiter's waits have been, for the metrics. It needs the arbiter's lock. */
 #ifndef WEIR_WAIT_RECORD_H
 #define WEIR_WAIT_RECORD_H
 

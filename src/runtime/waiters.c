@@ -52,9 +52,9 @@ static NOINLINE struct owed *own_callbacks(void) {
     return &this_thread(owed_callbacks);
 }
 
-void weir__monitor_init(struct monitor *monitor, serve_function *serve) {
-    *monitor = (struct monitor){.serve = serve, .owed_by_serve = own_callbacks};
-    weir__lock_init(&monitor->lock);
+void weir__arbiter_init(struct arbiter *arbiter, serve_function *serve) {
+    *arbiter = (struct arbiter){.serve = serve, .owed_by_serve = own_callbacks};
+    weir__lock_init(&arbiter->lock);
 }
 
 static void append_owed(struct waiter *first, struct waiter *last) {
@@ -71,17 +71,17 @@ void weir__owe_callback(struct waiter *waiter) {
 
 /* If the owner's copy is running its list, it will come to them, unless this thread is about to
  * sleep. */
-void weir__adopt_callbacks(struct monitor *monitor) {
-    struct owed *left = monitor->owed_by_serve();
-    if (left->first && left != own_callbacks() && (!left->running || monitor->serving)) {
+void weir__adopt_callbacks(struct arbiter *arbiter) {
+    struct owed *left = arbiter->owed_by_serve();
+    if (left->first && left != own_callbacks() && (!left->running || arbiter->serving)) {
         append_owed(left->first, left->last);
         left->first = NULL;
     }
 }
 
-static bool serve_as_owner(struct monitor *monitor) {
-    bool more = monitor->serve(monitor);
-    weir__adopt_callbacks(monitor);
+static bool serve_as_owner(struct arbiter *arbiter) {
+    bool more = arbiter->serve(arbiter);
+    weir__adopt_callbacks(arbiter);
     return more;
 }
 
@@ -95,7 +95,7 @@ void weir__run_owed_callbacks(void) {
     owed->running = true;
     for (struct waiter *waiter; (waiter = owed->first);) {
         owed->first = waiter->next_owed;
-        struct monitor *screen_by = waiter->screen_by;
+        struct arbiter *screen_by = waiter->screen_by;
         waiter->screen_by = NULL;
         if (screen_by && !screen_by->screen(screen_by, waiter))
             continue;
@@ -128,44 +128,44 @@ void weir__run_due_callbacks(void) {
         weir__run_owed_callbacks();
 }
 
-static void pause_for_others(struct monitor *monitor) {
-    lock_drop(&monitor->lock);
-    weir__lock_give_way(&monitor->lock);
-    weir__lock_take(&monitor->lock);
+static void pause_for_others(struct arbiter *arbiter) {
+    lock_drop(&arbiter->lock);
+    weir__lock_give_way(&arbiter->lock);
+    weir__lock_take(&arbiter->lock);
 }
 
-void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve) {
-    while (serve(monitor))
-        pause_for_others(monitor);
-    lock_drop(&monitor->lock);
+void weir__unlock_and_serve(struct arbiter *arbiter, serve_function *serve) {
+    while (serve(arbiter))
+        pause_for_others(arbiter);
+    lock_drop(&arbiter->lock);
     weir__run_due_callbacks();
 }
 
-void weir__let_others_in(struct monitor *monitor, serve_function *serve) {
-    weir__unlock_and_serve(monitor, serve);
-    weir__lock_give_way(&monitor->lock);
-    weir__lock_take(&monitor->lock);
+void weir__let_others_in(struct arbiter *arbiter, serve_function *serve) {
+    weir__unlock_and_serve(arbiter, serve);
+    weir__lock_give_way(&arbiter->lock);
+    weir__lock_take(&arbiter->lock);
 }
 
 static void link_waiter(struct queue *queue, struct waiter *waiter, struct waiter *ahead) {
     list_insert(queue, waiter, ahead, next, previous);
     queue->count++;
-    queue->monitor->linked++;
+    queue->arbiter->linked++;
     queue->callbacks += !waiter->sleeper;
     set_queue(waiter, queue);
-    if (queue->monitor->moved)
-        queue->monitor->moved(queue->monitor, waiter, true);
+    if (queue->arbiter->moved)
+        queue->arbiter->moved(queue->arbiter, waiter, true);
 }
 
-static void end_wait(struct monitor *monitor, struct waiter *waiter, int64_t now) {
+static void end_wait(struct arbiter *arbiter, struct waiter *waiter, int64_t now) {
     waiter->counted = false;
-    monitor->wait_ns += (uint64_t)(now - waiter->since);
-    record_wait_end(&monitor->record, now - waiter->since);
+    arbiter->wait_ns += (uint64_t)(now - waiter->since);
+    record_wait_end(&arbiter->record, now - waiter->since);
 }
 
-void weir__waiter_stay_away(struct monitor *monitor, struct waiter *waiter) {
+void weir__waiter_stay_away(struct arbiter *arbiter, struct waiter *waiter) {
     if (waiter->counted)
-        end_wait(monitor, waiter, weir__os_now());
+        end_wait(arbiter, waiter, weir__os_now());
 }
 
 static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_goes_on) {
@@ -173,18 +173,18 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_
         int64_t now = weir__os_now();
         if (waiter == queue->first)
             queue->first_since = now;
-        queue->monitor->record.waiting -= waiter->counted;
+        queue->arbiter->record.waiting -= waiter->counted;
         if (waiter->counted && !wait_goes_on)
-            end_wait(queue->monitor, waiter, now);
+            end_wait(queue->arbiter, waiter, now);
     }
     list_remove(queue, waiter, next, previous);
-    if (queue->monitor->came_back == waiter)
-        queue->monitor->came_back = waiter->previous;
+    if (queue->arbiter->came_back == waiter)
+        queue->arbiter->came_back = waiter->previous;
     queue->count--;
-    queue->monitor->linked--;
+    queue->arbiter->linked--;
     queue->callbacks -= !waiter->sleeper;
-    if (queue->monitor->moved)
-        queue->monitor->moved(queue->monitor, waiter, false);
+    if (queue->arbiter->moved)
+        queue->arbiter->moved(queue->arbiter, waiter, false);
 }
 
 /* Those that come back mostly do so in the order in which they left, so the search for a place
@@ -192,7 +192,7 @@ static void unlink_waiter(struct queue *queue, struct waiter *waiter, bool wait_
 static void link_in_order(struct queue *queue, struct waiter *waiter) {
     struct waiter *ahead = queue->last;
     if (ahead && ahead->arrival > waiter->arrival) {
-        struct waiter *hint = queue->monitor->came_back;
+        struct waiter *hint = queue->arbiter->came_back;
         ahead = hint && queue_of(hint) == queue ? hint : queue->first;
         if (queue->first->arrival > waiter->arrival)
             ahead = NULL;
@@ -200,23 +200,23 @@ static void link_in_order(struct queue *queue, struct waiter *waiter) {
             ahead = ahead->previous;
         while (ahead && ahead->next->arrival <= waiter->arrival)
             ahead = ahead->next;
-        queue->monitor->came_back = waiter;
+        queue->arbiter->came_back = waiter;
     }
     link_waiter(queue, waiter, ahead);
 }
 
 static void begin_wait(struct queue *queue, struct waiter *waiter) {
-    struct monitor *monitor = queue->monitor;
+    struct arbiter *arbiter = queue->arbiter;
     int64_t now = weir__os_now();
     if (!waiter->not_an_acquire && !waiter->counted) {
         waiter->counted = true;
         waiter->since = now;
-        monitor->waits++;
+        arbiter->waits++;
     }
     if (waiter->counted)
-        record_wait_start(&monitor->record);
+        record_wait_start(&arbiter->record);
     if (!waiter->arrival)
-        waiter->arrival = monitor->waits;
+        waiter->arrival = arbiter->waits;
     link_in_order(queue, waiter);
     if (waiter == queue->first)
         queue->first_since = now;
@@ -296,11 +296,11 @@ static bool withdraw_request(struct waiter *waiter) {
             if (cas_relaxed(&waiter->state, &state, WAITER_PROMISED))
                 return false;
         } else if (queue) {
-            struct monitor *monitor = queue->monitor;
-            weir__lock_take(&monitor->lock);
+            struct arbiter *arbiter = queue->arbiter;
+            weir__lock_take(&arbiter->lock);
             state = state_of(waiter);
             bool removed = state != WAITER_ASKING && weir__queue_remove(queue, waiter);
-            weir__unlock_and_serve(monitor, serve_as_owner);
+            weir__unlock_and_serve(arbiter, serve_as_owner);
             if (removed)
                 return state == WAITER_QUEUED;
         } else if (state == WAITER_OWED) {
@@ -339,7 +339,7 @@ bool weir_waiter_cancel(weir_waiter *whole) {
     return withdrawn;
 }
 
-int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
+int weir__waiter_begin(struct arbiter *arbiter, weir_waiter *whole) {
     if (!whole || !whole->ready)
         return EINVAL;
     struct waiter *waiter = waiter_of(whole);
@@ -347,7 +347,7 @@ int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole) {
     if (state != WAITER_IDLE && state != WAITER_ANSWERED)
         return EBUSY;
     struct queue *queue = queue_of(waiter);
-    bool comes_for_room = queue && queue->monitor == monitor;
+    bool comes_for_room = queue && queue->arbiter == arbiter;
     if (queue && !comes_for_room)
         weir_waiter_cancel(whole);
     if (!comes_for_room)
@@ -371,44 +371,44 @@ bool weir__waiter_end(weir_waiter *whole, void *object, int error) {
 struct blocked {
     struct queue *queue;
     struct waiter *waiter;
-    void (*give_back)(struct monitor *, void *);
+    void (*give_back)(struct arbiter *, void *);
     sync_cond cond;
 };
 
 /* The thread was cancelled in its sleep. */
 static void abandon_wait(void *argument) {
     struct blocked *blocked = argument;
-    struct monitor *monitor = blocked->queue->monitor;
-    weir__lock_await_thaw(&monitor->lock);
+    struct arbiter *arbiter = blocked->queue->arbiter;
+    weir__lock_await_thaw(&arbiter->lock);
     struct queue *queue = queue_of(blocked->waiter);
     if (queue)
         weir__queue_remove(queue, blocked->waiter);
-    weir__unlock_and_serve(monitor, serve_as_owner);
+    weir__unlock_and_serve(arbiter, serve_as_owner);
     sync_cond_destroy(&blocked->cond);
     if (blocked->waiter->object)
-        blocked->give_back(monitor, blocked->waiter->object);
+        blocked->give_back(arbiter, blocked->waiter->object);
 }
 
 /* Returns 0 once it is answered, or the reason to stop waiting. */
 static int await_answer(struct blocked *blocked, int64_t deadline) {
-    struct monitor *monitor = blocked->queue->monitor;
+    struct arbiter *arbiter = blocked->queue->arbiter;
     while (state_of(blocked->waiter) == WAITER_QUEUED) {
         bool expired = deadline < INT64_MAX && weir__os_now() >= deadline;
-        monitor->serving = blocked->waiter;
-        monitor->expiring = expired;
+        arbiter->serving = blocked->waiter;
+        arbiter->expiring = expired;
         blocked->waiter->wake_at = 0;
-        bool more = serve_as_owner(monitor);
-        monitor->serving = NULL;
-        if (expired && !monitor->expiring) {
+        bool more = serve_as_owner(arbiter);
+        arbiter->serving = NULL;
+        if (expired && !arbiter->expiring) {
             expired = false;
             deadline = weir__deadline(EXTENSION_NS);
         }
-        monitor->expiring = false;
+        arbiter->expiring = false;
         int64_t wake_at = blocked->waiter->wake_at;
         if (state_of(blocked->waiter) != WAITER_QUEUED)
             break;
         if (more)
-            pause_for_others(monitor);
+            pause_for_others(arbiter);
         /* Callbacks may hold the very objects that we would sleep for. They may also wait, and so
          * must not find us ahead of them in the queue. */
         else if (own_callbacks()->first)
@@ -416,7 +416,7 @@ static int await_answer(struct blocked *blocked, int64_t deadline) {
         else if (expired)
             return ETIMEDOUT;
         else
-            weir__lock_sleep(&monitor->lock, &blocked->cond,
+            weir__lock_sleep(&arbiter->lock, &blocked->cond,
                              wake_at && wake_at < deadline ? wake_at : deadline, abandon_wait,
                              blocked);
     }
@@ -424,12 +424,12 @@ static int await_answer(struct blocked *blocked, int64_t deadline) {
 }
 
 int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
-                      void (*give_back)(struct monitor *, void *object)) {
-    struct monitor *monitor = queue->monitor;
+                      void (*give_back)(struct arbiter *, void *object)) {
+    struct arbiter *arbiter = queue->arbiter;
     struct blocked blocked = {.queue = queue, .waiter = waiter, .give_back = give_back};
     if (!sync_cond_init(&blocked.cond)) {
-        weir__waiter_stay_away(monitor, waiter);
-        weir__unlock_and_serve(monitor, serve_as_owner);
+        weir__waiter_stay_away(arbiter, waiter);
+        weir__unlock_and_serve(arbiter, serve_as_owner);
         return ENOMEM;
     }
     waiter->sleeper = &blocked.cond;
@@ -439,8 +439,8 @@ int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadli
     int error = await_answer(&blocked, deadline);
     if (error)
         leave_queue(queue, waiter, error == ENOBUFS && waiter->comes_back);
-    monitor->timeouts += error == ETIMEDOUT && !waiter->not_an_acquire;
-    weir__unlock_and_serve(monitor, serve_as_owner);
+    arbiter->timeouts += error == ETIMEDOUT && !waiter->not_an_acquire;
+    weir__unlock_and_serve(arbiter, serve_as_owner);
     sync_cond_destroy(&blocked.cond);
     if (error == ENOBUFS)
         weir__run_owed_callbacks();

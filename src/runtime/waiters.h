@@ -1,4 +1,4 @@
-/* Waiters, their queues, and the monitor whose lock guards both. Pools and budgets each own one.
+/* Waiters, their queues, and the arbiter whose lock guards both. Pools and budgets each own one.
  *
  * A waiter is a blocked thread, which is signalled under the lock, or a callback, which runs after
  * the lock is dropped. Its state belongs to its latest request:
@@ -44,7 +44,7 @@ struct MAY_ALIAS waiter {
     struct waiter *next, *previous; /* in that queue */
     struct waiter *next_owed;
     sync_cond *sleeper; /* NULL for a callback */
-    size_t wanted;      /* for a pool's use: its caller's `since`, which is a serial number */
+    uint32_t serial;    /* for a pool's use: its caller's `since` */
     const void *site;   /* likewise */
     /* Set if a budget's answer counts on this waiter to come for its room. A cancel then calls that
      * member's `decline` with `offer`. Either may be stale, so neither is ever followed. */
@@ -53,16 +53,16 @@ struct MAY_ALIAS waiter {
     int64_t since;
     int64_t wake_at;  /* if not 0, a blocked thread runs `serve` again at this time */
     uint64_t arrival; /* its number in the queue, or 0; it keeps that if it must queue again */
-    struct monitor *screen_by; /* whose `screen` is to see the answer first, or NULL */
-    bool not_an_acquire;       /* so it stays out of the monitor's figures */
+    struct arbiter *screen_by; /* whose `screen` is to see the answer first, or NULL */
+    bool not_an_acquire;       /* so it stays out of the arbiter's figures */
     bool counted;              /* its wait is in those figures as begun, but not as ended */
     bool hides_object;         /* a pool's walks are to pass over the object that it is given */
     bool comes_back;           /* after ENOBUFS from weir__queue_block(), so its wait goes on */
 };
 
-/* Oldest first. Zero all but `monitor` to make one. */
+/* Oldest first. Zero all but `arbiter` to make one. */
 struct queue {
-    struct monitor *monitor;
+    struct arbiter *arbiter;
     struct waiter *first, *last;
     uint32_t count;
     uint32_t callbacks;  /* how many of them are not blocked threads */
@@ -70,17 +70,18 @@ struct queue {
 };
 
 /* Answers whoever can be answered, with the lock. True if it stopped after a step's worth. */
-typedef bool serve_function(struct monitor *);
+typedef bool serve_function(struct arbiter *);
 
-struct monitor {
+/* A lock, with what it takes to queue waiters under it and to serve them. */
+struct arbiter {
     struct lock lock;
     size_t linked;                       /* waiters in all of its queues */
     serve_function *serve;               /* for a wait or a cancel, which do not know the owner */
     struct owed *(*owed_by_serve)(void); /* where that leaves the calling thread's callbacks */
     /* Runs with no lock, before a callback. False if it has queued the waiter again instead. */
-    bool (*screen)(struct monitor *, struct waiter *);
+    bool (*screen)(struct arbiter *, struct waiter *);
     /* Runs with the lock, after a waiter has joined or left any of its queues. May be NULL. */
-    void (*moved)(struct monitor *, struct waiter *, bool joined);
+    void (*moved)(struct arbiter *, struct waiter *, bool joined);
     const struct waiter *serving; /* the blocked thread that is running `serve`, or NULL */
     bool expiring;                /* and its time is up; `serve` may clear this to extend it */
     struct waiter *came_back;     /* the last to take its old place, or one ahead of it, or NULL */
@@ -92,15 +93,15 @@ static inline struct waiter *waiter_of(weir_waiter *waiter) {
     return (struct waiter *)(void *)waiter->private_;
 }
 
-void weir__monitor_init(struct monitor *monitor, serve_function *serve);
+void weir__arbiter_init(struct arbiter *arbiter, serve_function *serve);
 /* The time that is `timeout_ns` from now, or INT64_MAX. */
 int64_t weir__deadline(int64_t timeout_ns);
 
 /* These are called with no lock. */
 
 /* Starts a request. EINVAL without a callback; EBUSY if the last one is not over. Room that another
- * monitor keeps for the waiter is given up. weir__waiter_end() or weir__queue_add() must follow. */
-int weir__waiter_begin(struct monitor *monitor, weir_waiter *whole);
+ * arbiter keeps for the waiter is given up. weir__waiter_end() or weir__queue_add() must follow. */
+int weir__waiter_begin(struct arbiter *arbiter, weir_waiter *whole);
 /* Ends a request that was not queued. False if the answer had to go to the callback instead, and
  * the call is to return EINPROGRESS. The waiter may be gone afterwards. */
 bool weir__waiter_end(weir_waiter *whole, void *object, int error);
@@ -123,12 +124,12 @@ const struct member *weir__running_callback_offered_by(void);
 void weir__owe_callback(struct waiter *waiter);
 /* Follows a call through one of the owner's function pointers that may answer waiters. That may
  * lead to another static copy of the library, which puts their callbacks on a list of its own. */
-void weir__adopt_callbacks(struct monitor *monitor);
+void weir__adopt_callbacks(struct arbiter *arbiter);
 /* Ends a critical section, so that nothing that frees room can forget to wake a waiter. It runs
  * callbacks, and so any of the user's code. */
-void weir__unlock_and_serve(struct monitor *monitor, serve_function *serve);
+void weir__unlock_and_serve(struct arbiter *arbiter, serve_function *serve);
 /* The same between two steps of a long call, which has the lock again afterwards. */
-void weir__let_others_in(struct monitor *monitor, serve_function *serve);
+void weir__let_others_in(struct arbiter *arbiter, serve_function *serve);
 
 /* A waiter that has an `arrival` gets its old place. If it had an answer, it begins another wait.
  */
@@ -140,9 +141,9 @@ void weir__queue_again(struct queue *queue, struct waiter *waiter);
  * and must start again. If the thread is cancelled after it was given an object, that goes to
  * `give_back`, which runs with no lock. */
 int weir__queue_block(struct queue *queue, struct waiter *waiter, int64_t deadline,
-                      void (*give_back)(struct monitor *, void *object));
+                      void (*give_back)(struct arbiter *, void *object));
 /* For a thread that was to come back after ENOBUFS, and need not. */
-void weir__waiter_stay_away(struct monitor *monitor, struct waiter *waiter);
+void weir__waiter_stay_away(struct arbiter *arbiter, struct waiter *waiter);
 /* Takes a waiter out of its queue, with its answer. Unless `kept` is NULL, it moves there. */
 void weir__waiter_answer(struct waiter *waiter, void *object, int error, struct queue *kept);
 /* Takes a waiter out of a queue, with no answer. False if it is not in that one. */

@@ -200,9 +200,9 @@ static bool plan_upkeep(struct upkeep *upkeep, struct settings *settings) {
 static bool start_upkeep(weir_pool *pool) {
     struct upkeep *upkeep = upkeep_of(pool);
     const weir_config *config = &pool->settings.config;
-    upkeep->promised.monitor = &pool->monitor;
+    upkeep->promised.arbiter = &pool->arbiter;
     pool->member.maintain = needs_maintenance(config) ? weir__maintain_pool : NULL;
-    pool->monitor.moved = weir__waiter_moved;
+    pool->arbiter.moved = weir__waiter_moved;
     return (!config->group || weir__group_join(pool)) &&
            (!upkeep->metered || weir__meter_open(pool, &upkeep->meter));
 }
@@ -221,7 +221,7 @@ weir_pool *weir_create(const weir_config *config) {
         return NULL;
     }
     weir__handles_init(pool);
-    pool->monitor.screen = config->group ? weir__screen_for_member : weir__screen_answer;
+    pool->arbiter.screen = config->group ? weir__screen_for_member : weir__screen_answer;
     int error = !has_upkeep || start_upkeep(pool) ? weir_reserve(pool, config->initial) : ENOMEM;
     if (error && error != EINPROGRESS) {
         weir_destroy(pool);

@@ -97,7 +97,7 @@ static size_t enter_start_hook(weir_pool *pool) {
         upkeep->unbegun, excess(pool->ledger.held[ARRIVING], upkeep->aside + pool->waiters.count));
     upkeep->aside += aside;
     upkeep->unbegun = excess(upkeep->unbegun, 1); /* a fork forgets both counts */
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
     return aside;
 }
 
@@ -105,7 +105,7 @@ static void leave_start_hook(weir_pool *pool, size_t aside) {
     pool_lock(pool);
     upkeep_of(pool)->aside = excess(upkeep_of(pool)->aside, aside);
     weir__group_unreference(pool);
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
 }
 
 /* The construction may end, and be reused, as soon as the hook has been called. */

@@ -145,7 +145,7 @@ static bool destruct_oldest(weir_group *group, bool for_another) {
     victim->counts.trimmed++;
     group->moved += for_another;
     retally(victim);
-    while (weir__serve(&victim->monitor))
+    while (weir__serve(&victim->arbiter))
         continue;
     return true;
 }
@@ -267,7 +267,7 @@ static void give_turn(struct seat *seat, int64_t now) {
     seat->last_turn = now;
     group->dealing = true;
     group->turn = seat;
-    weir__serve(&seat->pool->monitor);
+    weir__serve(&seat->pool->arbiter);
     group->turn = NULL;
     group->dealing = false;
 }

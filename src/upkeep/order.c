@@ -1,8 +1,8 @@
 /* Keeps the free objects of an `ordered` pool in order of age, for WEIR_FIFO, `keepalive_ns` and
- * groups. They are the ledger's chain `ordered`, which runs from the newest to the oldest. Each has
+ * groups. They are the ledger's list `ordered`, which runs from the newest to the oldest. Each has
  * a link the other way too, so either end, or any object between, comes off in one step.
  *
- * The pool puts what comes free in its `hot` chain, as any pool does, and this files it. Ages are
+ * The pool puts what comes free in its `hot` list, as any pool does, and this files it. Ages are
  * numbers from a counter, since a clock has ties. Only a use gives an object a new number, so one
  * that was merely looked at returns to its place. Everything here needs the lock. */
 #include "upkeep.h"
@@ -19,7 +19,7 @@ static uint32_t next_older(const weir_pool *pool, uint32_t index) {
     return index == pool->ledger.ordered.last ? NO_INDEX : link_get(&pool->slots.links, index);
 }
 
-/* Makes two objects neighbours. NO_INDEX stands for an end of the chain. */
+/* Makes two objects neighbours. NO_INDEX stands for an end of the list. */
 static void set_neighbours(weir_pool *pool, uint32_t newer, uint32_t older) {
     if (newer == NO_INDEX)
         pool->ledger.ordered.first = older;
@@ -48,11 +48,11 @@ struct slot weir__ordered_remove(weir_pool *pool, uint32_t index) {
 /* The newest object that is older than a number, or NO_INDEX. Objects that return to the middle do
  * so near where the last one left or returned, so the search starts there. */
 static uint32_t find_older(const weir_pool *pool, uint64_t number) {
-    const struct chain *chain = &pool->ledger.ordered;
-    if (!chain->count || rank_of(pool, chain->last)->number > number)
+    const struct slot_list *list = &pool->ledger.ordered;
+    if (!list->count || rank_of(pool, list->last)->number > number)
         return NO_INDEX;
-    if (rank_of(pool, chain->first)->number < number)
-        return chain->first;
+    if (rank_of(pool, list->first)->number < number)
+        return list->first;
     uint32_t index = upkeep_of(pool)->finger;
     while (rank_of(pool, index)->number < number)
         index = weir__ordered_newer(pool, index);
@@ -69,11 +69,11 @@ uint32_t weir__ordered_after(weir_pool *pool, uint64_t number) {
     return weir__ordered_newer(pool, older);
 }
 
-static void file_chain(weir_pool *pool, struct chain *from) {
+static void file_list(weir_pool *pool, struct slot_list *from) {
     struct upkeep *upkeep = upkeep_of(pool);
-    struct chain *chain = &pool->ledger.ordered;
+    struct slot_list *list = &pool->ledger.ordered;
     while (from->count) {
-        uint32_t index = chain_shift(from, &pool->slots.links);
+        uint32_t index = slot_list_shift(from, &pool->slots.links);
         struct rank *rank = rank_of(pool, index);
         bool returns = rank->number;
         if (!returns)
@@ -84,21 +84,21 @@ static void file_chain(weir_pool *pool, struct chain *from) {
             older == NO_INDEX ? weir__ordered_oldest(pool) : weir__ordered_newer(pool, older);
         set_neighbours(pool, newer, index);
         set_neighbours(pool, index, older);
-        if (!chain->count++ || returns)
+        if (!list->count++ || returns)
             upkeep->finger = index;
     }
 }
 
 void weir__ordered_file(weir_pool *pool) {
     struct ledger *ledger = &pool->ledger;
-    file_chain(pool, &ledger->hot);
+    file_list(pool, &ledger->hot);
     if (!ledger->held[GATHERING] && !ledger->held[TRIMMING]) /* no sweep is going through them */
-        file_chain(pool, &ledger->cold);
+        file_list(pool, &ledger->cold);
 }
 
 struct slot weir__ordered_take(weir_pool *pool, bool oldest) {
-    const struct chain *chain = &pool->ledger.ordered;
-    file_chain(pool, &pool->ledger.hot);
+    const struct slot_list *list = &pool->ledger.ordered;
+    file_list(pool, &pool->ledger.hot);
     oldest |= !!(pool->settings.config.flags & WEIR_FIFO);
-    return unlink_object(pool, oldest ? chain->last : chain->first);
+    return unlink_object(pool, oldest ? list->last : list->first);
 }

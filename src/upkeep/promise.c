@@ -33,7 +33,7 @@ bool weir__offer_room(weir_pool *pool) {
     /* What is arriving is for the oldest, who should stay to get it. */
     struct waiter *waiter = attempts_to_come(pool) ? pool->waiters.last : pool->waiters.first;
     if (in_group(pool) && !upkeep->seat.tells_room && !waiter->sleeper)
-        waiter->screen_by = &pool->monitor;
+        waiter->screen_by = &pool->arbiter;
     weir__attempt_begun(pool);
     weir__waiter_answer(waiter, NULL, EAGAIN, &upkeep->promised);
     return true;
@@ -61,18 +61,18 @@ static bool come_for_room(weir_pool *pool, struct waiter *waiter) {
     return false;
 }
 
-bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+bool weir__screen_for_member(struct arbiter *arbiter, struct waiter *waiter) {
+    weir_pool *pool = container_of(arbiter, weir_pool, arbiter);
     bool answered =
-        waiter->object ? weir__screen_answer(monitor, waiter) : come_for_room(pool, waiter);
+        waiter->object ? weir__screen_answer(arbiter, waiter) : come_for_room(pool, waiter);
     pool_lock(pool);
     weir__group_unreference(pool);
-    lock_drop(&pool->monitor.lock);
+    lock_drop(&pool->arbiter.lock);
     return answered;
 }
 
-void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+void weir__waiter_moved(struct arbiter *arbiter, struct waiter *waiter, bool joined) {
+    weir_pool *pool = container_of(arbiter, weir_pool, arbiter);
     struct upkeep *upkeep = upkeep_of(pool);
     if (joined)
         return;

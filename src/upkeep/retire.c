@@ -18,7 +18,7 @@ void weir__keep_if_fit(weir_pool *pool, struct call *call, struct slot slot, enu
                   : has_too_many(pool)                       ? SURPLUS
                                                              : FIT;
     if (verdict == FIT) {
-        chain_append(&pool->ledger.hot, &pool->slots.links, slot.index);
+        slot_list_append(&pool->ledger.hot, &pool->slots.links, slot.index);
         return;
     }
     weir__destruct_released(pool, call, slot);
@@ -44,11 +44,11 @@ void weir__dispose(weir_pool *pool, struct slot slot, enum verdict verdict) {
 /* 2. All that are free. */
 
 bool weir__sweep_gather(weir_pool *pool, struct call *call, size_t *left) {
-    struct chain *cold = &pool->ledger.cold;
+    struct slot_list *cold = &pool->ledger.cold;
     pool->counts.drains += pool->drain.phase == MODE_OPEN;
     if (!weir__take_caches(pool, call, cold) || weir__gather(pool, call, cold, WEIR_STEP))
         return false;
-    chain_join(&pool->ledger.hot, &pool->slots.links, pool->ledger.ordered);
+    slot_list_join(&pool->ledger.hot, &pool->slots.links, pool->ledger.ordered);
     pool->ledger.ordered.count = 0;
     weir__ledger_make_all_cold(pool);
     *left = cold->count;
@@ -69,7 +69,7 @@ bool weir__sweep_next(weir_pool *pool, struct call *call, size_t *left,
     enum verdict verdict = judge(pool, slot, context);
     --*left;
     if (verdict == FIT || !may_destruct) {
-        chain_append(&ledger->hot, &pool->slots.links, slot.index);
+        slot_list_append(&ledger->hot, &pool->slots.links, slot.index);
         return false;
     }
     weir__destruct(pool, call, slot, kind);

@@ -50,8 +50,8 @@ static void reject(weir_pool *pool, struct slot slot, enum verdict verdict) {
 static int take_others(weir_pool *pool, struct caller *caller, void **out, size_t n) {
     if (caller_is_late(caller)) {
         pool_lock(pool);
-        pool->monitor.timeouts++;
-        lock_drop(&pool->monitor.lock);
+        pool->arbiter.timeouts++;
+        lock_drop(&pool->arbiter.lock);
         return ETIMEDOUT;
     }
     weir_cache *cache = caller->reach == REACH_ALL ? thread_cache(pool) : NULL;
@@ -121,8 +121,8 @@ static bool accept_or_lock(weir_pool *pool, void *object, const struct caller *c
     return false;
 }
 
-bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+bool weir__screen_answer(struct arbiter *arbiter, struct waiter *waiter) {
+    weir_pool *pool = container_of(arbiter, weir_pool, arbiter);
     struct caller caller = caller_of(waiter);
     if (accept_or_lock(pool, waiter->object, &caller))
         return true;
@@ -131,8 +131,8 @@ bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter) {
     return false;
 }
 
-static void give_back_granted(struct monitor *monitor, void *object) {
-    weir_pool *pool = container_of(monitor, weir_pool, monitor);
+static void give_back_granted(struct arbiter *arbiter, void *object) {
+    weir_pool *pool = container_of(arbiter, weir_pool, arbiter);
     reject(pool, slot_of(pool, object), FIT);
 }
 

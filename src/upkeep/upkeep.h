@@ -121,8 +121,7 @@ static inline bool in_group(const weir_pool *pool) {
 
 /* The caller for which a waiter was queued. */
 static inline struct caller caller_of(const struct waiter *waiter) {
-    return (struct caller){
-        .site = waiter->site, .started = true, .since = (uint32_t)waiter->wanted};
+    return (struct caller){.site = waiter->site, .started = true, .since = waiter->serial};
 }
 
 /* The room that waiters are coming for, or that calls are making in other pools. */
@@ -132,7 +131,7 @@ static inline size_t promised_room(const weir_pool *pool) {
 
 /* Has a blocked thread serve the queue at a time. */
 static inline void wake_waiter_at(weir_pool *pool, struct waiter *waiter, int64_t at) {
-    if (waiter->wake_at != at && pool->monitor.serving != waiter)
+    if (waiter->wake_at != at && pool->arbiter.serving != waiter)
         sync_signal(waiter->sleeper);
     waiter->wake_at = at;
 }
@@ -171,8 +170,8 @@ void weir__start_reset(weir_pool *pool, struct slot slot);
  * have. Lock-free. */
 int64_t weir__report_new_leaks(weir_pool *pool, int64_t now);
 
-/* screen.c. The `screen` of a pool's monitor, which sees an answer before the callback does. */
-bool weir__screen_answer(struct monitor *monitor, struct waiter *waiter);
+/* screen.c. The `screen` of a pool's arbiter, which sees an answer before the callback does. */
+bool weir__screen_answer(struct arbiter *arbiter, struct waiter *waiter);
 
 /* supply.c and promise.c: see pool/upkeep.h. */
 int weir__supply(weir_pool *pool, struct request *request);
@@ -183,7 +182,7 @@ bool weir__offer_room(weir_pool *pool);
 size_t weir__count_promised(const weir_pool *pool, bool only_callbacks);
 void weir__served(weir_pool *pool, bool starved);
 /* The `screen` of a group's member, and the `moved` of every pool that has an upkeep. */
-bool weir__screen_for_member(struct monitor *monitor, struct waiter *waiter);
-void weir__waiter_moved(struct monitor *monitor, struct waiter *waiter, bool joined);
+bool weir__screen_for_member(struct arbiter *arbiter, struct waiter *waiter);
+void weir__waiter_moved(struct arbiter *arbiter, struct waiter *waiter, bool joined);
 
 #endif

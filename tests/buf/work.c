@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 
 int __real_pthread_mutex_unlock(pthread_mutex_t *mutex);
-void __real_weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n);
-size_t __real_weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most);
-void __real_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object);
+void __real_weir__pool_discard_aside(weir_pool *pool, struct slot_list *aside, size_t n);
+size_t __real_weir__pool_set_aside_free(weir_pool *pool, struct slot_list *aside, size_t most);
+void __real_weir__pool_set_aside(weir_pool *pool, struct slot_list *aside, void *object);
 int __real_madvise(void *start, size_t size, int advice);
 int __real_mprotect(void *start, size_t size, int protection);
 void *__real_mmap64(void *start, size_t size, int protection, int flags, int file, int64_t offset);
@@ -26,7 +26,7 @@ static _Thread_local void *(*at_unlock)(void *), *(*at_give_back)(void *); /* fo
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex) {
     int error = __real_pthread_mutex_unlock(mutex);
     unlocks++;
-    if (bufpool && mutex == &bufpool->budget.monitor.lock.mutex) {
+    if (bufpool && mutex == &bufpool->budget.arbiter.lock.mutex) {
         budget_unlocks++;
         longest_step = max_size(longest_step, work_in_a_step);
         work_in_a_step = 0;
@@ -36,18 +36,18 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex) {
     return error;
 }
 
-void __wrap_weir__pool_discard_aside(weir_pool *pool, struct chain *aside, size_t n) {
+void __wrap_weir__pool_discard_aside(weir_pool *pool, struct slot_list *aside, size_t n) {
     work_in_a_step += n;
     __real_weir__pool_discard_aside(pool, aside, n);
 }
 
-size_t __wrap_weir__pool_set_aside_free(weir_pool *pool, struct chain *aside, size_t most) {
+size_t __wrap_weir__pool_set_aside_free(weir_pool *pool, struct slot_list *aside, size_t most) {
     size_t n = __real_weir__pool_set_aside_free(pool, aside, most);
     work_in_a_step += n;
     return n;
 }
 
-void __wrap_weir__pool_set_aside(weir_pool *pool, struct chain *aside, void *object) {
+void __wrap_weir__pool_set_aside(weir_pool *pool, struct slot_list *aside, void *object) {
     work_in_a_step++;
     __real_weir__pool_set_aside(pool, aside, object);
 }
@@ -62,8 +62,8 @@ static void note_allocator_call(void) {
     if (!watches_allocator)
         return;
     allocator_calls++;
-    CHECK(!pthread_mutex_trylock(&bufpool->budget.monitor.lock.mutex));
-    __real_pthread_mutex_unlock(&bufpool->budget.monitor.lock.mutex);
+    CHECK(!pthread_mutex_trylock(&bufpool->budget.arbiter.lock.mutex));
+    __real_pthread_mutex_unlock(&bufpool->budget.arbiter.lock.mutex);
 }
 
 void *__wrap_weir__os_alloc(size_t size, size_t alignment) {

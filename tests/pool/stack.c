@@ -74,11 +74,11 @@ static void pop_one(void) {
 }
 
 static void pop_three(void) {
-    struct chain chain = stack_pop(&stack, &links, 3);
-    CHECK(chain.count == 3 || (chain.count == 2 && !steps_until_freeze)); /* a retry takes fewer */
+    struct slot_list list = stack_pop(&stack, &links, 3);
+    CHECK(list.count == 3 || (list.count == 2 && !steps_until_freeze)); /* a retry takes fewer */
     steps_until_freeze += steps_until_freeze ? INDICES : 0; /* the walk below is not the stack's */
-    while (chain.count)
-        take(chain_shift(&chain, &links));
+    while (list.count)
+        take(slot_list_shift(&list, &links));
 }
 
 static void push_one(void) {

@@ -45,10 +45,10 @@ def in_use(pool: Any) -> int:
     return 0 if total >> 8 * word - 1 else min(total, int(pool["ledger"]["built"]))
 
 
-def wait_fields(monitor: Any) -> Fields:
-    yield "waiters", monitor["record"]["waiting"]
-    yield "waits", monitor["waits"]
-    yield "timeouts", monitor["timeouts"]
+def wait_fields(arbiter: Any) -> Fields:
+    yield "waiters", arbiter["record"]["waiting"]
+    yield "waits", arbiter["waits"]
+    yield "timeouts", arbiter["timeouts"]
 
 
 def pool_fields(pool: Any) -> Fields:
@@ -59,7 +59,7 @@ def pool_fields(pool: Any) -> Fields:
     yield "peak_built", pool["counts"]["peak_built"]
     yield "caches", pool["caches"]["count"]
     yield "exhausted", sum(int(each["exhausted"]) for each in [pool, *open_caches(pool)])
-    yield from wait_fields(pool["monitor"])
+    yield from wait_fields(pool["arbiter"])
     yield "misuses", pool["misuses"]
     for name in ("grows", "drains", "construct_failures", "discarded", "trimmed", "retired",
                  "invalid", "waits_refused"):
@@ -77,7 +77,7 @@ def budget_fields(budget: Any) -> Fields:
     yield "bytes_in_use", sum(count * int(cls["cost"]) for cls, count in used)
     yield "bytes_built", sum(int(cls["built"]) * int(cls["cost"]) for cls in classes)
     yield "exhausted", budget["exhausted"]
-    yield from wait_fields(budget["monitor"])
+    yield from wait_fields(budget["arbiter"])
     yield "shut_down", budget["shut_down"]
     for cls, count in used:
         yield f"in_use[{int(cls['size'])}]", count
