@@ -117,6 +117,9 @@ WEIR_API_ void weir_heap_get_stats(const weir_heap *heap, weir_heap_stats *stats
 /**
  * Asks to be told when the budget has room for an allocation of `size` bytes.
  *
+ * Straight after this thread was refused, it waits for no more than that call needs. Give it the
+ * new size of a weir_realloc(), or the size of an aligned block rounded up to its alignment.
+ *
  * It checks and queues the waiter in one step, so no free is missed. The next allocation may still
  * fail, and the caller then asks again with the same waiter. Locks, and may drain and run `ready`
  * callbacks.

@@ -196,7 +196,7 @@ static void *alloc_in_new_block(weir_arena *arena, size_t alignment, size_t size
     int error =
         add_arena_block(arena, header + excess(alignment, WEIR_HEAP_ALIGNMENT) + taken + kept);
     if (error == ENOBUFS) /* the smallest block that would do was the last to be refused */
-        weir__own_note()->refusal.most = size + alignment + NOTIFY_MARGIN;
+        note_notify_sizes(0, size + alignment + NOTIFY_MARGIN);
     if (error)
         return refuse_arena_alloc(error);
     char *block = (char *)arena->blocks_;

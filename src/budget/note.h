@@ -25,7 +25,7 @@ struct refusal {
     const struct budget *budget; /* NULL if there is none */
     const weir_account *account;
     size_t cost;
-    size_t most; /* the largest size of a notify that may be meant for it */
+    size_t least, most; /* the sizes of a notify that may be meant for it */
 };
 
 struct note {
@@ -43,14 +43,22 @@ struct note *weir__own_note(void);
  * of one class may need several, so that says nothing about a notify. */
 static inline void note_refused_claim(const struct budget *budget, const struct claim *claim) {
     weir__own_note()->refusal =
-        (struct refusal){budget, claim->account, claim->cost, claim->cls ? 0 : claim->cost};
+        (struct refusal){budget, claim->account, claim->cost, 0, claim->cls ? 0 : claim->cost};
+}
+
+/* For a call that was refused a claim, and whose notify may give a larger size than that cost. */
+static inline void note_notify_sizes(size_t least, size_t most) {
+    struct refusal *refusal = &weir__own_note()->refusal;
+    refusal->least = least;
+    refusal->most = most;
 }
 
 /* What a notify of `size` bytes is to wait for: `cost`, or less if the refusal needs less. */
 static inline size_t cost_after_refusal(const struct budget *budget, const weir_account *account,
                                         size_t size, size_t cost) {
     struct refusal *refusal = &weir__own_note()->refusal;
-    if (refusal->budget != budget || refusal->account != account || size > refusal->most)
+    if (refusal->budget != budget || refusal->account != account || size < refusal->least ||
+        size > refusal->most)
         return cost;
     refusal->budget = NULL;
     return min_size(cost, refusal->cost);

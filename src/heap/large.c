@@ -11,6 +11,7 @@
 #include "layout.h"
 
 #include "../base/tuning.h"
+#include "../budget/note.h"
 #include "../os/annotate.h"
 #include "../os/memory.h"
 #include "../os/os.h"
@@ -263,6 +264,8 @@ int weir__large_allocate(weir_heap *heap, size_t size, size_t alignment, int64_t
     size = weir__large_cost(size);
     struct claim claim = {.cost = size, .alignment = alignment, .timeout_ns = timeout_ns};
     int error = weir__claim(&heap->budget, &claim);
+    if (error == ENOBUFS && size % alignment)
+        note_notify_sizes(round_up(size, alignment), round_up(size, alignment));
     if (error)
         return error;
     struct run *run = is_token(claim.block) ? NULL : claim.block;
@@ -403,6 +406,10 @@ int weir__large_grow(weir_heap *heap, void **block, size_t size) {
     if ((error = weir__claim_locked(&heap->budget, &claim))) {
         error = error == ENOBUFS && size > heap->budget.limit ? EMSGSIZE : error;
         budget_leave(&heap->budget);
+        if (error == ENOBUFS) {
+            note_refused_claim(&heap->budget, &claim);
+            note_notify_sizes(size - weir__os_page_size() + 1, size);
+        }
         return error;
     }
     weir__runs_set_creeping(&heap->large.runs, run, creeps);

@@ -121,6 +121,31 @@ Test(shortfall, an_arena_can_wait_for_all_of_a_heap) {
     CHECK_EQ(weir_heap_destroy(heap), 0);
 }
 
+/* The budget could never hold the block at both of its sizes. */
+Test(shortfall, a_block_that_grows_waits_only_for_the_difference) {
+    weir_heap *heap = weir_heap_create(&(weir_heap_config){.budget = 8 * MIB});
+    request_init(&request);
+    void *block = weir_alloc(heap, 5 * MIB), *first = weir_alloc(heap, MIB);
+    void *second = weir_alloc(heap, 2 * MIB);
+    CHECK_FAILS(weir_realloc(heap, block, 7 * MIB - 1), ENOBUFS);
+    CHECK_EQ(weir_heap_notify(heap, 7 * MIB - 1, &request.waiter), EINPROGRESS);
+    CHECK(!weir_free(heap, first) && !request.answers);
+    CHECK(!weir_free(heap, second) && request.answers);
+    CHECK((block = weir_realloc(heap, block, 7 * MIB - 1)) && !weir_free(heap, block));
+    CHECK_EQ(weir_heap_destroy(heap), 0);
+}
+
+Test(shortfall, an_aligned_block_does_not_wait_for_its_alignment) {
+    weir_heap *heap = weir_heap_create(&(weir_heap_config){.budget = MIB});
+    request_init(&request);
+    void *block = weir_alloc(heap, MIB);
+    CHECK_FAILS(weir_alloc_aligned(heap, 2 * MIB, 100), ENOBUFS);
+    CHECK_EQ(weir_heap_notify(heap, 2 * MIB, &request.waiter), EINPROGRESS);
+    CHECK(!weir_free(heap, block) && request.answers);
+    CHECK((block = weir_alloc_aligned(heap, 2 * MIB, 100)) && !weir_free(heap, block));
+    CHECK_EQ(weir_heap_destroy(heap), 0);
+}
+
 Test(shortfall, a_message_is_not_held_up_by_asking_for_too_much) {
     const size_t asked[] = {1500, 3000, 1 << 20};
     CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));

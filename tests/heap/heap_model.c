@@ -65,6 +65,14 @@ static void record(struct model *model, struct allocation *block, void *start, s
     memset(block->start + cost - least(cost, EDGE), block->byte, least(cost, EDGE));
 }
 
+/* Whatever was just refused for want of room can be waited for. */
+static void check_can_wait(struct model *model, size_t size) {
+    struct request request;
+    request_init(&request);
+    CHECK_EQ(weir_heap_notify(model->heap, size, &request.waiter), EINPROGRESS);
+    CHECK(weir_waiter_cancel(&request.waiter));
+}
+
 static void allocate_one(struct model *model, struct allocation *block) {
     size_t size = some_size(model), way = choose(model, 8);
     size_t alignment = way == 0 ? (size_t)1 << choose(model, 16) : 1;
@@ -82,6 +90,8 @@ static void allocate_one(struct model *model, struct allocation *block) {
     else
         start = weir_alloc(model->heap, size);
     CHECK(errno == expected && !start == !!expected && (uintptr_t)start % alignment == 0);
+    if (expected == ENOBUFS)
+        check_can_wait(model, ((size ? size : 1) + alignment - 1) & -alignment);
     if (!start)
         return;
     CHECK((way != 1 && !model->wipes) || ends_are(start, size, 0));
@@ -99,6 +109,8 @@ static void resize(struct model *model, struct allocation *block) {
         model->used - block->cost + documented_cost(size, 1) <= model->budget)
         error = 0;
     CHECK(errno == (shrinks ? 0 : error) && !start == !!errno);
+    if (errno == ENOBUFS)
+        check_can_wait(model, size);
     if (!start)
         return;
     CHECK(all_bytes_are(start, least(least(size, block->cost), EDGE), block->byte));
