@@ -41,9 +41,10 @@ struct MAY_ALIAS byte_chain {
     size_t head, tail;     /* the pieces are those from index `head` up to `tail` */
     weir_buf *long_list;   /* the long list, or NULL if the pieces are in `few` */
     size_t scanned;        /* bytes at the front that are known to hold no LF; it may be too low */
-    uint32_t message_left; /* the least length of one that its last read had no room for, or 0 */
     uint16_t account_mark; /* tells `account` from a later one at its address */
-    bool not_socket;       /* of the descriptor that it last read; only a hint */
+    /* Hints from its last read. The next may be of another descriptor. */
+    bool not_socket;
+    bool left_message; /* for want of room */
     /* It was refused a block, and its account has not been told of a change since: see reuse.h. It
      * is never set without an account. */
     bool refused;

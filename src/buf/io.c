@@ -219,18 +219,17 @@ static int read_chain(struct byte_chain *chain, weir_fd fd, size_t max, bool gre
         describe_landing(&landing, max, &from);
         error = read_landing(&landing, &from, n);
         chain->not_socket = from.not_socket;
-        chain->message_left =
-            error == MESSAGE_LEFT ? (uint32_t)max_size(from.needed, from.size + 1) : 0;
+        chain->left_message = error == MESSAGE_LEFT;
         keep_landed(&landing, *n);
     }
     release_landing(&landing);
     if (error == ENOBUFS && !from.count) { /* no space at all, and not the system's ENOBUFS */
-        note_message(chain, chain->message_left, min_size(max, longest_message(chain)), 0);
+        note_message(chain, 0, min_size(max, longest_message(chain)), 0);
     } else if (error == MESSAGE_LEFT && greedy) {
         error = landing.shortage;
         if (error == ENOBUFS)
-            note_message(chain, chain->message_left, from.needed ? from.needed : from.longest,
-                         landing.tailroom);
+            note_message(chain, max_size(from.needed, from.size + 1),
+                         from.needed ? from.needed : from.longest, landing.tailroom);
     }
     return chain_outcome(chain, error);
 }
@@ -244,7 +243,7 @@ int weir_chain_read(weir_chain *chain, weir_fd fd, size_t max, size_t *n) {
     int saved = errno;
     /* One that has waited for a message is greedy at once. A first try would give its blocks back,
      * and the budget would offer them to the next waiter. */
-    int error = read_chain(chain_of(chain), fd, max, chain_of(chain)->message_left > 0, n);
+    int error = read_chain(chain_of(chain), fd, max, chain_of(chain)->left_message, n);
     if (error == MESSAGE_LEFT)
         error = read_chain(chain_of(chain), fd, max, true, n);
     if (!error)

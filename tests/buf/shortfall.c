@@ -218,3 +218,19 @@ Test(shortfall, a_message_does_not_lengthen_the_wait_of_a_later_refusal) {
     weir_account_close(account);
     destroy_bufpool(pool);
 }
+
+Test(shortfall, a_chain_does_not_wait_for_the_message_of_another_descriptor) {
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    weir_bufpool *pool = BUFPOOL(CLASSES(1024));
+    weir_account *account = open_chain(pool, (weir_account_config){.limit = ROOM});
+    CHECK(!weir_account_charge(account, ROOM - 1024) && write(ends[1], zeros, 9000) == 9000);
+    CHECK_EQ(put_in(DATAGRAM, 0), ENOBUFS);
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    CHECK(!weir_account_charge(account, 1024) && write(ends[1], zeros, 1) == 1);
+    CHECK_EQ(put_in(DATAGRAM, 0), ENOBUFS);
+    CHECK_EQ(weir_account_notify(account, 1, &request.waiter), EINPROGRESS);
+    CHECK(!weir_account_uncharge(account, 1024) && request.answers && !put_in(DATAGRAM, 0));
+    weir_chain_clear(&chain);
+    weir_account_close(account);
+    destroy_bufpool(pool);
+}
