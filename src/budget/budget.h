@@ -87,6 +87,8 @@ struct class_hooks {
     size_t (*give_back_kept)(struct budget *, size_t bytes);
     /* The memory that the owner holds outside the classes' pools. No lock is held. */
     size_t (*other_bytes)(struct budget *);
+    /* In the child of a fork, undoes what other threads were doing with no lock. May be NULL. */
+    void (*forget_threads)(struct budget *);
 };
 
 /* How much memory a budget may hold: see bound.h. Sizes are in bytes. */

@@ -22,6 +22,8 @@ static void notify_budget(struct member *member, enum process_event event) {
         if (event == AFTER_FORK_IN_CHILD) {
             budget->making_room = 0;
             weir__wait_forget(budget);
+            if (budget->hooks->forget_threads)
+                budget->hooks->forget_threads(budget);
         }
         INVARIANT(weir__ledger_balances(budget));
         lock_drop(&budget->arbiter.lock);

@@ -57,6 +57,7 @@ static const struct class_hooks heap_hooks = {
     .release_large = weir__large_release,
     .give_back_kept = weir__large_give_back,
     .other_bytes = bytes_beside_classes,
+    .forget_threads = weir__readers_forget,
 };
 
 const char *weir_heap_config_error(const weir_heap_config *config) {

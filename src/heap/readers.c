@@ -62,3 +62,8 @@ bool weir__class_may_be_read(const struct slots *slots, const char *start, size_
     }
     return false;
 }
+
+void weir__readers_forget(struct budget *budget) {
+    for_each_class (cls, budget)
+        store_relaxed(readers_of(cls), 0);
+}

@@ -39,5 +39,7 @@ static ALWAYS_INLINE bool cell_vouches_for(struct weir_cell_ *cell, const void *
 int weir__class_check(struct size_class *cls, const void *pointer);
 /* The `may_be_read` of a class's slots. */
 bool weir__class_may_be_read(const struct slots *slots, const char *start, size_t size);
+/* The `forget_threads` of a heap's budget. */
+void weir__readers_forget(struct budget *budget);
 
 #endif

@@ -96,6 +96,7 @@ foreach name, cases : {
     'a_trim_may_come_in_the_middle_of_a_claim_or_a_walk',
     'a_fork_does_not_make_a_destroy_find_a_leak', 'a_trim_unmaps_no_block_that_is_being_measured',
     'a_trim_unmaps_no_block_that_an_heir_is_measuring',
+    'a_child_does_not_keep_chunks_for_a_reader_that_it_lacks',
   ],
   'machine': [
     'a_container_on_a_large_host', 'one_thread_on_many_processors',

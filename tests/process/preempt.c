@@ -336,7 +336,40 @@ static void a_fork_does_not_make_a_destroy_find_a_leak(void) {
     worker_stop(&forker);
 }
 
+static void *trim_in_a_child(void *unused) {
+    pid_t child = fork();
+    if (!child) {
+        weir_heap_trim(heap, 0);
+        /* 32-bit systems make no holes. */
+        _exit(sizeof(void *) == 8 && !msync(blocks[BLOCKS / 6], BLOCK, MS_ASYNC));
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && !status);
+    return unused;
+}
+
+static void fork_and_trim_meanwhile(void) {
+    if (meter.blocks == preempt_at && !meter.locks_held)
+        worker_call(&forker, trim_in_a_child, NULL);
+}
+
+/* This thread has no cache, and so counts itself as a reader of the whole class. */
+static void a_child_does_not_keep_chunks_for_a_reader_that_it_lacks(void) {
+    worker_start(&forker);
+    CHECK((heap = weir_heap_create(&(weir_heap_config){0})));
+    worker_call(&forker, fill_and_free, NULL);
+    for (preempt_at = 1; preempt_at == 1 || meter.blocks >= preempt_at; preempt_at++) {
+        meter = (struct meter){.on_block = fork_and_trim_meanwhile};
+        CHECK_EQ(weir_usable_size(heap, blocks[BLOCKS / 2]), 0);
+        meter.on_block = NULL;
+    }
+    CHECK(preempt_at > 5);
+    CHECK_EQ(weir_heap_destroy(heap), 0);
+    worker_stop(&forker);
+}
+
 MAIN(CASE(a_trim_unmaps_no_block_that_is_being_measured),
+     CASE(a_child_does_not_keep_chunks_for_a_reader_that_it_lacks),
      CASE(a_trim_unmaps_no_block_that_an_heir_is_measuring),
      CASE(a_trim_may_come_in_the_middle_of_a_claim_or_a_walk),
      CASE(a_fork_does_not_make_a_destroy_find_a_leak),
