@@ -22,7 +22,7 @@
 #include "../store/slots.h"
 
 /* What a call can hold while it drops the lock. */
-enum holding {
+enum {
     BUILDING,    /* 1: room, and a slot that is being filled */
     DESTRUCTING, /* 1: a built object, in whose slot `destruct` is running */
     SHEDDING,    /* 1: the same, but a lowered capacity already leaves it out */

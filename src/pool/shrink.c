@@ -22,7 +22,7 @@ static void run_destruct(weir_pool *pool, void *object) {
     weir__os_leave_hook(caller);
 }
 
-void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, enum holding kind) {
+void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, int kind) {
     if (pool->upkeep)
         weir__upkeep.destructing(pool, slot);
     if (pool->settings.config.destruct) {
@@ -82,7 +82,7 @@ static void choose_coldest(weir_pool *pool, struct call *call, size_t n, size_t 
 /* Destructs from one to `most` of the ledger's untaken objects, and returns how many. */
 static size_t destruct_some(weir_pool *pool, struct call *call, size_t most) {
     struct ledger *ledger = &pool->ledger;
-    enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
+    int kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
     size_t unplaced = ledger->unplaced, count = 1;
     struct slot slot;
     if (unplaced && !pool->settings.config.destruct)

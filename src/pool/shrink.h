@@ -7,7 +7,7 @@
 
 /* Destructs a free object and vacates its slot. The call holds the object as `kind` meanwhile, so
  * its room is not free until the hook has returned. */
-void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, enum holding kind);
+void weir__destruct(weir_pool *pool, struct call *call, struct slot slot, int kind);
 /* The same for one that has just come back, and so may make up for a surplus. */
 void weir__destruct_released(weir_pool *pool, struct call *call, struct slot slot);
 /* Free objects that no call in progress is going to take. Exact once the caches are drained. */

@@ -64,7 +64,7 @@ bool weir__sweep_next(weir_pool *pool, struct call *call, size_t *left,
                       void *context) {
     struct ledger *ledger = &pool->ledger;
     bool may_destruct = weir__ledger_untaken(pool) > ledger->unplaced;
-    enum holding kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
+    int kind = weir__ledger_surplus(pool) ? SHEDDING : DESTRUCTING;
     struct slot slot = weir__ledger_take(pool, true);
     enum verdict verdict = judge(pool, slot, context);
     --*left;

@@ -21,7 +21,7 @@ FLAGS = ["-std=c11", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-iquote{ROOT
 # xchg with a memory operand is locked without saying so.
 COSTLY = re.compile(r"lock\b|xchg.*\(|[lms]fence|syscall")
 FLOOR, CEILING = 8, 16  # their offsets from `top` in struct weir_front_
-LAYERS = ("os", "runtime", "store", "cache", "pool", "upkeep")
+LAYERS = ("os", "runtime", "store", "cache", "pool", "live", "upkeep")
 
 Result = tuple[bool, str]
 
@@ -62,7 +62,7 @@ def passes_gate(code: list[str], limit: int) -> bool:
 
 
 def library_sources() -> list[Path]:
-    """Those of the pool and the layers below it, for Linux."""
+    """Those that a program needs for its pools, on Linux."""
     lines = [line.split() for line in (ROOT / "src/sources.txt").read_text().splitlines()]
     files = [line[0] for line in lines if line and (len(line) == 1 or "linux" in line[1:])]
     return [ROOT / "src" / file for file in files if file.split("/")[0] in LAYERS]
