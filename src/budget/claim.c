@@ -141,16 +141,18 @@ static int try_notice(struct attempt *attempt, size_t growth) {
 
 static int try_locked(struct attempt *attempt) {
     enum claim_kind kind = attempt->claim->kind;
+    bool has_account = attempt->claim->account; /* a charge or an adoption always has */
     size_t growth;
     attempt->refuser = NULL;
     attempt->kept = false;
-    if (kind == CLAIM_ADOPTION)
+    if (has_account && kind == CLAIM_ADOPTION)
         return try_adoption(attempt);
     if (!is_within_limits(attempt, &growth))
         return ENOBUFS;
     if (kind == CLAIM_NOTICE)
         return try_notice(attempt, growth);
-    return kind == CLAIM_BLOCK ? try_block(attempt, growth) : try_charge(attempt, growth);
+    return has_account && kind == CLAIM_CHARGE ? try_charge(attempt, growth)
+                                               : try_block(attempt, growth);
 }
 
 static int try_once(struct attempt *attempt) {
