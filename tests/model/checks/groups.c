@@ -144,7 +144,9 @@ CHECK(group_patience, 2, one_idle, wait_beside_a_holder, tear_down)
 
 static void one_idle_and_maintained(void) {
     one_idle();
+    void *object = obtain(0, false); /* or the next call would not be due for long */
     weir_maintain(members[0]);
+    REQUIRE(weir_discard(members[0], object) == 0);
     for (int64_t until = weir__os_now() + WEIR_GROUP_MOMENT_NS; weir__os_now() < until;)
         continue;
 }
