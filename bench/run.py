@@ -24,8 +24,8 @@ from suites import DPDK, all_suites, with_other
 
 UNRECORDED = ["workloads", "contenders", "sizes", "threads", "cc", "other", "smoke"]
 EXAMPLES = """\
-NAMES are separated by commas, and may hold wildcards. With --other, each of weir's contenders
-gets a twin, such as weir@old. A -DMACRO among its files is defined for the twins.
+NAMES are separated by commas, and may hold wildcards. With --other, most of weir's contenders
+get twins, such as weir@old. A -DMACRO among its files is defined for the twins.
 
   ./dev bench -s 64 -r 3 -c 'weir,cache,dpdk-cache,gperftools*'
   ./dev bench -w handoff,scatter -c 'weir*' --other old=PREFIX/include,PREFIX/lib/libweir.so

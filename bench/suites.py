@@ -6,6 +6,7 @@ from arenas import arena_suite
 from counts import CEILING_CASE
 from engines import engine_suites
 from library_suite import library_suite
+from programs import WEIR_PROGRAMS
 from suite import IN_WEIR, Case, Contender, Figure, Ratio, Suite
 
 SIZES = [24, 64, 256, 4096]
@@ -570,7 +571,7 @@ def with_other(suite: Suite, build: str) -> Suite:
     twins = {
         c.name: replace(c, name=f"{c.name}@{build}", label=f"{c.label} @{build}", build=build)
         for c in suite.contenders
-        if c.origin == IN_WEIR and not c.build and not c.compiler
+        if c.origin == IN_WEIR and c.program in WEIR_PROGRAMS and not c.build and not c.compiler
     }
     ratios = [
         Ratio(twins[r.contender].name, tuple(twins[n].name if n in twins else n for n in r.against))
