@@ -1,4 +1,5 @@
-/* See shortfall.h. */
+/* Turns a notify's size, and the note of the thread's last refusal, into the room to wait for.
+ * shortfall.h says why that must be neither too much nor too little. */
 #include "shortfall.h"
 
 static size_t sum_or_most(size_t a, size_t b) {

@@ -1,4 +1,5 @@
-/* See trays.h. */
+/* Sorts free objects into trays, and takes whole trays out again. trays.h says why, and why no
+ * drain can miss one. */
 #include "trays.h"
 
 #include "../runtime/bookkeeping.h"

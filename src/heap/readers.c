@@ -1,4 +1,5 @@
-/* The two sides of readers.h. */
+/* A thread that reads a freed block says so first, and one that would unmap its chunk asks first.
+ * readers.h has the argument. */
 #include "readers.h"
 
 #include "../pool/caches.h"
