@@ -73,3 +73,35 @@ void chain_wrap_round(struct worker *worker) {
     weir_account_close(account); /* while others may be about to tell it */
     chain_receive(worker);
 }
+
+/* The list of wrapped pieces passes the account's limit, and perhaps what the budget has left. It
+ * outlives the account, and whichever thread reads it gives it back. */
+void chain_overdraw(struct worker *worker) {
+    static const char printable[] =
+        "0123456789:;<=>?@ABCDEFGHIJKLMNOPQRSTUVWXYZ[\\]^_`abcdefghijklmnopqrstuvwxyz";
+    weir_account_config config = {.limit = REUSED_BLOCK};
+    weir_account *tenant = weir_account_open(worker->rig->bufpool, &config);
+    config.parent = tenant;
+    weir_account *account = tenant ? weir_account_open(worker->rig->bufpool, &config) : NULL;
+    succeeds(account ? 0 : errno, "weir_account_open");
+    weir_chain *chain = malloc(sizeof *chain);
+    CHECK(chain, "out of memory");
+    weir_chain_init_account(chain, account);
+    weir_account *hog = weir_account_open(worker->rig->bufpool, &(weir_account_config){0});
+    succeeds(hog ? 0 : errno, "weir_account_open");
+    for (size_t bytes = one_in(&worker->random, 2) ? 1 << 24 : 0; bytes; bytes /= 2)
+        weir_account_charge(hog, bytes); /* whatever fits */
+    for (size_t i = 0; i < sizeof printable - 1; i++)
+        succeeds(weir_chain_wrap(chain, &printable[i], 1, NULL, NULL), "weir_chain_wrap");
+    weir_account_close(hog);
+    weir_account_stats stats;
+    weir_account_get_stats(tenant, &stats);
+    CHECK(stats.bytes_in_use > stats.limit && weir_account_charge(account, 1) == ENOBUFS,
+          "a long list did not count against a limit");
+    worker->counts[REFUSED]++;
+    if (!post(&lent_parts[below(&worker->random, LENGTH(lent_parts))], chain))
+        read_part(chain);
+    weir_account_close(account);
+    weir_account_close(tenant);
+    chain_receive(worker);
+}

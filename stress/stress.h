@@ -286,7 +286,7 @@ step passing_pools, list_pools, write_metrics, maintain_all, lend_maintenance;
 void age_quickly(struct rig *rig);
 
 /* reuse.c */
-step chain_wrap_round, chain_receive;
+step chain_wrap_round, chain_overdraw, chain_receive;
 
 /* rivals.c */
 step hold_contest;
